@@ -1,0 +1,1 @@
+"""The Flower ClientApp: all that runs inside a party."""

@@ -1,0 +1,1 @@
+"""The Flower ServerApp: the strategies, influence and the round loop."""

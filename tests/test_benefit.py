@@ -19,7 +19,7 @@ from fedfair.stats.benefit import (
     paired_moments,
 )
 
-BENCHMARK = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "coverage.py"))
+BENCHMARK = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "interval_coverage.py"))
 Scenario = BENCHMARK["Scenario"]
 Z = stats.norm.ppf(0.975)
 

@@ -1,0 +1,1 @@
+"""Tables in, each party's encoded rows out."""

@@ -1,0 +1,1 @@
+"""The Flower grids that a simulation can run on."""

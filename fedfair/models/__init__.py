@@ -1,0 +1,1 @@
+"""A model as one flat array, and the two backends that train it."""

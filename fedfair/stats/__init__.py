@@ -1,0 +1,1 @@
+"""How sure the audit's findings are."""

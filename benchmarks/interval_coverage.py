@@ -1,4 +1,4 @@
-"""How often the 95% benefit intervals cover a known truth: `python benchmarks/coverage.py`.
+"""How often the 95% benefit intervals cover a known truth.
 
 Every simulation draws new rows and new training seeds. A row is a hit when its standard normal
 score falls under a threshold, so each model's population rates are known exactly.

@@ -1,0 +1,3 @@
+from fedfair.cli import main
+
+main()

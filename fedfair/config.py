@@ -1,0 +1,132 @@
+"""The typed experiment: everything that decides an audit's results."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from fedfair.errors import suggest
+
+
+def _split_commas(value: Any) -> Any:
+    if isinstance(value, str):
+        return [name.strip() for name in value.split(",") if name.strip()]
+    return [value] if isinstance(value, int) else value
+
+
+def _refuse_repeats(names: list[str]) -> list[str]:
+    for name in names:
+        if names.count(name) > 1:
+            raise ValueError(f"'{name}' is listed twice.")
+    return names
+
+
+Names = Annotated[list[str], BeforeValidator(_split_commas), AfterValidator(_refuse_repeats)]
+
+
+class Settings(BaseModel):
+    """A group of settings in which an unknown key is an error."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                hint = suggest(str(key), cls.model_fields) if cls.model_fields else "It has none."
+                raise ValueError(f"unknown key '{key}'. {hint}")
+        return given
+
+
+class Data(Settings):
+    source: Literal["table", "acs", "demo"] = "table"
+    path: Path | None = None
+    party: str | None = None
+    label: str | None = None
+    favourable: str | None = None
+    sensitive: Names = []
+    drop: Names = []
+    categorical: Names = []
+    parties: Names = []
+    unlabelled: Names = []
+    scaling: Literal["pooled", "per-party"] = "pooled"
+
+
+class Split(Settings):
+    """Relative shares of each party's rows."""
+
+    train: PositiveFloat = 0.6
+    test: PositiveFloat = 0.2
+    validation: NonNegativeFloat = 0.2
+    max_rows: PositiveInt | None = None
+
+
+class Groups(Settings):
+    min_rows: PositiveInt = 10
+    min_share: float = Field(0.0, ge=0, lt=0.5)
+
+
+class Model(Settings):
+    hidden: PositiveInt = 32
+    factory: str | None = None
+    backend: Literal["auto", "torch"] = "auto"
+    device: str = "cpu"
+
+
+class Training(Settings):
+    local_epochs: PositiveInt = 1
+    batch_size: PositiveInt = 32
+    learning_rate: PositiveFloat = 0.1
+    centralized_learning_rate: PositiveFloat | None = None
+    clip_norm: PositiveFloat | None = 1.0
+    parties_per_round: PositiveInt | None = None
+
+
+class Explain(Settings):
+    """The analyses that say how the bias arises, and how much of the run they sample."""
+
+    enabled: bool = True
+    rows: PositiveInt = 200
+    rounds: PositiveInt = 8
+    factors: list[NonNegativeFloat] = [0, 0.1, 0.5, 1, 2, 5, 10]
+
+
+class Experiment(Settings):
+    name: str = Field("audit", min_length=1)
+    description: str = ""
+    data: Data = Data()
+    split: Split = Split()
+    groups: Groups = Groups()
+    model: Model = Model()
+    training: Training = Training()
+    rounds: PositiveInt = 50
+    seeds: PositiveInt = 5
+    strategies: Annotated[Names, Field(min_length=1)] = ["fedavg"]
+    settings: dict[str, dict[str, Any]] = {}
+    influence: Literal["exact", "gradient", "off"] = "exact"
+    metric: Literal["dp_gap", "eo_gap", "accuracy_gap"] = "dp_gap"
+    explain: Explain = Explain()
+    without: Names = []
+
+    @model_validator(mode="after")
+    def _settings_name_strategies(self) -> Self:
+        for name in self.settings:
+            if name not in self.strategies:
+                raise ValueError(
+                    f"settings.{name} is not a strategy of this run. "
+                    + suggest(name, self.strategies)
+                )
+        return self

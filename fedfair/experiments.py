@@ -1,0 +1,109 @@
+"""Find an experiment by name or path, and lay the user's overrides on it."""
+
+from collections.abc import Iterable, Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import ValidationError
+
+from fedfair.config import Experiment, Settings
+from fedfair.errors import InputError, suggest
+
+S = TypeVar("S", bound=Settings)
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves scalars as text for pydantic to type, so a party `007` or `NO` keeps its name."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        for key in keys:
+            if keys.count(key) > 1:
+                raise yaml.YAMLError(f"the key '{key}' is given twice{node.start_mark}")
+        return super().construct_mapping(node, deep)
+
+
+for _kind in ("bool", "int", "float", "timestamp"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", lambda _, node: node.value)
+
+
+def built_in() -> dict[str, Path]:
+    folder = Path(str(files("fedfair_experiments")))
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Read KEY=VALUE pairs, each value as YAML."""
+    parsed = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not (key and equals):
+            raise InputError(f"--set takes KEY=VALUE, such as rounds=20, not '{assignment}'.")
+        parsed[key.strip()] = _parse_yaml(text, f"--set {key}")
+    return parsed
+
+
+def resolve(source: str | Path | Experiment | None, overrides: Mapping[str, Any]) -> Experiment:
+    """The experiment at `source` (none: the defaults), with dotted keys overridden."""
+    if isinstance(source, Experiment):
+        tree, origin = source.model_dump(), source.name
+    elif source is None:
+        tree, origin = {}, "settings"
+    else:
+        tree, origin = _read(str(source)), str(source)
+    for key, value in overrides.items():
+        _assign(tree, key, value)
+    if isinstance(tree.get("data"), dict) and isinstance(tree["data"].get("path"), str | Path):
+        tree["data"]["path"] = Path(tree["data"]["path"]).expanduser().absolute()
+    return validated(Experiment, tree, origin)
+
+
+def validated(kind: type[S], tree: Mapping[str, Any], origin: str) -> S:
+    """Check settings, turning every complaint into a line that names the key."""
+    try:
+        return kind.model_validate(tree)
+    except ValidationError as error:
+        lines = []
+        for problem in error.errors():
+            key = ".".join(map(str, problem["loc"]))
+            message = problem["msg"].removeprefix("Value error, ")
+            if problem["type"] != "value_error":
+                message += f", not {problem['input']!r}."
+            lines.append(": ".join(part for part in (origin, key, message) if part))
+        raise InputError("\n".join(lines)) from None
+
+
+def _read(name: str) -> dict[str, Any]:
+    known = built_in()
+    path = known.get(name, Path(name).expanduser())
+    if not path.is_file():
+        raise InputError(
+            f"'{name}' is neither a YAML file nor a built-in experiment. {suggest(name, known)}"
+        )
+    tree = _parse_yaml(path.read_bytes(), name)
+    if not isinstance(tree, dict):
+        raise InputError(f"{name} must hold YAML keys and values. To audit a table, use --data.")
+    tree.setdefault("name", path.stem)
+    if isinstance(tree.get("data"), dict) and isinstance(tree["data"].get("path"), str):
+        tree["data"]["path"] = path.parent / Path(tree["data"]["path"]).expanduser()
+    return tree
+
+
+def _parse_yaml(text: str | bytes, origin: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.YAMLError as error:
+        raise InputError(f"{origin} is not valid YAML: {error}") from None
+
+
+def _assign(tree: dict[str, Any], key: str, value: Any) -> None:
+    *sections, leaf = key.split(".")
+    if len(sections) > 2 and sections[0] == "settings":  # `package.module:Class` has dots too
+        sections = ["settings", ".".join(sections[1:])]
+    for section in sections:
+        tree = tree.setdefault(section, {})
+        if not isinstance(tree, dict):
+            raise InputError(f"Cannot set {key}: '{section}' holds a value, not further keys.")
+    tree[leaf] = value

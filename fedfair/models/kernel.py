@@ -1,0 +1,199 @@
+"""The built-in network compiled with numba: a whole epoch, or a whole leave-one-out, per call.
+
+Inside, a model is a "sheet": a matrix with one column per hidden unit, padded with zeros to
+whole lanes. It has a row for each input's weights, and then the four rows named below.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from fedfair.arrays import Array
+from fedfair.models import mlp
+from fedfair.models.backend import Comparer, Descent
+from fedfair.models.lanes import WIDTH, compiled, if_positive, load, matmul, splat, store, total
+
+BIAS, HEAD_0, HEAD_1, HEAD_BIASES = range(4)  # counted from the last input's row
+ROUNDING = 1e-4  # slack on the leave-one-out bound, for float32 error
+
+
+class KernelBackend:
+    def __init__(self, inputs: int, hidden: int) -> None:
+        self.inputs, self.hidden = inputs, hidden
+        self.layout = mlp.layout(inputs, hidden)
+        self._shape = (inputs + 4, -(-hidden // WIDTH) * WIDTH)
+        cell = np.arange(np.prod(self._shape)).reshape(self._shape)
+        units, rest = cell[:inputs, :hidden].T, cell[inputs : inputs + HEAD_BIASES, :hidden]
+        # Where each of the flat model's numbers lies in a sheet.
+        self._cells = np.concatenate([units.ravel(), rest.ravel(), cell[-1, :2]])
+
+    def initial(self, seed: int) -> Array:
+        return mlp.initial(self.inputs, self.hidden, seed)
+
+    def train(self, model: Array, descent: Descent) -> Array:
+        sheet, anchor, correction = map(self._sheet, (model, descent.anchor, descent.correction))
+        _descend(sheet, anchor, correction, descent)
+        return sheet.take(self._cells)
+
+    def margins(self, model: Array, features: Array) -> Array:
+        return _forward(self._sheet(model), features)[1]
+
+    def comparer(self, model: Array, variants: Array) -> Comparer:
+        """Only the few rows that `_reach` cannot clear are scored by every variant."""
+        sheet, sheets = self._sheet(model), np.stack([self._sheet(each) for each in variants])
+        return partial(_flips, sheet, sheets, _reach(sheet, sheets))
+
+    def margin_gradients(self, model: Array, features: Array, slopes: Array) -> Array:
+        sheet = self._sheet(model)
+        units = _forward(sheet, features)[0]
+        gradients = np.zeros((len(slopes), *sheet.shape), np.float32)
+        for gradient, slope in zip(gradients, slopes, strict=True):
+            _backward(sheet, features, units.copy(), slope, gradient)
+        return gradients.reshape(len(slopes), -1)[:, self._cells]
+
+    def _sheet(self, model: Array) -> Array:
+        if model.shape != self._cells.shape:  # compiled code does not check its indices
+            raise ValueError(f"expected a model of {len(self._cells)} numbers, not {model.shape}")
+        return _scatter(model, self._cells, self._shape)
+
+
+@compiled
+def _scatter(model: Array, cells: Array, shape: tuple[int, int]) -> Array:
+    sheet = np.zeros(shape[0] * shape[1], np.float32)
+    for at in range(len(cells)):
+        sheet[np.uintp(cells[at])] = model[at]
+    return sheet.reshape(shape)
+
+
+@compiled
+def _forward(sheet: Array, features: Array) -> tuple[Array, Array]:
+    """The hidden units before their ReLU, and the margins."""
+    rows, inputs = features.shape
+    units, margins = np.empty((rows, sheet.shape[1]), np.float32), np.empty(rows, np.float32)
+    matmul(features, sheet, units)
+    offset = sheet[inputs + HEAD_BIASES, 1] - sheet[inputs + HEAD_BIASES, 0]
+    for row in range(rows):
+        margin = splat(0)
+        for k in range(0, sheet.shape[1], WIDTH):
+            unit = load(units, row, k) + load(sheet, inputs + BIAS, k)
+            store(units, row, k, unit)
+            head = load(sheet, inputs + HEAD_1, k) - load(sheet, inputs + HEAD_0, k)
+            margin = margin + if_positive(unit, unit) * head
+        margins[row] = total(margin) + offset
+    return units, margins
+
+
+@compiled
+def _backward(sheet: Array, features: Array, units: Array, slopes: Array, gradient: Array) -> None:
+    """Write the gradient of sum(slopes * margins) into `gradient`. Overwrites `units`."""
+    rows, inputs = features.shape
+    for k in range(0, sheet.shape[1], WIDTH):
+        head = load(sheet, inputs + HEAD_1, k) - load(sheet, inputs + HEAD_0, k)
+        d_bias = d_head = splat(0)
+        for row in range(rows):
+            unit = load(units, row, k)
+            slope = if_positive(unit, splat(slopes[row]))
+            d_head, d_bias = d_head + slope * unit, d_bias + slope * head
+            store(units, row, k, slope * head)
+        store(gradient, inputs + BIAS, k, d_bias)
+        store(gradient, inputs + HEAD_0, k, splat(0) - d_head)
+        store(gradient, inputs + HEAD_1, k, d_head)
+    d_offset = np.float32(0)
+    for row in range(rows):
+        d_offset += slopes[row]
+    gradient[inputs + HEAD_BIASES, 0], gradient[inputs + HEAD_BIASES, 1] = -d_offset, d_offset
+    matmul(features.T, units, gradient)
+
+
+@compiled
+def _take(features: Array, rows: Array) -> Array:
+    taken = np.empty((len(rows), features.shape[1]), np.float32)
+    last = features.shape[1] - WIDTH
+    for at in range(len(rows)):
+        if last < 0:
+            for column in range(features.shape[1]):
+                taken[at, column] = features[rows[at], column]
+        else:  # the last lanes overlap those before them
+            for column in range(0, features.shape[1], WIDTH):
+                store(taken, at, min(column, last), load(features, rows[at], min(column, last)))
+    return taken
+
+
+@compiled
+def _loss_gradient(sheet: Array, batch: Array, rows: Array, descent: Descent, out: Array) -> None:
+    units, slopes = _forward(sheet, batch)
+    labels, weights, one = descent.labels, descent.row_weights, np.float32(1)
+    for at in range(len(rows)):
+        # With two classes, softmax cross-entropy is the logistic loss of the margin.
+        error = one / (one + np.exp(-slopes[at])) - np.float32(labels[rows[at]])
+        slopes[at] = error * weights[rows[at]] / np.float32(len(rows))
+    _backward(sheet, batch, units, slopes, out)
+
+
+@compiled
+def _descend(sheet: Array, anchor: Array, correction: Array, descent: Descent) -> None:
+    gradient = np.zeros(sheet.shape, np.float32)
+    rate, proximal = splat(descent.learning_rate), splat(descent.proximal)
+    # Seen as one row, to be walked lane by lane.
+    w, g = sheet.reshape(1, -1), gradient.reshape(1, -1)
+    anchor, correction = anchor.reshape(1, -1), correction.reshape(1, -1)
+    for step in range(len(descent.bounds) - 1):
+        rows = descent.order[descent.bounds[step] : descent.bounds[step + 1]]
+        _loss_gradient(sheet, _take(descent.features, rows), rows, descent, gradient)
+        squares = splat(0)
+        for p in range(0, sheet.size, WIDTH):
+            pulled = load(g, 0, p) + proximal * (load(w, 0, p) - load(anchor, 0, p))
+            store(g, 0, p, pulled)
+            squares = squares + pulled * pulled
+        shrink = splat(min(1.0, descent.clip_norm / (np.sqrt(total(squares)) + 1e-6)))
+        for p in range(0, sheet.size, WIDTH):
+            store(w, 0, p, load(w, 0, p) - rate * (shrink * load(g, 0, p) + load(correction, 0, p)))
+
+
+def _reach(sheet: Array, variants: Array) -> Array:
+    """Norms that bound how far any variant can move a margin, with a column per unit.
+
+    With x' = (x, 1), unit k's input moves by at most |dW_k| |x'|. If that cannot switch it
+    on, it adds nothing; otherwise it moves the margin by at most |v'_k| |dW_k| |x'| + |dv_k| h_k.
+    The rows hold the largest |dW_k|, |v'_k| |dW_k|, |dv_k| and change of the head's offset.
+    """
+    change, inputs = variants - sheet, len(sheet) - 4
+    moved = np.linalg.norm(change[:, : inputs + BIAS + 1], axis=1)
+    head, d_head = (abs(s[:, inputs + HEAD_1] - s[:, inputs + HEAD_0]) for s in (variants, change))
+    d_offset = np.broadcast_to(abs(change[:, -1, 1:2] - change[:, -1, :1]), moved.shape)
+    return np.stack([moved, head * moved, d_head, d_offset]).max(axis=1)
+
+
+@compiled
+def _unsure_rows(features: Array, units: Array, margins: Array, reach: Array) -> Array:
+    unsure, count = np.empty(len(features), np.int64), 0
+    for row in range(len(features)):
+        squares = np.float32(1)
+        for column in range(features.shape[1]):
+            squares += features[row, column] * features[row, column]
+        norm, shift = splat(np.sqrt(squares)), splat(0)
+        for k in range(0, units.shape[1], WIDTH):
+            unit = load(units, row, k)
+            most = load(reach, 1, k) * norm + load(reach, 2, k) * if_positive(unit, unit)
+            shift = shift + if_positive(unit + load(reach, 0, k) * norm, most)
+        if abs(margins[row]) <= (total(shift) + reach[3, 0]) * (1 + ROUNDING) + ROUNDING:
+            unsure[count] = row
+            count += 1
+    return unsure[:count]
+
+
+@compiled
+def _flips(
+    sheet: Array, variants: Array, reach: Array, features: Array
+) -> tuple[Array, Array, Array]:
+    units, margins = _forward(sheet, features)
+    unsure = _unsure_rows(features, units, margins, reach)
+    close = _take(features, unsure)
+    pairs, found = np.empty((2, len(variants) * len(unsure)), np.int64), 0
+    for variant in range(len(variants)):
+        theirs = _forward(variants[variant], close)[1]
+        for at in range(len(unsure)):
+            if (theirs[at] > 0) != (margins[unsure[at]] > 0):
+                pairs[0, found], pairs[1, found] = variant, unsure[at]
+                found += 1
+    return margins, pairs[0, :found], pairs[1, :found]

@@ -1,0 +1,135 @@
+"""Sixteen float32 lanes as one numba value, and the small matrix product built on them.
+
+BLAS spends most of a 32-row product packing its operands, and numba does not keep a sum in
+registers across a loop. With explicit vectors, LLVM picks the instructions for any processor.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+from fedfair.arrays import Array
+
+WIDTH = 16
+# Sums may be reordered and fused, but NaN and infinity must survive to be reported.
+FLAGS = ("reassoc", "contract", "nsz")
+compiled = njit(cache=True, error_model="numpy", fastmath=set(FLAGS))
+
+_VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+_ZEROS = ir.Constant(_VECTOR, None)
+
+
+class Lanes(types.Type):
+    pass
+
+
+_LANES = Lanes("Lanes")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Lanes) -> None:
+        super().__init__(manager, kind, _VECTOR)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    kind = signature.args[0]
+    matrix = context.make_array(kind)(context, builder, arguments[0])
+    cell = cgutils.get_item_pointer(context, builder, kind, matrix, arguments[1:3])
+    return builder.bitcast(cell, _VECTOR.as_pointer())
+
+
+@intrinsic
+def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """matrix[row, column : column + WIDTH], unchecked."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=4)
+
+    return _LANES(matrix, types.intp, types.intp), emit
+
+
+@intrinsic
+def store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[3], _address(context, builder, signature, arguments), align=4)
+
+    return types.void(matrix, types.intp, types.intp, _LANES), emit
+
+
+@intrinsic
+def splat(_: Any, number: Any) -> Any:
+    """The number in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = builder.insert_element(_ZEROS, arguments[0], ir.IntType(32)(0))
+        return builder.shuffle_vector(first, _ZEROS, ir.VectorType(ir.IntType(32), WIDTH)(None))
+
+    return _LANES(types.float32), emit
+
+
+@intrinsic
+def if_positive(_: Any, test: Any, value: Any) -> Any:
+    """`value`, but 0 in the lanes where `test` is at most 0."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(
+            builder.fcmp_ordered("<=", arguments[0], _ZEROS), _ZEROS, arguments[1]
+        )
+
+    return _LANES(_LANES, _LANES), emit
+
+
+@intrinsic
+def total(_: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), _VECTOR])
+        name = f"llvm.vector.reduce.fadd.v{WIDTH}f32"
+        reduce = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(reduce, [ir.FloatType()(0), arguments[0]], fastmath=FLAGS)
+
+    return types.float32(_LANES), emit
+
+
+def _define_operator(python: Any, instruction: str) -> None:
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return getattr(builder, instruction)(*arguments, flags=FLAGS)
+
+        return _LANES(_LANES, _LANES), emit
+
+    @overload(python, inline="always")
+    def choose(left, right):  # type: ignore[no-untyped-def]  # numba compares the signatures
+        return (lambda left, right: apply(left, right)) if left == right == _LANES else None
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+
+
+@compiled
+def matmul(left: Array, right: Array, out: Array) -> None:
+    """out[:m] = left @ right[:k], for `left` shaped (m, k) and widths that are whole lanes."""
+    last = len(left) - 1
+    for r0 in range(0, len(left), 4):
+        # Four rows at once hide the latency of each sum. Past the end, the last row repeats.
+        r1, r2, r3 = min(r0 + 1, last), min(r0 + 2, last), min(r0 + 3, last)
+        u0, u1, u2, u3 = types.uintp(r0), types.uintp(r1), types.uintp(r2), types.uintp(r3)
+        for column in range(0, right.shape[1], WIDTH):
+            s0 = s1 = s2 = s3 = splat(0)
+            for k in range(left.shape[1]):
+                lanes = load(right, k, column)
+                s0 = s0 + splat(left[u0, k]) * lanes
+                s1 = s1 + splat(left[u1, k]) * lanes
+                s2 = s2 + splat(left[u2, k]) * lanes
+                s3 = s3 + splat(left[u3, k]) * lanes
+            store(out, r0, column, s0)
+            store(out, r1, column, s1)
+            store(out, r2, column, s2)
+            store(out, r3, column, s3)

@@ -1,0 +1,42 @@
+"""Where each of a model's tensors lies in its one flat float32 array."""
+
+import math
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from fedfair.arrays import Array
+
+Role = Literal["encoder", "head", "discriminator", "buffers"]
+
+
+class Tensor(Struct, frozen=True):
+    name: str
+    shape: tuple[int, ...]
+    role: Role
+
+
+class Layout(Struct, frozen=True):
+    """Tensors in array order. Buffers, which no optimiser may touch, come last."""
+
+    tensors: tuple[Tensor, ...]
+
+    def spans(self) -> Iterator[tuple[Tensor, slice]]:
+        start = 0
+        for tensor in self.tensors:
+            stop = start + math.prod(tensor.shape)
+            yield tensor, slice(start, stop)
+            start = stop
+
+    @property
+    def size(self) -> int:
+        return sum(math.prod(tensor.shape) for tensor in self.tensors)
+
+    @property
+    def trainable(self) -> slice:
+        return slice(0, sum(math.prod(t.shape) for t in self.tensors if t.role != "buffers"))
+
+    def unflatten(self, model: Array) -> dict[str, Array]:
+        """Views into the flat array, by tensor name."""
+        return {tensor.name: model[span].reshape(tensor.shape) for tensor, span in self.spans()}

@@ -1,0 +1,53 @@
+"""Show a run's journal as a progress bar."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich import progress as bars
+from rich.console import Console
+
+from fedfair.jobs import main_jobs
+from fedfair.journal import Progress, Stage
+from fedfair.plan import Plan
+
+
+@contextmanager
+def showing_progress(plan: Plan, shown: bool) -> Iterator[None]:
+    if not shown:
+        yield
+        return
+    console, experiment = Console(stderr=True, highlight=False, markup=False), plan.experiment
+    jobs = main_jobs(experiment, len(plan.parties))
+    verb = "Resuming" if any(plan.folder.checkpoint(job).exists() for job in jobs) else "Auditing"
+    kind = "synthetic parties" if experiment.data.source == "demo" else "parties"
+    console.print(
+        f"{verb} {experiment.name}: {len(plan.parties)} {kind}, {experiment.seeds} "
+        f"seed{'s' * (experiment.seeds > 1)}, {experiment.rounds} rounds"
+    )
+    inputs = ", ".join(column.name for column in plan.schema.columns)
+    console.print(f"Predicting {plan.schema.label} = {plan.schema.favourable} from {inputs}")
+
+    columns = *bars.Progress.get_default_columns()[:3], bars.TimeElapsedColumn()
+    display = bars.Progress(*columns, console=console, transient=True)
+    task, ended = display.add_task("Training"), threading.Event()
+
+    def follow() -> None:
+        journal, exchanges = plan.journal, {job.key: (0, experiment.rounds + 1) for job in jobs}
+        while not ended.wait(0.2):
+            for entry in journal.news():
+                if isinstance(entry, Progress):
+                    exchanges |= entry.exchanges
+                    done, total = map(sum, zip(*exchanges.values(), strict=True))
+                    display.update(task, completed=done, total=total)
+                elif isinstance(entry, Stage):
+                    display.update(task, description=entry.name)
+
+    follower = threading.Thread(target=follow, daemon=True)
+    with display:
+        follower.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            follower.join()

@@ -1,0 +1,45 @@
+"""Write a finished run's models, tables and report."""
+
+import pandas as pd
+
+from fedfair.folder import RunFolder
+from fedfair.models.store import save_models
+from fedfair.report.page import write_report
+from fedfair.results import Result, write_table
+from fedfair.tables import influence, mechanism, performance, verdicts
+from fedfair.tables.evidence import Evidence
+
+
+def publish(evidence: Evidence, folder: RunFolder, workers: int) -> None:
+    save_models(evidence, folder)
+    tables = build_tables(evidence)
+    for name, table in tables.items():
+        write_table(folder.path / f"{name}.csv", table)
+    folder.write_manifest(folder.read_manifest() | {"tables": list(tables)})
+    write_report(Result(folder.path), workers)
+
+
+def build_tables(evidence: Evidence) -> dict[str, pd.DataFrame]:
+    metrics, groups = performance.metrics(evidence), performance.groups(evidence)
+    pairs, disjoint = influence.influence(evidence), verdicts.disjoint(evidence)
+    attributions = mechanism.attributions(evidence)
+    return {
+        "metrics": metrics,
+        "benefits": performance.benefits(metrics),
+        "verdicts": verdicts.verdicts(evidence, metrics),
+        "groups": groups,
+        "make_up": performance.make_up(evidence),
+        "scores": performance.scores(evidence),
+        "influence": pairs,
+        "sources": influence.sources(evidence),
+        "cumulative_influence": influence.cumulative_influence(evidence),
+        "what_if": verdicts.what_if(evidence),
+        "disjoint": disjoint,
+        "correlations": verdicts.correlations(metrics, disjoint, pairs),
+        "rounds": mechanism.rounds(evidence),
+        "reliance": mechanism.reliance(evidence),
+        "attributions": attributions,
+        "attribution_spread": mechanism.attribution_spread(evidence),
+        "proxies": mechanism.proxies(attributions, groups),
+        "scaling": mechanism.scaling(evidence),
+    }

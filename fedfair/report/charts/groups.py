@@ -1,0 +1,106 @@
+"""The groups themselves: who each party holds, and how the scores treat them."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from fedfair.arrays import Array, ratio
+from fedfair.data.rows import POOLED
+from fedfair.report.charts import style
+from fedfair.report.charts.style import Chart
+from fedfair.report.focus import Focus
+from fedfair.report.words import model_name
+
+CALIBRATION_BINS = 10
+FEWEST_TO_CALIBRATE = 20  # rows in a bin
+
+
+def make_up(focus: Focus) -> Chart | None:
+    table = focus.table("make_up")
+    if table.empty:
+        return None
+    shares = table.pivot(index="party", columns="group", values="share")[focus.groups].fillna(0)
+    shares = shares.sort_values(focus.groups[0], kind="stable")
+    if len(shares.columns) > (most := len(style.PALETTE)):
+        rest = shares.iloc[:, most - 1 :].sum(axis=1).rename("(the rest)")
+        shares = pd.concat([shares.iloc[:, : most - 1], rest], axis=1)
+    rates = table.pivot(index="party", columns="group", values="favourable_rate").loc[shares.index]
+
+    figure, (top, bottom) = style.panels(1, 2, height=4.4, sharex=True)
+    edges, floor = np.arange(len(shares) + 1) - 0.5, np.zeros(len(shares))
+    for at, group in enumerate(shares):
+        ceiling, colour = floor + 100 * shares[group].to_numpy(), style.PALETTE[at]
+        top.stairs(
+            ceiling, edges, baseline=floor, fill=True, color=colour, label=style.short(group)
+        )
+        floor = ceiling
+        if at < style.MOST_GROUPS:
+            size = style.dot_size(len(shares))
+            bottom.plot(
+                100 * rates[group].to_numpy(), style.MARKERS[at], color=colour, markersize=size
+            )
+    top.set(ylabel="Share of rows (%)", ylim=(0, 100))
+    top.tick_params(axis="x", length=0)
+    bottom.set_ylabel("Favourable labels (%)")
+    style.name_ticks(bottom, shares.index, f"{len(shares)} parties")
+    style.legend(figure, top)
+    return Chart(
+        "Who each party holds",
+        "Above, each party's groups, stacked in the legend's order. Below, how often the largest "
+        "groups have the favourable label in the party's own records, before any model.",
+        figure,
+    )
+
+
+def curves(focus: Focus) -> Chart | None:
+    if focus.table("scores").empty:
+        return None
+    models = [*focus.baselines, focus.model]
+    figure, flat = style.panels(len(models), 3, height=7, sharex=True, sharey=True)
+    grid = flat.reshape(3, -1)
+    whose = {POOLED: "-", **dict.fromkeys(list(focus.extremes)[:1], "--")}
+    for column, model in zip(grid.T, models, strict=True):
+        for party, dashes in whose.items():
+            scores = focus.table("scores", model=model, party=party)
+            for colour, group in zip(
+                style.PALETTE, focus.groups[: style.MOST_GROUPS], strict=False
+            ):
+                label = style.short(group) if party == POOLED else None
+                look = {"color": colour, "linestyle": dashes, "label": label}
+                _draw_curves(column, scores[scores["group"] == group], linewidth=1.3, **look)
+        column[0].set_title(style.short(model_name(model)))
+        for axes, label in zip(column, ("Wrongly favoured", "Recall", "Predicted"), strict=True):
+            axes.set(xlabel=label, xlim=(0, 1), ylim=(0, 1.02))
+        for axes in column[::2]:
+            axes.plot([0, 1], [0, 1], color=style.GREY, linewidth=0.6)
+    for axes, label in zip(grid[:, 0], ("Rightly favoured", "Precision", "Observed"), strict=True):
+        axes.set_ylabel(label)
+    style.legend(figure, grid[0, -1])
+    dashed = "".join(f"; dashed, {party}, whose gap alone is widest" for party in list(whose)[1:])
+    return Chart(
+        "ROC, precision-recall and calibration by group",
+        f"Solid lines are everyone's rows{dashed}. In the top two rows higher is better. In the "
+        "bottom row, a group above the diagonal does better than predicted.",
+        figure,
+    )
+
+
+def operating_points(scores: pd.DataFrame) -> tuple[Array, Array, Array]:
+    """False-positive rate, recall and precision as the threshold falls through the bins."""
+    falling = scores.sort_values("score", ascending=False)
+    right, wrong = (np.append(0, falling[name].cumsum()) for name in ("favourable", "unfavourable"))
+    return ratio(wrong, wrong[-1]), ratio(right, right[-1]), ratio(right, right + wrong)
+
+
+def _draw_curves(column: list[Axes], scores: pd.DataFrame, **look: object) -> None:
+    false_positives, recall, precision = operating_points(scores)
+    rows = scores["favourable"] + scores["unfavourable"]
+    bins = (scores["score"] * CALIBRATION_BINS).astype(int)
+    size, predicted, observed = (
+        values.groupby(bins).sum()
+        for values in (rows, rows * scores["score"], scores["favourable"])
+    )
+    size = size.where(size >= FEWEST_TO_CALIBRATE)
+    lines = (false_positives, recall), (recall, precision), (predicted / size, observed / size)
+    for axes, (x, y) in zip(column, lines, strict=True):
+        axes.plot(x, y)[0].set(**look)

@@ -1,0 +1,94 @@
+"""One question put to a run: this strategy, this attribute, this gap."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import msgspec
+import pandas as pd
+
+from fedfair.data.rows import POOLED
+from fedfair.data.schema import Schema
+from fedfair.errors import InputError, suggest
+from fedfair.jobs import CENTRALIZED, STANDALONE
+from fedfair.metrics import INFLUENCE_GAPS
+from fedfair.results import Result
+
+
+@dataclass(frozen=True)
+class Focus:
+    result: Result
+    model: str
+    attribute: str
+    metric: str
+
+    def table(self, name: str, **where: Any) -> pd.DataFrame:
+        """The rows about this question. A keyword replaces a filter, and None lifts it."""
+        table = getattr(self.result, name)
+        wanted = {"model": self.model, "attribute": self.attribute, "metric": self.metric} | where
+        keep = pd.Series(True, index=table.index)
+        for column, value in wanted.items():
+            if value is not None and column in table:
+                keep &= table[column] == value
+        return table[keep]
+
+    def by_party(self, name: str, **where: Any) -> pd.DataFrame:
+        table = self.table(name, **where)
+        return table[table["party"] != POOLED]
+
+    def overall(self, **where: Any) -> pd.Series:
+        """The federation's verdict."""
+        return self.table("verdicts", party=POOLED, **where).iloc[0]
+
+    def correlation(self, against: str) -> float:
+        return self.table("correlations", against=against)["r"].astype(float).mean()
+
+    @property
+    def parties(self) -> list[str]:
+        return self.result.manifest["parties"]
+
+    @property
+    def rounds(self) -> int:
+        return self.result.experiment.rounds
+
+    @property
+    def baselines(self) -> list[str]:
+        return [model for model in (STANDALONE, CENTRALIZED) if model in self.result.models]
+
+    @cached_property
+    def schema(self) -> Schema:
+        return msgspec.convert(self.result.manifest["schema"], Schema)
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """The input columns that state the attribute; none, if the model never sees it."""
+        (attribute,) = (each for each in self.schema.attributes if each.name == self.attribute)
+        return [column.name for column in attribute.columns if column in self.schema.columns]
+
+    @cached_property
+    def bias(self) -> pd.Series:
+        """Each party's standalone gap, least first."""
+        alone = self.by_party("metrics", model=STANDALONE)
+        return alone.groupby("party")[self.metric].mean().dropna().sort_values(kind="stable")
+
+    @property
+    def extremes(self) -> dict[str, str]:
+        """The parties with the widest and the narrowest standalone gap, with a title for each."""
+        ends = {"widest": self.bias.index[-1:], "narrowest": self.bias.index[:1]}
+        return {p: f"{p}: the {end} gap alone" for end, found in ends.items() for p in found}
+
+    @cached_property
+    def groups(self) -> list[str]:
+        """Largest first."""
+        rows = self.table("make_up").groupby("group")["rows"].sum()
+        return list(rows.sort_values(ascending=False, kind="stable").index)
+
+
+def focuses(result: Result, model: str | None = None, metric: str | None = None) -> list[Focus]:
+    """One for each attribute. By default, on the first strategy and the experiment's metric."""
+    model, metric = model or result.strategies[0], metric or result.experiment.metric
+    if model not in result.strategies:
+        raise InputError(f"This run has no strategy '{model}'. {suggest(model, result.strategies)}")
+    if metric not in INFLUENCE_GAPS:
+        raise InputError(f"There is no metric '{metric}'. {suggest(metric, INFLUENCE_GAPS)}")
+    return [Focus(result, model, name, metric) for name in result.experiment.data.sensitive]

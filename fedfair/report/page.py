@@ -1,0 +1,80 @@
+"""Assemble report.html, the party pages, the figures and the LaTeX tables."""
+
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from fedfair.codec import atomic
+from fedfair.data.rows import POOLED
+from fedfair.jobs import STANDALONE
+from fedfair.report import sheets, words
+from fedfair.report.answers import answers
+from fedfair.report.figures import draw_all, file_stems
+from fedfair.report.focus import Focus, focuses
+from fedfair.report.parties import party_pages
+from fedfair.results import Result
+
+TEMPLATES = Environment(
+    loader=PackageLoader("fedfair.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def write_report(
+    result: Result, workers: int, strategy: str | None = None, metric: str | None = None
+) -> None:
+    questions = focuses(result, strategy, metric)
+    first, figures = questions[0], result.path / "figures"
+    pictures = draw_all(questions, workers)
+    stems = file_stems([focus.attribute for focus in questions])
+    summary = sheets.summary(first)
+    _write(figures / "summary.tex", summary.latex())
+    shared = {
+        "result": result,
+        "experiment": result.experiment,
+        "focus": first,
+        "words": words,
+    }
+    pages = party_pages(questions)
+    chapters = [
+        _chapter(focus, figures, stems[focus.attribute]) | {"pictures": drawn}
+        for focus, drawn in zip(questions, pictures, strict=True)
+    ]
+    report = TEMPLATES.get_template("report.html")
+    _write(result.report, report.render(shared, summary=summary, chapters=chapters, pages=pages))
+    party, names = TEMPLATES.get_template("party.html"), file_stems(first.parties)
+    for page in pages:
+        _write(
+            result.path / "parties" / f"{names[page.name]}.html", party.render(shared, page=page)
+        )
+
+
+def _chapter(focus: Focus, figures: Path, stem: str) -> dict[str, Any]:
+    """All that the report says about one attribute."""
+    everyone = focus.table("verdicts", party=POOLED, metric=None)
+    rates = (focus.table("groups", party=POOLED, model=m) for m in (STANDALONE, focus.model))
+    tables = [
+        sheets.verdicts(everyone, "The federation's verdicts, over everyone's rows"),
+        sheets.group_rates(*rates),
+        sheets.tallies(focus),
+        sheets.party_verdicts(focus),
+        sheets.sources(focus),
+        sheets.what_if(focus),
+    ]
+    for table in tables:
+        if table.rows:
+            _write(figures / f"{stem}-{table.name}.tex", table.latex())
+    return {
+        "focus": focus,
+        "answers": answers(focus),
+        "sheets": {table.name: table for table in tables},
+    }
+
+
+def _write(path: Path, text: str) -> None:
+    with atomic(path) as partial:
+        partial.write_text(text, encoding="utf-8")

@@ -1,0 +1,193 @@
+"""The report's tables, as text cells that HTML, LaTeX and the terminal each escape."""
+
+import re
+from typing import NamedTuple
+
+import pandas as pd
+
+from fedfair.data.rows import POOLED
+from fedfair.metrics import RATES
+from fedfair.report.answers import verdict_counts
+from fedfair.report.focus import Focus
+from fedfair.report.words import METRICS, MISSING, SHORT, model_name, points, span
+
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "\N{MINUS SIGN}": "$-$",
+    "\N{PLUS-MINUS SIGN}": r"$\pm$",
+    "\N{RIGHTWARDS ARROW}": r"$\to$",
+    MISSING: "--",
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{character: f"{{{character}}}" for character in "[*"},  # which `\\` would take as options
+}
+
+
+class Sheet(NamedTuple):
+    name: str
+    title: str
+    reading: str
+    header: list[str]
+    rows: list[list[str]]
+    text_columns: int = 1  # the rest are numbers
+
+    def latex(self) -> str:
+        def line(cells: list[str]) -> str:
+            return " & ".join(
+                re.sub(r"\s+", " ", c).translate(str.maketrans(_LATEX)) for c in cells
+            )
+
+        alignment = ("l" * self.text_columns).ljust(len(self.header), "r")
+        body = "".join(f"{line(row)} \\\\\n" for row in self.rows)
+        return (
+            f"% {line([self.title])}. Needs the booktabs package.\n"
+            f"\\begin{{tabular}}{{{alignment}}}\n\\toprule\n{line(self.header)} \\\\\n"
+            f"\\midrule\n{body}\\bottomrule\n\\end{{tabular}}\n"
+        )
+
+
+def summary(focus: Focus, spread: bool = True) -> Sheet:
+    """The paper's Table 1: the mean over parties, then its mean and deviation over seeds."""
+    by_seed = focus.by_party("metrics", model=None, attribute=None).groupby(
+        ["model", "attribute", "seed"], sort=False
+    )[["accuracy", "dp_gap", "eo_gap"]]
+    means = by_seed.mean().sort_index()
+    attributes = focus.result.experiment.data.sensitive
+    shown = [
+        (attributes[0], "accuracy"),
+        *((a, g) for a in attributes for g in ("dp_gap", "eo_gap")),
+    ]
+
+    def cell(values: pd.Series) -> str:
+        deviation = f" \N{PLUS-MINUS SIGN}{points(values.std())}"
+        return points(values.mean()) + (deviation if spread and values.count() > 1 else "")
+
+    return Sheet(
+        "summary",
+        "The average party",
+        "Accuracy in percent and gaps in points, each measured on the party's own test rows, "
+        "with the standard deviation over seeds. DP is demographic parity; EO, equalized odds.",
+        ["Model", "Accuracy", *(f"{a} {SHORT[gap]}" for a, gap in shown[1:])],
+        [
+            [model_name(model), *(cell(means[m].xs((model, a))) for a, m in shown)]
+            for model in focus.result.models
+        ],
+    )
+
+
+VERDICT_HEADER = ["Alone", "Joined", "Noise floor", "Benefit", "95% interval", "Detectable"]
+VERDICT_READING = (
+    "In points. A positive benefit is good: more accuracy, or less gap. The noise floor is the "
+    "gap that a perfectly fair model would still show on these rows. Detectable is the smallest "
+    "change that this audit would usually have seen."
+)
+
+
+def verdict_cells(row: pd.Series) -> list[str]:
+    levels = (points(value) for value in (row.standalone, row.joined, row.noise_floor))
+    interval = points(row.benefit, True), span(row.low, row.high), points(row.detectable)
+    return [row.verdict, *levels, *interval]
+
+
+def verdicts(rows: pd.DataFrame, title: str) -> Sheet:
+    """One party's, or the federation's, verdict on each measure."""
+    by_metric = rows.set_index("metric")
+    return Sheet(
+        "verdicts",
+        title,
+        VERDICT_READING,
+        ["Measure", "Verdict", *VERDICT_HEADER],
+        [[name, *verdict_cells(by_metric.loc[metric])] for metric, name in METRICS.items()],
+        text_columns=2,
+    )
+
+
+def tallies(focus: Focus) -> Sheet:
+    rows = [
+        [name, model_name(model), *map(str, verdict_counts(found).values())]
+        for metric, name in METRICS.items()
+        for model in (focus.model, *focus.baselines[1:])
+        if len(found := focus.by_party("verdicts", model=model, metric=metric))
+    ]
+    return Sheet(
+        "party-counts",
+        "Parties by verdict",
+        "Against training alone. With many parties some look changed by chance, so these counts "
+        "are corrected (Benjamini-Hochberg, 5%) and may be lower than the parties' own verdicts.",
+        ["Measure", "Model", "Worse", "Better", "Unclear", "Not estimable"],
+        rows,
+        text_columns=2,
+    )
+
+
+def group_rates(alone: pd.DataFrame, joined: pd.DataFrame) -> Sheet:
+    before = alone.set_index("group").reindex(joined["group"])
+    rows = [
+        [
+            row["group"],
+            f"{row['rows']:,}",
+            *(f"{points(was[r])} \N{RIGHTWARDS ARROW} {points(row[r])}" for r in RATES),
+        ]
+        for was, row in zip(before.to_dict("records"), joined.to_dict("records"), strict=True)
+    ]
+    return Sheet(
+        "groups",
+        "Each group's own rates, alone and then joined",
+        "In percent, over the test rows of all seeds. A gap can widen while every group gains, "
+        "so read these beside it.",
+        ["Group", "Rows tested", "Favoured", "Rightly favoured", "Wrongly favoured", "Accuracy"],
+        rows,
+    )
+
+
+def party_verdicts(focus: Focus) -> Sheet:
+    rows = focus.by_party("verdicts").sort_values("benefit", kind="stable")
+    return Sheet(
+        "parties",
+        f"Every party: {METRICS[focus.metric].lower()}",
+        "Most harmed first. Each party's verdict uses its own 95% interval.",
+        ["Party", "Verdict", *VERDICT_HEADER],
+        [[row.party, *verdict_cells(row)] for _, row in rows.iterrows()],
+        text_columns=2,
+    )
+
+
+def sources(focus: Focus, most: int = 10) -> Sheet:
+    ranked = focus.table("sources").dropna(subset="influence")
+    rows = [
+        [
+            row.party,
+            MISSING if pd.isna(row.flagged) else "yes" if row.flagged else "no",
+            points(row.influence / focus.rounds, True, 3),
+            span(row.low / focus.rounds, row.high / focus.rounds, 3),
+        ]
+        for row in ranked.head(max(most, int(ranked["flagged"].sum()))).itertuples()
+    ]
+    return Sheet(
+        "sources",
+        "The updates that widened the gap most",
+        "In points per round, averaged over all parties. The interval covers seeds only.",
+        ["Updates from", "Stands out", "Influence", "95% interval"],
+        rows,
+        text_columns=2,
+    )
+
+
+def what_if(focus: Focus) -> Sheet:
+    found = focus.table("what_if", party=POOLED, metric=None)
+    return Sheet(
+        "what-if",
+        "Retrained without some parties",
+        "The real change over everyone's test rows, those of the absent parties too, in points. "
+        "Positive is good: more accuracy, or less gap.",
+        ["Without", "Measure", "Verdict", "Benefit", "95% interval"],
+        [
+            [r.without, METRICS[r.metric], r.verdict, points(r.benefit, True), span(r.low, r.high)]
+            for r in found.itertuples()
+        ],
+        text_columns=3,
+    )

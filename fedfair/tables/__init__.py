@@ -1,0 +1,1 @@
+"""The result tables, built from what the parties sent."""

@@ -1,0 +1,182 @@
+"""Everything that passes between the server and a party. Nothing else does.
+
+Shapes use A for attributes, G for groups, R for metrics.RATES, M for metrics.GAPS,
+I for metrics.INFLUENCE_GAPS, C for input columns and P for the model's length.
+"""
+
+from types import GenericAlias
+from typing import TypeVar
+
+import numpy as np
+from flwr.app import Array as FlowerArray
+from flwr.app import ArrayRecord, RecordDict
+from msgspec import Struct
+
+from fedfair import codec
+from fedfair.data.schema import Scaler, Sums
+from fedfair.jobs import Job
+from fedfair.metrics import Tally
+from fedfair.stats.benefit import Interval, Moments
+
+PARTY_FAILED = 100  # the code of an error whose reason already names the party
+
+
+# What the server asks
+
+
+class Objective(Struct, frozen=True, omit_defaults=True):
+    """What a party minimises in a round. The default is its plain mean cross-entropy."""
+
+    attribute: int = 0  # the sensitive attribute that cell_weights refers to
+    cell_weights: np.ndarray | None = None  # (G, label): each row's weight in the loss
+    proximal: float = 0.0  # adds proximal / 2 * |w - anchor|^2
+    anchor: np.ndarray | None = None  # by default, the model received
+    correction: np.ndarray | None = None  # added to every gradient, after clipping
+
+
+class Task(Struct):
+    """Measure the model that `round` rounds have made, then train the next round from it."""
+
+    job: Job
+    round: int
+    model: np.ndarray | None  # None: each party's own
+    objectives: dict[str, Objective]  # by party; the others sit this round out
+    confirmed: int  # the round of the server's last checkpoint
+    variants: np.ndarray | None = None  # (sources, P): the aggregate without each source
+
+
+class Hello(Struct, tag=True):
+    pass
+
+
+class Round(Struct, tag=True):
+    tasks: list[Task]
+    scalers: dict[int, Scaler]  # by seed, pooled over the federation
+    save: bool  # a checkpoint follows, so parties write their state to disk
+
+
+class Comparison(Struct, frozen=True):
+    """A model against training alone, or a what-if against the same model with everyone."""
+
+    model: str
+    without: tuple[str, ...] = ()
+
+
+class Close(Struct, tag=True):
+    models: list[tuple[Job, np.ndarray | None]]
+    comparisons: list[Comparison]
+    scalers: dict[int, Scaler]
+
+
+class Request(Struct):
+    version: str
+    plan: str  # where a simulated node finds its parties
+    body: Hello | Round | Close
+
+
+# What a party answers
+
+
+class Introduction(Struct, tag=True):
+    labelled: bool
+    train_rows: list[int]  # by seed
+    sums: list[Sums]  # by seed: the continuous features of the training rows
+    make_up: np.ndarray  # (A, R, G): the denominators of the rates, over all the party's rows
+
+
+class Update(Struct):
+    """One party's part in a round."""
+
+    party: str
+    model: np.ndarray
+    rows: int
+    steps: int
+
+
+class Reading(Struct, omit_defaults=True):
+    """A round's measurements, on test rows."""
+
+    received: np.ndarray | None = None  # (A, M): gaps of the model received
+    trained: np.ndarray | None = None  # (A, M): gaps after the local update
+    influence: np.ndarray | None = None  # (sources, A, I): a variant's gap minus the model's
+    gradients: np.ndarray | None = None  # (A, I, P): of the smoothed gaps
+    gradient_rows: np.ndarray | None = None  # (A, I): effective number of rows behind each
+    reliance: np.ndarray | None = None  # (received or trained, A): mean absolute attribution
+
+
+class Attributions(Struct):
+    """Integrated Gradients over a sample of test rows."""
+
+    rows: np.ndarray  # (A, G)
+    sums: np.ndarray  # (signed or absolute, A, G, C)
+    histogram: np.ndarray  # (A, G, ATTRIBUTION_BINS): of the attribute's own columns
+
+
+class Score(Struct):
+    """How one model does on one party's test rows."""
+
+    overall: Tally  # (R, 1)
+    groups: Tally  # (A, R, G)
+    gaps: np.ndarray  # (A, M)
+
+
+class Assessment(Struct, omit_defaults=True):
+    """All that is measured on a final model."""
+
+    score: Score
+    noise_floors: np.ndarray  # (A, M)
+    histogram: np.ndarray | None = None  # (A, G, label, SCORE_BINS)
+    attributions: Attributions | None = None
+    scaling: np.ndarray | None = None  # (A, sensitive or other, factor, accuracy then M)
+
+
+class Outcome(Struct, omit_defaults=True):
+    update: Update | None = None
+    reading: Reading | None = None
+    assessment: Assessment | None = None
+
+
+class Outcomes(Struct, tag=True):
+    by_task: list[Outcome]
+
+
+class Finding(Struct):
+    """A party's answer to one comparison."""
+
+    accuracy: Interval | None
+    gaps: list[list[Interval | None]]  # (A, M)
+    accuracy_moments: Moments
+    gap_moments: list[Moments]  # (A)
+    disjoint: np.ndarray | None  # (twin seeds, bias or benefit, A, M), from rows apart
+
+
+class Fitted(Struct):
+    """What of a final model is the party's own."""
+
+    model: np.ndarray | None
+    scaler: Scaler | None
+
+
+class Findings(Struct, tag=True):
+    by_comparison: list[Finding | None]
+    by_model: list[Fitted]
+
+
+Answer = Introduction | Outcomes | Findings
+A = TypeVar("A", bound=Answer)
+
+
+def pack(value: Request | dict[str, Answer]) -> RecordDict:
+    """One record holding one array: Flower makes a request per record, array and chunk."""
+    data = codec.encode(value)
+    body = FlowerArray(dtype="uint8", shape=(len(data),), stype="fedfair.msgpack", data=data)
+    return RecordDict({"fedfair": ArrayRecord({"body": body})})
+
+
+def unpack_request(content: RecordDict) -> Request:
+    return codec.decode(content.array_records["fedfair"]["body"].data, Request)
+
+
+def unpack_answers(content: RecordDict, kind: type[A]) -> dict[str, A]:
+    by_party = GenericAlias(dict, (str, kind))
+    return codec.decode(content.array_records["fedfair"]["body"].data, by_party)

@@ -1,0 +1,70 @@
+"""The ServerApp. Every engine runs this one; only the Grid differs."""
+
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from flwr.app import Context
+from flwr.serverapp import Grid, ServerApp
+from threadpoolctl import threadpool_limits
+
+from fedfair.errors import InputError, RunError
+from fedfair.experiments import parse_assignments, resolve
+from fedfair.jobs import Job
+from fedfair.journal import Done, Failure, Stage
+from fedfair.plan import Plan, read_plan
+
+from .loop import Coordinator
+
+app = ServerApp()
+
+
+@app.main()
+def main(grid: Grid, context: Context) -> None:
+    config = context.run_config
+    if "plan" not in config:
+        _serve_flwr_run(grid, config)
+        return
+    plan = read_plan(str(config["plan"]))
+    try:
+        if "jobs" in config:  # a local worker's share
+            jobs = msgspec.json.decode(str(config["jobs"]), type=list[Job])
+            with threadpool_limits(1):
+                Coordinator(grid, plan).train(jobs)
+        else:
+            _audit(grid, plan)
+    except (InputError, RunError) as error:
+        plan.journal.post(Failure(str(error), isinstance(error, InputError)))
+        raise
+
+
+def _audit(grid: Grid, plan: Plan) -> None:
+    # Imported here, like the preparation below, to spare workers pandas and matplotlib.
+    from fedfair.publish import publish
+    from fedfair.stages import stages
+
+    done = []
+    with threadpool_limits(1):
+        coordinator = Coordinator(grid, plan)
+        for jobs in stages(plan):
+            coordinator.train(jobs)
+            done += jobs
+        plan.journal.post(Stage("Reaching verdicts"))
+        evidence = coordinator.close(done)
+    plan.journal.post(Stage("Writing the report"))
+    publish(evidence, plan.folder, plan.workers)
+    plan.journal.post(Done())
+
+
+def _serve_flwr_run(grid: Grid, config: Mapping[str, Any]) -> None:
+    """Started by `flwr run`, with no `fedfair` command to prepare the run."""
+    from fedfair.prepare import prepare
+
+    overrides = parse_assignments(shlex.split(config["set"]))
+    if config["data"]:
+        overrides["data.path"] = config["data"]
+    with prepare(resolve(config["experiment"], overrides), config["out"] or None) as plan:
+        print(f"Auditing {len(plan.parties)} parties into {plan.out}", flush=True)
+        _audit(grid, plan)
+    print(f"Done. Open {plan.folder.report}", flush=True)

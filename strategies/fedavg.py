@@ -1,0 +1,11 @@
+"""FedAvg (McMahan et al. 2017): the next model is the mean of the parties', weighted by rows."""
+
+from fedfair.arrays import Array
+from fedfair.strategy import State, Strategy
+
+
+class FedAvg(Strategy):
+    """Average the parties' models, weighted by their rows."""
+
+    def step(self, state: State, mean: dict[str, Array]) -> State:
+        return State(mean["model"], state.memory)
