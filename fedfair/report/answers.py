@@ -1,16 +1,27 @@
 """The audit's three answers, in plain sentences."""
 
 import shlex
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import pandas as pd
 
 from fedfair.data.rows import POOLED
-from fedfair.report.focus import Focus
-from fedfair.report.words import MEANINGS, TIMES, count, listing, percent, points
+from fedfair.report.focus import Focus, clear_verdicts
+from fedfair.report.words import (
+    MEANINGS,
+    METRICS,
+    TIMES,
+    count,
+    listing,
+    paragraph,
+    percent,
+    points,
+)
 from fedfair.stats.sources import MIN_PARTIES
 
 SHRINK = 0.1  # the paper's factor; choosing one from the sweep would be choosing on test rows
+ELSEWHERE = "By another measure, yes."
 
 
 class Answer(NamedTuple):
@@ -20,26 +31,45 @@ class Answer(NamedTuple):
     tone: str = ""  # a verdict, where the answer is one
 
 
+class Remedy(NamedTuple):
+    name: str
+    outcome: str  # a sentence on the gap and on the cost in accuracy
+    helps: bool
+
+
 def answers(focus: Focus) -> list[Answer]:
     return [harm(focus), origin(focus), remedy(focus)]
 
 
 def gap_sentence(row: pd.Series) -> tuple[str, str]:
     """A short answer to "less fair?" and the sentence behind it, from one row of verdicts."""
-    gap = f"gap between {row.attribute} groups in {MEANINGS[row.metric]}"
+    gap = f"The gap between {row.attribute} groups in {MEANINGS[row.metric]}"
     if row.verdict == "not estimable":
-        return "It cannot be told.", f"The {gap} cannot be estimated: {row.reason}."
-    change = f"from {points(row.standalone)} points alone to {points(row.joined)}"
+        return "Cannot tell.", f"{gap} cannot be estimated: {row.reason}."
+    change = f"from {points(row.standalone)} points when training alone to {points(row.joined)}"
     if row.verdict == "unclear":
-        return "Unclear.", (
-            f"The {gap} went {change}, which is within noise. A change under about "
-            f"{points(row.detectable)} points could have gone unseen."
+        lead, sentence = (
+            "Unclear.",
+            (
+                f"{gap} went {change}, which is within noise. A change under about "
+                f"{points(row.detectable)} points could have gone unseen."
+            ),
         )
-    least, most = sorted([abs(row.low), abs(row.high)])
-    interval = f"{points(least)} to {points(most)} points, with 95% confidence"
-    if row.verdict == "worse":
-        return "Yes.", f"The {gap} widened {change} (by {interval})."
-    return "No, fairer.", f"The {gap} narrowed {change} (by {interval})."
+    else:
+        lead, verb = ("Yes.", "widened") if row.verdict == "worse" else ("No, fairer.", "narrowed")
+        least, most = (points(end) for end in sorted([abs(row.low), abs(row.high)]))
+        sentence = f"{gap} {verb} {change} (by {least} to {most}, with 95% confidence)."
+    if row.noise_floor > row.joined / 2:
+        sentence += f" Even a fair model would show about {points(row.noise_floor)} on these rows."
+    return lead, sentence
+
+
+def other_gaps_sentence(rows: pd.DataFrame, metric: str) -> str:
+    """Keeps a calm answer on one gap from hiding harm on another."""
+    worse = list(rows.loc[(rows["verdict"] == "worse") & (rows["metric"] != "accuracy"), "metric"])
+    if not worse or metric in worse:
+        return ""
+    return f"But {listing([f'the {METRICS[name].lower()}' for name in worse])} widened."
 
 
 def accuracy_sentence(row: pd.Series) -> str:
@@ -51,122 +81,136 @@ def accuracy_sentence(row: pd.Series) -> str:
 
 
 def verdict_counts(verdicts: pd.DataFrame) -> dict[str, int]:
-    """Parties by verdict, where better and worse must also survive false-discovery control."""
-    called = verdicts["verdict"].isin(["better", "worse"])
-    held = verdicts["verdict"].mask(called & ~verdicts["discovery"].fillna(False), "unclear")
+    held = clear_verdicts(verdicts)
     return {
         name: int((held == name).sum()) for name in ("worse", "better", "unclear", "not estimable")
     }
 
 
 def harm(focus: Focus) -> Answer:
-    overall = focus.overall()
-    lead, sentence = gap_sentence(overall)
-    counts = verdict_counts(focus.by_party("verdicts"))
-    parties = (
-        f"Of {len(focus.parties)} parties, {count(counts['worse'], 'is', 'are')} clearly worse "
-        f"off and {counts['better']} clearly better off"
-    )
-    if counts["not estimable"]:
-        parties += f"; {counts['not estimable']} cannot be judged"
-    tone = overall.verdict
+    overall, counts = focus.overall(), verdict_counts(focus.by_party("verdicts"))
+    (lead, sentence), tone = gap_sentence(overall), overall.verdict
+    others = other_gaps_sentence(focus.table("verdicts", party=POOLED, metric=None), focus.metric)
     if counts["worse"] and tone != "worse":
         lead, tone = "For some parties, yes.", "worse"
-    everyone = f"Over everyone's rows, {sentence[0].lower()}{sentence[1:]}"
-    detail = f"{everyone} {parties}. {accuracy_sentence(focus.overall(metric='accuracy'))}"
-    return Answer("Did joining make the model less fair?", lead, detail.strip(), tone)
+    elif others:
+        lead, tone = ELSEWHERE, "worse"
+    detail = paragraph(
+        f"Overall, t{sentence[1:]}",
+        others,
+        _parties_sentence(counts),
+        accuracy_sentence(focus.overall(metric="accuracy")),
+    )
+    return Answer(f"Did joining make the model less fair by {focus.attribute}?", lead, detail, tone)
+
+
+def _parties_sentence(counts: dict[str, int]) -> str:
+    total, unjudged = sum(counts.values()), counts["not estimable"]
+    if unjudged == total:
+        return "No party can be judged on its own rows."
+    worse, better = (
+        count(counts[name], "is", "are") if counts[name] else "none is"
+        for name in ("worse", "better")
+    )
+    rest = f"; {unjudged} cannot be judged" if unjudged else ""
+    if worse == better == "none is":
+        return f"Of {total} parties, none is clearly worse or better off{rest}."
+    return f"Of {total} parties, {worse} clearly worse off and {better} clearly better off{rest}."
 
 
 def origin(focus: Focus) -> Answer:
-    question, ranked = "Whose updates did it?", focus.table("sources").dropna(subset="influence")
-    flagged = list(ranked.loc[ranked["flagged"].fillna(False), "party"])
+    ranked, flagged = focus.sources, _flagged(focus)
     widening = listing(ranked.loc[ranked["influence"] < 0, "party"].head(3))
-    if ranked.empty:
-        off = focus.result.experiment.influence == "off"
-        lead, detail = (
-            "Not measured.",
-            "Influence is off." if off else "No party can measure the gap.",
-        )
+    most = f"Updates from {widening} did most to widen the gap{focus.approximate}"
+    if focus.result.experiment.influence == "off":
+        lead, detail = "Not measured.", "This audit ran with influence turned off."
+    elif ranked.empty:
+        lead, detail = "Cannot tell.", "No party can measure the gap on its own rows."
     elif flagged:
         lead = f"{listing(flagged, 4)}."
-        detail = "Updates from there widened the gap by more than chance explains."
-    elif not widening:
-        lead, detail = "No one's.", "No party's updates widened the gap more than the others' did."
-    elif ranked["flagged"].isna().all():
-        lead = "Too few parties to single one out."
         detail = (
-            f"Updates from {widening} widened the gap most, but with under {MIN_PARTIES} "
-            "parties that cannot be told from chance."
+            f"{'Its' if len(flagged) == 1 else 'Their'} updates widened the gap by more than "
+            f"chance explains{focus.approximate}. That is an effect, not a finding of fault."
         )
-    else:
+    elif not widening:
         lead = "No party stands out."
-        detail = f"Updates from {widening} widened the gap most, but within what chance gives."
-    return Answer(question, lead, f"{detail} {_route(focus)}".strip())
+        detail = f"No party's updates widened the gap more than the others'{focus.approximate}."
+    elif ranked["flagged"].isna().all():
+        lead = "Too few parties to say."
+        detail = f"{most}, but with under {MIN_PARTIES} parties that cannot be told from chance."
+    else:
+        lead, detail = "No party stands out.", f"{most}, but no more than chance could explain."
+    return Answer("Whose updates widened the gap?", lead, paragraph(detail, _route(focus)))
+
+
+def _flagged(focus: Focus) -> list[str]:
+    return list(focus.sources.loc[focus.sources["flagged"].fillna(False), "party"])
 
 
 def _route(focus: Focus) -> str:
     """Through which inputs the gap arises."""
     carried = focus.table("proxies")
-    if carried.empty:
+    if not (top := list(carried.loc[carried["contribution"] > 0, "column"].head(3))):
         return ""
-    top = carried[carried["contribution"] > 0]["column"].head(3)
-    if top.empty:
-        return ""
-    if top.iloc[0] in focus.columns:
-        return f"The input that most separates the groups' predictions is {top.iloc[0]} itself."
+    if top[0] in focus.columns:
+        return f"The input that most separates the groups' predictions is {top[0]} itself."
     unseen = "" if focus.columns else f"The model never sees {focus.attribute}. "
-    return f"{unseen}The inputs that most separate the groups' predictions: {listing(top)}."
+    return f"{unseen}The groups' predictions differ most through {listing(top)}."
 
 
 def remedy(focus: Focus) -> Answer:
-    leads, sentences = [], []
-    for lead, sentence in (*_by_scaling(focus), *_by_leaving_out(focus)):
-        leads += [lead] if lead else []
-        sentences.append(sentence)
-    if focus.table("what_if").empty and (names := _worth_leaving_out(focus)):
-        sentences.append(
-            f"To retrain without the strongest sources, add --without {shlex.quote(names)}."
-        )
-    lead = leads[0] if leads else "Nothing tried here does."
-    return Answer("What fixes it?", lead, " ".join(sentences))
+    """The first remedy that helps gives the lead. To report another kind, add it to `tried`."""
+    tried = [*_by_scaling(focus), *_by_leaving_out(focus)]
+    outcomes = [each.outcome for each in tried]
+    if helpful := [each.name for each in tried if each.helps]:
+        lead = f"{helpful[0]} helps."
+    elif tried:
+        lead = "Nothing tried clearly helps."
+    elif focus.overall().verdict == "not estimable":
+        lead, outcomes = "Cannot tell.", ["A remedy cannot be tested on a gap that is unknown."]
+    else:
+        lead, outcomes = "No remedy was tested.", ["This run has no result for any remedy."]
+    return Answer("What fixes it?", lead, paragraph(*outcomes, _next_step(focus)))
 
 
-def _by_scaling(focus: Focus) -> list[tuple[str, str]]:
+def _by_scaling(focus: Focus) -> Iterator[Remedy]:
     sweep = focus.table("scaling", parameters="sensitive")
     means = sweep.groupby("factor")[["accuracy", focus.metric]].mean().dropna()
-    if not {SHRINK, 1} <= set(means.index):
-        return []
-    (accuracy, gap), (new_accuracy, new_gap) = means.loc[1], means.loc[SHRINK]
-    sentence = (
-        f"Scaling the weights that read {focus.attribute} by {TIMES}{SHRINK} takes the average "
-        f"party's gap from {points(gap)} to {points(new_gap)} points, and its accuracy from "
-        f"{percent(accuracy)} to {percent(new_accuracy)}."
-    )
-    helps = gap - new_gap > focus.overall().detectable
-    return [(f"Relying less on {focus.attribute}." if helps else "", sentence)]
+    if {SHRINK, 1} <= set(means.index):
+        (accuracy, gap), (new_accuracy, new_gap) = means.loc[1], means.loc[SHRINK]
+        yield Remedy(
+            f"Relying less on {focus.attribute}",
+            f"Shrinking the model's weights on {focus.attribute} ({TIMES}{SHRINK}) takes the "
+            f"average party's gap from {points(gap)} to {points(new_gap)} points, and its "
+            f"accuracy from {percent(accuracy)} to {percent(new_accuracy)}.",
+            gap - new_gap > focus.overall().detectable,
+        )
 
 
-def _by_leaving_out(focus: Focus) -> list[tuple[str, str]]:
-    found = []
+def _by_leaving_out(focus: Focus) -> Iterator[Remedy]:
     for row in focus.table("what_if", party=POOLED).dropna(subset="benefit").itertuples():
         names = listing(row.without.split(", "), 4)
-        size = points(abs(row.benefit))
         verb = "narrows" if row.benefit > 0 else "widens"
-        noise = ", which is within noise" if row.verdict == "unclear" else ""
-        sentence = f"Retraining without {names} {verb} the gap by {size} points{noise}."
-        found.append((f"Training without {names}." if row.verdict == "better" else "", sentence))
-    return found
-
-
-def _worth_leaving_out(focus: Focus) -> str:
-    ranked = focus.table("sources")
-    ranked = ranked[ranked["influence"] < 0]
-    if ranked["flagged"].any():
-        flagged = ranked.loc[ranked["flagged"].fillna(False), "party"]
-        experiment = focus.result.experiment
-        default = (focus.attribute, focus.metric) == (
-            experiment.data.sensitive[0],
-            experiment.metric,
+        noise = " (within noise)" if row.verdict == "unclear" else ""
+        cost = focus.table("what_if", party=POOLED, metric="accuracy", without=row.without)
+        yield Remedy(
+            f"Training without {names}",
+            f"Retraining without {names} {verb} the gap by {points(abs(row.benefit))} "
+            f"points{noise} and changes accuracy by {points(cost['benefit'].mean(), True)} points.",
+            row.verdict == "better",
         )
-        return "flagged" if default else ",".join(flagged)
-    return ",".join(ranked["party"].head(1)) if ranked["flagged"].isna().all() else ""
+
+
+def _next_step(focus: Focus) -> str:
+    """How to ask for the what-if, when the run has none and there is someone to leave out."""
+    experiment, ranked, names = focus.result.experiment, focus.sources, _flagged(focus)
+    default = (focus.attribute, focus.metric) == (experiment.data.sensitive[0], experiment.metric)
+    if names and default:
+        names = ["flagged"]
+    elif ranked["flagged"].isna().all():
+        names = list(ranked.loc[ranked["influence"] < 0, "party"].head(1))
+    if not names or len(focus.table("what_if")):
+        return ""
+    return (
+        f"To test what leaving would do, audit again with --without {shlex.quote(','.join(names))}."
+    )

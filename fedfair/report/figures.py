@@ -51,9 +51,10 @@ class Picture(NamedTuple):
 def file_stems(names: list[str]) -> dict[str, str]:
     """A file name for each: safe on any system, and distinct even where case is ignored."""
     stems = [re.sub(r"[^A-Za-z0-9_]+", "-", name).strip("-")[:60] for name in names]
-    if all(stems) and len({stem.lower() for stem in stems}) == len(stems):
+    reserved = any(re.fullmatch(r"(?i)|con|prn|aux|nul|(com|lpt)\d", stem) for stem in stems)
+    if not reserved and len({stem.lower() for stem in stems}) == len(stems):
         return dict(zip(names, stems, strict=True))
-    return {name: f"{at + 1}-{stems[at]}" for at, name in enumerate(names)}
+    return {name: f"{at + 1}-{stems[at]}".rstrip("-") for at, name in enumerate(names)}
 
 
 def draw_all(questions: Sequence[Focus], workers: int) -> list[dict[str, Picture | None]]:

@@ -73,15 +73,34 @@ class Focus:
 
     @property
     def extremes(self) -> dict[str, str]:
-        """The parties with the widest and the narrowest standalone gap, with a title for each."""
-        ends = {"widest": self.bias.index[-1:], "narrowest": self.bias.index[:1]}
-        return {p: f"{p}: the {end} gap alone" for end, found in ends.items() for p in found}
+        """The parties with the widest and the narrowest standalone gap, and which each is."""
+        ends = {
+            "widest": self.bias.index[-1:],
+            "narrowest": self.bias.index[:1][: len(self.bias) - 1],
+        }
+        return {party: end for end, found in ends.items() for party in found}
+
+    @cached_property
+    def sources(self) -> pd.DataFrame:
+        """The parties whose influence is known, the most widening first."""
+        return self.table("sources").dropna(subset="influence").reset_index(drop=True)
+
+    @property
+    def approximate(self) -> str:
+        """The label that follows any statement of influence. Exact influence needs none."""
+        return " (approximate)" if self.result.experiment.influence == "gradient" else ""
 
     @cached_property
     def groups(self) -> list[str]:
         """Largest first."""
         rows = self.table("make_up").groupby("group")["rows"].sum()
         return list(rows.sort_values(ascending=False, kind="stable").index)
+
+
+def clear_verdicts(verdicts: pd.DataFrame) -> pd.Series:
+    """Each party's verdict, where better and worse must also survive false-discovery control."""
+    called = verdicts["verdict"].isin(["better", "worse"])
+    return verdicts["verdict"].mask(called & ~verdicts["discovery"].fillna(False), "unclear")
 
 
 def focuses(result: Result, model: str | None = None, metric: str | None = None) -> list[Focus]:

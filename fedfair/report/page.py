@@ -66,8 +66,11 @@ def _chapter(focus: Focus, figures: Path, stem: str) -> dict[str, Any]:
         sheets.what_if(focus),
     ]
     for table in tables:
+        path = figures / f"{stem}-{table.name}.tex"
         if table.rows:
-            _write(figures / f"{stem}-{table.name}.tex", table.latex())
+            _write(path, table.latex())
+        else:
+            path.unlink(missing_ok=True)  # of an earlier report on another strategy or gap
     return {
         "focus": focus,
         "answers": answers(focus),

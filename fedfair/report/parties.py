@@ -7,15 +7,20 @@ import pandas as pd
 
 from fedfair.jobs import STANDALONE
 from fedfair.report import sheets
-from fedfair.report.answers import Answer, accuracy_sentence, gap_sentence
+from fedfair.report.answers import (
+    ELSEWHERE,
+    Answer,
+    accuracy_sentence,
+    gap_sentence,
+    other_gaps_sentence,
+)
 from fedfair.report.focus import Focus
 from fedfair.report.sheets import Sheet
-from fedfair.report.words import METRICS
+from fedfair.report.words import METRICS, listing, paragraph
 
 
 class Section(NamedTuple):
     answer: Answer
-    updates: str
     verdicts: Sheet
     groups: Sheet
     missing: list[str]
@@ -39,32 +44,42 @@ def party_pages(focuses: Sequence[Focus]) -> list[PartyPage]:
 def _sections(focus: Focus) -> dict[str, Section]:
     rates = focus.table("groups", model=None)
     by_party = dict(list(rates.groupby(["party", "model"])))
-    sources = focus.table("sources").dropna(subset="influence").set_index("party")
+    sources = focus.sources.set_index("party")
     sections = {}
     for party, rows in focus.by_party("verdicts", metric=None).groupby("party"):
         headline = rows[rows["metric"] == focus.metric].iloc[0]
-        question = f"Did joining make the model less fair here, by {focus.attribute}?"
+        question = f"Did joining make the model less fair by {focus.attribute} here?"
         alone, joined = (
             by_party.get((party, m), rates.iloc[:0]) for m in (STANDALONE, focus.model)
         )
-        missing = rows[rows["verdict"] == "not estimable"]
+        (lead, sentence), tone = gap_sentence(headline), headline.verdict
+        if others := other_gaps_sentence(rows, focus.metric):
+            lead, tone = ELSEWHERE, "worse"
+        updates = _own_updates(sources.loc[party], focus) if party in sources.index else ""
         sections[party] = Section(
-            Answer(question, *gap_sentence(headline), headline.verdict),
-            _own_updates(sources.loc[party]) if party in sources.index else "",
+            Answer(question, lead, paragraph(sentence, others, updates), tone),
             sheets.verdicts(rows, f"Verdicts by {focus.attribute}"),
             sheets.group_rates(alone, joined),
-            [f"{METRICS[row.metric]}: {row.reason}." for row in missing.itertuples()],
+            _why_missing(rows),
         )
     return sections
 
 
-def _own_updates(source: pd.Series) -> str:
-    if pd.notna(source.flagged) and source.flagged:
+def _why_missing(verdicts: pd.DataFrame) -> list[str]:
+    """One line for each reason, however many measures share it."""
+    measures: dict[str, list[str]] = {}
+    for row in verdicts[verdicts["verdict"] == "not estimable"].itertuples():
+        measures.setdefault(row.reason, []).append(METRICS[row.metric].lower())
+    return [f"{listing(names).capitalize()}: {reason}." for reason, names in measures.items()]
+
+
+def _own_updates(source: pd.Series, focus: Focus) -> str:
+    """An interval over seeds would single out identical parties, so only a flag is a finding."""
+    if pd.isna(source.flagged):
+        return ""
+    if source.flagged:
         return (
-            "This party's updates widened the shared model's gap by more than chance explains. "
-            "That is an effect of its records, and no finding of fault."
+            "This party's updates widened the shared model's gap by more than chance "
+            f"explains{focus.approximate}. That is an effect, not a finding of fault."
         )
-    if source.high < 0 or source.low > 0:
-        effect = "widened" if source.high < 0 else "narrowed"
-        return f"Relative to the others', this party's updates {effect} the shared model's gap."
-    return "This party's updates had no clear effect on the shared model's gap."
+    return f"This party's updates do not stand out as widening the gap{focus.approximate}."

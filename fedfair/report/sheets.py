@@ -1,6 +1,5 @@
 """The report's tables, as text cells that HTML, LaTeX and the terminal each escape."""
 
-import re
 from typing import NamedTuple
 
 import pandas as pd
@@ -9,7 +8,8 @@ from fedfair.data.rows import POOLED
 from fedfair.metrics import RATES
 from fedfair.report.answers import verdict_counts
 from fedfair.report.focus import Focus
-from fedfair.report.words import METRICS, MISSING, SHORT, model_name, points, span
+from fedfair.report.words import METRICS, MISSING, SHORT, model_name, points, printable, span
+from fedfair.stats.sources import MIN_PARTIES
 
 _LATEX = {
     "\\": r"\textbackslash{}",
@@ -37,9 +37,7 @@ class Sheet(NamedTuple):
 
     def latex(self) -> str:
         def line(cells: list[str]) -> str:
-            return " & ".join(
-                re.sub(r"\s+", " ", c).translate(str.maketrans(_LATEX)) for c in cells
-            )
+            return " & ".join(printable(cell).translate(str.maketrans(_LATEX)) for cell in cells)
 
         alignment = ("l" * self.text_columns).ljust(len(self.header), "r")
         body = "".join(f"{line(row)} \\\\\n" for row in self.rows)
@@ -66,24 +64,33 @@ def summary(focus: Focus, spread: bool = True) -> Sheet:
         deviation = f" \N{PLUS-MINUS SIGN}{points(values.std())}"
         return points(values.mean()) + (deviation if spread and values.count() > 1 else "")
 
+    rows = [
+        [model_name(model), *(cell(means[m].xs((model, a))) for a, m in shown)]
+        for model in focus.result.models
+    ]
+    # An average over the few parties that can measure a gap must not pass for everyone's.
+    measured = [
+        focus.by_party("metrics", attribute=a).dropna(subset=m)["party"].nunique() for a, m in shown
+    ]
+    if min(measured) < len(focus.parties):
+        rows.append(["Parties averaged", *map(str, measured)])
     return Sheet(
         "summary",
         "The average party",
-        "Accuracy in percent and gaps in points, each measured on the party's own test rows, "
-        "with the standard deviation over seeds. DP is demographic parity; EO, equalized odds.",
+        "Accuracy in percent and gaps in points, each measured on the party's own test rows. "
+        "DP is demographic parity; EO, equalized odds."
+        + " After \N{PLUS-MINUS SIGN} comes the standard deviation over seeds."
+        * (focus.result.experiment.seeds > 1),
         ["Model", "Accuracy", *(f"{a} {SHORT[gap]}" for a, gap in shown[1:])],
-        [
-            [model_name(model), *(cell(means[m].xs((model, a))) for a, m in shown)]
-            for model in focus.result.models
-        ],
+        rows,
     )
 
 
 VERDICT_HEADER = ["Alone", "Joined", "Noise floor", "Benefit", "95% interval", "Detectable"]
 VERDICT_READING = (
-    "In points. A positive benefit is good: more accuracy, or less gap. The noise floor is the "
-    "gap that a perfectly fair model would still show on these rows. Detectable is the smallest "
-    "change that this audit would usually have seen."
+    "In points; accuracy in percent. A positive benefit is good: more accuracy, or less gap. "
+    "The noise floor is the gap that a perfectly fair model would still show on these rows. "
+    "Detectable is the smallest change that this audit would usually have seen."
 )
 
 
@@ -116,9 +123,10 @@ def tallies(focus: Focus) -> Sheet:
     return Sheet(
         "party-counts",
         "Parties by verdict",
-        "Against training alone. With many parties some look changed by chance, so these counts "
-        "are corrected (Benjamini-Hochberg, 5%) and may be lower than the parties' own verdicts.",
-        ["Measure", "Model", "Worse", "Better", "Unclear", "Not estimable"],
+        "Against training alone. Among many parties some look changed by chance, so “clearly” "
+        "allows for that (Benjamini-Hochberg, 5%). A party's own page does not, and may call a "
+        "change that is counted as unclear here.",
+        ["Measure", "Model", "Clearly worse", "Clearly better", "Unclear", "Not estimable"],
         rows,
         text_columns=2,
     )
@@ -137,8 +145,9 @@ def group_rates(alone: pd.DataFrame, joined: pd.DataFrame) -> Sheet:
     return Sheet(
         "groups",
         "Each group's own rates, alone and then joined",
-        "In percent, over the test rows of all seeds. A gap can widen while every group gains, "
-        "so read these beside it.",
+        "In percent, over the test rows of all seeds. “Favoured” is the share given the favourable "
+        "prediction; “rightly” counts among those whose recorded outcome is favourable, and "
+        "“wrongly” among the rest. A gap can widen while every group gains.",
         ["Group", "Rows tested", "Favoured", "Rightly favoured", "Wrongly favoured", "Accuracy"],
         rows,
     )
@@ -157,7 +166,7 @@ def party_verdicts(focus: Focus) -> Sheet:
 
 
 def sources(focus: Focus, most: int = 10) -> Sheet:
-    ranked = focus.table("sources").dropna(subset="influence")
+    ranked = focus.sources[focus.sources["influence"] < 0]
     rows = [
         [
             row.party,
@@ -165,13 +174,15 @@ def sources(focus: Focus, most: int = 10) -> Sheet:
             points(row.influence / focus.rounds, True, 3),
             span(row.low / focus.rounds, row.high / focus.rounds, 3),
         ]
-        for row in ranked.head(max(most, int(ranked["flagged"].sum()))).itertuples()
+        for row in ranked[(ranked.index < most) | ranked["flagged"].fillna(False)].itertuples()
     ]
     return Sheet(
         "sources",
-        "The updates that widened the gap most",
-        "In points per round, averaged over all parties. The interval covers seeds only.",
-        ["Updates from", "Stands out", "Influence", "95% interval"],
+        f"The updates that widened the gap most{focus.approximate}",
+        "In points per round, averaged over all parties. The interval covers the luck of training "
+        "only, so it can miss zero by chance. “Stands out” is the test: it compares parties, "
+        f"allows for their size, and needs {MIN_PARTIES} of them.",
+        ["Updates from", "Stands out", f"Influence{focus.approximate}", "95% interval"],
         rows,
         text_columns=2,
     )

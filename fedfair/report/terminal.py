@@ -1,5 +1,7 @@
 """The closing summary."""
 
+import re
+
 from rich import box
 from rich.console import Console
 from rich.padding import Padding
@@ -7,8 +9,9 @@ from rich.table import Table
 from rich.text import Text
 
 from fedfair.report import sheets
-from fedfair.report.answers import answers
+from fedfair.report.answers import answers, harm
 from fedfair.report.focus import focuses
+from fedfair.report.words import ONE_SEED, printable
 from fedfair.results import Result
 
 TONES = {"worse": "bold red", "better": "bold blue"}
@@ -18,19 +21,18 @@ def print_summary(result: Result, strategy: str | None = None, metric: str | Non
     console = Console(highlight=False, markup=False, emoji=False)
     first, *others = focuses(result, strategy, metric)
     sheet = sheets.summary(first, spread=False)
-    title = f"{sheet.title}, in percent" + (" (synthetic data)" if result.synthetic else "")
-    table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for at, heading in enumerate(sheet.header):
-        table.add_column(heading, justify="right" if at else "left", overflow="fold")
+        stacked = re.sub(r" (?=\w+ gap$)", "\n", printable(heading))  # the attribute over its gap
+        table.add_column(stacked, justify="right" if at else "left", overflow="fold")
     for row in sheet.rows:
         table.add_row(*row)
-    console.print("", table)
-    told = answers(first) + [
-        answers(focus)[0]._replace(question=f"Less fair by {focus.attribute}?") for focus in others
-    ]
-    for answer in told:
-        console.print(
-            Text.assemble(answer.question, " ", (answer.lead, TONES.get(answer.tone, "bold")))
-        )
-        console.print(Padding(answer.detail, (0, 0, 1, 2), expand=False))
+    title = f"{sheet.title}, in percent" + (" (synthetic data)" if result.synthetic else "")
+    console.print("", Text(title, "bold"), table, "", sep="\n")
+    for answer in [*answers(first), *map(harm, others)]:
+        lead = printable(answer.lead), TONES.get(answer.tone, "bold")
+        console.print(Text.assemble(printable(answer.question), " ", lead))
+        console.print(Padding(printable(answer.detail), (0, 0, 1, 2), expand=False))
+    if result.experiment.seeds == 1:
+        console.print(f"{ONE_SEED}\n")
     console.print(f"Report: {result.report}", soft_wrap=True)

@@ -8,6 +8,7 @@ from fedfair.jobs import CENTRALIZED, STANDALONE
 
 MISSING = "\N{EN DASH}"
 TIMES = "\N{MULTIPLICATION SIGN}"
+ONE_SEED = "With one seed, the intervals leave out the luck of training and are too narrow."
 
 METRICS = {
     "accuracy": "Accuracy",
@@ -57,6 +58,15 @@ def listing(names: Sequence[str], most: int = 6) -> str:
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def paragraph(*sentences: str) -> str:
+    return " ".join(filter(None, sentences))
+
+
+def printable(text: str) -> str:
+    """Without the control characters that would break an SVG file or drive a terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def count(number: int, singular: str, plural: str | None = None) -> str:

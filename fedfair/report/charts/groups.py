@@ -13,6 +13,8 @@ from fedfair.report.words import model_name
 
 CALIBRATION_BINS = 10
 FEWEST_TO_CALIBRATE = 20  # rows in a bin
+ACROSS = "False-positive rate", "Recall", "Predicted probability"
+UP = "True-positive rate", "Precision", "Share favourable"
 
 
 def make_up(focus: Focus) -> Chart | None:
@@ -39,15 +41,18 @@ def make_up(focus: Focus) -> Chart | None:
             bottom.plot(
                 100 * rates[group].to_numpy(), style.MARKERS[at], color=colour, markersize=size
             )
+    if len(shares) <= style.MOST_NAMED:
+        top.vlines(edges, 0, 100, color="white", linewidth=1)
     top.set(ylabel="Share of rows (%)", ylim=(0, 100))
     top.tick_params(axis="x", length=0)
-    bottom.set_ylabel("Favourable labels (%)")
+    bottom.set_ylabel("Favourable (%)")
     style.name_ticks(bottom, shares.index, f"{len(shares)} parties")
     style.legend(figure, top)
     return Chart(
         "Who each party holds",
         "Above, each party's groups, stacked in the legend's order. Below, how often the largest "
-        "groups have the favourable label in the party's own records, before any model.",
+        "groups have the favourable outcome in the party's own records, before any model. Groups "
+        "too small to report are left blank.",
         figure,
     )
 
@@ -62,25 +67,26 @@ def curves(focus: Focus) -> Chart | None:
     for column, model in zip(grid.T, models, strict=True):
         for party, dashes in whose.items():
             scores = focus.table("scores", model=model, party=party)
-            for colour, group in zip(
-                style.PALETTE, focus.groups[: style.MOST_GROUPS], strict=False
-            ):
-                label = style.short(group) if party == POOLED else None
-                look = {"color": colour, "linestyle": dashes, "label": label}
-                _draw_curves(column, scores[scores["group"] == group], linewidth=1.3, **look)
+            for at, group in enumerate(focus.groups[: style.MOST_GROUPS]):
+                look: dict[str, object] = {"color": style.PALETTE[at], "linestyle": dashes}
+                if party == POOLED:
+                    look |= {"label": style.short(group), "marker": style.MARKERS[at]}
+                if len(rows := scores[scores["group"] == group]):
+                    _draw_curves(column, rows, linewidth=1.2, markersize=3.5, **look)
         column[0].set_title(style.short(model_name(model)))
-        for axes, label in zip(column, ("Wrongly favoured", "Recall", "Predicted"), strict=True):
+        for axes, label in zip(column, ACROSS, strict=True):
             axes.set(xlabel=label, xlim=(0, 1), ylim=(0, 1.02))
         for axes in column[::2]:
             axes.plot([0, 1], [0, 1], color=style.GREY, linewidth=0.6)
-    for axes, label in zip(grid[:, 0], ("Rightly favoured", "Precision", "Observed"), strict=True):
+    for axes, label in zip(grid[:, 0], UP, strict=True):
         axes.set_ylabel(label)
     style.legend(figure, grid[0, -1])
     dashed = "".join(f"; dashed, {party}, whose gap alone is widest" for party in list(whose)[1:])
     return Chart(
         "ROC, precision-recall and calibration by group",
         f"Solid lines are everyone's rows{dashed}. In the top two rows higher is better. In the "
-        "bottom row, a group above the diagonal does better than predicted.",
+        "bottom row, a group above the diagonal has the favourable outcome more often than "
+        f"predicted. At most the {style.MOST_GROUPS} largest groups are drawn.",
         figure,
     )
 
@@ -103,4 +109,4 @@ def _draw_curves(column: list[Axes], scores: pd.DataFrame, **look: object) -> No
     size = size.where(size >= FEWEST_TO_CALIBRATE)
     lines = (false_positives, recall), (recall, precision), (predicted / size, observed / size)
     for axes, (x, y) in zip(column, lines, strict=True):
-        axes.plot(x, y)[0].set(**look)
+        axes.plot(x, y, markevery=max(1, len(x) // 6))[0].set(**look)

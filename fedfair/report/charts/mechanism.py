@@ -8,10 +8,14 @@ from fedfair.metrics import ATTRIBUTION_BINS
 from fedfair.report.charts import style
 from fedfair.report.charts.style import Chart
 from fedfair.report.focus import Focus
-from fedfair.report.words import SHORT, TIMES, model_name
+from fedfair.report.words import SHORT, TIMES, model_name, paragraph
 
 EARLY_ROUNDS = 30
 MOST_COLUMNS = 12
+
+
+def _titles(focus: Focus) -> dict[str, str]:
+    return {p: f"{style.short(p)}: {end} gap alone" for p, end in focus.extremes.items()}
 
 
 def _by_round(focus: Focus, party: str, value: str) -> pd.DataFrame:
@@ -26,7 +30,7 @@ def tug_of_war(focus: Focus) -> Chart | None:
     spans = sorted({min(EARLY_ROUNDS, focus.rounds), focus.rounds})
     figure, flat = style.panels(len(focus.extremes), len(spans), 1 + 2 * len(spans), sharey=True)
     grid = flat.reshape(len(spans), -1)
-    for column, (party, title) in zip(grid.T, focus.extremes.items(), strict=True):
+    for column, (party, title) in zip(grid.T, _titles(focus).items(), strict=True):
         gaps = 100 * _by_round(focus, party, focus.metric)
         for axes, last in zip(column, spans, strict=True):
             received, local = gaps["received"].loc[:last], gaps["local"].loc[: last - 1]
@@ -35,15 +39,18 @@ def tug_of_war(focus: Focus) -> Chart | None:
                 local.index + 1, local, "--", color=style.VERMILION, label="after its own update"
             )
             axes.axhline(100 * focus.bias[party], color=style.GREY, linestyle=":", label="alone")
+            style.round_axis(axes)
         column[0].set_title(title)
-        column[-1].set_xlabel("Round")
     for axes in grid[:, 0]:
         axes.set_ylabel(f"{SHORT[focus.metric]} (points)")
     style.legend(figure, flat[0])
     return Chart(
         "The gap before and after aggregation",
-        "Each round a party's own update pulls the gap toward its own data, and aggregation "
-        "pulls it back toward everyone's. The space between the lines is that tug of war.",
+        paragraph(
+            "The gap on a party's own test rows. Where the dashed line lies above the solid one, "
+            "its own update widens the gap and aggregation narrows it again; below, the reverse.",
+            f"The top row enlarges the first {EARLY_ROUNDS} rounds." * (len(spans) > 1),
+        ),
         figure,
     )
 
@@ -64,20 +71,22 @@ def direct_effect(focus: Focus) -> Chart | None:
         2 * half_bin,
     )
     for axes, model in zip(panels, models, strict=True):
-        for colour, group in zip(style.PALETTE, focus.groups[: style.MOST_GROUPS], strict=False):
+        for at, group in enumerate(focus.groups[: style.MOST_GROUPS]):
             if len(rows := spread[(spread["model"] == model) & (spread["group"] == group)]):
                 heights = np.histogram(rows["attribution"], edges, weights=rows["rows"])[0]
-                look = {"color": colour, "label": style.short(group), "alpha": 0.5, "fill": True}
-                axes.stairs(100 * heights / heights.sum(), 100 * edges, **look)
-                axes.axvline(100 * means[model, group], color=colour, linestyle="--", linewidth=1)
+                look = {"color": style.PALETTE[at], "linestyle": style.DASHES[at]}
+                shares = 100 * heights / heights.sum()
+                axes.stairs(shares, 100 * edges, label=style.short(group), linewidth=1.3, **look)
+                mean = 100 * means.get((model, group), np.nan)
+                axes.axvline(mean, linewidth=0.8, **look)
         axes.set(title=style.short(model_name(model)), xlabel="Attribution (points)")
     panels[0].set_ylabel("Share of the group (%)")
-    style.legend(figure, panels[-1])
+    style.legend(figure, *panels)
     return Chart(
         f"How much {focus.attribute} itself moves a prediction at {party}",
-        "Each person's predicted probability, split among the inputs by Integrated Gradients, at "
-        "the party whose gap alone is widest. Groups on opposite sides of zero are treated "
-        "differently for the attribute itself. Dashes mark the means.",
+        "The part of each person's predicted probability that Integrated Gradients assigns to the "
+        "attribute, at the party whose gap alone is widest. Groups on opposite sides of zero are "
+        "treated differently for the attribute itself. Upright lines mark the means.",
         figure,
     )
 
@@ -90,22 +99,23 @@ def all_inputs(focus: Focus) -> Chart | None:
     columns = sizes.sort_values(kind="stable").index[-MOST_COLUMNS:]
     height = 1.4 + 0.24 * len(columns)
     figure, panels = style.panels(len(focus.extremes), height=height, sharex=True, sharey=True)
-    for axes, (party, title) in zip(panels, focus.extremes.items(), strict=True):
+    for axes, (party, title) in zip(panels, _titles(focus).items(), strict=True):
         for at, group in enumerate(focus.groups[: style.MOST_GROUPS]):
             for model, shift in ((focus.model, 0.15), (STANDALONE, -0.15)):
                 rows = focus.table("attributions", model=model, party=party, group=group)
                 means = 100 * rows.set_index("column")["mean"].reindex(columns).astype(float)
                 own = model == focus.model
                 look = {"fillstyle": "full" if own else "none", "color": style.PALETTE[at]}
-                label = style.short(group) if own else None
+                label = style.short(group) if own and len(rows) else None
                 axes.plot(
                     means, np.arange(len(columns)) + shift, style.MARKERS[at], label=label, **look
                 )
         axes.axvline(0, color=style.GREY, linewidth=0.8, zorder=0)
         axes.set(title=title, xlabel="Mean attribution (points)")
+        axes.set_ylim(-0.6, len(columns) - 0.4)
         axes.grid(axis="y", color="#E8EBEE")
     panels[0].set_yticks(range(len(columns)), [style.short(name) for name in columns])
-    style.legend(figure, panels[0])
+    style.legend(figure, *panels)
     return Chart(
         "What each input contributes, by group",
         f"Filled marks are {focus.model} and hollow ones the party's own model. An input whose "
@@ -120,7 +130,7 @@ def proxies(focus: Focus) -> Chart | None:
     rows = rows.loc[rows["contribution"].abs().nlargest(MOST_COLUMNS).index].sort_values(
         "contribution"
     )
-    figure, (axes,) = style.panels(height=0.9 + 0.22 * len(rows))
+    figure, (axes,) = style.panels(height=1.0 + 0.22 * len(rows))
     direct = rows["column"].isin(focus.columns)
     names = [
         style.short(name) + " (itself)" * own
@@ -139,8 +149,10 @@ def proxies(focus: Focus) -> Chart | None:
     )
     return Chart(
         "Which inputs carry the gap" if focus.columns else f"The proxies for {focus.attribute}",
-        "The longer the bar, the more that input raises the most favoured group's predicted "
-        "probability above the least favoured one's, within the average party.",
+        "A bar to the right is an input that raises the first group's predicted probability above "
+        "the second's, within the average party; a bar to the left works against that. A "
+        "sensitive input with two values is measured against its opposite value, not the mean, "
+        "which about doubles its bar.",
         figure,
     )
 
@@ -155,14 +167,15 @@ def reliance(focus: Focus) -> Chart | None:
         "after its own update": (focus.model, "local", style.VERMILION, "--^"),
     }
     figure, panels = style.panels(len(focus.extremes), sharey=True)
-    for axes, (party, title) in zip(panels, focus.extremes.items(), strict=True):
+    for axes, (party, title) in zip(panels, _titles(focus).items(), strict=True):
         for label, (model, stage, colour, marks) in lines.items():
             if len(rows := focus.table("reliance", model=model, party=party, stage=stage)):
                 axes.plot(
                     rows["round"], 100 * rows["attribution"], marks, c=colour, ms=4, label=label
                 )
-        axes.set(title=title, xlabel="Round")
-    panels[0].set(ylabel="Mean absolute attribution (points)", ylim=(0, None))
+        axes.set_title(title)
+        style.round_axis(axes)
+    panels[0].set(ylabel="Mean absolute\nattribution (points)", ylim=(0, None))
     style.legend(figure, panels[0])
     return Chart(
         f"Reliance on {focus.attribute} during training",
@@ -185,21 +198,23 @@ def weights(focus: Focus) -> Chart | None:
         norms = _by_round(focus, party, "weight_norm")
         left.plot(norms.index + 1, norms["local"], label=f"updated by {style.short(party)}", **look)
     left.plot(norms["received"], color=style.BLUE, label="aggregate")
-    left.set(title="By round", xlabel="Round", ylabel="Share of the first layer's norm")
-    left.legend()
+    style.round_axis(left)
+    left.set(title="By round", ylabel="Share of the layer's norm")
+    style.legend(figure, left)
     last = rounds[rounds["stage"] == "local"].groupby("party")["weight_norm"].last()
     style.scatter(right, 100 * focus.bias, last, list(focus.extremes))
     right.set(title="In each party's last update", xlabel="Gap alone (points)")
     return Chart(
         f"The weights that read {focus.attribute}",
         "The norm of the first-layer weights on the attribute, over that of the whole layer. If "
-        "more biased parties raise it, these few weights are how their bias reaches the others.",
+        "more biased parties raise it, these few weights are one way that their bias reaches "
+        "the others.",
         figure,
     )
 
 
 def scaling(focus: Focus) -> Chart | None:
-    if (sweep := focus.table("scaling")).empty:
+    if (sweep := focus.table("scaling").dropna(subset=focus.metric)).empty:
         return None
     measures = list(dict.fromkeys(["accuracy", "dp_gap", "eo_gap", focus.metric]))
     figure, panels = style.panels(len(measures), height=2.9)
@@ -219,6 +234,6 @@ def scaling(focus: Focus) -> Chart | None:
         "Scaling a few weights of the final model",
         "The average party's figures with some first-layer weights multiplied. If the gap follows "
         "the weights on the attribute while accuracy holds, the bias lives in them. The other "
-        "weights are the control.",
+        "weights are the control. The factors are evenly spaced, not to scale.",
         figure,
     )
