@@ -21,6 +21,7 @@ from fedfair.report.words import (
 from fedfair.stats.sources import MIN_PARTIES
 
 SHRINK = 0.1  # the paper's factor; choosing one from the sweep would be choosing on test rows
+NOTABLE = 0.1  # of the largest contribution, for an input to be named
 ELSEWHERE = "By another measure, yes."
 
 
@@ -148,14 +149,14 @@ def _flagged(focus: Focus) -> list[str]:
 
 
 def _route(focus: Focus) -> str:
-    """Through which inputs the gap arises."""
-    carried = focus.table("proxies")
-    if not (top := list(carried.loc[carried["contribution"] > 0, "column"].head(3))):
+    """The inputs that carry the gap. Their baselines differ, so none is called the largest."""
+    carried = focus.table("proxies").set_index("column")["contribution"]
+    top = carried[carried > max(carried.max(), 0) * NOTABLE].index[:3]
+    if top.empty:
         return ""
-    if top[0] in focus.columns:
-        return f"The input that most separates the groups' predictions is {top[0]} itself."
+    names = [f"{name} itself" if name in focus.columns else name for name in top]
     unseen = "" if focus.columns else f"The model never sees {focus.attribute}. "
-    return f"{unseen}The groups' predictions differ most through {listing(top)}."
+    return f"{unseen}The groups' predictions differ mainly through {listing(names)}."
 
 
 def remedy(focus: Focus) -> Answer:

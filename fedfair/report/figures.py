@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import matplotlib as mpl
 import msgspec
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from fedfair.children import child, when_parent_ends
 from fedfair.errors import RunError
@@ -96,11 +97,13 @@ def _draw(focus: Focus, name: str, path: Path) -> Picture | None:
                 path.with_suffix(suffix).unlink(missing_ok=True)
             return None
         figure = chart.figure
+        strip = 0.0
         if focus.result.synthetic:
             figure.text(1, 0, "synthetic data", ha="right", va="bottom", size=7, color=style.GREY)
-        if engine := figure.get_layout_engine():
-            engine.execute(figure)  # once, rather than for each format
-            figure.set_layout_engine(None)
+            strip = 0.12 / figure.get_figheight()
+        # Laid out once, rather than for each format.
+        ConstrainedLayoutEngine(rect=(0, strip, 1, 1 - strip)).execute(figure)
+        figure.set_layout_engine(None)
         figure.savefig(path.with_suffix(".pdf"), metadata={"CreationDate": None})
         figure.savefig(path.with_suffix(".svg"), metadata={"Date": None})
     svg = path.with_suffix(".svg").read_bytes().replace(b"'DejaVu Sans'", b"'DejaVu Sans', Verdana")

@@ -8,7 +8,16 @@ from fedfair.data.rows import POOLED
 from fedfair.metrics import RATES
 from fedfair.report.answers import verdict_counts
 from fedfair.report.focus import Focus
-from fedfair.report.words import METRICS, MISSING, SHORT, model_name, points, printable, span
+from fedfair.report.words import (
+    METRICS,
+    MISSING,
+    SHORT,
+    change,
+    model_name,
+    points,
+    printable,
+    span,
+)
 from fedfair.stats.sources import MIN_PARTIES
 
 _LATEX = {
@@ -138,7 +147,7 @@ def group_rates(alone: pd.DataFrame, joined: pd.DataFrame) -> Sheet:
         [
             row["group"],
             f"{row['rows']:,}",
-            *(f"{points(was[r])} \N{RIGHTWARDS ARROW} {points(row[r])}" for r in RATES),
+            *(change(was[rate], row[rate]) for rate in RATES),
         ]
         for was, row in zip(before.to_dict("records"), joined.to_dict("records"), strict=True)
     ]
@@ -147,7 +156,8 @@ def group_rates(alone: pd.DataFrame, joined: pd.DataFrame) -> Sheet:
         "Each group's own rates, alone and then joined",
         "In percent, over the test rows of all seeds. “Favoured” is the share given the favourable "
         "prediction; “rightly” counts among those whose recorded outcome is favourable, and "
-        "“wrongly” among the rest. A gap can widen while every group gains.",
+        "“wrongly” among the rest. A gap can widen while every group gains. Rows are left out "
+        "where a party has too few of their kind to report.",
         ["Group", "Rows tested", "Favoured", "Rightly favoured", "Wrongly favoured", "Accuracy"],
         rows,
     )

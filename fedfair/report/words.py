@@ -53,6 +53,10 @@ def span(low: float, high: float, digits: int = 1) -> str:
     return f"{points(low, True, digits)} to {points(high, True, digits)}"
 
 
+def change(before: float, after: float) -> str:
+    return MISSING if pd.isna(after) else f"{points(before)} \N{RIGHTWARDS ARROW} {points(after)}"
+
+
 def listing(names: Sequence[str], most: int = 6) -> str:
     names = list(names)
     if len(names) > most:

@@ -85,8 +85,9 @@ def spread(focus: Focus) -> Chart | None:
 def against_bias(focus: Focus) -> Chart | None:
     if focus.bias.empty:
         return None
-    pairs = focus.table("disjoint").dropna(subset=["bias", "benefit"])
-    figure, (published, *middle, plain) = style.panels(2 if pairs.empty else 3)
+    pairs = focus.table("disjoint")
+    r_apart = focus.correlation("benefit_disjoint")
+    figure, (published, *middle, plain) = style.panels(2 if np.isnan(r_apart) else 3)
     bias, named = 100 * focus.bias, list(focus.extremes)
     joined = 100 * focus.by_party("metrics").groupby("party")[focus.metric].mean()
     style.scatter(published, bias, bias - joined, named)
@@ -98,7 +99,7 @@ def against_bias(focus: Focus) -> Chart | None:
     for apart in middle:
         style.scatter(apart, 100 * pairs["bias"], 100 * pairs["benefit"])
         apart.set(
-            title=style.with_r("Separate rows", focus.correlation("benefit_disjoint")),
+            title=style.with_r("Separate rows", r_apart),
             xlabel="Gap alone, on other rows",
             ylabel="Benefit (points)",
         )

@@ -63,7 +63,10 @@ def curves(focus: Focus) -> Chart | None:
     models = [*focus.baselines, focus.model]
     figure, flat = style.panels(len(models), 3, height=7, sharex=True, sharey=True)
     grid = flat.reshape(3, -1)
-    whose = {POOLED: "-", **dict.fromkeys(list(focus.extremes)[:1], "--")}
+    widest = [
+        party for party in list(focus.extremes)[:1] if len(focus.table("scores", party=party))
+    ]
+    whose = {POOLED: "-", **dict.fromkeys(widest, "--")}
     for column, model in zip(grid.T, models, strict=True):
         for party, dashes in whose.items():
             scores = focus.table("scores", model=model, party=party)
@@ -81,12 +84,13 @@ def curves(focus: Focus) -> Chart | None:
     for axes, label in zip(grid[:, 0], UP, strict=True):
         axes.set_ylabel(label)
     style.legend(figure, grid[0, -1])
-    dashed = "".join(f"; dashed, {party}, whose gap alone is widest" for party in list(whose)[1:])
+    dashed = "".join(f"; dashed, {party}, whose gap alone is widest" for party in widest)
     return Chart(
         "ROC, precision-recall and calibration by group",
-        f"Solid lines are everyone's rows{dashed}. In the top two rows higher is better. In the "
-        "bottom row, a group above the diagonal has the favourable outcome more often than "
-        f"predicted. At most the {style.MOST_GROUPS} largest groups are drawn.",
+        f"Solid lines are all parties together{dashed}. In the top two rows higher is better. "
+        "In the bottom row, a group above the diagonal has the favourable outcome more often "
+        f"than predicted. At most the {style.MOST_GROUPS} largest groups are drawn, and only where "
+        "they have enough rows.",
         figure,
     )
 

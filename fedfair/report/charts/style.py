@@ -108,7 +108,7 @@ def make_room(axes: Axes, turned: Sequence[str]) -> None:
 
 def round_axis(axes: Axes) -> None:
     axes.set_xlabel("Round")
-    axes.locator_params(axis="x", integer=True)
+    axes.locator_params(axis="x", integer=True, min_n_ticks=1)
 
 
 def intervals(axes: Axes, rows: pd.DataFrame, value: str, scale: float, **look: Any) -> None:
@@ -133,13 +133,15 @@ def scatter(axes: Axes, x: pd.Series, y: pd.Series, named: Sequence[str] = ()) -
     axes.margins(0.08)
     for name in both.index.intersection(named):
         left = both["x"][name] > (both["x"].min() + both["x"].max()) / 2
+        axes.plot(*both.loc[name], "o", color=INK, fillstyle="none", markersize=7)
         axes.annotate(
             short(name, 16),
             tuple(both.loc[name]),
-            xytext=(-5 if left else 5, 3),
+            xytext=(-7 if left else 7, 4),
             textcoords="offset points",
             ha="right" if left else "left",
             fontsize=8,
+            bbox={"facecolor": "white", "alpha": 0.6, "linewidth": 0, "pad": 1},
             in_layout=False,
         )
 
