@@ -33,13 +33,15 @@ def audit(
     workers: int | None = None,
     set: Mapping[str, Any] | None = None,
     out: str | Path | None = None,
+    report: bool = True,
     progress: bool = True,
 ) -> Result:
     """Run an audit, or resume it if `out` holds the same one, and return its tables.
 
     The arguments are those of `fedfair audit`. `experiment` is a YAML file or a built-in name.
     With none, `data` (a path or a DataFrame) is audited; with neither, the demo runs. `set`
-    overrides any setting by its dotted key, as in `{"training.batch_size": 64}`.
+    overrides any setting by its dotted key, as in `{"training.batch_size": 64}`. With
+    `report=False` only the tables and models are written.
 
     Raises:
         InputError: the experiment, data or folder cannot be used.
@@ -73,7 +75,7 @@ def audit(
             experiment = "demo"
 
     with (
-        prepare(resolve(experiment, overrides), out, frame, workers) as plan,
+        prepare(resolve(experiment, overrides), out, frame, workers, report) as plan,
         showing_progress(plan, progress),
     ):
         ENGINES[engine](plan)

@@ -20,6 +20,7 @@ class Plan(Struct, dict=True):
     parties: list[str]  # in name order
     what_ifs: list[tuple[str, ...]]
     workers: int
+    report: bool
     out: str
     scratch: str  # holds this plan, the parties' rows and the journal while the run lasts
 

@@ -38,6 +38,7 @@ def prepare(
     out: str | Path | None,
     frame: pd.DataFrame | None = None,
     workers: int | None = None,
+    report: bool = True,
 ) -> Iterator[Plan]:
     for name in experiment.strategies:
         make_strategy(name, experiment)
@@ -62,6 +63,7 @@ def prepare(
                 list(federation.parties),
                 [tuple(names) for names in manifest["what_ifs"]],
                 workers or usable_cores(),
+                report,
                 str(folder.path),
                 tempfile.mkdtemp(dir=folder.scratch),  # which only this user can read
             )

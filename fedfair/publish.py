@@ -2,21 +2,24 @@
 
 import pandas as pd
 
-from fedfair.folder import RunFolder
 from fedfair.models.store import save_models
-from fedfair.report.page import write_report
+from fedfair.plan import Plan
 from fedfair.results import Result, write_table
 from fedfair.tables import influence, mechanism, performance, verdicts
 from fedfair.tables.evidence import Evidence
 
 
-def publish(evidence: Evidence, folder: RunFolder, workers: int) -> None:
+def publish(evidence: Evidence, plan: Plan) -> None:
+    folder = plan.folder
     save_models(evidence, folder)
     tables = build_tables(evidence)
     for name, table in tables.items():
         write_table(folder.path / f"{name}.csv", table)
     folder.write_manifest(folder.read_manifest() | {"tables": list(tables)})
-    write_report(Result(folder.path), workers)
+    if plan.report:
+        from fedfair.report.page import write_report  # matplotlib is slow to import
+
+        write_report(Result(folder.path), plan.workers)
 
 
 def build_tables(evidence: Evidence) -> dict[str, pd.DataFrame]:

@@ -53,7 +53,7 @@ def _audit(grid: Grid, plan: Plan) -> None:
         plan.journal.post(Stage("Reaching verdicts"))
         evidence = coordinator.close(done)
     plan.journal.post(Stage("Writing the report"))
-    publish(evidence, plan.folder, plan.workers)
+    publish(evidence, plan)
     plan.journal.post(Done())
 
 

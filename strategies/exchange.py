@@ -57,7 +57,7 @@ class Exchange:
         askees = {message.metadata.message_id: node for node, message in messages.items()}
         by_node = {}
         for reply in replies:
-            node = askees.get(reply.metadata.reply_to_message_id, reply.metadata.src_node_id)
+            node = askees[reply.metadata.reply_to_message_id]
             if reply.has_error():
                 if reply.error.code == wire.PARTY_FAILED:
                     raise RunError(reply.error.reason)

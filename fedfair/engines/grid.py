@@ -48,12 +48,14 @@ class LocalGrid(Grid):
         return list(self._contexts)
 
     def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
-        replies = {
-            str(next(self._ids)): self._app(message, self._contexts[message.metadata.dst_node_id])
-            for message in messages
-        }
-        self._replies |= replies
-        return list(replies)
+        ids = []
+        for message in messages:
+            ids.append(str(next(self._ids)))
+            vars(message.metadata)["_message_id"] = ids[-1]  # as Flower's grids do: no setter
+            self._replies[ids[-1]] = self._app(
+                message, self._contexts[message.metadata.dst_node_id]
+            )
+        return ids
 
     def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:
         return [self._replies.pop(id_) for id_ in message_ids if id_ in self._replies]

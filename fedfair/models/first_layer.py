@@ -10,7 +10,8 @@ from fedfair.models.layout import Layout
 class FirstLayer:
     def __init__(self, layout: Layout, schema: Schema) -> None:
         matrices = (item for item in layout.spans() if len(item[0].shape) == 2)
-        tensor, self._span = next(matrices, (None, slice(0, 0)))
+        tensor, span = next(matrices, (None, slice(0, 0)))
+        self._span: slice = span
         self._inputs = schema.width
         found = tensor is not None and tensor.shape[1] == schema.width
         # (attribute, feature). Empty if the attribute is no input, or the layer is not linear.

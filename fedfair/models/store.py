@@ -1,24 +1,30 @@
 """Final models as safetensors files, each with the encoding that it needs."""
 
+from typing import Any
+
 import msgspec
 import numpy as np
 from safetensors.numpy import save_file
 
 from fedfair.arrays import Array
 from fedfair.codec import atomic
+from fedfair.data.schema import Schema
 from fedfair.folder import FORMAT_VERSION, RunFolder
 from fedfair.models.layout import Layout
 from fedfair.tables.evidence import Evidence
 from fedfair.wire import Fitted
 
 
+class About(msgspec.Struct):
+    format_version: int
+    schema: Schema
+    model: dict[str, Any]
+
+
 def save_models(evidence: Evidence, folder: RunFolder) -> None:
     """One file a job. What is a party's own has keys that start with `parties/NAME/`."""
-    metadata = {
-        "format_version": str(FORMAT_VERSION),
-        "schema": msgspec.json.encode(evidence.schema).decode(),
-        "model": evidence.experiment.model.model_dump_json(),
-    }
+    about = About(FORMAT_VERSION, evidence.schema, evidence.experiment.model.model_dump())
+    metadata = {"fedfair": msgspec.json.encode(about).decode()}
     for at, (job, record) in enumerate(evidence.records.items()):
         if not job.audited:
             continue

@@ -1,0 +1,42 @@
+"""Models and strategies such as a user would write."""
+
+import os
+
+import numpy as np
+from torch import nn
+
+import fedfair
+
+
+def normalised(inputs, classes):
+    layers = nn.Linear(inputs, 6), nn.BatchNorm1d(6), nn.Tanh(), nn.Dropout(0.2)
+    return nn.Sequential(*layers, nn.Linear(6, classes))
+
+
+def three_outputs(inputs, classes):
+    return nn.Linear(inputs, 3)
+
+
+class Saboteur(fedfair.Strategy):
+    """Gives one party an objective that it cannot follow."""
+
+    def objective(self, state, party):
+        return fedfair.Objective(correction=np.zeros(3) if party == "site-01" else None)
+
+    def step(self, state, mean):
+        return fedfair.State(mean["model"])
+
+
+class Poisoner(Saboteur):
+    def objective(self, state, party):
+        return fedfair.Objective(correction=state.model * (np.nan if party == "site-02" else 0))
+
+
+class Overflow(fedfair.Strategy):
+    def step(self, state, mean):
+        return fedfair.State(mean["model"] * np.nan)
+
+
+class Crash(fedfair.Strategy):
+    def step(self, state, mean):
+        os._exit(3)

@@ -1,0 +1,105 @@
+"""The census data: prepared, raw and downloaded."""
+
+import io
+import zipfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import folktables
+import numpy as np
+import pandas as pd
+import pytest
+import requests
+
+import fedfair
+from fedfair.data import acs
+from fedfair.data.sources import load_federation
+from fedfair.experiments import resolve
+
+STATES = {"VT": 50, "WY": 56}
+
+
+@pytest.fixture(scope="module")
+def prepared(real_data):
+    table = pd.read_parquet(real_data / "acs" / "ACSIncome_2018.parquet")
+    return table[table.ST.isin(STATES)].groupby("ST").head(300).reset_index(drop=True)
+
+
+@pytest.fixture(scope="module")
+def raw(real_data, prepared):
+    """Prepared rows under the real header, with some that folktables filters out."""
+    header = pd.read_csv(real_data / "acs" / "raw" / "psam_p47_2017_HEADER_ONLY.csv").columns
+    files = {}
+    for state, rows in prepared.groupby("ST"):
+        rows = rows.assign(ST=STATES[state], PINCP=np.where(rows.label, 50001, 50000), PWGTP=9)
+        extra = [rows.head(5).assign(AGEP=12), rows.head(5).assign(WKHP=None, COW=None)]
+        files[state] = pd.concat([rows, *extra]).reindex(columns=header).to_csv(index=False)
+    return files
+
+
+@pytest.fixture
+def census(raw, monkeypatch, tmp_path):
+    """Stands in for the Bureau's server."""
+    server = SimpleNamespace(asked=[], cut=None)
+
+    def get(url):
+        state = url[-6:-4].upper()
+        server.asked.append(state)
+        with zipfile.ZipFile(archive := io.BytesIO(), "w") as files:
+            files.writestr(f"psam_p{STATES[state]}.csv", raw[state])
+        return SimpleNamespace(content=archive.getvalue()[: server.cut if state == "WY" else None])
+
+    monkeypatch.setattr(requests, "get", get)
+    monkeypatch.setattr(acs, "user_cache_path", lambda name: tmp_path / "cache")
+    return server
+
+
+def load(frame=None, **settings):
+    overrides = {f"data.{key}": value for key, value in settings.items()}
+    return load_federation(resolve("acs-income", overrides).data, frame)
+
+
+def test_raw_files_give_what_folktables_gives(raw, prepared):
+    Path("pums/2018/1-Year").mkdir(parents=True)
+    for state, text in raw.items():
+        Path(f"pums/2018/1-Year/psam_p{STATES[state]}.csv").write_text(text)
+    source = folktables.ACSDataSource("2018", "1-Year", "person", root_dir="pums")
+    features, labels, _ = folktables.ACSIncome.df_to_numpy(source.get_data(["VT", "WY"]))
+    table = acs.read_raw_folder(Path("pums"))
+    np.testing.assert_array_equal(table[folktables.ACSIncome.features], features)
+    np.testing.assert_array_equal(table.label, labels)
+    federation = load(path="pums")
+    assert federation.fingerprint() == load(prepared).fingerprint()
+    assert federation.schema.width == 54
+
+
+def test_a_broken_download_is_named_and_only_whole_states_are_cached(census, prepared):
+    census.cut = 500
+    with pytest.raises(fedfair.InputError, match="Could not download WY .* not a zip file"):
+        load(parties="VT,WY")
+    census.cut = None
+    for _ in range(2):
+        assert load(parties="VT,WY").fingerprint() == load(prepared).fingerprint()
+    assert census.asked == ["VT", "WY", "WY"]
+
+
+def test_a_code_outside_the_fixed_encoding_is_refused(prepared):
+    with pytest.raises(fedfair.InputError, match="column 'SEX', data row 1: '3'"):
+        load(prepared.assign(SEX=3))
+
+
+def test_federating_the_real_states_raises_accuracy_and_the_sex_gap(real_data):
+    result = fedfair.audit(
+        "acs-income",
+        data=real_data / "acs" / "ACSIncome_2018.parquet",
+        seeds=1,
+        workers=1,
+        set={"explain.rounds": 1, "explain.rows": 40, "explain.factors": [0.1]},
+        report=False,
+    )
+    found = result.verdicts.query("model == 'fedavg' and party == '(all)' and attribute == 'SEX'")
+    assert list(found.verdict[:2]) == ["better", "worse"]
+    where = "model == 'fedavg' and attribute == 'SEX'"
+    assert result.correlations.query(f"{where} and against == 'influence'").r.iloc[0] < -0.3
+    own = result.attributions.query(f"{where} and party == '(all)' and column == 'SEX'")
+    assert dict(zip(own.group, np.sign(own["mean"]), strict=True)) == {"Male": 1, "Female": -1}

@@ -1,0 +1,167 @@
+"""Real processes: workers, Ray, `flwr run`, the wheel, and being killed."""
+
+import contextlib
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import psutil
+import pytest
+from support import FLAGS, ROOT, audit, command, people, run, table_bytes, wait_until
+
+import fedfair
+from fedfair.engines.ray import private_home
+from fedfair.engines.superlink import free_port
+
+
+@pytest.fixture(autouse=True)
+def table(in_scratch_folder):
+    people().to_csv("people.csv", index=False)
+    shutil.copy(ROOT / "tests" / "plugins.py", ".")
+
+
+def arguments(out, *more, rounds=4):
+    quick = "--seeds", 2, "--rounds", rounds, "--set", "explain.enabled=false"
+    return "audit", "--data", "people.csv", *FLAGS, *quick, "--workers", 2, "--out", out, *more
+
+
+def alive(processes):
+    found = []
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                found.append(process)
+    return found
+
+
+def watch(process, until):
+    """Everything that the process starts until the condition holds."""
+    seen, parent = set(), psutil.Process(process.pid)
+
+    def look():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            seen.update(parent.children(recursive=True))
+        return until()
+
+    wait_until(look, 240)
+    return seen
+
+
+def training():
+    return any(b"Progress" in path.read_bytes() for path in Path().glob("*/.scratch/*/*.jsonl"))
+
+
+def test_workers_give_the_tables_of_one_process():
+    options = {"table": people([300] * 5), "explain": True, "seeds": 2, "without": "site-01"}
+    assert table_bytes(audit(**options, workers=2).path) == table_bytes(audit(**options).path)
+
+
+def test_a_run_killed_outright_resumes_to_the_same_tables():
+    # The loop checkpoints every ten seconds, so it is hurried to let the run be short.
+    Path("hurried.py").write_text(
+        "from fedfair_strategies import fedavg, loop\nloop.CHECKPOINT_SECONDS = 0.05\n"
+        "class FedAvg(fedavg.FedAvg): pass"
+    )
+    options = "--strategy", "hurried:FedAvg"
+    process = subprocess.Popen(command(*arguments("killed", *options, rounds=600)))
+    workers = watch(process, lambda: len(list(Path("killed/checkpoints").glob("*.msgpack"))) >= 6)
+    process.kill()
+    assert process.wait() == -signal.SIGKILL
+    assert len(workers) == 2
+    wait_until(lambda: not alive(workers), 10)
+    assert not Path("killed/metrics.csv").exists()
+
+    resumed = run(*arguments("killed", *options, rounds=600))
+    assert "Resuming" in resumed.stderr
+    whole = audit(
+        "people.csv", {"model.hidden": 32}, strategy="hurried:FedAvg", rounds=600, seeds=2
+    )
+    assert table_bytes("killed") == table_bytes(whole.path)
+
+
+def test_a_failure_in_a_worker_is_reported():
+    with pytest.raises(fedfair.RunError, match="Party 'site-01' failed"):
+        audit(strategy="plugins:Saboteur", workers=2)
+    with pytest.raises(fedfair.RunError, match="A worker process crashed"):
+        audit(strategy="plugins:Crash", workers=2)
+
+
+def test_the_wheel_runs_on_ray_with_the_local_tables_and_leaves_no_process(tmp_path):
+    ignored = shutil.ignore_patterns(".*", "runs", "build", "tests", "*.egg-info", "__pycache__")
+    shutil.copytree(ROOT, "source", ignore=ignored)
+    subprocess.run(
+        [sys.executable, "-m", "build", "-wnx", "source"], check=True, capture_output=True
+    )
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", "venv"], check=True)
+    python, (site,) = tmp_path / "venv/bin/python", tmp_path.glob("venv/lib/*/site-packages")
+    install = (
+        "pip",
+        "--python",
+        python,
+        "install",
+        "-q",
+        "--no-deps",
+        *Path("source/dist").iterdir(),
+    )
+    subprocess.run([sys.executable, "-m", *install], check=True)
+    (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    Path("strategies.py").write_text("raise SystemExit('shadowed')")
+    where = subprocess.check_output([python, "-c", "import fedfair; print(fedfair.__file__)"])
+    assert str(site) in where.decode()
+    assert b"acs-income" in subprocess.check_output(["venv/bin/fedfair", "list"])
+
+    path = f"{sysconfig.get_path('scripts')}:{os.environ['PATH']}"
+    on_ray = ["venv/bin/fedfair", *map(str, arguments("ray", "--engine", "ray"))]
+    process = subprocess.Popen(on_ray, env=os.environ | {"PATH": path})
+    started = watch(process, lambda: process.poll() is not None)
+    assert process.returncode == 0
+    assert len(started) > 5
+    assert not alive(started)
+    assert Path("ray/report.html").exists()
+    assert table_bytes("ray") == table_bytes(
+        audit("people.csv", {"model.hidden": 32}, seeds=2).path
+    )
+
+
+def test_a_failure_on_ray_is_a_failed_run_that_names_the_party():
+    done = run(*arguments("run", "--engine", "ray", "--strategy", "plugins:Saboteur"))
+    assert done.returncode == 1
+    assert "Error: Party 'site-01' failed: ValueError" in done.stderr
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_ray_run_leaves_no_process(stop):
+    process = subprocess.Popen(
+        command(*arguments("run", "--engine", "ray", rounds=5000)),
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    )
+    started = watch(process, training)
+    assert any(each.name() == "raylet" for each in alive(started))
+    process.send_signal(stop)
+    assert process.wait(30) != 0
+    wait_until(lambda: not alive(started), 0 if stop == signal.SIGINT else 20)
+
+
+def test_the_readmes_flwr_run_command_writes_a_report(tmp_path, tmp_path_factory):
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    (block,) = (block for block in blocks if "flwr run ." in block)
+    checkout = tmp_path / "checkout"
+    checkout.mkdir()
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, checkout)
+    script = block.replace("source .venv/bin/activate", "")
+    script = f"""{script.rstrip()} -c "set='seeds=1 rounds=3 explain.enabled=false'" """
+    port = free_port()
+    environment = os.environ | private_home(tmp_path) | {"RAY_TMPDIR": "/tmp"}
+    environment["FLWR_LOCAL_SUPERLINK_HTTP_API_PORT"] = str(port)
+    process = subprocess.Popen(["bash", "-ec", script], cwd=checkout, env=environment)
+    started = watch(process, lambda: process.poll() is not None)
+    for each in alive(started):  # Flower leaves its SuperLink running
+        with contextlib.suppress(psutil.NoSuchProcess):
+            each.kill()
+    assert "Synthetic data" in (checkout / "runs/flower/report.html").read_text()

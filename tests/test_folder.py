@@ -1,0 +1,117 @@
+"""Run folders: resumed when they hold the same run, and otherwise never touched."""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from filelock import FileLock
+from hypothesis import given
+from hypothesis import strategies as st
+from support import audit, people, table_bytes
+
+import fedfair
+from fedfair import codec
+from fedfair.results import read_table, write_table
+from fedfair_strategies import job_run, loop
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("saves_before_stop", [0, 4, 8, 13])
+def test_a_run_stopped_between_any_two_checkpoints_resumes(saves_before_stop, monkeypatch):
+    expected = table_bytes(audit().path)
+    saves, checkpoint = iter(range(saves_before_stop)), job_run.JobRun.checkpoint
+
+    def failing(self):
+        if next(saves, None) is None:
+            raise KeyboardInterrupt
+        checkpoint(self)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(loop, "CHECKPOINT_SECONDS", -1)
+        patch.setattr(job_run.JobRun, "checkpoint", failing)
+        audit(out="run")
+    assert table_bytes(audit(out="run").path) == expected
+    assert len(list(Path("run/checkpoints/party-0").iterdir())) == 1
+    assert not Path("run/.scratch").exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"rounds": 5}, r"rounds is 4, not 5"),
+        ({"set": {"training.batch_size": 8}}, r"training.batch_size is 32, not 8"),
+        ({"table": people(seed=1)}, "other data"),
+    ],
+)
+def test_a_different_run_is_never_overwritten(change, message):
+    before = contents(audit(out="run").path)
+    with pytest.raises(fedfair.InputError, match=message):
+        audit(out="run", **change)
+    assert contents(Path("run").absolute()) == before
+
+
+def test_edited_code_makes_a_different_run():
+    source = "import fedfair\nclass S(fedfair.Strategy):\n step = lambda _, s, m: fedfair.State(m['model'])"
+    Path("edited.py").write_text(source)
+    audit(out="run", strategy="edited:S")
+    Path("edited.py").write_text(source + "\n step = None")
+    with pytest.raises(fedfair.InputError, match="other code"):
+        audit(out="run", strategy="edited:S")
+    del sys.modules["edited"]
+
+
+def test_someone_elses_folder_is_left_alone():
+    Path("work").mkdir()
+    Path("work/metrics.csv").write_text("mine")
+    with pytest.raises(fedfair.InputError, match="holds other files"):
+        audit(out="work")
+    assert contents("work") == {Path("work/metrics.csv"): b"mine"}
+
+
+def test_two_audits_cannot_share_a_folder():
+    audit(out="run")
+    with FileLock("run/.lock"), pytest.raises(fedfair.InputError, match="Another audit"):
+        audit(out="run")
+
+
+def test_the_default_folder_steps_aside_for_a_different_run():
+    names = [audit(out=None, rounds=rounds).path.name for rounds in (2, 3, 2)]
+    assert names == ["audit", "audit-2", "audit"]
+
+
+def test_a_newer_format_and_a_damaged_checkpoint_are_named():
+    result = audit(out="run")
+    Path("run/checkpoints/fedavg-seed0.msgpack").write_bytes(b"\x85")
+    with pytest.raises(fedfair.InputError, match=r"fedavg-seed0\.msgpack is missing or damaged"):
+        audit(out="run")
+    Path("run/run.json").write_text(json.dumps(result.manifest | {"format_version": 99}))
+    with pytest.raises(fedfair.InputError, match="format 99"):
+        fedfair.load("run")
+
+
+def test_a_failed_write_leaves_the_old_file():
+    path = Path("kept")
+    path.write_text("old")
+    with pytest.raises(OSError, match="full"), codec.atomic(path) as partial:
+        partial.write_text("half")
+        raise OSError("disk full")
+    assert contents(".") == {path: b"old"}
+
+
+NAMES = st.sampled_from(["NA", "007", "nan", "true", "=1+1", "'=x", "-1", "@a", 'a,"b"\nc', "é"])
+
+
+@given(st.lists(NAMES | st.text("ab='+-, 1", min_size=1).map(str.strip).filter(bool), min_size=1))
+def test_names_stay_text_in_a_spreadsheet_and_come_back_unchanged(names):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "table.csv")
+        write_table(path, pd.DataFrame({"party": names, "benefit": -0.5}))
+        cells = pd.read_csv(path, dtype=str, keep_default_na=False)
+        assert not cells.party.str.startswith(tuple("=+-@")).any()
+        assert read_table(path).to_dict("list") == {"party": names, "benefit": [-0.5] * len(names)}
