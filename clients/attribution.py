@@ -33,8 +33,8 @@ class Attributor:
         """The mean test row, but with each binary sensitive attribute turned to its opposite."""
         sampled = features[:rows]
         baselines = np.tile(features.mean(axis=0), (len(sampled), 1))
-        for (column, span), stated in zip(self._schema.spans(), self._stated.T, strict=True):
-            if stated.any() and column.width == 2:
+        for column, span in self._schema.spans():
+            if self._schema.is_opposed(column):
                 mean, scale = scaler.mean[span], scaler.scale[span]
                 one_hot = (sampled[:, span] * scale + mean).round()
                 baselines[:, span] = (one_hot[:, ::-1] - mean) / scale

@@ -1,9 +1,10 @@
 # The protocol of Chang and Shokri, "Bias Propagation in Federated Learning", ICLR 2023.
-description: Income over $50,000 in the 2018 US census survey (ACS), 50 states and Puerto Rico.
+description: Income in the 2018 US census survey (ACS), 50 states and Puerto Rico.
 data:
   source: acs
   party: ST
   label: label
+  outcome: an income over $50,000
   sensitive: [SEX, RAC1P]
   scaling: per-party
 split: {train: 1, test: 2, validation: 2, max_rows: 5000}

@@ -1,8 +1,9 @@
-description: Synthetic census-like data, 20 parties, three with planted bias against women.
+description: Synthetic census-like data, with bias against women planted at three parties.
 data:
   source: demo
   party: party
   label: high_income
+  outcome: a high income
   sensitive: [sex, ethnicity]
 rounds: 30
 seeds: 5

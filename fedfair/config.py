@@ -57,6 +57,7 @@ class Data(Settings):
     party: str | None = None
     label: str | None = None
     favourable: str | None = None
+    outcome: str | None = None
     sensitive: Names = []
     drop: Names = []
     categorical: Names = []

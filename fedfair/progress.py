@@ -26,7 +26,7 @@ def showing_progress(plan: Plan, shown: bool) -> Iterator[None]:
         f"seed{'s' * (experiment.seeds > 1)}, {experiment.rounds} rounds"
     )
     inputs = ", ".join(column.name for column in plan.schema.columns)
-    console.print(f"Predicting {plan.schema.label} = {plan.schema.favourable} from {inputs}")
+    console.print(f"Predicting {plan.schema.outcome} from {inputs}")
 
     columns = *bars.Progress.get_default_columns()[:3], bars.TimeElapsedColumn()
     display = bars.Progress(*columns, console=console, transient=True)

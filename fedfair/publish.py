@@ -43,6 +43,6 @@ def build_tables(evidence: Evidence) -> dict[str, pd.DataFrame]:
         "reliance": mechanism.reliance(evidence),
         "attributions": attributions,
         "attribution_spread": mechanism.attribution_spread(evidence),
-        "proxies": mechanism.proxies(attributions, groups),
+        "proxies": mechanism.proxies(attributions, groups, evidence.schema),
         "scaling": mechanism.scaling(evidence),
     }

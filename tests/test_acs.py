@@ -75,7 +75,7 @@ def test_raw_files_give_what_folktables_gives(raw, prepared):
 
 def test_a_broken_download_is_named_and_only_whole_states_are_cached(census, prepared):
     census.cut = 500
-    with pytest.raises(fedfair.InputError, match="Could not download WY .* not a zip file"):
+    with pytest.raises(fedfair.InputError, match=r"Could not download WY .* not a zip file"):
         load(parties="VT,WY")
     census.cut = None
     for _ in range(2):

@@ -78,7 +78,7 @@ def test_weight_norm_and_scaling_equal_the_reference(explained):
         model[0].weight.data = torch.where(columns, 10 * weight, weight)
         expected = np.mean([ref.gaps(model, party, "sex")["dp_gap"] for party in ref.test])
         found = result.scaling.query(
-            "attribute == 'sex' and factor == 10 and parameters == @parameters"
+            f"attribute == 'sex' and factor == 10 and parameters == '{parameters}'"
         )
         assert found.dp_gap.item() == pytest.approx(expected)
     model[0].weight.data = weight

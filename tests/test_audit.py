@@ -171,3 +171,9 @@ def test_divergence_is_caught_on_both_backends(backend):
     }
     with pytest.raises(fedfair.RunError, match="non-finite at party 'site-00'"):
         audit(set=settings)
+
+
+def test_a_pooled_rate_is_missing_when_most_of_its_rows_were_withheld():
+    pooled = audit(people([130] * 8 + [400]), sensitive="sex").metrics.query("party == '(all)'")
+    assert pooled.dp_gap.notna().all()
+    assert pooled.eo_gap.isna().all()

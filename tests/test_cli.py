@@ -25,7 +25,7 @@ def test_an_audit_ends_with_a_summary_and_its_report_can_be_written_again(fedfai
     status, out, _ = fedfair("audit", "--data", "people.csv", *FLAGS, *quick)
     report = Path("runs/people/report.html")
     assert status == 0
-    assert "Whose updates did it?" in out
+    assert "What fixes it?" in out
     assert str(report) in out
     first = report.read_bytes()
     report.unlink()

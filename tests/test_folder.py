@@ -57,7 +57,7 @@ def test_a_different_run_is_never_overwritten(change, message):
 
 
 def test_edited_code_makes_a_different_run():
-    source = "import fedfair\nclass S(fedfair.Strategy):\n step = lambda _, s, m: fedfair.State(m['model'])"
+    source = "from fedfair_strategies.fedavg import FedAvg\nclass S(FedAvg):\n pass"
     Path("edited.py").write_text(source)
     audit(out="run", strategy="edited:S")
     Path("edited.py").write_text(source + "\n step = None")

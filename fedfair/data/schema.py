@@ -63,6 +63,14 @@ class Schema(Struct, frozen=True):
     favourable: str
 
     @property
+    def outcome(self) -> str:
+        return f"{self.label} = {self.favourable}"
+
+    def is_opposed(self, column: Column) -> bool:
+        """Whether attributions measure the column against its opposite value, not its mean."""
+        return column.width == 2 and any(column in each.columns for each in self.attributes)
+
+    @property
     def width(self) -> int:
         return sum(column.width for column in self.columns)
 

@@ -149,7 +149,7 @@ def _flagged(focus: Focus) -> list[str]:
 
 
 def _route(focus: Focus) -> str:
-    """The inputs that carry the gap. Their baselines differ, so none is called the largest."""
+    """The inputs that carry the gap."""
     carried = focus.table("proxies").set_index("column")["contribution"]
     top = carried[carried > max(carried.max(), 0) * NOTABLE].index[:3]
     if top.empty:

@@ -48,6 +48,10 @@ class Focus:
         return self.result.manifest["parties"]
 
     @property
+    def outcome(self) -> str:
+        return self.result.experiment.data.outcome or self.schema.outcome
+
+    @property
     def rounds(self) -> int:
         return self.result.experiment.rounds
 

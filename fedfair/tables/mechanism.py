@@ -5,6 +5,7 @@ import pandas as pd
 
 from fedfair.arrays import ratio
 from fedfair.data.rows import POOLED
+from fedfair.data.schema import Schema
 from fedfair.metrics import ATTRIBUTION_BINS, GAPS
 from fedfair.tables.evidence import Evidence
 from fedfair.tables.frames import columns, known_mean, long, name_groups, stack
@@ -76,13 +77,15 @@ def attribution_spread(evidence: Evidence) -> pd.DataFrame:
     return stack(frames, "model party attribute group attribution rows")
 
 
-def proxies(attributions: pd.DataFrame, groups: pd.DataFrame) -> pd.DataFrame:
+def proxies(attributions: pd.DataFrame, groups: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     """How much of the difference between the most and least selected groups each column carries.
 
     Attributions add up to a row's predicted probability less the baseline's, so their group
     means split the difference in mean probability among the columns. It is taken within each
     party, since each has its own baseline, and averaged.
     """
+    # Against its opposite, a column's effect shows in full in both groups, and so twice over.
+    opposed = [column.name for column in schema.columns if schema.is_opposed(column)]
     frames = []
     pooled = groups[groups["party"] == POOLED]
     own = attributions[attributions["party"] != POOLED]
@@ -96,6 +99,7 @@ def proxies(attributions: pd.DataFrame, groups: pd.DataFrame) -> pd.DataFrame:
             continue
         higher, lower = rates.idxmax(), rates.idxmin()
         carried = (means[higher] - means[lower]).groupby("column").mean().dropna()
+        carried[carried.index.isin(opposed)] /= 2
         frame = carried.sort_values(ascending=False).rename("contribution").reset_index()
         frames.append(frame.assign(model=model, attribute=attribute, higher=higher, lower=lower))
     return stack(frames, "model attribute higher lower column contribution")

@@ -13,6 +13,7 @@ from fedfair.data.rows import POOLED
 from fedfair.jobs import STANDALONE
 from fedfair.metrics import (
     ACCURACY,
+    FALSE_POSITIVE,
     GAPS,
     RATES,
     SCORE_BINS,
@@ -26,12 +27,21 @@ from fedfair.tables.evidence import Evidence
 from fedfair.tables.frames import columns, long, name_groups, stack
 from fedfair.wire import Assessment, Score
 
+MIN_COVERED = 0.8
 FLOORS = [f"{gap}_floor" for gap in GAPS]
 
 
 def pooled_cells(totals: np.ndarray, rows: np.ndarray, experiment: Experiment) -> np.ndarray:
-    """The pool is held to the same floors as a party."""
-    return estimable(totals, rows, experiment.groups.min_rows, experiment.groups.min_share)
+    """The pool is held to a party's floors, and needs most of a group's rows for a rate.
+
+    Parties withhold small counts by label, and those that remain are a skewed few when
+    parties are small.
+    """
+    cells = estimable(totals, rows, experiment.groups.min_rows, experiment.groups.min_share)
+    by_label = np.s_[..., TRUE_POSITIVE : FALSE_POSITIVE + 1, :]
+    covered = totals[by_label].sum(axis=-2) >= MIN_COVERED * totals[..., ACCURACY, :]
+    cells[by_label] &= covered[..., None, :]
+    return cells
 
 
 def pool(scores: Sequence[Score], experiment: Experiment) -> Assessment:

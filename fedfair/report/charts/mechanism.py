@@ -150,9 +150,7 @@ def proxies(focus: Focus) -> Chart | None:
     return Chart(
         "Which inputs carry the gap" if focus.columns else f"The proxies for {focus.attribute}",
         "A bar to the right is an input that raises the first group's predicted probability above "
-        "the second's, within the average party; a bar to the left works against that. A "
-        "sensitive input with two values is measured against its opposite value, not the mean, "
-        "which about doubles its bar.",
+        "the second's, within the average party; a bar to the left works against that.",
         figure,
     )
 
