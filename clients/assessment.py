@@ -16,34 +16,44 @@ from .training import require_finite
 
 
 def assess(
-    toolkit: Toolkit, holdings: Holdings, task: Task, scalers: dict[int, Scaler], model: Array
+    toolkit: Toolkit,
+    holdings: Holdings,
+    task: Task,
+    scalers: dict[int, Scaler],
+    model: Array,
+    offsets: Array | None,
 ) -> Assessment:
     job = task.job
     test, scorer = holdings.sample(job, "test", scalers), holdings.scorer(job.seed)
-    margins = toolkit.backend.margins(model, test.features)
+    margins = toolkit.margins(model, test, offsets)
     require_finite(margins, holdings.name, task)
     score = scorer.score(margins > 0)
     assessment = Assessment(score, noise_floors(score.groups.keep(scorer.estimable)))
+    if job.federated and toolkit.experiment.sweep:
+        held_out = toolkit.margins(model, holdings.sample(job, "validation", scalers), offsets)
+        assessment.validation = holdings.scorer(job.seed, "validation").score(held_out > 0)
     if toolkit.experiment.explain.enabled:
-        assessment.histogram = score_histogram(margins, test, toolkit.schema.group_count)
+        bins = np.minimum(expit(margins) * SCORE_BINS, SCORE_BINS - 1).astype(int)
+        assessment.histogram = histogram(bins, SCORE_BINS, test, toolkit.schema.group_count)
         scaler = holdings.scaler(job, scalers)
         assessment.attributions = toolkit.attributor.summarise(model, test, scaler)
         if job.federated:
-            assessment.scaling = _scaling_sweep(toolkit, scorer, model, test.features)
+            assessment.scaling = _scaling_sweep(toolkit, scorer, model, test, offsets)
     return assessment
 
 
-def score_histogram(margins: Array, sample: Sample, group_count: int) -> Array:
-    """Rows by (attribute, group, label, bin of the predicted probability)."""
-    bins = np.minimum(expit(margins) * SCORE_BINS, SCORE_BINS - 1).astype(int)
-    counts = np.zeros((sample.groups.shape[1], group_count, 2, SCORE_BINS), np.int32)
-    for histogram, groups in zip(counts, sample.groups.T, strict=True):
+def histogram(bins: Array, bin_count: int, sample: Sample, group_count: int) -> Array:
+    """Rows by (attribute, group, label, bin)."""
+    counts = np.zeros((sample.groups.shape[1], group_count, 2, bin_count), np.int32)
+    for own, groups in zip(counts, sample.groups.T, strict=True):
         known = (groups >= 0) & (sample.labels >= 0)
-        np.add.at(histogram, (groups[known], sample.labels[known], bins[known]), 1)
+        np.add.at(own, (groups[known], sample.labels[known], bins[known]), 1)
     return counts
 
 
-def _scaling_sweep(toolkit: Toolkit, scorer: Scorer, model: Array, features: Array) -> Array:
+def _scaling_sweep(
+    toolkit: Toolkit, scorer: Scorer, model: Array, test: Sample, offsets: Array | None
+) -> Array:
     """Scale the first-layer weights on each attribute and, as a control, on everything else."""
     layer, factors = toolkit.first_layer, toolkit.experiment.explain.factors
     sweep = np.full((len(layer.reads), 2, len(factors), 1 + len(GAPS)), np.nan)
@@ -51,7 +61,7 @@ def _scaling_sweep(toolkit: Toolkit, scorer: Scorer, model: Array, features: Arr
         reads = layer.reads[attribute]
         for results, chosen in zip(sweep[attribute], (reads, ~reads), strict=True):
             for result, factor in zip(results, factors, strict=True):
-                margins = toolkit.backend.margins(layer.scaled(model, chosen, factor), features)
+                margins = toolkit.margins(layer.scaled(model, chosen, factor), test, offsets)
                 score = scorer.score(margins > 0)
                 result[:] = score.overall.rates()[ACCURACY, 0], *score.gaps[attribute]
     return sweep

@@ -8,7 +8,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from fedfair import wire
-from fedfair.metrics import ACCURACY, FALSE_POSITIVE, TRUE_POSITIVE, Tally, shareable
+from fedfair.arrays import Array
+from fedfair.metrics import ACCURACY, Tally, shareable
 from fedfair.stats.benefit import Moments
 from fedfair.stats.gaps import keep_cells
 
@@ -30,16 +31,27 @@ def _outcome(outcome: wire.Outcome, floor: int) -> wire.Outcome:
         enough = reading.gradient_rows[..., None] >= floor
         gradients = np.where(enough, reading.gradients, np.nan)
         reading = replace(reading, gradients=gradients, gradient_rows=None)
-    return wire.Outcome(outcome.update, reading, assessment and _assessment(assessment, floor))
+    if (update := outcome.update) and update.tally:
+        update = replace(update, tally=_tally(update.tally, floor))
+    if sounding := outcome.sounding:
+        sounding = replace(sounding, tally=sounding.tally and _tally(sounding.tally, floor))
+        if sounding.margins is not None:
+            sounding.margins = _histogram(sounding.margins, floor)
+    return wire.Outcome(update, reading, assessment and _assessment(assessment, floor), sounding)
+
+
+def _histogram(counts: Array, floor: int) -> Array:
+    """Shaped (..., label, bin). A group goes whole or not at all, as its total is known."""
+    by_label = counts.sum(axis=-1, keepdims=True)
+    return counts * ((by_label >= floor) | (by_label == 0)).all(axis=-2, keepdims=True)
 
 
 def _assessment(assessment: wire.Assessment, floor: int) -> wire.Assessment:
     score = assessment.score
-    cells = shareable(score.groups.totals, floor)
     shown = replace(assessment, score=_score(score, floor))
+    shown.validation = shown.validation and _score(shown.validation, floor)
     if shown.histogram is not None:
-        by_label = cells[:, [FALSE_POSITIVE, TRUE_POSITIVE]].swapaxes(1, 2)
-        shown.histogram = shown.histogram * by_label[..., None]
+        shown.histogram = _histogram(shown.histogram, floor)
     if (attributions := shown.attributions) is not None:
         enough = attributions.rows >= floor
         shown.attributions = wire.Attributions(

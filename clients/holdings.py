@@ -1,5 +1,6 @@
 """A party's rows, split and encoded once for each seed."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,6 +19,10 @@ class Sample(NamedTuple):
     features: Array
     labels: Array
     groups: Array
+
+
+def joined(samples: Sequence[Sample]) -> Sample:
+    return Sample(*map(np.concatenate, zip(*samples, strict=True)))
 
 
 class Holdings:
@@ -63,6 +68,10 @@ class Holdings:
         """A twin gets no more rows than the standalone model that it stands in for."""
         count = len(self.indices(job.seed, "train"))
         return Sample(*(array[:count] for array in self.sample(job, self.learns_from(job), pooled)))
+
+    def fitting_sample(self, job: Job, pooled: dict[int, Scaler]) -> Sample:
+        """All that is not for testing: training rows, and then validation rows."""
+        return joined([self.sample(job, "train", pooled), self.sample(job, "validation", pooled)])
 
     def scorer(self, seed: int, part: Part = "test") -> Scorer:
         if (seed, part) not in self._scorers:

@@ -12,7 +12,8 @@ from fedfair.jobs import Job
 
 class Kept(Struct):
     round: int  # exchanges answered
-    model: np.ndarray
+    model: np.ndarray | None  # None: the shared one
+    offsets: np.ndarray | None = None  # (attribute, group)
 
 
 class Memory:

@@ -5,14 +5,16 @@ from pathlib import Path
 from fedfair import wire
 from fedfair.arrays import Array
 from fedfair.data.schema import Scaler
-from fedfair.jobs import Job
+from fedfair.jobs import STANDALONE, Job
 
 from .assessment import assess
 from .holdings import Holdings
 from .memory import Kept, Memory
 from .reading import take_reading
+from .repair import Repairer
+from .survey import sound, training_tally
 from .toolkit import Toolkit
-from .training import train
+from .training import descend, train
 from .verdicts import Judge
 
 
@@ -41,55 +43,93 @@ class Party:
         )
 
     def _do(self, task: wire.Task, request: wire.Round, memory: Memory) -> wire.Outcome:
-        job, name, holdings = task.job, self.holdings.name, self.holdings
-        model = self._model(job, task.model, task.round, memory)
+        job, holdings, scalers = task.job, self.holdings, request.scalers
+        personal = task.personal and self._learns(job)
+        own = self._own_model(task, memory) if personal else None
+        model = own if task.model is None else task.model
         if model is None:
             return wire.Outcome()
-        update = None
-        if name in task.objectives:
-            sample = holdings.training_sample(job, request.scalers)
-            update = train(self._toolkit, name, sample, model, task)
-        if job.alone:
-            kept = Kept(task.round + 1, update.model if update else model)
+        objective = task.objectives.get(holdings.name)
+        if task.survey:
+            sounding = sound(self._toolkit, holdings, task, scalers, model) if objective else None
+            return wire.Outcome(sounding=sounding)
+
+        outcome = wire.Outcome()
+        if objective:
+            outcome.update, own = self._train(task, objective, scalers, model, own)
+        kept = Kept(task.round + 1, own)
+        repair = task.final.repairs.get(holdings.name) if task.final else None
+        if job.audited:
+            outcome.reading = take_reading(
+                self._toolkit, holdings, task, scalers, model, outcome.update
+            )
+        if task.final:
+            final = _first(own, task.final.model)
+            if repair:
+                alone = memory.recall(Job(job.seed, STANDALONE), task.round + 1).model
+                repairer = Repairer(self._toolkit, holdings, task, scalers, repair)
+                kept = repairer.repair(final, _first(alone))
+            if job.audited:
+                final = _first(kept.model, final)
+                outcome.assessment = assess(
+                    self._toolkit, holdings, task, scalers, final, kept.offsets
+                )
+        if personal or repair:
             memory.keep(job, kept)
             if request.save:
                 memory.save(job, kept, task.confirmed)
-
-        outcome = wire.Outcome(None if job.alone else update)
-        if job.audited:
-            outcome.reading = take_reading(
-                self._toolkit, holdings, task, request.scalers, model, outcome.update
-            )
-            if task.round == self._experiment.rounds:
-                outcome.assessment = assess(self._toolkit, holdings, task, request.scalers, model)
         return outcome
 
-    def _model(self, job: Job, sent: Array | None, round_: int, memory: Memory) -> Array | None:
-        """The model that was sent, or the party's own, or None if it cannot train one."""
-        if sent is not None:
-            return sent
+    def _train(
+        self,
+        task: wire.Task,
+        objective: wire.Objective,
+        scalers: dict[int, Scaler],
+        model: Array,
+        own: Array | None,
+    ) -> tuple[wire.Update | None, Array | None]:
+        """The update to send, and the model to keep."""
+        toolkit, holdings, job = self._toolkit, self.holdings, task.job
+        sample = holdings.training_sample(job, scalers)
+        update = train(toolkit, holdings.name, sample, model, task)
+        if job.alone:
+            return None, update.model
+        if objective.report_tally:
+            update.tally = training_tally(toolkit, holdings, job, scalers, model)
+        if own is not None and objective.personal is not None:
+            pulled = wire.Objective(proximal=objective.personal, anchor=model)
+            own, _ = descend(toolkit, holdings.name, sample, own, task, pulled)
+        return update, own
+
+    def _learns(self, job: Job) -> bool:
         holdings = self.holdings
-        if not (
-            holdings.rows.labelled and len(holdings.indices(job.seed, holdings.learns_from(job)))
-        ):
-            return None
-        return (
-            memory.recall(job, round_).model if round_ else self._toolkit.backend.initial(job.seed)
-        )
+        rows = holdings.indices(job.seed, holdings.learns_from(job))
+        return holdings.rows.labelled and len(rows) > 0 and holdings.name not in job.without
+
+    def _own_model(self, task: wire.Task, memory: Memory) -> Array | None:
+        if task.round:
+            return memory.recall(task.job, task.round).model
+        return self._toolkit.backend.initial(task.job.seed)
 
     def _close(self, request: wire.Close, memory: Memory) -> wire.Findings:
-        last = self._experiment.rounds + 1
+        last, holdings = self._experiment.rounds + 1, self.holdings
         predictions, fitted = {}, []
-        for job, sent in request.models:
-            model = self._model(job, sent, last, memory)
-            if model is not None:
-                predictions[job] = self._predict(job, model, request.scalers)
-            own = model if sent is None and job.audited else None
-            fitted.append(wire.Fitted(own, self.holdings.own_scaler(job)))
-            memory.forget_before(job, last)
-        judge = Judge(self.holdings, self._experiment, predictions)
+        for finished in request.models:
+            job, kept = finished.job, Kept(last, None)
+            if finished.personal and self._learns(job):
+                kept = memory.recall(job, last)
+                memory.forget_before(job, last)
+            if kept.model is not None or finished.model is not None:
+                test, model = (
+                    holdings.sample(job, "test", request.scalers),
+                    _first(kept.model, finished.model),
+                )
+                predictions[job] = self._toolkit.margins(model, test, kept.offsets) > 0
+            shown = kept.model if job.audited else None
+            fitted.append(wire.Fitted(shown, holdings.own_scaler(job), kept.offsets))
+        judge = Judge(holdings, self._experiment, predictions)
         return wire.Findings([judge.finding(asked) for asked in request.comparisons], fitted)
 
-    def _predict(self, job: Job, model: Array, scalers: dict[int, Scaler]) -> Array:
-        features = self.holdings.sample(job, "test", scalers).features
-        return self._toolkit.backend.margins(model, features) > 0
+
+def _first(*models: Array | None) -> Array:
+    return next(model for model in models if model is not None)

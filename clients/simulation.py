@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
 from flwr.app import ConfigRecord
 
 from fedfair import wire
@@ -13,7 +12,7 @@ from fedfair.data.schema import Scaler
 from fedfair.models.backend import build_backend
 from fedfair.plan import read_plan
 
-from .holdings import Holdings, Sample
+from .holdings import Holdings, Sample, joined
 from .memory import Memory
 from .party import Party
 from .toolkit import Toolkit
@@ -57,7 +56,7 @@ class Simulation:
         if seed not in self._pools:
             everyone = (self._party(name).holdings for name in self._plan.parties)
             samples = [h.sample(task.job, "train", scalers) for h in everyone if h.rows.labelled]
-            self._pools[seed] = Sample(*map(np.concatenate, zip(*samples, strict=True)))
+            self._pools[seed] = joined(samples)
         return wire.Outcome(train(self._toolkit, POOLED, self._pools[seed], task.model, task))
 
 

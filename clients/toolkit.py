@@ -10,6 +10,9 @@ from fedfair.data.schema import Schema
 from fedfair.jobs import Job
 from fedfair.models.backend import Backend, Comparer
 from fedfair.models.first_layer import FirstLayer
+from fedfair.models.offsets import shifted
+
+from .holdings import Sample
 
 if TYPE_CHECKING:
     from .attribution import Attributor
@@ -27,6 +30,9 @@ class Toolkit:
         if job not in self._comparers or self._comparers[job][0] is not variants:
             self._comparers[job] = variants, self.backend.comparer(model, variants)
         return self._comparers[job][1]
+
+    def margins(self, model: Array, sample: Sample, offsets: Array | None = None) -> Array:
+        return shifted(self.backend.margins(model, sample.features), sample.groups, offsets)
 
     @cached_property
     def first_layer(self) -> FirstLayer:

@@ -8,6 +8,7 @@ from fedfair.arrays import Array, stream
 from fedfair.data.rows import POOLED
 from fedfair.errors import RunError
 from fedfair.models.backend import Descent
+from fedfair.reweighing import balancing_weights
 from fedfair.wire import Objective, Task, Update
 
 from .holdings import Sample
@@ -15,29 +16,40 @@ from .toolkit import Toolkit
 
 
 def train(toolkit: Toolkit, party: str, sample: Sample, model: Array, task: Task) -> Update:
-    settings, objective = toolkit.experiment.training, task.objectives[party]
-    rows = len(sample.labels)
+    objective = task.objectives[party]
+    trained, steps = descend(toolkit, party, sample, model, task, objective)
+    return Update(party, trained, len(sample.labels), steps)
+
+
+def descend(
+    toolkit: Toolkit, party: str, sample: Sample, model: Array, task: Task, objective: Objective
+) -> tuple[Array, int]:
+    """The trained model, and the number of steps taken."""
+    settings, rows = toolkit.experiment.training, len(sample.labels)
     # The same batches for every model of a seed, which makes their comparison paired.
     rng = stream("batches", task.job.seed, party, task.round)
     order = np.concatenate([rng.permutation(rows) for _ in range(settings.local_epochs)])
     bounds = batch_bounds(rows, settings.batch_size, settings.local_epochs)
     centralized_rate = settings.centralized_learning_rate if party == POOLED else None
+    zeros = np.zeros(len(model), np.float32)
     descent = Descent(
         sample.features,
-        sample.labels,
-        row_weights(sample, objective),
+        sample.labels.astype(np.float32),
+        row_weights(sample, objective, toolkit.schema.group_count),
         order,
         bounds,
-        learning_rate=centralized_rate or settings.learning_rate,
+        learning_rate=objective.rate_factor * (centralized_rate or settings.learning_rate),
         clip_norm=settings.clip_norm or np.inf,
         proximal=float(objective.proximal),
         anchor=_as_model(objective.anchor, model),
-        correction=_as_model(objective.correction, np.zeros_like(model)),
+        control=_as_model(objective.control, zeros),
+        control_weight=float(objective.control_weight),
+        correction=_as_model(objective.correction, zeros),
         noise_seed=int(rng.integers(2**63)),
     )
     trained = toolkit.backend.train(model, descent)
     require_finite(trained, party, task)
-    return Update(party, trained, rows, len(bounds) - 1)
+    return trained, len(bounds) - 1
 
 
 def require_finite(values: Array, party: str, task: Task) -> None:
@@ -56,12 +68,16 @@ def batch_bounds(rows: int, batch_size: int, epochs: int) -> Array:
     return np.append(starts + rows * np.arange(epochs)[:, None], rows * epochs)
 
 
-def row_weights(sample: Sample, objective: Objective) -> Array:
-    if objective.cell_weights is None:
+def row_weights(sample: Sample, objective: Objective, group_count: int) -> Array:
+    """A row of unknown group always weighs 1."""
+    if objective.cell_weights is None and not objective.reweigh:
         return np.ones(len(sample.labels), np.float32)
-    groups = sample.groups[:, objective.attribute]
-    weights = objective.cell_weights[groups, sample.labels]
-    return np.where(groups < 0, 1, weights).astype(np.float32)
+    groups, cells = sample.groups[:, objective.attribute], objective.cell_weights
+    if cells is None:
+        bins = 2 * groups[groups >= 0] + sample.labels[groups >= 0]
+        counts = np.bincount(bins, minlength=2 * group_count).reshape(-1, 2)
+        cells = balancing_weights(counts, objective.reweigh)
+    return np.where(groups < 0, 1, cells[groups, sample.labels]).astype(np.float32)
 
 
 def _as_model(given: Array | None, default: Array) -> Array:

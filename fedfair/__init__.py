@@ -21,14 +21,17 @@ if TYPE_CHECKING:
     from fedfair.api import audit, load
     from fedfair.config import Experiment, Settings
     from fedfair.errors import InputError, RunError
+    from fedfair.flower_interface import State
+    from fedfair.models.predictor import Predictor, load_model
     from fedfair.results import Result
-    from fedfair.strategy import State, Strategy
+    from fedfair.strategy import Strategy
     from fedfair.wire import Objective, Update
 
 __all__ = [
     "Experiment",
     "InputError",
     "Objective",
+    "Predictor",
     "Result",
     "RunError",
     "Settings",
@@ -37,13 +40,22 @@ __all__ = [
     "Update",
     "audit",
     "load",
+    "load_model",
 ]
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `fedfair --help` and each worker start quickly."""
     if name in __all__:
-        for module in ("errors", "config", "wire", "strategy", "results", "api"):
+        for module in (
+            "errors",
+            "config",
+            "wire",
+            "strategy",
+            "results",
+            "models.predictor",
+            "api",
+        ):
             if found := getattr(import_module(f"fedfair.{module}"), name, None):
                 return found
     raise AttributeError(f"module 'fedfair' has no attribute '{name}'")

@@ -1,7 +1,7 @@
 """The typed experiment: everything that decides an audit's results."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
     AfterValidator,
@@ -21,7 +21,7 @@ from fedfair.errors import suggest
 def _split_commas(value: Any) -> Any:
     if isinstance(value, str):
         return [name.strip() for name in value.split(",") if name.strip()]
-    return [value] if isinstance(value, int) else value
+    return [value] if isinstance(value, int | float) else value
 
 
 def _refuse_repeats(names: list[str]) -> list[str]:
@@ -32,6 +32,17 @@ def _refuse_repeats(names: list[str]) -> list[str]:
 
 
 Names = Annotated[list[str], BeforeValidator(_split_commas), AfterValidator(_refuse_repeats)]
+
+
+Values = Annotated[Names, Field(min_length=1)]
+Sweep = Annotated[dict[str, Values], Field(min_length=1, max_length=1)]  # one setting's values
+
+
+class Variant(NamedTuple):
+    """A strategy with its settings: one model of the run."""
+
+    strategy: str
+    settings: dict[str, Any]
 
 
 class Settings(BaseModel):
@@ -117,17 +128,35 @@ class Experiment(Settings):
     seeds: PositiveInt = 5
     strategies: Annotated[Names, Field(min_length=1)] = ["fedavg"]
     settings: dict[str, dict[str, Any]] = {}
+    sweep: dict[str, Sweep] = {}
+    accuracy_tolerance: NonNegativeFloat = 0.01
     influence: Literal["exact", "gradient", "off"] = "exact"
     metric: Literal["dp_gap", "eo_gap", "accuracy_gap"] = "dp_gap"
     explain: Explain = Explain()
     without: Names = []
 
+    @property
+    def variants(self) -> dict[str, Variant]:
+        """The federated models by name. A swept strategy has one for each value."""
+        variants = {}
+        for name in self.strategies:
+            settings = self.settings.get(name, {})
+            for key, values in self.sweep.get(name, {}).items():
+                for value in values:
+                    variants[f"{name}({key}={value})"] = Variant(name, settings | {key: value})
+            if name not in self.sweep:
+                variants[name] = Variant(name, settings)
+        return variants
+
     @model_validator(mode="after")
     def _settings_name_strategies(self) -> Self:
-        for name in self.settings:
-            if name not in self.strategies:
-                raise ValueError(
-                    f"settings.{name} is not a strategy of this run. "
-                    + suggest(name, self.strategies)
-                )
+        for section, names in (("settings", self.settings), ("sweep", self.sweep)):
+            for name in names:
+                if name not in self.strategies:
+                    raise ValueError(
+                        f"{section}.{name} is not a strategy of this run. "
+                        + suggest(name, self.strategies)
+                    )
+        if self.sweep and not self.split.validation:
+            raise ValueError("a sweep chooses on validation rows, so split.validation cannot be 0.")
         return self

@@ -1,5 +1,6 @@
 """Find an experiment by name or path, and lay the user's overrides on it."""
 
+import re
 from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from pathlib import Path
@@ -99,9 +100,9 @@ def _parse_yaml(text: str | bytes, origin: str) -> Any:
 
 
 def _assign(tree: dict[str, Any], key: str, value: Any) -> None:
-    *sections, leaf = key.split(".")
-    if len(sections) > 2 and sections[0] == "settings":  # `package.module:Class` has dots too
-        sections = ["settings", ".".join(sections[1:])]
+    # A strategy named as `package.module:Class` is one key, dots and all.
+    named = re.fullmatch(r"(settings|sweep)\.([\w.]+:\w+)\.(.+)", key)
+    *sections, leaf = [named[1], named[2], *named[3].split(".")] if named else key.split(".")
     for section in sections:
         tree = tree.setdefault(section, {})
         if not isinstance(tree, dict):

@@ -46,7 +46,7 @@ class Job(Struct, frozen=True):
 
 
 def main_jobs(experiment: Experiment, party_count: int) -> list[Job]:
-    models = [STANDALONE, CENTRALIZED, *experiment.strategies]
+    models = [STANDALONE, CENTRALIZED, *experiment.variants]
     jobs = [Job(seed, model) for model in models for seed in range(experiment.seeds)]
     if (
         experiment.explain.enabled

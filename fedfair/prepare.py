@@ -27,7 +27,8 @@ from fedfair.models.backend import build_backend
 from fedfair.plan import Plan
 from fedfair.plugins import find_strategy, load_object
 from fedfair.stages import FLAGGED
-from fedfair.strategy import make_strategy
+from fedfair.strategy import Strategy
+from fedfair.strategy_loading import make_strategy
 
 LIBRARIES = ("fedfair", "flwr", "numpy", "numba", "torch", "captum", "pandas", "scipy")
 
@@ -40,12 +41,16 @@ def prepare(
     workers: int | None = None,
     report: bool = True,
 ) -> Iterator[Plan]:
-    for name in experiment.strategies:
-        make_strategy(name, experiment)
+    strategies = {model: make_strategy(model, experiment) for model in experiment.variants}
     federation = load_federation(experiment.data, frame)
     build_backend(experiment.model, federation.schema.width)
+    for model, strategy in strategies.items():
+        try:
+            strategy.check(experiment, federation.schema, list(federation.parties))
+        except ValueError as error:
+            raise InputError(f"{model}: {error}") from error
     _check_what_if(experiment, federation)
-    manifest = _manifest(experiment, federation)
+    manifest = _manifest(experiment, federation, strategies)
     folder = RunFolder(Path(out).expanduser().absolute()) if out else _default_folder(manifest)
 
     with folder.claim(manifest):
@@ -86,7 +91,9 @@ def _check_what_if(experiment: Experiment, federation: Federation) -> None:
         raise InputError("--without leaves no party to train on.")
 
 
-def _manifest(experiment: Experiment, federation: Federation) -> dict[str, Any]:
+def _manifest(
+    experiment: Experiment, federation: Federation, strategies: dict[str, Strategy]
+) -> dict[str, Any]:
     return {
         "format_version": FORMAT_VERSION,
         "config": experiment.model_dump(mode="json"),
@@ -96,6 +103,10 @@ def _manifest(experiment: Experiment, federation: Federation) -> dict[str, Any]:
         "versions": {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES},
         "schema": msgspec.to_builtins(federation.schema),
         "parties": list(federation.parties),
+        "strategies": {
+            model: {key: getattr(strategy, key) for key in ("costs", "discloses", "uses_offsets")}
+            for model, strategy in strategies.items()
+        },
         "what_ifs": [],
         "tables": [],
     }

@@ -5,7 +5,7 @@ import pandas as pd
 from fedfair.models.store import save_models
 from fedfair.plan import Plan
 from fedfair.results import Result, write_table
-from fedfair.tables import influence, mechanism, performance, verdicts
+from fedfair.tables import comparison, influence, mechanism, performance, verdicts
 from fedfair.tables.evidence import Evidence
 
 
@@ -26,10 +26,13 @@ def build_tables(evidence: Evidence) -> dict[str, pd.DataFrame]:
     metrics, groups = performance.metrics(evidence), performance.groups(evidence)
     pairs, disjoint = influence.influence(evidence), verdicts.disjoint(evidence)
     attributions = mechanism.attributions(evidence)
+    judged = verdicts.verdicts(evidence, metrics)
     return {
         "metrics": metrics,
         "benefits": performance.benefits(metrics),
-        "verdicts": verdicts.verdicts(evidence, metrics),
+        "verdicts": judged,
+        "comparison": comparison.comparison(metrics, judged),
+        "sweep": comparison.sweep(evidence),
         "groups": groups,
         "make_up": performance.make_up(evidence),
         "scores": performance.scores(evidence),

@@ -4,9 +4,9 @@ import numpy as np
 from msgspec import Struct
 
 from fedfair import codec
+from fedfair.flower_interface import State
 from fedfair.folder import RunFolder
 from fedfair.jobs import Job
-from fedfair.strategy import State
 from fedfair.wire import Assessment
 
 
@@ -41,8 +41,14 @@ class Record(Struct):
     history: History | None = None
     reliance: dict[int, dict[str, np.ndarray]] = {}  # by sampled round and party
     assessments: dict[str, Assessment] = {}
+    surveyed: bool = False  # since the last round
     finished: bool = False
+    personal: bool = False  # parties keep a model or offsets of their own
 
 
 def read_record(folder: RunFolder, job: Job) -> Record:
     return codec.read(folder.checkpoint(job), Record)
+
+
+def is_finished(folder: RunFolder, job: Job) -> bool:
+    return folder.checkpoint(job).exists() and read_record(folder, job).finished

@@ -3,21 +3,25 @@
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from fedfair.codec import atomic
 from fedfair.config import Experiment
-from fedfair.errors import InputError
+from fedfair.errors import InputError, suggest
 from fedfair.folder import RunFolder
-from fedfair.jobs import CENTRALIZED, STANDALONE
+from fedfair.jobs import CENTRALIZED, STANDALONE, Job
+
+if TYPE_CHECKING:
+    from fedfair.models.predictor import Predictor
 
 TEXT_COLUMNS = {
     *("model", "party", "source", "target", "without", "attribute", "group", "higher", "lower"),
     *("column", "metric", "verdict", "reason", "note", "stage", "parameters", "against"),
+    *("strategy", "setting", "value", "worst_party", "costs", "discloses"),
 }
-FLAG_COLUMNS = {"flagged", "discovery"}
+FLAG_COLUMNS = {"flagged", "discovery", "chosen", "uses_offsets"}
 
 # A spreadsheet would run a cell that starts so. An apostrophe keeps it text, and is itself
 # escaped so that reading gives back the very name.
@@ -86,6 +90,15 @@ class Result:
     @property
     def tables(self) -> Mapping[str, pd.DataFrame]:
         return {name: getattr(self, name) for name in self.manifest["tables"]}
+
+    def model(self, name: str, seed: int = 0, party: str | None = None) -> "Predictor":
+        """A final model, ready for new rows. Name the party if each has its own."""
+        from fedfair.models.predictor import load_model
+
+        if name not in self.models:
+            raise InputError(f"This run has no model '{name}'. {suggest(name, self.models)}")
+        path = self.folder.model(Job(seed, name))
+        return load_model(path, party, factory=self.experiment.model.factory)
 
     def __getattr__(self, name: str) -> Any:
         if name not in self.__dict__.get("manifest", {}).get("tables", ()):

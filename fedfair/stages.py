@@ -15,7 +15,7 @@ def stages(plan: Plan) -> Iterator[list[Job]]:
     experiment = plan.experiment
     yield main_jobs(experiment, len(plan.parties))
     what_ifs = []
-    for model in experiment.strategies:
+    for model in experiment.variants:
         asked = [_flagged(plan, model) if names == FLAGGED else names for names in plan.what_ifs]
         for without in filter(None, dict.fromkeys(asked)):
             what_ifs += [Job(seed, model, without) for seed in range(experiment.seeds)]

@@ -1,33 +1,19 @@
 """The base of every strategy: a server update that is a pure function of a weighted mean."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from logging import INFO
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-from flwr.app import Array as FlowerArray
-from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
-from flwr.common.logger import log
-from flwr.serverapp import Grid
-from flwr.serverapp import strategy as flower
-from msgspec import Struct
 
 from fedfair import config
 from fedfair.arrays import Array
 from fedfair.data.schema import Schema
-from fedfair.errors import InputError, RunError
-from fedfair.experiments import validated
-from fedfair.models.layout import Layout, Tensor
-from fedfair.plugins import find_strategy
-from fedfair.wire import Introduction, Objective, Update
-
-
-class State(Struct):
-    """All that a strategy carries from round to round. It is checkpointed as it is."""
-
-    model: np.ndarray
-    memory: dict[str, np.ndarray] = {}
+from fedfair.errors import suggest
+from fedfair.flower_interface import FlowerInterface, State
+from fedfair.models.layout import Layout
+from fedfair.wire import Introduction, Objective, Repair, Sounding, Survey, Update
 
 
 @dataclass(frozen=True)
@@ -37,11 +23,25 @@ class Consortium:
     experiment: config.Experiment
     schema: Schema
     layout: Layout
-    parties: dict[str, Introduction]
+    parties: dict[str, Introduction]  # those that train
     seed: int
 
+    @cached_property
+    def index(self) -> dict[str, int]:
+        return {name: at for at, name in enumerate(self.parties)}
 
-class Strategy(flower.Strategy):
+    def attribute(self, name: str | None) -> int:
+        """The index of a sensitive attribute. By default a mitigation acts on the first."""
+        return self.experiment.data.sensitive.index(name) if name else 0
+
+
+class Mitigation(config.Settings):
+    """The settings of a strategy that acts on one sensitive attribute."""
+
+    attribute: str | None = None
+
+
+class Strategy(FlowerInterface):
     """Subclasses define `step`, and override the methods before it as they need.
 
     None of those may change the strategy or the state that it is given: leaving a party
@@ -49,14 +49,39 @@ class Strategy(flower.Strategy):
     """
 
     Settings: ClassVar[type[config.Settings]] = config.Settings
+    # For the report: what the strategy takes, and what it shows the server, beyond FedAvg.
+    costs = "Not stated by the strategy."
+    discloses = "Not stated by the strategy."
+
+    personal = False  # parties keep models of their own, through Objective.personal
+    repairs = False  # `repair` is defined; it needs the standalone models, so the job waits
+    uses_offsets = False  # predictions look up each person's group
+    resumable = True  # all that changes between rounds is in the State
+
     consortium: Consortium  # set by the audit before the first round
-    layout: Layout
 
     def __init__(self, **settings: Any) -> None:
-        self.settings: Any = self.Settings(**settings)
+        self.settings = self.Settings(**settings)
+
+    @property
+    def instructs_parties(self) -> bool:
+        hooks = "objective", "survey", "finish"
+        return any(getattr(type(self), hook) is not getattr(Strategy, hook) for hook in hooks)
+
+    def check(self, experiment: config.Experiment, schema: Schema, parties: Sequence[str]) -> None:
+        """Raise ValueError, before any training, if the settings do not fit this federation."""
+        if isinstance(self.settings, Mitigation):
+            require_attribute(self.settings.attribute, experiment)
 
     def begin(self, model: Array) -> State:
         return State(model)
+
+    def survey(self, state: State, round_: int) -> Survey | None:
+        """What to ask the parties once this many rounds are done. It costs an exchange."""
+        return None
+
+    def surveyed(self, state: State, soundings: Sequence[Sounding]) -> State:
+        return state
 
     def objective(self, state: State, party: str) -> Objective:
         """What this party should minimise in the coming round."""
@@ -73,6 +98,14 @@ class Strategy(flower.Strategy):
     def step(self, state: State, mean: dict[str, Array]) -> State:
         """The next state, from the weighted mean of "model" and of each of the terms."""
         raise NotImplementedError(f"{type(self).__name__} must define step(state, mean).")
+
+    def finish(self, state: State) -> Array:
+        """The final shared model."""
+        return state.model
+
+    def repair(self, state: State, party: str) -> Repair | None:
+        """What this party should do to its copy of the final model."""
+        return None
 
     def aggregate(self, state: State, updates: Sequence[Update]) -> State:
         weights, terms = self._weighted_terms(state, updates)
@@ -106,70 +139,8 @@ class Strategy(flower.Strategy):
         model[buffers] = mean["model"][buffers]  # statistics are averaged, never optimised
         return State(model, stepped.memory)
 
-    # Flower's own interface, so that `start` drives ordinary Flower clients with the same
-    # rule. The audit calls the methods above instead, since its messages carry many jobs.
 
-    def configure_train(
-        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
-    ) -> Iterable[Message]:
-        if server_round == 1:
-            tensors = (Tensor(name, array.shape, "encoder") for name, array in arrays.items())
-            self.layout = Layout(tuple(tensors))
-            self._state = self.begin(self._flatten(arrays))
-        return _broadcast("train", server_round, arrays, config, grid)
-
-    def aggregate_train(
-        self, server_round: int, replies: Iterable[Message]
-    ) -> tuple[ArrayRecord | None, MetricRecord | None]:
-        updates = []
-        for node, content in _contents(replies).items():
-            (arrays,), (metrics,) = content.array_records.values(), content.metric_records.values()
-            counts: dict[str, Any] = dict(metrics)
-            rows, steps = int(counts["num-examples"]), int(counts.get("num-steps", 1))
-            updates.append(Update(str(node), self._flatten(arrays), rows, steps))
-        self._state = self.aggregate(self._state, updates)
-        tensors = self.layout.unflatten(self._state.model)
-        return ArrayRecord({name: FlowerArray(tensor) for name, tensor in tensors.items()}), None
-
-    def configure_evaluate(
-        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
-    ) -> Iterable[Message]:
-        return _broadcast("evaluate", server_round, arrays, config, grid)
-
-    def aggregate_evaluate(
-        self, server_round: int, replies: Iterable[Message]
-    ) -> MetricRecord | None:
-        contents = list(_contents(replies).values())
-        return flower.strategy_utils.aggregate_metricrecords(contents, "num-examples")
-
-    def summary(self) -> None:
-        log(INFO, "\t└──> %r", self.settings)
-
-    def _flatten(self, arrays: ArrayRecord) -> Array:
-        parts = [arrays[tensor.name].numpy().ravel() for tensor in self.layout.tensors]
-        return np.concatenate(parts).astype(np.float32)
-
-
-def _broadcast(
-    kind: str, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
-) -> list[Message]:
-    config["server-round"] = server_round
-    content = RecordDict({"arrays": arrays, "config": config})
-    return [Message(content, node, kind) for node in grid.get_node_ids()]
-
-
-def _contents(replies: Iterable[Message]) -> dict[int, RecordDict]:
-    contents = {}
-    for reply in sorted(replies, key=lambda reply: reply.metadata.src_node_id):
-        if reply.has_error():
-            raise RunError(f"Node {reply.metadata.src_node_id} failed: {reply.error.reason}")
-        contents[reply.metadata.src_node_id] = reply.content
-    return contents
-
-
-def make_strategy(name: str, experiment: config.Experiment) -> Strategy:
-    kind = find_strategy(name)
-    if not (isinstance(kind, type) and issubclass(kind, Strategy)):
-        raise InputError(f"'{name}' is not a subclass of fedfair.Strategy.")
-    settings = validated(kind.Settings, experiment.settings.get(name, {}), f"settings.{name}")
-    return kind(**dict(settings))
+def require_attribute(name: str | None, experiment: config.Experiment) -> None:
+    known = experiment.data.sensitive
+    if name is not None and name not in known:
+        raise ValueError(f"'{name}' is not a sensitive attribute. {suggest(name, known)}")

@@ -5,7 +5,7 @@ I for metrics.INFLUENCE_GAPS, C for input columns and P for the model's length.
 """
 
 from types import GenericAlias
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 from flwr.app import Array as FlowerArray
@@ -25,13 +25,42 @@ PARTY_FAILED = 100  # the code of an error whose reason already names the party
 
 
 class Objective(Struct, frozen=True, omit_defaults=True):
-    """What a party minimises in a round. The default is its plain mean cross-entropy."""
+    """What a party minimises in a round. The default is its plain mean cross-entropy.
 
-    attribute: int = 0  # the sensitive attribute that cell_weights refers to
+    A step is  w -= rate_factor * learning_rate * (clip(g) + correction),  where
+    g = gradient(w) + proximal * (w - anchor) + control_weight * (control - gradient(anchor)).
+    """
+
+    attribute: int = 0  # the sensitive attribute that the next two refer to
     cell_weights: np.ndarray | None = None  # (G, label): each row's weight in the loss
-    proximal: float = 0.0  # adds proximal / 2 * |w - anchor|^2
+    reweigh: float = 0.0  # or this much of the weights that balance the party's own cells
+    proximal: float = 0.0
     anchor: np.ndarray | None = None  # by default, the model received
-    correction: np.ndarray | None = None  # added to every gradient, after clipping
+    control: np.ndarray | None = None
+    control_weight: float = 0.0
+    correction: np.ndarray | None = None
+    rate_factor: float = 1.0
+    personal: float | None = None  # also train a model of its own, pulled this hard to the shared
+    report_tally: bool = False  # add the received model's tally on training rows to the update
+
+
+class Repair(Struct, frozen=True):
+    """Asks a party to narrow a gap of its choice in the final model."""
+
+    attribute: int
+    metric: str
+    budget: float | None  # None: as narrow as it can, and no wider than when training alone
+    pooled: np.ndarray  # (G, label, MARGIN_BINS): the federation's margins
+    epochs: int  # of training the repair into the weights; with 0, it stays an offset by group
+
+
+# What can be asked about the shared model between rounds, on rows other than test rows.
+Survey = Literal["tally", "gradient", "margins"]
+
+
+class Final(Struct):
+    model: np.ndarray | None  # None: each party's own
+    repairs: dict[str, Repair] = {}
 
 
 class Task(Struct):
@@ -40,9 +69,12 @@ class Task(Struct):
     job: Job
     round: int
     model: np.ndarray | None  # None: each party's own
-    objectives: dict[str, Objective]  # by party; the others sit this round out
     confirmed: int  # the round of the server's last checkpoint
+    objectives: dict[str, Objective] = {}  # by party; the others sit this round out
     variants: np.ndarray | None = None  # (sources, P): the aggregate without each source
+    personal: bool = False  # each party keeps a model of its own for this job
+    final: Final | None = None  # after the last round: what to assess
+    survey: Survey | None = None  # if set, the parties under `objectives` answer only this
 
 
 class Hello(Struct, tag=True):
@@ -62,8 +94,14 @@ class Comparison(Struct, frozen=True):
     without: tuple[str, ...] = ()
 
 
+class Finished(Struct):
+    job: Job
+    model: np.ndarray | None
+    personal: bool  # parties may have kept a model or offsets of their own
+
+
 class Close(Struct, tag=True):
-    models: list[tuple[Job, np.ndarray | None]]
+    models: list[Finished]
     comparisons: list[Comparison]
     scalers: dict[int, Scaler]
 
@@ -91,6 +129,16 @@ class Update(Struct):
     model: np.ndarray
     rows: int
     steps: int
+    tally: Tally | None = None  # (A, R, G), if the objective asked for it
+
+
+class Sounding(Struct, omit_defaults=True):
+    """The answer to a survey, in the field of its name."""
+
+    rows: int
+    tally: Tally | None = None  # (A, R, G), on training rows
+    gradient: np.ndarray | None = None  # (P): of the mean loss on training rows
+    margins: np.ndarray | None = None  # (A, G, label, MARGIN_BINS), on training and validation rows
 
 
 class Reading(Struct, omit_defaults=True):
@@ -125,6 +173,7 @@ class Assessment(Struct, omit_defaults=True):
 
     score: Score
     noise_floors: np.ndarray  # (A, M)
+    validation: Score | None = None  # for a sweep to choose by
     histogram: np.ndarray | None = None  # (A, G, label, SCORE_BINS)
     attributions: Attributions | None = None
     scaling: np.ndarray | None = None  # (A, sensitive or other, factor, accuracy then M)
@@ -134,6 +183,7 @@ class Outcome(Struct, omit_defaults=True):
     update: Update | None = None
     reading: Reading | None = None
     assessment: Assessment | None = None
+    sounding: Sounding | None = None
 
 
 class Outcomes(Struct, tag=True):
@@ -155,6 +205,7 @@ class Fitted(Struct):
 
     model: np.ndarray | None
     scaler: Scaler | None
+    offsets: np.ndarray | None = None  # (A, G): added to the margin of each group's rows
 
 
 class Findings(Struct, tag=True):

@@ -7,5 +7,8 @@ from fedfair.strategy import State, Strategy
 class FedAvg(Strategy):
     """Average the parties' models, weighted by their rows."""
 
+    costs = "One model each way, each round."
+    discloses = "Each party's update and its number of rows."
+
     def step(self, state: State, mean: dict[str, Array]) -> State:
         return State(mean["model"], state.memory)

@@ -1,5 +1,9 @@
 """The server's side of one job: the task for each exchange, and what to keep of the answers."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
 import numpy as np
 
 from fedfair import codec
@@ -7,36 +11,38 @@ from fedfair.arrays import Array, stream
 from fedfair.data.rows import POOLED
 from fedfair.errors import RunError
 from fedfair.folder import RunFolder
-from fedfair.jobs import CENTRALIZED, Job
+from fedfair.jobs import CENTRALIZED, STANDALONE, Job
 from fedfair.metrics import GAPS
 from fedfair.models.backend import Backend
 from fedfair.models.first_layer import FirstLayer
-from fedfair.record import History, Record, read_record
-from fedfair.strategy import Consortium, State, make_strategy
-from fedfair.wire import Objective, Outcome, Reading, Task, Update
+from fedfair.record import History, Record, is_finished, read_record
+from fedfair.strategy import Consortium, State
+from fedfair.strategy_loading import make_strategy
+from fedfair.wire import Final, Objective, Outcome, Reading, Task, Update
 
 from . import influence
 from .fedavg import FedAvg
 
 
 class JobRun:
-    def __init__(
-        self, job: Job, consortium: Consortium, backend: Backend, folder: RunFolder
-    ) -> None:
+    def __init__(self, job: Job, everyone: Consortium, backend: Backend, folder: RunFolder) -> None:
         self.job, self._folder = job, folder
-        self._experiment = consortium.experiment
-        self._index = {name: at for at, name in enumerate(consortium.parties)}
-        self._first_layer = FirstLayer(backend.layout, consortium.schema)
+        self._experiment = everyone.experiment
+        self._index = {name: at for at, name in enumerate(everyone.parties)}
+        self._first_layer = FirstLayer(backend.layout, everyone.schema)
+        self._members = {
+            name: party
+            for name, party in everyone.parties.items()
+            if party.labelled and name not in job.without
+        }
         # The centralized model is FedAvg over a single party that holds everyone's rows.
         self._strategy = make_strategy(job.model, self._experiment) if job.federated else FedAvg()
-        self._strategy.consortium, self._strategy.layout = consortium, backend.layout
-        self._members = [
-            name
-            for name, party in consortium.parties.items()
-            if party.labelled and name not in job.without
-        ]
-        resumed = folder.checkpoint(job).exists()
-        self.record = read_record(folder, job) if resumed else self._begin(backend)
+        self._strategy.consortium = replace(everyone, parties=self._members)
+        self._strategy.layout = backend.layout
+        stored = read_record(folder, job) if folder.checkpoint(job).exists() else None
+        with self._strategy_at_fault(0):
+            resumes = stored and (stored.finished or self._strategy.resumable)
+            self.record = stored if stored and resumes else self._begin(backend)
         self._confirmed = self.record.round
 
     @property
@@ -44,24 +50,47 @@ class JobRun:
         return self.record.round, self._experiment.rounds + 1
 
     @property
-    def finished(self) -> bool:
-        return self.record.finished
+    def ending(self) -> bool:
+        """Whether the job may stop after the next exchange, which must therefore be saved."""
+        return self.record.round >= self._experiment.rounds - self._strategy.repairs
 
-    @property
-    def model(self) -> Array | None:
-        return self.record.state.model if self.record.state else None
+    def ready(self) -> bool:
+        """Whether there is a task to send. A repair waits for the seed's standalone models."""
+        if self._strategy.repairs and self.record.round == self._experiment.rounds:
+            return is_finished(self._folder, Job(self.job.seed, STANDALONE))
+        return not self.record.finished
 
     def task(self) -> Task:
         record, state = self.record, self.record.state
-        objectives = {
-            name: self._strategy.objective(state, name) if state else Objective()
-            for name in self._trainers()
-        }
-        variants = record.variants if self._experiment.influence == "exact" else None
-        return Task(self.job, record.round, self.model, objectives, self._confirmed, variants)
+        last = record.round == self._experiment.rounds
+        task = Task(self.job, record.round, state.model if state else None, self._confirmed)
+        task.personal = self.job.alone or self._strategy.personal
+        if state is None:
+            task.objectives = {} if last else dict.fromkeys(self._members, Objective())
+            task.final = Final(None) if last else None
+            return task
+        with self._strategy_at_fault(record.round):
+            task.survey = None if record.surveyed else self._strategy.survey(state, record.round)
+            if task.survey:
+                # A gradient is as costly as training, so it is asked of this round's parties.
+                asked = self._trainers() if task.survey == "gradient" else self._members
+                task.objectives = dict.fromkeys(asked, Objective())
+            elif last:
+                task.final = self._final(state)
+            else:
+                task.objectives = {n: self._strategy.objective(state, n) for n in self._trainers()}
+        if self._experiment.influence == "exact" and not task.survey:
+            task.variants = record.variants
+        return task
 
-    def absorb(self, outcomes: dict[str, Outcome]) -> None:
+    def absorb(self, task: Task, outcomes: dict[str, Outcome]) -> None:
         record = self.record
+        record.surveyed = task.survey is not None
+        if record.state and task.survey:
+            soundings = [outcome.sounding for outcome in outcomes.values() if outcome.sounding]
+            with self._strategy_at_fault(record.round):
+                record.state = self._strategy.surveyed(record.state, soundings)
+            return
         readings = {name: o.reading for name, o in outcomes.items() if o.reading}
         updates = [outcome.update for outcome in outcomes.values() if outcome.update]
         record.assessments = {name: o.assessment for name, o in outcomes.items() if o.assessment}
@@ -76,7 +105,9 @@ class JobRun:
             record.variants = None
             if updates:
                 self._aggregate(state, updates)
-        record.finished = record.round == self._experiment.rounds
+        if final := task.final:
+            record.state = None if final.model is None else State(final.model)
+            record.finished, record.personal = True, task.personal or bool(final.repairs)
         record.round += 1
 
     def checkpoint(self) -> None:
@@ -97,33 +128,39 @@ class JobRun:
                 record.history = History(np.stack([norms] * len(GAPS), axis=-1), norms)
         return record
 
+    def _final(self, state: State) -> Final:
+        asked = {name: self._strategy.repair(state, name) for name in self._members}
+        model = self._strategy.finish(state).astype(np.float32)
+        return Final(model, {name: repair for name, repair in asked.items() if repair})
+
     def _trainers(self) -> list[str]:
-        if self.record.round == self._experiment.rounds:
-            return []
         if self.job.model == CENTRALIZED:
             return [POOLED]
         count = self._experiment.training.parties_per_round
-        if self.job.alone or count is None:
-            return self._members
+        if count is None:
+            return list(self._members)
         # A lot per name, so that a what-if draws the same parties as far as it can.
         keys = "turn", self.job.seed, self.record.round
         return sorted(self._members, key=lambda name: stream(*keys, name).random())[:count]
 
     def _aggregate(self, state: State, updates: list[Update]) -> None:
         record = self.record
-        try:
+        with self._strategy_at_fault(record.round):
             if record.influence:
                 record.sources = [self._index[update.party] for update in updates]
                 record.influence.rows[record.sources] = [update.rows for update in updates]
                 record.variants = self._strategy.leave_one_out(state, updates)
             record.state = self._strategy.aggregate(state, updates)
-        except Exception as error:
-            raise RunError(f"{self._where()} failed: {type(error).__name__}: {error}") from error
-        if not np.isfinite(record.state.model).all():
-            raise RunError(f"{self._where()} made the model non-finite. Check its settings.")
+            if not np.isfinite(record.state.model).all():
+                raise FloatingPointError("aggregation made the model non-finite")
 
-    def _where(self) -> str:
-        return f"Aggregating {self.job.model}, seed {self.job.seed}, round {self.record.round + 1}"
+    @contextmanager
+    def _strategy_at_fault(self, round_: int) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            where = f"{self.job.model} failed (seed {self.job.seed}, round {round_ + 1})"
+            raise RunError(f"The strategy {where}: {type(error).__name__}: {error}") from error
 
     def _note_history(
         self, history: History, model: Array, readings: dict[str, Reading], updates: list[Update]

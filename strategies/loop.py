@@ -36,18 +36,20 @@ class Coordinator:
         }
 
     def train(self, jobs: Sequence[Job]) -> None:
-        """Take each job from its checkpoint, if it has one, to its assessed final model."""
+        """Take each job from its checkpoint, if it has one, to its assessed final model.
+
+        One that waits for a job in another process is left at its checkpoint, for a later call.
+        """
         runs = [self._run(job) for job in jobs]
         saved_at, posted_at = time.monotonic(), 0.0
-        while active := [run for run in runs if not run.finished]:
+        while active := [run for run in runs if run.ready()]:
             if time.monotonic() - posted_at > PROGRESS_SECONDS:
                 posted_at = self._post_progress(runs)
-            ending = any(done + 1 == total for done, total in (run.progress for run in active))
-            save = ending or time.monotonic() - saved_at > CHECKPOINT_SECONDS
-            request = wire.Round([run.task() for run in active], self._scalers, save)
-            answers = self._exchange.ask(request, wire.Outcomes)
-            for at, run in enumerate(active):
-                run.absorb({name: answer.by_task[at] for name, answer in answers.items()})
+            due = time.monotonic() - saved_at > CHECKPOINT_SECONDS
+            save, tasks = due or any(run.ending for run in active), [run.task() for run in active]
+            answers = self._exchange.ask(wire.Round(tasks, self._scalers, save), wire.Outcomes)
+            for at, (run, task) in enumerate(zip(active, tasks, strict=True)):
+                run.absorb(task, {name: answer.by_task[at] for name, answer in answers.items()})
             if save:
                 for run in active:
                     run.checkpoint()
@@ -57,7 +59,10 @@ class Coordinator:
     def close(self, jobs: Sequence[Job]) -> Evidence:
         """Show the parties every final model, so that each can reach its own verdicts."""
         records = {job: read_record(self._plan.folder, job) for job in jobs}
-        models = [(job, r.state.model if r.state else None) for job, r in records.items()]
+        models = [
+            wire.Finished(job, r.state.model if r.state else None, r.personal)
+            for job, r in records.items()
+        ]
         comparisons = [
             wire.Comparison(job.model, job.without)
             for job in jobs

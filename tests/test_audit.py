@@ -152,7 +152,7 @@ def test_a_what_if_equals_training_without_the_party_and_adds_to_a_finished_run(
     [
         ("Saboteur", r"Party 'site-01' failed: ValueError: expected a model of \d+ numbers"),
         ("Poisoner", r"non-finite at party 'site-02' \(seed 0, round 1\)"),
-        ("Overflow", "Aggregating plugins:Overflow, seed 0, round 1 made the model non-finite"),
+        ("Overflow", r"plugins:Overflow failed \(seed 0, round 1\).* made the model non-finite"),
     ],
 )
 def test_a_failure_stops_the_run_with_its_place_and_cause(strategy, message, tmp_path):

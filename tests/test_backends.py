@@ -23,16 +23,17 @@ def case(shape):
     return both, both[0].initial(seed), rng.normal(size=(rows, inputs)).astype("f4"), rng
 
 
-@given(SHAPES, st.sampled_from([0.3, np.inf]), st.sampled_from([0.0, 0.5]))
-def test_a_round_of_training_agrees(shape, clip_norm, proximal):
+@given(
+    SHAPES, st.sampled_from([0.3, np.inf]), st.sampled_from([0.0, 0.5]), st.sampled_from([0.0, 0.7])
+)
+def test_a_round_of_training_agrees(shape, clip_norm, proximal, control_weight):
     both, model, features, rng = case(shape)
     rows = len(features)
-    anchor, correction = rng.normal(0, 0.05, (2, len(model))).astype("f4")
-    labels, weights = rng.integers(2, size=rows).astype("i1"), rng.uniform(0, 2, rows).astype("f4")
+    anchor, control, correction = rng.normal(0, 0.05, (3, len(model))).astype("f4")
+    labels, weights = rng.random(rows).round(1).astype("f4"), rng.uniform(0, 2, rows).astype("f4")
     order, bounds = rng.permutation(rows), batch_bounds(rows, 16, 1)
-    descent = Descent(
-        features, labels, weights, order, bounds, 0.1, clip_norm, proximal, anchor, correction, 0
-    )
+    terms = proximal, anchor, control, control_weight, correction
+    descent = Descent(features, labels, weights, order, bounds, 0.1, clip_norm, *terms, 0)
     kernel, pytorch = (backend.train(model, descent) for backend in both)
     assert not np.array_equal(kernel, model)
     np.testing.assert_allclose(kernel, pytorch, atol=1e-5)

@@ -35,6 +35,14 @@ def read_table(path: Path) -> pd.DataFrame:
     return cells.iloc[1:].set_axis(list(cells.iloc[0].str.strip()), axis=1)
 
 
+def tidy(cells: pd.Series) -> pd.Series:
+    """Text stripped, with the usual ways to write "missing" made missing."""
+    if pd.api.types.is_numeric_dtype(cells):
+        return cells
+    text = cells.astype("string").str.strip()
+    return text.mask(text.isin(MISSING))
+
+
 def load(frame: pd.DataFrame, data: Data, origin: str) -> Federation:
     frame = frame.rename(columns=str).reset_index(drop=True)
     if (repeated := frame.columns[frame.columns.duplicated()]).size:
@@ -47,9 +55,8 @@ def load(frame: pd.DataFrame, data: Data, origin: str) -> Federation:
 
     columns = []
     for name in frame.columns:
-        if name != data.party and not pd.api.types.is_numeric_dtype(frame[name]):
-            text = frame[name].astype("string").str.strip()
-            frame[name] = text.mask(text.isin(MISSING))
+        if name != data.party:
+            frame[name] = tidy(frame[name])
         if name in sensitive or name not in (*roles, *data.drop):
             columns.append(_column(frame[name], name in (*sensitive, *data.categorical), origin))
     return assemble(frame, columns, data, origin)

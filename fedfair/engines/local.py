@@ -11,7 +11,7 @@ from fedfair.engines.grid import serve
 from fedfair.errors import RunError
 from fedfair.jobs import Job
 from fedfair.plan import Plan
-from fedfair.record import read_record
+from fedfair.record import is_finished
 from fedfair.stages import stages
 
 AUDITED_COST = 3  # of a federated job that is measured every round, against one that is not
@@ -19,7 +19,7 @@ AUDITED_COST = 3  # of a federated job that is measured every round, against one
 
 def run(plan: Plan) -> None:
     for jobs in stages(plan) if plan.workers > 1 else ():
-        shares = share_out([job for job in jobs if not _finished(plan, job)], plan.workers)
+        shares = share_out([job for job in jobs if not is_finished(plan.folder, job)], plan.workers)
         _train(plan, shares)
     serve({"plan": str(plan.path)})  # trains whatever is left, and closes the run
 
@@ -34,10 +34,6 @@ def share_out(jobs: Sequence[Job], workers: int) -> list[list[Job]]:
 
 def _cost(job: Job) -> int:
     return AUDITED_COST if job.federated and job.audited else 1
-
-
-def _finished(plan: Plan, job: Job) -> bool:
-    return plan.folder.checkpoint(job).exists() and read_record(plan.folder, job).finished
 
 
 def _train(plan: Plan, shares: Sequence[Sequence[Job]]) -> None:

@@ -14,14 +14,10 @@ Comparer = Callable[[Array], tuple[Array, Array, Array]]
 
 
 class Descent(NamedTuple):
-    """One spell of SGD: w -= learning_rate * (clip(gradient + pull) + correction).
-
-    The gradient is that of the batch's mean weighted cross-entropy, and the pull is
-    proximal * (w - anchor).
-    """
+    """One spell of SGD, with the step that `wire.Objective` sets out."""
 
     features: Array
-    labels: Array
+    targets: Array  # the probability of the favourable label: 0, 1, or between to distil
     row_weights: Array
     order: Array  # row indices, batch after batch
     bounds: Array  # batch b is order[bounds[b]:bounds[b + 1]]
@@ -29,6 +25,8 @@ class Descent(NamedTuple):
     clip_norm: float
     proximal: float
     anchor: Array
+    control: Array
+    control_weight: float
     correction: Array
     noise_seed: int  # for dropout and the like
 

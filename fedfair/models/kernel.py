@@ -31,8 +31,9 @@ class KernelBackend:
         return mlp.initial(self.inputs, self.hidden, seed)
 
     def train(self, model: Array, descent: Descent) -> Array:
-        sheet, anchor, correction = map(self._sheet, (model, descent.anchor, descent.correction))
-        _descend(sheet, anchor, correction, descent)
+        sheet = self._sheet(model)
+        terms = descent.anchor, descent.control, descent.correction
+        _descend(sheet, *map(self._sheet, terms), descent)
         return sheet.take(self._cells)
 
     def margins(self, model: Array, features: Array) -> Array:
@@ -122,27 +123,37 @@ def _take(features: Array, rows: Array) -> Array:
 @compiled
 def _loss_gradient(sheet: Array, batch: Array, rows: Array, descent: Descent, out: Array) -> None:
     units, slopes = _forward(sheet, batch)
-    labels, weights, one = descent.labels, descent.row_weights, np.float32(1)
+    targets, weights, one = descent.targets, descent.row_weights, np.float32(1)
     for at in range(len(rows)):
         # With two classes, softmax cross-entropy is the logistic loss of the margin.
-        error = one / (one + np.exp(-slopes[at])) - np.float32(labels[rows[at]])
+        error = one / (one + np.exp(-slopes[at])) - targets[rows[at]]
         slopes[at] = error * weights[rows[at]] / np.float32(len(rows))
     _backward(sheet, batch, units, slopes, out)
 
 
 @compiled
-def _descend(sheet: Array, anchor: Array, correction: Array, descent: Descent) -> None:
-    gradient = np.zeros(sheet.shape, np.float32)
+def _descend(
+    sheet: Array, anchor: Array, control: Array, correction: Array, descent: Descent
+) -> None:
+    gradient, at_anchor = np.zeros(sheet.shape, np.float32), np.zeros(sheet.shape, np.float32)
     rate, proximal = splat(descent.learning_rate), splat(descent.proximal)
-    # Seen as one row, to be walked lane by lane.
-    w, g = sheet.reshape(1, -1), gradient.reshape(1, -1)
-    anchor, correction = anchor.reshape(1, -1), correction.reshape(1, -1)
+    control_weight = splat(descent.control_weight)
+    # Each is seen as one row, to be walked lane by lane.
+    w, w0 = sheet.reshape(1, -1), anchor.reshape(1, -1)
+    g, g0 = gradient.reshape(1, -1), at_anchor.reshape(1, -1)
+    control, correction = control.reshape(1, -1), correction.reshape(1, -1)
     for step in range(len(descent.bounds) - 1):
         rows = descent.order[descent.bounds[step] : descent.bounds[step + 1]]
-        _loss_gradient(sheet, _take(descent.features, rows), rows, descent, gradient)
+        batch = _take(descent.features, rows)
+        _loss_gradient(sheet, batch, rows, descent, gradient)
+        if descent.control_weight:
+            _loss_gradient(anchor, batch, rows, descent, at_anchor)
+            for p in range(0, sheet.size, WIDTH):
+                drift = load(control, 0, p) - load(g0, 0, p)
+                store(g, 0, p, load(g, 0, p) + control_weight * drift)
         squares = splat(0)
         for p in range(0, sheet.size, WIDTH):
-            pulled = load(g, 0, p) + proximal * (load(w, 0, p) - load(anchor, 0, p))
+            pulled = load(g, 0, p) + proximal * (load(w, 0, p) - load(w0, 0, p))
             store(g, 0, p, pulled)
             squares = squares + pulled * pulled
         shrink = splat(min(1.0, descent.clip_norm / (np.sqrt(total(squares)) + 1e-6)))

@@ -27,6 +27,7 @@ class TorchBackend:
             self.device = torch.zeros(1, device=settings.device).device
         except (AssertionError, RuntimeError) as error:
             raise InputError(f"model.device: cannot use '{settings.device}': {error}") from error
+        self._gpus = [self.device] if self.device.type == "cuda" else []
         self.module = self._build(seed=0).to(self.device)
         self._tensors = _state(self.module)
         self._parameters = [tensor for tensor in self._tensors.values() if tensor.requires_grad]
@@ -44,12 +45,16 @@ class TorchBackend:
 
     def train(self, model: Array, descent: Descent) -> Array:
         self.load(model).train()
-        trainable = self.layout.trainable
-        anchor = self._tensor(descent.anchor[trainable])
-        correction = self._tensor(descent.correction[trainable])
+        terms = descent.anchor, descent.control, descent.correction
+        anchor, control, correction = (self._tensor(term[: len(self._vector)]) for term in terms)
         with self._repeatable(descent.noise_seed):
             for start, stop in pairwise(descent.bounds):
-                gradient = self._loss_gradient(descent, descent.order[start:stop])
+                rows, drift = descent.order[start:stop], None
+                if descent.control_weight:
+                    drift = control - self._loss_gradient_at(anchor, descent, rows)
+                gradient = self._loss_gradient(descent, rows)
+                if drift is not None:
+                    gradient += descent.control_weight * drift
                 if descent.proximal:
                     gradient += descent.proximal * (self._vector - anchor)
                 gradient *= (descent.clip_norm / (gradient.norm() + 1e-6)).clamp(max=1)
@@ -100,10 +105,21 @@ class TorchBackend:
         return self.module.eval()
 
     def _loss_gradient(self, descent: Descent, rows: Array) -> torch.Tensor:
-        logits = self.module(self._tensor(descent.features[rows]))
-        labels = self._tensor(descent.labels[rows]).long()
-        losses = nn.functional.cross_entropy(logits, labels, reduction="none")
-        return self._gradient((losses * self._tensor(descent.row_weights[rows])).mean())
+        loss = nn.functional.binary_cross_entropy_with_logits(
+            self.margin(torch.from_numpy(descent.features[rows])),
+            self._tensor(descent.targets[rows]),
+            weight=self._tensor(descent.row_weights[rows]),
+        )
+        return self._gradient(loss)
+
+    def _loss_gradient_at(self, point: torch.Tensor, descent: Descent, rows: Array) -> torch.Tensor:
+        """At other weights, leaving the module, its buffers and its dropout draws as they were."""
+        before = _flatten(self.module)
+        self._vector.copy_(point)
+        with torch.random.fork_rng(self._gpus):
+            gradient = self._loss_gradient(descent, rows)
+        self.load(before).train()
+        return gradient
 
     def _gradient(self, value: torch.Tensor, keep_graph: bool = False) -> torch.Tensor:
         parts = torch.autograd.grad(
@@ -135,9 +151,8 @@ class TorchBackend:
 
     @contextmanager
     def _repeatable(self, seed: int) -> Iterator[None]:
-        devices = [self.device] if self.device.type == "cuda" else []
-        with torch.random.fork_rng(devices), one_thread():
-            torch.manual_seed(seed) if devices else torch.default_generator.manual_seed(seed)
+        with torch.random.fork_rng(self._gpus), one_thread():
+            torch.manual_seed(seed) if self._gpus else torch.default_generator.manual_seed(seed)
             yield
 
 

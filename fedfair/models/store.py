@@ -1,24 +1,16 @@
 """Final models as safetensors files, each with the encoding that it needs."""
 
-from typing import Any
-
 import msgspec
 import numpy as np
 from safetensors.numpy import save_file
 
 from fedfair.arrays import Array
 from fedfair.codec import atomic
-from fedfair.data.schema import Schema
 from fedfair.folder import FORMAT_VERSION, RunFolder
 from fedfair.models.layout import Layout
+from fedfair.models.predictor import About
 from fedfair.tables.evidence import Evidence
 from fedfair.wire import Fitted
-
-
-class About(msgspec.Struct):
-    format_version: int
-    schema: Schema
-    model: dict[str, Any]
 
 
 def save_models(evidence: Evidence, folder: RunFolder) -> None:
@@ -42,4 +34,6 @@ def _tensors(fitted: Fitted, layout: Layout, prefix: str) -> dict[str, Array]:
     tensors = {} if fitted.model is None else layout.unflatten(fitted.model)
     if fitted.scaler:
         tensors |= {"scaler/mean": fitted.scaler.mean, "scaler/scale": fitted.scaler.scale}
+    if fitted.offsets is not None:
+        tensors["group/offsets"] = fitted.offsets
     return {prefix + name: np.array(tensor) for name, tensor in tensors.items()}

@@ -1,0 +1,101 @@
+"""A stored model, back in use on raw rows."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import pandas as pd
+from safetensors import SafetensorError, safe_open
+from scipy.special import expit
+
+from fedfair.arrays import Array
+from fedfair.config import Model
+from fedfair.data.federation import column_values, group_indices
+from fedfair.data.schema import Scaler, Schema
+from fedfair.data.table import tidy
+from fedfair.errors import InputError, suggest
+from fedfair.folder import FORMAT_VERSION
+from fedfair.models.backend import Backend, build_backend
+from fedfair.models.offsets import shifted
+
+
+class About(msgspec.Struct):
+    """The metadata of a model file."""
+
+    format_version: int
+    schema: Schema
+    model: dict[str, Any]
+
+
+@dataclass(frozen=True, repr=False)
+class Predictor:
+    """Takes a DataFrame with the columns of the table that was audited."""
+
+    schema: Schema
+    backend: Backend
+    weights: Array
+    scaler: Scaler
+    offsets: Array | None
+
+    def predict(self, rows: pd.DataFrame) -> Array:
+        """True where the favourable label is predicted."""
+        return self._margins(rows) > 0
+
+    def predict_proba(self, rows: pd.DataFrame) -> Array:
+        """The probability of the favourable label."""
+        return expit(self._margins(rows))
+
+    def _margins(self, rows: pd.DataFrame) -> Array:
+        frame = pd.DataFrame({str(name): tidy(rows[name]) for name in rows})
+        values = column_values(frame, self.schema.columns, "the new rows")
+        margins = self.backend.margins(self.weights, self.schema.encode(values, self.scaler))
+        if self.offsets is None:
+            return margins
+        used = np.flatnonzero(self.offsets.any(axis=1))
+        groups = group_indices(frame, [self.schema.attributes[at] for at in used], "the new rows")
+        return shifted(margins, groups, self.offsets[used])
+
+
+def load_model(path: str | Path, party: str | None = None, factory: str | None = None) -> Predictor:
+    """Open a file from a run's `models` folder.
+
+    Name the `party` if each has its own weights, scaling or offsets. A model of your own needs
+    its `factory` named again, since opening a file never runs code that the file names.
+    """
+    try:
+        with safe_open(path, "numpy") as file:
+            about = msgspec.json.decode(file.metadata()["fedfair"], type=About)
+            stored = {name: file.get_tensor(name) for name in list(file.keys())}
+    except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"Cannot read {path} as a fedfair model: {error}") from error
+    if about.format_version > FORMAT_VERSION:
+        raise InputError(f"{path} has format {about.format_version}. Upgrade fedfair to open it.")
+    if about.model["factory"] and not factory:
+        raise InputError(f"{path} was made by {about.model['factory']!r}. Pass it as `factory`.")
+    settings = Model.model_validate(about.model | {"factory": factory, "device": "cpu"})
+    backend = build_backend(settings, about.schema.width)
+
+    names = [tensor.name for tensor in backend.layout.tensors]
+    found = _own_tensors(stored, [*names, "scaler/mean", "scaler/scale", "group/offsets"], party)
+    if missing := [name for name in (*names, "scaler/mean") if name not in found]:
+        raise InputError(f"{path} has no {missing[0]} for {party or 'the shared model'}.")
+    weights = np.concatenate([found[name].ravel() for name in names])
+    scaler = Scaler(found["scaler/mean"], found["scaler/scale"])
+    return Predictor(about.schema, backend, weights, scaler, found.get("group/offsets"))
+
+
+def _own_tensors(stored: dict[str, Array], names: list[str], party: str | None) -> dict[str, Array]:
+    """The shared tensors, with the party's own in their place."""
+    owners = {
+        key.removeprefix("parties/").removesuffix(f"/{name}")
+        for key in stored
+        for name in names
+        if key.startswith("parties/") and key.endswith(f"/{name}")
+    }
+    if owners and party not in owners:
+        hint = suggest(party or "", sorted(owners))
+        raise InputError(f"Each party has its own version of this model, so name one. {hint}")
+    keys = [(name, key) for name in names for key in (name, f"parties/{party}/{name}")]
+    return {name: stored[key] for name, key in keys if key in stored}

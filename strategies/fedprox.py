@@ -1,0 +1,19 @@
+"""FedProx (Li et al. 2020): each party minimises its loss + mu / 2 * |w - shared|^2."""
+
+from pydantic import NonNegativeFloat
+
+from fedfair import config
+from fedfair.strategy import State
+from fedfair.wire import Objective
+
+from .fedavg import FedAvg
+
+
+class FedProx(FedAvg):
+    """Keep each party's update near the shared model."""
+
+    class Settings(config.Settings):
+        mu: NonNegativeFloat = 0.01
+
+    def objective(self, state: State, party: str) -> Objective:
+        return Objective(proximal=self.settings.mu)

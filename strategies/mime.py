@@ -1,0 +1,57 @@
+"""Mime (Karimireddy et al. 2021), with SGD and momentum as its base optimiser.
+
+Parties first send their full gradient at the shared model x, whose mean is c. Every local step
+then uses the server's momentum m, which stays fixed for the round:
+
+    g = gradient(y) - gradient(x) + c,  on one batch
+    y <- y - learning_rate * ((1 - beta) * g + beta * m)
+
+Afterwards m <- (1 - beta) * c + beta * m. With variance_reduction 0 this is MimeLite.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import Field
+
+from fedfair import config
+from fedfair.arrays import Array
+from fedfair.strategy import State
+from fedfair.wire import Objective, Sounding, Survey
+
+from .fedavg import FedAvg
+
+
+class Mime(FedAvg):
+    """Make local steps mimic centralized SGD with momentum."""
+
+    costs = "Two exchanges a round, and three times the local computation."
+    discloses = "As FedAvg, and each party's gradient at the shared model."
+
+    class Settings(config.Settings):
+        beta: float = Field(0.9, ge=0, lt=1)
+        variance_reduction: float = Field(1.0, ge=0, le=1)
+
+    def begin(self, model: Array) -> State:
+        return State(model, {"m": np.zeros(len(model), np.float32)})
+
+    def survey(self, state: State, round_: int) -> Survey | None:
+        return "gradient" if round_ < self.consortium.experiment.rounds else None
+
+    def surveyed(self, state: State, soundings: Sequence[Sounding]) -> State:
+        gradients = np.array([each.gradient for each in soundings])
+        mean = np.average(gradients, axis=0, weights=[each.rows for each in soundings])
+        return State(state.model, state.memory | {"c": mean.astype(np.float32)})
+
+    def objective(self, state: State, party: str) -> Objective:
+        beta = self.settings.beta
+        return Objective(
+            control=state.memory["c"],
+            control_weight=self.settings.variance_reduction,
+            correction=beta / (1 - beta) * state.memory["m"],
+            rate_factor=1 - beta,
+        )
+
+    def step(self, state: State, mean: dict[str, Array]) -> State:
+        beta, memory = self.settings.beta, state.memory
+        return State(mean["model"], {"m": (1 - beta) * memory["c"] + beta * memory["m"]})

@@ -1,0 +1,57 @@
+"""SCAFFOLD (Karimireddy et al. 2020), option II: each step adds c - c_i to the gradient.
+
+c_i is party i's mean gradient in its last round, and c their mean, weighted by rows like the
+model. The server can work out c_i from the update, so it keeps them all, and only the
+difference is sent.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat
+
+from fedfair import config
+from fedfair.arrays import Array
+from fedfair.strategy import State
+from fedfair.wire import Objective, Update
+
+from .fedavg import FedAvg
+
+
+class Scaffold(FedAvg):
+    """Correct each party's drift toward its own data with control variates."""
+
+    costs = "Sends each party a second array the size of the model."
+
+    class Settings(config.Settings):
+        strength: NonNegativeFloat = 1.0
+        server_learning_rate: PositiveFloat = 1.0
+
+    def begin(self, model: Array) -> State:
+        controls = np.zeros((len(self.consortium.parties), len(model)), np.float32)
+        return State(model, {"controls": controls, "control": np.zeros(len(model))})
+
+    def objective(self, state: State, party: str) -> Objective:
+        return Objective(correction=self._correction(state, party))
+
+    def step(self, state: State, mean: dict[str, Array]) -> State:
+        stride = self.settings.server_learning_rate * (mean["model"] - state.model)
+        return State(state.model + stride)
+
+    def aggregate(self, state: State, updates: Sequence[Update]) -> State:
+        consortium, trainable = self.consortium, self.layout.trainable
+        controls, rate = (
+            state.memory["controls"].copy(),
+            consortium.experiment.training.learning_rate,
+        )
+        for update in updates:
+            applied = (state.model - update.model) / (update.steps * rate)
+            own = applied - self._correction(state, update.party)
+            controls[consortium.index[update.party], trainable] = own[trainable]
+        rows = [party.train_rows[consortium.seed] for party in consortium.parties.values()]
+        memory = {"controls": controls, "control": np.average(controls, axis=0, weights=rows)}
+        return State(super().aggregate(state, updates).model, memory)
+
+    def _correction(self, state: State, party: str) -> Array:
+        own = state.memory["controls"][self.consortium.index[party]]
+        return (self.settings.strength * (state.memory["control"] - own)).astype(np.float32)
