@@ -50,9 +50,8 @@ def main() -> None:
     for attribute, half in halves.items():
         own = result.metrics[result.metrics["party"].isin(half)]
         gaps = own[own["attribute"] == attribute].groupby("model")["dp_gap"].mean()
-        print(
-            f"The half that chose {attribute}: {gaps['standalone']:.3f} alone, {gaps['no-harm']:.3f} with no-harm"
-        )
+        alone, repaired = gaps["standalone"], gaps["no-harm"]
+        print(f"The half that chose {attribute}: {alone:.3f} alone, {repaired:.3f} with no-harm")
 
 
 if __name__ == "__main__":

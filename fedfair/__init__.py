@@ -19,11 +19,12 @@ __version__ = version("fedfair")
 
 if TYPE_CHECKING:
     from fedfair.api import audit, load
-    from fedfair.config import Experiment, Settings
+    from fedfair.config import Experiment
     from fedfair.errors import InputError, RunError
     from fedfair.flower_interface import State
     from fedfair.models.predictor import Predictor, load_model
     from fedfair.results import Result
+    from fedfair.settings import Settings
     from fedfair.strategy import Strategy
     from fedfair.wire import Objective, Update
 

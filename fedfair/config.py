@@ -1,13 +1,8 @@
 """The typed experiment: everything that decides an audit's results."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Field,
     NonNegativeFloat,
     PositiveFloat,
@@ -15,24 +10,9 @@ from pydantic import (
     model_validator,
 )
 
+from fedfair.data.settings import Data, Split
 from fedfair.errors import suggest
-
-
-def _split_commas(value: Any) -> Any:
-    if isinstance(value, str):
-        return [name.strip() for name in value.split(",") if name.strip()]
-    return [value] if isinstance(value, int | float) else value
-
-
-def _refuse_repeats(names: list[str]) -> list[str]:
-    for name in names:
-        if names.count(name) > 1:
-            raise ValueError(f"'{name}' is listed twice.")
-    return names
-
-
-Names = Annotated[list[str], BeforeValidator(_split_commas), AfterValidator(_refuse_repeats)]
-
+from fedfair.settings import Names, Settings
 
 Values = Annotated[Names, Field(min_length=1)]
 Sweep = Annotated[dict[str, Values], Field(min_length=1, max_length=1)]  # one setting's values
@@ -43,47 +23,6 @@ class Variant(NamedTuple):
 
     strategy: str
     settings: dict[str, Any]
-
-
-class Settings(BaseModel):
-    """A group of settings in which an unknown key is an error."""
-
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, dict) else ():
-            if key not in cls.model_fields:
-                hint = suggest(str(key), cls.model_fields) if cls.model_fields else "It has none."
-                raise ValueError(f"unknown key '{key}'. {hint}")
-        return given
-
-
-class Data(Settings):
-    source: Literal["table", "acs", "demo"] = "table"
-    path: Path | None = None
-    party: str | None = None
-    label: str | None = None
-    favourable: str | None = None
-    outcome: str | None = None
-    sensitive: Names = []
-    drop: Names = []
-    categorical: Names = []
-    parties: Names = []
-    unlabelled: Names = []
-    scaling: Literal["pooled", "per-party"] = "pooled"
-
-
-class Split(Settings):
-    """Relative shares of each party's rows."""
-
-    train: PositiveFloat = 0.6
-    test: PositiveFloat = 0.2
-    validation: NonNegativeFloat = 0.2
-    max_rows: PositiveInt | None = None
 
 
 class Groups(Settings):

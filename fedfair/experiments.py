@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import ValidationError
 
-from fedfair.config import Experiment, Settings
+from fedfair.config import Experiment
 from fedfair.errors import InputError, suggest
+from fedfair.settings import Settings
 
 S = TypeVar("S", bound=Settings)
 

@@ -5,7 +5,7 @@ It minimises the party's loss + pull / 2 * |v - shared|^2, so a pull of 0 is tra
 
 from pydantic import NonNegativeFloat
 
-from fedfair import config
+import fedfair
 from fedfair.strategy import State
 from fedfair.wire import Objective
 
@@ -18,7 +18,7 @@ class Ditto(FedAvg):
     costs = "Twice the local training, and a model for each party."
     personal = True
 
-    class Settings(config.Settings):
+    class Settings(fedfair.Settings):
         pull: NonNegativeFloat = 1.0
 
     def objective(self, state: State, party: str) -> Objective:

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from fedfair import config
+import fedfair
 from fedfair.arrays import Array
 from fedfair.strategy import State
 
@@ -18,7 +18,7 @@ from .fedavg import FedAvg
 class FedOpt(FedAvg):
     """Run Adam, Yogi, Adagrad or momentum on the server."""
 
-    class Settings(config.Settings):
+    class Settings(fedfair.Settings):
         optimizer: Literal["adam", "yogi", "adagrad", "momentum"] = "adam"
         learning_rate: PositiveFloat | None = None  # 1 for momentum, otherwise 0.01
         beta_1: float = Field(0.9, ge=0, lt=1)

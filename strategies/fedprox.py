@@ -2,7 +2,7 @@
 
 from pydantic import NonNegativeFloat
 
-from fedfair import config
+import fedfair
 from fedfair.strategy import State
 from fedfair.wire import Objective
 
@@ -12,7 +12,7 @@ from .fedavg import FedAvg
 class FedProx(FedAvg):
     """Keep each party's update near the shared model."""
 
-    class Settings(config.Settings):
+    class Settings(fedfair.Settings):
         mu: NonNegativeFloat = 0.01
 
     def objective(self, state: State, party: str) -> Objective:

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import Field
 
-from fedfair import config
+import fedfair
 from fedfair.arrays import Array
 from fedfair.strategy import State
 from fedfair.wire import Objective, Sounding, Survey
@@ -28,7 +28,7 @@ class Mime(FedAvg):
     costs = "Two exchanges a round, and three times the local computation."
     discloses = "As FedAvg, and each party's gradient at the shared model."
 
-    class Settings(config.Settings):
+    class Settings(fedfair.Settings):
         beta: float = Field(0.9, ge=0, lt=1)
         variance_reduction: float = Field(1.0, ge=0, le=1)
 

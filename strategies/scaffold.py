@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat
 
-from fedfair import config
+import fedfair
 from fedfair.arrays import Array
 from fedfair.strategy import State
 from fedfair.wire import Objective, Update
@@ -23,7 +23,7 @@ class Scaffold(FedAvg):
 
     costs = "Sends each party a second array the size of the model."
 
-    class Settings(config.Settings):
+    class Settings(fedfair.Settings):
         strength: NonNegativeFloat = 1.0
         server_learning_rate: PositiveFloat = 1.0
 

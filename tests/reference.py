@@ -13,8 +13,8 @@ from sklearn.metrics import accuracy_score
 from torch import nn
 
 from fedfair.arrays import stream
-from fedfair.config import Split
 from fedfair.data.rows import split_rows
+from fedfair.data.settings import Split
 from fedfair.models import mlp
 
 NUMBERS = ["score", "hours"]

@@ -8,8 +8,9 @@ from reference import Reference, quick_gaps
 from support import audit, people
 
 import fedfair
-from fedfair.config import Data, Experiment, Groups
+from fedfair.config import Experiment, Groups
 from fedfair.data import demo
+from fedfair.data.settings import Data
 from fedfair.data.sources import load_federation
 from fedfair.models import mlp
 from fedfair_clients.attribution import Attributor

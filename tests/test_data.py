@@ -10,8 +10,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from support import COLUMNS, people
 
 from fedfair import InputError
-from fedfair.config import Data, Split
 from fedfair.data.rows import split_rows
+from fedfair.data.settings import Data, Split
 from fedfair.data.sources import load_federation
 
 PAPER = Split(train=1, test=2, validation=2, max_rows=5000)

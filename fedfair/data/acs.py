@@ -15,9 +15,9 @@ from rich.console import Console
 from rich.progress import track
 
 from fedfair.codec import atomic
-from fedfair.config import Data
 from fedfair.data.federation import Federation, assemble, require_columns
 from fedfair.data.schema import Column
+from fedfair.data.settings import Data
 from fedfair.data.table import read_table
 from fedfair.errors import InputError, suggest
 

@@ -10,9 +10,9 @@ import pandas as pd
 
 from fedfair import codec
 from fedfair.arrays import Array
-from fedfair.config import Data
 from fedfair.data.rows import POOLED, Rows
 from fedfair.data.schema import Attribute, Column, Schema
+from fedfair.data.settings import Data
 from fedfair.errors import InputError, suggest
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from fedfair.arrays import Array, stream
-from fedfair.config import Split
+from fedfair.data.settings import Split
 
 POOLED = "(all)"  # stands for every party together in the result tables
 MIN_PARTY_ROWS = 2
@@ -16,7 +16,7 @@ Part = Literal["train", "validation", "test"]
 
 class Rows(Struct):
     values: np.ndarray  # (row, column): numbers and category indices, NaN if missing
-    labels: np.ndarray  # 1 favourable, 0 not, -1 unknown
+    labels: np.ndarray  # 1 favourable and 0 not, or the index of a class; -1 unknown
     groups: np.ndarray  # (row, attribute), -1 if unknown
     labelled: bool  # if not, any labels are for scoring alone
 

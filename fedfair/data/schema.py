@@ -60,11 +60,12 @@ class Schema(Struct, frozen=True):
     columns: tuple[Column, ...]
     attributes: tuple[Attribute, ...]
     label: str
-    favourable: str
+    favourable: str  # empty if there are classes
+    classes: tuple[str, ...] = ()  # of a label with more than two values
 
     @property
     def outcome(self) -> str:
-        return f"{self.label} = {self.favourable}"
+        return self.label if self.classes else f"{self.label} = {self.favourable}"
 
     def is_opposed(self, column: Column) -> bool:
         """Whether attributions measure the column against its opposite value, not its mean."""

@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from fedfair.config import Data
 from fedfair.data import acs, demo, table
 from fedfair.data.federation import Federation
 from fedfair.data.rows import MIN_PARTY_ROWS
+from fedfair.data.settings import Data
 from fedfair.errors import InputError
 
 

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from fedfair.config import Data
 from fedfair.data.federation import (
     Federation,
     as_categories,
@@ -13,6 +12,7 @@ from fedfair.data.federation import (
     require_columns,
 )
 from fedfair.data.schema import Column
+from fedfair.data.settings import Data
 from fedfair.errors import InputError
 
 MAX_CATEGORIES = 100

@@ -6,7 +6,7 @@ from scipy import stats
 from fedfair.arrays import Array
 
 MIN_PARTIES = 10
-FALSE_ALARM = 0.02  # the chance of flagging anyone among parties that are all alike
+FALSE_ALARM = 0.01  # the nominal chance of flagging anyone among parties that are all alike
 MAD_EFFICIENCY = 0.37  # a median absolute deviation is worth this share of its sample
 
 
@@ -43,10 +43,12 @@ def mean_interval(by_seed: Array) -> tuple[Array, Array, Array]:
 
 
 def _slope(values: Array, size: Array) -> float:
+    """The flattest slope that the parties bear out: a chance tilt would make outliers."""
     # Among parties of much the same size, a slope would be noise stretched over any odd one.
     if stats.iqr(size) < 0.1:
         return 0.0
-    return float(stats.theilslopes(values, size).slope)
+    fit = stats.theilslopes(values, size, alpha=0.8)
+    return float(np.clip(0, fit.low_slope, fit.high_slope))
 
 
 def _trend(values: Array, size: Array) -> Array:
