@@ -35,7 +35,8 @@ class Holdings:
 
     def indices(self, seed: int, part: Part) -> Array:
         if seed not in self._splits:
-            split = split_rows(len(self.rows.labels), self._experiment.split, self.name, seed)
+            count, units = len(self.rows.labels), self.rows.units
+            split = split_rows(count, self._experiment.split, self.name, seed, units)
             self._splits[seed] = {name: rows.copy() for name, rows in split.items()}
         return self._splits[seed][part]
 

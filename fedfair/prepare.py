@@ -103,6 +103,7 @@ def _manifest(
         "versions": {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES},
         "schema": msgspec.to_builtins(federation.schema),
         "parties": list(federation.parties),
+        "notes": federation.notes,
         "strategies": {
             model: {key: getattr(strategy, key) for key in ("costs", "discloses", "uses_offsets")}
             for model, strategy in strategies.items()

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.console import Console
 
+from fedfair.data.wording import listed
 from fedfair.jobs import main_jobs
 from fedfair.journal import Progress, Stage
 from fedfair.plan import Plan
@@ -25,8 +26,10 @@ def showing_progress(plan: Plan, shown: bool) -> Iterator[None]:
         f"{verb} {experiment.name}: {len(plan.parties)} {kind}, {experiment.seeds} "
         f"seed{'s' * (experiment.seeds > 1)}, {experiment.rounds} rounds"
     )
-    inputs = ", ".join(column.name for column in plan.schema.columns)
+    inputs = listed((column.name for column in plan.schema.columns), most=30)
     console.print(f"Predicting {plan.schema.outcome} from {inputs}")
+    for note in plan.folder.read_manifest().get("notes", []):
+        console.print(f"- {note}", soft_wrap=True, emoji=False)
 
     columns = *bars.Progress.get_default_columns()[:3], bars.TimeElapsedColumn()
     display = bars.Progress(*columns, console=console, transient=True)

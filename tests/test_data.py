@@ -82,7 +82,6 @@ def spoiled(column, value):
         (people(), {"sensitive": "Sex"}, "Did you mean 'sex'"),
         (people(), {"parties": "site-00,site-9"}, "has no party 'site-9'"),
         (people((50,)), {}, "two parties or more"),
-        (people((50, 50, 1)), {}, "'site-02' has a single row"),
         (spoiled("score", "high"), {}, "column 'score', data row 5: 'high' is not a finite number"),
         (spoiled("score", np.inf), {}, "'inf' is not a finite number"),
         (spoiled("site", None), {}, "data row 5: the party is missing"),

@@ -5,6 +5,10 @@ import pandas as pd
 from scipy.special import expit
 
 from fedfair.arrays import stream
+from fedfair.data.federation import Federation
+from fedfair.data.settings import Data
+from fedfair.data.table import from_frame
+from fedfair.errors import InputError
 
 PARTIES = [f"synthetic-{number:02}" for number in range(1, 21)]
 PLANTED = ["synthetic-04", "synthetic-11", "synthetic-17"]
@@ -12,6 +16,12 @@ PLANTED_SHARE = 0.9  # of women's favourable labels, recorded as unfavourable
 
 EDUCATION = {"school": -1.1, "college": -0.3, "bachelor": 0.8, "postgraduate": 1.6}
 SECTOR = {"care": -0.4, "retail": -0.7, "trades": 0.0, "public": 0.2, "technology": 0.9}
+
+
+def load(frame: pd.DataFrame | None, data: Data) -> Federation:
+    if frame is not None or data.path is not None:
+        raise InputError("The demo makes its own data. To audit yours, name no experiment.")
+    return from_frame(table(), data, "the synthetic demo table")
 
 
 def table() -> pd.DataFrame:

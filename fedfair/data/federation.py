@@ -2,83 +2,61 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, field, replace
 
-import numpy as np
 import pandas as pd
 
 from fedfair import codec
-from fedfair.arrays import Array
-from fedfair.data.rows import POOLED, Rows
-from fedfair.data.schema import Attribute, Column, Schema
+from fedfair.data import partitions
+from fedfair.data.encoding import column_values, group_indices, require_columns
+from fedfair.data.groups import read_attributes
+from fedfair.data.labels import read_labels
+from fedfair.data.limits import MAX_ENCODED_CELLS, MAX_FEATURES, require_within
+from fedfair.data.parties import choose, mark_shared, named_parties, read_units, shortcomings
+from fedfair.data.rows import Rows
+from fedfair.data.schema import Column, Schema
 from fedfair.data.settings import Data
-from fedfair.errors import InputError, suggest
+from fedfair.errors import InputError
+
+__all__ = ["Federation", "assemble", "column_values", "group_indices", "require_columns"]
 
 
 @dataclass(frozen=True)
 class Federation:
     schema: Schema
     parties: dict[str, Rows]  # in name order
+    notes: list[str] = field(default_factory=list)  # each decision about the data, as a sentence
 
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(codec.encode(self.schema))
+        """Of what the rows mean, whichever way their numbers were written."""
+        schema = self.schema
+        inputs = [(column.name, column.categories, column.binary) for column in schema.columns]
+        groups = [(attribute.name, attribute.groups) for attribute in schema.attributes]
+        outcome = schema.label, schema.favourable, schema.classes
+        digest = hashlib.sha256(codec.encode((inputs, groups, outcome)))
         for party in self.parties.items():
             digest.update(codec.encode(party))
         return digest.hexdigest()
 
-
-def as_categories(cells: pd.Series) -> pd.Categorical:
-    """Cells as text categories, so that 1, 1.0 and "1" are one value."""
-    codes, values = pd.factorize(cells)
-    texts = [
-        str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
-        for value in values
-    ]
-    distinct = pd.Categorical([text or None for text in texts])
-    return pd.Categorical.from_codes(np.append(distinct.codes, -1)[codes], distinct.categories)
+    def after(self, notes: Sequence[str]) -> "Federation":
+        """With the notes of earlier decisions ahead of its own."""
+        return replace(self, notes=[*notes, *self.notes])
 
 
-def require_columns(frame: pd.DataFrame, names: Sequence[str], origin: str) -> None:
-    for name in names:
-        if name not in frame.columns:
-            raise InputError(f"{origin} has no column '{name}'. {suggest(name, frame.columns)}")
-
-
-def attribute_columns(name: str, frame: pd.DataFrame) -> list[str]:
-    """`sex+race` stands for the intersection of two columns, unless a column has that name."""
-    return [name] if name in frame.columns else name.split("+")
-
-
-def column_values(frame: pd.DataFrame, columns: Sequence[Column], origin: str) -> Array:
-    """Numbers and category indices, shaped (row, column), with NaN for missing."""
-    require_columns(frame, [column.name for column in columns], origin)
-    values = np.empty((len(columns), len(frame)))
-    for target, column in zip(values, columns, strict=True):
-        cells = frame[column.name]
-        if column.categories:
-            codes = as_categories(cells).set_categories(column.categories).codes
-            target[:], expected = np.where(codes < 0, np.nan, codes), "one of its categories"
-        else:
-            numbers = pd.to_numeric(cells, errors="coerce")
-            target[:], expected = numbers.to_numpy(float, na_value=np.nan), "a finite number"
-        if (bad := ~np.isfinite(target) & cells.notna().to_numpy()).any():
-            row = int(bad.argmax())
-            raise InputError(
-                f"{origin}, column '{column.name}', data row {row + 1}: '{cells.iloc[row]}' is "
-                f"not {expected}. Correct it, or leave the cell empty."
-            )
-    return values.T
-
-
-def group_indices(frame: pd.DataFrame, attributes: Sequence[Attribute], origin: str) -> Array:
-    """Each row's group under each attribute, or -1 where it is unknown."""
-    groups = np.zeros((len(frame), len(attributes)))
-    for target, attribute in zip(groups.T, attributes, strict=True):
-        values = column_values(frame, attribute.columns, origin)
-        for column, codes in zip(attribute.columns, values.T, strict=True):
-            target[:] = target * column.width + codes
-    return np.nan_to_num(groups, nan=-1).astype(np.int16)
+def role_columns(frame: pd.DataFrame, data: Data, origin: str) -> list[str]:
+    """The columns of the party, label and unit, which are never model inputs."""
+    if data.label is None or not data.sensitive:
+        raise InputError(f"Say which columns of {origin} to use: --party, --label and --sensitive.")
+    if data.party is None and data.partition is None:
+        raise InputError(
+            f"Say which column of {origin} names the parties, with --party. If none does, "
+            "simulate them with --set data.partition=iid (or label, attribute, planted)."
+        )
+    if data.label in (data.party, data.unit, *data.sensitive):
+        raise InputError(f"'{data.label}' is the label, so it can have no other role.")
+    roles = [name for name in (data.party, data.label, data.unit) if name is not None]
+    require_columns(frame, [*roles, *data.drop], origin)
+    return roles
 
 
 def assemble(
@@ -89,88 +67,46 @@ def assemble(
     captions: Mapping[str, Sequence[str]] | None = None,
 ) -> Federation:
     """Deal the table's rows to parties. `captions` gives readable names to coded categories."""
-    party, label = data.party, data.label
-    if party is None or label is None or not data.sensitive:
-        raise InputError(f"Say which columns of {origin} to use: --party, --label and --sensitive.")
-    require_columns(frame, [party, label, *data.drop], origin)
-    inputs = tuple(column for column in columns if column.name not in (*data.drop, party, label))
+    notes: list[str] = []
+    excluded = {*role_columns(frame, data, origin), *data.drop}
+    inputs = tuple(column for column in columns if column.name not in excluded)
+    _require_inputs(inputs, len(frame), origin)
+    attributes = read_attributes(frame, columns, data, captions or {}, origin, notes)
+    labels, favourable, classes = read_labels(frame[data.label], data, origin, notes)
+    schema = Schema(inputs, attributes, str(data.label), favourable, classes)
+    groups = group_indices(frame, attributes, origin)
+    units = read_units(frame[data.unit]) if data.unit else None
+
+    if data.partition:
+        owners, names = partitions.deal(labels, groups[:, 0], units, data.partition)
+        notes.append(partitions.describe(data.partition, schema))
+    else:
+        owners, names = named_parties(frame[data.party], data, origin, notes)
+    chosen = choose(owners, names, labels, data, origin, notes)
+    if data.partition and data.partition.by == "planted":
+        labels = partitions.plant_bias(labels, groups[:, 0], chosen, data.partition, schema, notes)
+    if units is not None:
+        units = mark_shared(units, chosen, str(data.unit), notes)
+
+    values = column_values(frame, inputs, origin)
+    parties = {
+        name: Rows(
+            values[rows],
+            labels[rows],
+            groups[rows],
+            labelled=name not in data.unlabelled,
+            units=None if units is None else units[rows],
+        )
+        for name, rows in chosen.items()
+    }
+    return Federation(schema, parties, notes + shortcomings(parties, schema))
+
+
+def _require_inputs(inputs: Sequence[Column], rows: int, origin: str) -> None:
     if not inputs:
         raise InputError(f"No column of {origin} is left as a model input. Check data.drop.")
-    attributes = tuple(
-        _attribute(name, frame, columns, captions or {}, origin) for name in data.sensitive
-    )
-    favourable, labels = _labels(frame[label], data.favourable, origin)
-    values = column_values(frame, inputs, origin)
-    groups = group_indices(frame, attributes, origin)
-
-    parties = {}
-    for name, rows in _party_rows(frame[party], data, origin).items():
-        labelled = name not in data.unlabelled
-        if labelled and (missing := rows[labels[rows] < 0]).size:
-            raise InputError(
-                f"{origin}, column '{label}', data row {missing[0] + 1}: the label is missing. "
-                f"Remove such rows, or list '{name}' under data.unlabelled."
-            )
-        parties[name] = Rows(values[rows], labels[rows], groups[rows], labelled)
-    return Federation(Schema(inputs, attributes, label, favourable), parties)
-
-
-def _attribute(
-    name: str,
-    frame: pd.DataFrame,
-    columns: Sequence[Column],
-    captions: Mapping[str, Sequence[str]],
-    origin: str,
-) -> Attribute:
-    categorical = {column.name: column for column in columns if column.categories}
-    names = attribute_columns(name, frame)
-    for part in names:
-        if part not in categorical:
-            raise InputError(
-                f"{origin} has no column of groups called '{part}'. {suggest(part, categorical)}"
-            )
-    parts = tuple(categorical[part] for part in names)
-    groups = product(*(captions.get(part.name, part.categories) for part in parts))
-    return Attribute(name, parts, tuple(", ".join(group) for group in groups))
-
-
-def _labels(cells: pd.Series, favourable: str | None, origin: str) -> tuple[str, Array]:
-    labels = as_categories(cells)
-    values = list(labels.categories)
-    where = f"{origin}, column '{cells.name}'"
-    if len(values) != 2:
-        raise InputError(
-            f"{where}: a label needs exactly two values, and this has {len(values)} "
-            f"({', '.join(values[:5])}{', ...' if len(values) > 5 else ''})."
-        )
-    if favourable is None:
-        if [value.lower() for value in values] not in (
-            ["0", "1"],
-            ["false", "true"],
-            ["no", "yes"],
-        ):
-            raise InputError(
-                f"{where}: say whether '{values[0]}' or '{values[1]}' is the favourable "
-                "outcome, with --set data.favourable=VALUE."
-            )
-        favourable = values[1]
-    if favourable not in values:
-        raise InputError(f"{where} never holds '{favourable}'. {suggest(favourable, values)}")
-    return favourable, np.where(labels.codes < 0, -1, labels == favourable).astype(np.int8)
-
-
-def _party_rows(cells: pd.Series, data: Data, origin: str) -> dict[str, Array]:
-    names = as_categories(cells)
-    where = f"{origin}, column '{cells.name}'"
-    if (names.codes < 0).any():
-        raise InputError(f"{where}, data row {names.codes.argmin() + 1}: the party is missing.")
-    found = pd.Series(names).groupby(names, observed=True).indices
-    for name in (*data.parties, *data.unlabelled):
-        if name not in found:
-            raise InputError(f"{where} has no party '{name}'. {suggest(name, found)}")
-    chosen = {name: found[name] for name in sorted(data.parties or found)}
-    if POOLED in chosen:
-        raise InputError(f"{where}: the name '{POOLED}' is kept for pooled figures. Rename it.")
-    if len(chosen.keys() - data.unlabelled) < 2:
-        raise InputError(f"{where}: an audit needs two parties or more that have labels.")
-    return chosen
+    width = sum(column.width for column in inputs)
+    widest = max(inputs, key=lambda column: column.width)
+    fix = f"Leave out columns with data.drop; '{widest.name}' is the widest."
+    require_within(width, MAX_FEATURES, "encoded features", origin, fix)
+    require_within(rows * width, MAX_ENCODED_CELLS, "encoded cells (rows x features)", origin, fix)

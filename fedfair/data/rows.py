@@ -9,7 +9,6 @@ from fedfair.arrays import Array, stream
 from fedfair.data.settings import Split
 
 POOLED = "(all)"  # stands for every party together in the result tables
-MIN_PARTY_ROWS = 2
 
 Part = Literal["train", "validation", "test"]
 
@@ -19,14 +18,45 @@ class Rows(Struct):
     labels: np.ndarray  # 1 favourable and 0 not, or the index of a class; -1 unknown
     groups: np.ndarray  # (row, attribute), -1 if unknown
     labelled: bool  # if not, any labels are for scoring alone
+    units: np.ndarray | None = None  # each row's patient, say; negative if other parties share it
 
 
-def split_rows(count: int, split: Split, party: str, seed: int) -> dict[Part, Array]:
+def split_rows(
+    count: int, split: Split, party: str, seed: int, units: Array | None = None
+) -> dict[Part, Array]:
     """Row indices of each part.
 
     Seeds are folds: successive seeds test disjoint rows for as long as the party has
-    untested ones, and only then is it shuffled anew.
+    untested ones, and only then is it shuffled anew. The rows of a unit all land in one part.
     """
+    if units is None:
+        return _split_evenly(count, split, party, seed)
+    used = min(1.0, (split.max_rows or count) / count)
+    own, shared = np.unique(units[units >= 0]), np.unique(units[units < 0])
+    in_units = split.model_copy(update={"max_rows": max(1, round(used * len(own)))})
+    dealt, drawn = _split_evenly(len(own), in_units, party, seed), _draw(shared, split, used, seed)
+    return {
+        part: stream("units", seed, party, part).permutation(
+            np.flatnonzero(np.isin(units, [*own[chosen], *drawn[part]]))
+        )
+        for part, chosen in dealt.items()
+    }
+
+
+def _draw(shared: Array, split: Split, used: float, seed: int) -> dict[Part, Array]:
+    """Place units by draws that depend on the unit alone, so that all of its parties agree."""
+    total = split.train + split.validation + split.test
+    shuffle, fold = divmod(seed, int(total / split.test + 1e-9))
+    draws = stream("shared units", shuffle).random((-shared.min(initial=0), 2))[-shared - 1]
+    position = (draws[:, 0] * total - fold * split.test) % total
+    side = np.digitize(position, [split.test, split.test + split.train])
+    test, train, validation = (shared[(side == at) & (draws[:, 1] < used)] for at in range(3))
+    return {"train": train, "validation": validation, "test": test}
+
+
+def _split_evenly(count: int, split: Split, party: str, seed: int) -> dict[Part, Array]:
+    if count < 2:
+        return {"train": np.arange(count), "validation": np.arange(0), "test": np.arange(0)}
     unit = min(count, split.max_rows or count) / (split.train + split.validation + split.test)
     test_size = min(max(1.0, unit * split.test), count - 1)
     shuffle, fold = divmod(seed, int(count / test_size + 1e-9))

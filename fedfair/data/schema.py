@@ -14,6 +14,10 @@ class Column(Struct, frozen=True):
     name: str
     categories: tuple[str, ...] = ()
     binary: bool = False
+    cuts: tuple[float, ...] = ()  # if the categories are bands of a number, where each starts
+    decimal: str = "."
+    symbol: str = ""  # a currency or per cent sign that its numbers carry
+    missing: tuple[str, ...] = ()  # the user's own ways to write "missing"
 
     @property
     def width(self) -> int:
@@ -89,7 +93,8 @@ class Schema(Struct, frozen=True):
 
     def features_of(self, attribute: Attribute) -> Array:
         """Which encoded features state the attribute. None do if it is not an input."""
-        stated = [column in attribute.columns for column in self.columns]
+        names = {column.name for column in attribute.columns}  # a banded input is still a number
+        stated = [column.name in names for column in self.columns]
         return np.repeat(stated, [column.width for column in self.columns])
 
     def continuous(self) -> Array:

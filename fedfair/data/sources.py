@@ -1,34 +1,22 @@
 """Load the federation that an experiment names."""
 
+from importlib import import_module
+from typing import get_args
+
 import pandas as pd
 
-from fedfair.data import acs, demo, table
 from fedfair.data.federation import Federation
-from fedfair.data.rows import MIN_PARTY_ROWS
-from fedfair.data.settings import Data
+from fedfair.data.settings import Data, Source
 from fedfair.errors import InputError
+
+# Each has `load(frame, data)`, and is imported only when used, since some need an extra.
+MODULES = {name: f"fedfair.data.{name}" for name in get_args(Source)}
+WITHOUT_OPTIONS = ("table", "demo", "heart")
 
 
 def load_federation(data: Data, frame: pd.DataFrame | None = None) -> Federation:
-    federation = _load(data, frame)
-    for name, rows in federation.parties.items():
-        if len(rows.labels) < MIN_PARTY_ROWS:
-            raise InputError(
-                f"Party '{name}' has a single row, too few to train and test on. "
-                "Remove it, or list the parties to audit under data.parties."
-            )
-    return federation
-
-
-def _load(data: Data, frame: pd.DataFrame | None) -> Federation:
-    if data.source == "acs":
-        return acs.load(frame, data)
-    if data.source == "demo":
-        if frame is not None or data.path is not None:
-            raise InputError("The demo makes its own data. To audit yours, name no experiment.")
-        return table.load(demo.table(), data, "the synthetic demo table")
-    if frame is not None:
-        return table.load(frame, data, "the DataFrame")
-    if data.path is None:
-        raise InputError("The experiment names no table. Give one with --data.")
-    return table.load(table.read_table(data.path), data, str(data.path))
+    if data.options and data.source in WITHOUT_OPTIONS:
+        raise InputError(
+            f"data.options.{next(iter(data.options))}: the source '{data.source}' takes no options."
+        )
+    return import_module(MODULES[data.source]).load(frame, data)

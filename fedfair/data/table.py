@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from fedfair.data.cells import categorise
 from fedfair.data.federation import (
     Federation,
-    as_categories,
     assemble,
-    attribute_columns,
     require_columns,
 )
+from fedfair.data.groups import attribute_columns
 from fedfair.data.schema import Column
 from fedfair.data.settings import Data
 from fedfair.errors import InputError
@@ -43,14 +43,22 @@ def tidy(cells: pd.Series) -> pd.Series:
     return text.mask(text.isin(MISSING))
 
 
-def load(frame: pd.DataFrame, data: Data, origin: str) -> Federation:
+def load(frame: pd.DataFrame | None, data: Data) -> Federation:
+    if frame is not None:
+        return from_frame(frame, data, "the DataFrame")
+    if data.path is None:
+        raise InputError("The experiment names no table. Give one with --data.")
+    return from_frame(read_table(data.path), data, str(data.path))
+
+
+def from_frame(frame: pd.DataFrame, data: Data, origin: str) -> Federation:
     frame = frame.rename(columns=str).reset_index(drop=True)
     if (repeated := frame.columns[frame.columns.duplicated()]).size:
         raise InputError(f"{origin} has two columns called '{repeated[0]}'. Rename one.")
     sensitive = [part for name in data.sensitive for part in attribute_columns(name, frame)]
-    roles = [name for name in (data.party, data.label) if name is not None]
+    roles = [name for name in (data.party, data.label, data.unit) if name is not None]
     require_columns(frame, [*roles, *sensitive, *data.categorical], origin)
-    if len(roles) < 2 or not sensitive:
+    if not data.label or not sensitive:
         return assemble(frame, [], data, origin)  # which says what is missing
 
     columns = []
@@ -72,7 +80,7 @@ def _column(cells: pd.Series, categorical: bool, origin: str) -> Column:
     if not categorical and numbers.notna().mean() > 0.5:
         return Column(name, binary=bool(numbers.isin([0, 1]).all()))
 
-    categories = as_categories(known).categories
+    categories = pd.Index(categorise(known, [])[1])
     if len(categories) > MAX_CATEGORIES:
         raise InputError(
             f"{where} has {len(categories)} categories, and the limit is {MAX_CATEGORIES}. "

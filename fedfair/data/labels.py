@@ -1,0 +1,65 @@
+"""The label column as outcomes or classes."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fedfair.arrays import Array
+from fedfair.data.cells import UNKNOWN, YES, categorise, folded, match, plain, recode
+from fedfair.data.limits import MAX_CLASSES, require_within
+from fedfair.data.settings import Data
+from fedfair.data.wording import listed
+from fedfair.errors import InputError, suggest
+
+FAVOURABLE = YES | {
+    "good",
+    "approved",
+    "accepted",
+    "pass",
+    "passed",
+    "hired",
+    "success",
+    "positive",
+}
+
+
+class Labels(NamedTuple):
+    codes: Array  # 1 favourable and 0 not, or the index of a class; -1 unknown
+    favourable: str
+    classes: tuple[str, ...] = ()
+
+
+def read_labels(cells: pd.Series, data: Data, origin: str, notes: list[str]) -> Labels:
+    name, where = cells.name, f"{origin}, column '{cells.name}'"
+    absent = UNKNOWN - {folded(text) for text in data.not_missing}
+    codes, values = categorise(cells, notes, name in data.keep_case, absent)
+    if len(values) < 2:
+        held = f"only '{values[0]}'" if values else "nothing"
+        raise InputError(f"{where} holds {held}. A label needs two values or more.")
+    fix = "fedfair audits classifiers: cut a measurement into classes first."
+    require_within(len(values), MAX_CLASSES, "values", where, fix)
+    counts = np.bincount(codes[codes >= 0])
+
+    if data.favourable is not None:
+        (chosen,), why = match([plain(data.favourable)], values), ""
+        if chosen < 0:
+            hint = suggest(data.favourable, values)
+            raise InputError(f"{where} never holds '{data.favourable}'. {hint}")
+    elif len(values) > 2:
+        sizes = listed(f"{value} ({count:,})" for value, count in zip(values, counts, strict=True))
+        notes.append(
+            f"'{name}' has {len(values)} classes, so groups are compared by accuracy: {sizes}. "
+            "To audit one class against the rest, set data.favourable."
+        )
+        return Labels(codes.astype(np.int8), "", tuple(values))
+    else:
+        named = [at for at, value in enumerate(values) if folded(value) in FAVOURABLE]
+        chosen = named[0] if len(named) == 1 else int(counts.argmin())
+        why = "" if len(named) == 1 else ", as the rarer value"
+    others = listed(value for at, value in enumerate(values) if at != chosen)
+    notes.append(
+        f"The favourable outcome is {name} = {values[chosen]}{why} "
+        f"({counts[chosen] / counts.sum():.0%} of rows), against {others} (data.favourable)."
+    )
+    return Labels(recode(codes, np.arange(len(values)) == chosen).astype(np.int8), values[chosen])

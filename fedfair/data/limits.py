@@ -1,0 +1,23 @@
+"""The largest table that an audit takes."""
+
+from fedfair.errors import InputError
+
+MAX_FILE_BYTES = 4 * 2**30
+MAX_ROWS = 20_000_000
+MAX_COLUMNS = 2_000
+MAX_CATEGORIES = 1_000
+MAX_CLASSES = 100
+MAX_GROUPS = 100
+MAX_PARTIES = 1_000
+MAX_FEATURES = 10_000  # after one-hot encoding
+MAX_ENCODED_CELLS = 1_000_000_000  # rows times features, four bytes each
+
+
+def require_within(count: int, limit: int, what: str, where: str, fix: str) -> None:
+    if count > limit:
+        raise InputError(f"{where} has {count:,} {what}, and the limit is {limit:,}. {fix}")
+
+
+def require_shape(rows: int, columns: int, origin: str) -> None:
+    require_within(rows, MAX_ROWS, "rows", origin, "Audit a sample of them.")
+    require_within(columns, MAX_COLUMNS, "columns", origin, "Save it with fewer.")

@@ -1,0 +1,34 @@
+"""Numbers as people write them, with either decimal mark."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from fedfair.arrays import Array
+from fedfair.data.cells import as_text
+
+SPACERS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
+
+
+def parse(cells: pd.Series, decimal: str = ".", symbol: str = "") -> Array:
+    """Each cell's number, or NaN if it holds none. `symbol` is a currency or per cent sign."""
+    if pd.api.types.is_numeric_dtype(cells):
+        return cells.to_numpy(float, na_value=np.nan)
+    text = as_text(cells)
+    if symbol:
+        text = text.str.replace(symbol, "", regex=False).str.strip()
+    if decimal == ".":
+        try:
+            return _floats(text)  # most columns need no more than this
+        except pa.ArrowInvalid:
+            pass
+    text = text.str.replace("\N{MINUS SIGN}", "-", regex=False)
+    thousands = f"[{SPACERS}{',' if decimal == '.' else '.'}]"
+    whole = rf"(?:[1-9][0-9]{{0,2}}(?:{thousands}[0-9]{{3}})+|[0-9]+)"
+    pattern = rf"[+-]?(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][+-]?[0-9]+)?"
+    text = text.where(text.str.fullmatch(pattern, na=False))
+    return _floats(text.str.replace(thousands, "", regex=True).str.replace(",", ".", regex=False))
+
+
+def _floats(text: pd.Series) -> Array:
+    return np.array(pa.array(text).cast(pa.float64()), float)
