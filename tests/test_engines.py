@@ -17,6 +17,9 @@ from support import FLAGS, ROOT, audit, command, people, run, table_bytes, wait_
 import fedfair
 from fedfair.engines.ray import private_home
 from fedfair.engines.superlink import free_port
+from fedfair.plugins import registered_strategies
+
+ALL = sorted(registered_strategies())
 
 
 @pytest.fixture(autouse=True)
@@ -58,6 +61,7 @@ def training():
 
 def test_workers_give_the_tables_of_one_process():
     options = {"table": people([300] * 5), "explain": True, "seeds": 2, "without": "site-01"}
+    options["strategy"] = "fedavg,no-harm"
     assert table_bytes(audit(**options, workers=2).path) == table_bytes(audit(**options).path)
 
 
@@ -116,7 +120,10 @@ def test_the_wheel_runs_on_ray_with_the_local_tables_and_leaves_no_process(tmp_p
     assert b"acs-income" in subprocess.check_output(["venv/bin/fedfair", "list"])
 
     path = f"{sysconfig.get_path('scripts')}:{os.environ['PATH']}"
-    on_ray = ["venv/bin/fedfair", *map(str, arguments("ray", "--engine", "ray"))]
+    on_ray = [
+        "venv/bin/fedfair",
+        *map(str, arguments("ray", "--engine", "ray", "--strategy", ",".join(ALL))),
+    ]
     process = subprocess.Popen(on_ray, env=os.environ | {"PATH": path})
     started = watch(process, lambda: process.poll() is not None)
     assert process.returncode == 0
@@ -124,7 +131,7 @@ def test_the_wheel_runs_on_ray_with_the_local_tables_and_leaves_no_process(tmp_p
     assert not alive(started)
     assert Path("ray/report.html").exists()
     assert table_bytes("ray") == table_bytes(
-        audit("people.csv", {"model.hidden": 32}, seeds=2).path
+        audit("people.csv", {"model.hidden": 32}, seeds=2, strategy=ALL).path
     )
 
 

@@ -161,7 +161,7 @@ def _route(focus: Focus) -> str:
 
 def remedy(focus: Focus) -> Answer:
     """The first remedy that helps gives the lead. To report another kind, add it to `tried`."""
-    tried = [*_by_scaling(focus), *_by_leaving_out(focus)]
+    tried = [*_by_strategy(focus), *_by_scaling(focus), *_by_leaving_out(focus)]
     outcomes = [each.outcome for each in tried]
     if helpful := [each.name for each in tried if each.helps]:
         lead = f"{helpful[0]} helps."
@@ -172,6 +172,25 @@ def remedy(focus: Focus) -> Answer:
     else:
         lead, outcomes = "No remedy was tested.", ["This run has no result for any remedy."]
     return Answer("What fixes it?", lead, paragraph(*outcomes, _next_step(focus)))
+
+
+def _by_strategy(focus: Focus) -> Iterator[Remedy]:
+    """The other strategy with the narrowest gap. Of a sweep, only its chosen setting counts."""
+    rows, sweep = focus.compared().dropna(subset="gap"), focus.result.sweep
+    passed_over = [focus.model, *focus.baselines, *sweep.loc[~sweep["chosen"], "model"]]
+    others = rows.drop(passed_over, errors="ignore")
+    if others.empty or focus.model not in rows.index:
+        return
+    best, now = others["gap"].idxmin(), rows.loc[focus.model]
+    offsets = focus.result.manifest["strategies"][best]["uses_offsets"]
+    yield Remedy(
+        f"Switching to {best}",
+        f"With {best} the gap is {points(rows['gap'][best])} points, against {points(now.gap)}, "
+        f"and accuracy {percent(rows['accuracy'][best])}, against {percent(now.accuracy)}."
+        + " It needs each person's group to predict."
+        * offsets,
+        now.gap - rows["gap"][best] > focus.overall().detectable,
+    )
 
 
 def _by_scaling(focus: Focus) -> Iterator[Remedy]:

@@ -40,6 +40,11 @@ class Focus:
         """The federation's verdict."""
         return self.table("verdicts", party=POOLED, **where).iloc[0]
 
+    def compared(self, attribute: str | None = None) -> pd.DataFrame:
+        """By model. The gap is the average party's, or the pooled one if no party has its own."""
+        rows = self.table("comparison", model=None, attribute=attribute or self.attribute)
+        return rows.assign(gap=rows["gap"].fillna(rows["pooled_gap"])).set_index("model")
+
     def correlation(self, against: str) -> float:
         return self.table("correlations", against=against)["r"].astype(float).mean()
 

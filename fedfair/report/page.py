@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from fedfair.codec import atomic
 from fedfair.data.rows import POOLED
 from fedfair.jobs import STANDALONE
-from fedfair.report import sheets, words
+from fedfair.report import comparison, sheets, words
 from fedfair.report.answers import answers
 from fedfair.report.figures import draw_all, file_stems
 from fedfair.report.focus import Focus, focuses
@@ -64,6 +64,8 @@ def _chapter(focus: Focus, figures: Path, stem: str) -> dict[str, Any]:
         sheets.party_verdicts(focus),
         sheets.sources(focus),
         sheets.what_if(focus),
+        comparison.strategies(focus),
+        comparison.costs(focus),
     ]
     for table in tables:
         path = figures / f"{stem}-{table.name}.tex"
