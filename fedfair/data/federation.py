@@ -34,6 +34,7 @@ class Federation:
         groups = [(attribute.name, attribute.groups) for attribute in schema.attributes]
         outcome = schema.label, schema.favourable, schema.classes
         digest = hashlib.sha256(codec.encode((inputs, groups, outcome)))
+        digest.update(schema.images.digest.encode() if schema.images else b"")
         for party in self.parties.items():
             digest.update(codec.encode(party))
         return digest.hexdigest()
@@ -54,6 +55,8 @@ def role_columns(frame: pd.DataFrame, data: Data, origin: str) -> list[str]:
         )
     if data.label in (data.party, data.unit, *data.sensitive):
         raise InputError(f"'{data.label}' is the label, so it can have no other role.")
+    if data.unit is not None and data.unit == data.party:
+        raise InputError("data.unit names the party column. Name that of a patient or the like.")
     roles = [name for name in (data.party, data.label, data.unit) if name is not None]
     require_columns(frame, [*roles, *data.drop], origin)
     return roles

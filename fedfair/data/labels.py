@@ -36,7 +36,10 @@ def read_labels(cells: pd.Series, data: Data, origin: str, notes: list[str]) -> 
     codes, values = categorise(cells, notes, name in data.keep_case, absent)
     if len(values) < 2:
         held = f"only '{values[0]}'" if values else "nothing"
-        raise InputError(f"{where} holds {held}. A label needs two values or more.")
+        raise InputError(
+            f"{where} holds {held}, and a label needs two values or more. If one was taken "
+            "for missing, list it under data.not_missing."
+        )
     fix = "fedfair audits classifiers: cut a measurement into classes first."
     require_within(len(values), MAX_CLASSES, "values", where, fix)
     counts = np.bincount(codes[codes >= 0])

@@ -2,7 +2,7 @@
 
 from fedfair.errors import InputError
 
-MAX_FILE_BYTES = 4 * 2**30
+MAX_FILE_BYTES = 2**31
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 2_000
 MAX_CATEGORIES = 1_000

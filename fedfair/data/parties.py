@@ -6,7 +6,7 @@ import pandas as pd
 from fedfair.arrays import Array
 from fedfair.data.cells import as_text, categorise, tidy
 from fedfair.data.limits import MAX_PARTIES, require_within
-from fedfair.data.rows import POOLED, Rows
+from fedfair.data.rows import ALWAYS_TRAINS, POOLED, Rows
 from fedfair.data.schema import Schema
 from fedfair.data.settings import Data
 from fedfair.data.wording import counted, listed, place
@@ -54,7 +54,9 @@ def choose(
             chosen[name] = rows
     reasons = []
     if unusable:
-        reasons.append(f"Left out for having no label: {counted(unusable, 'row')}.")
+        reasons.append(
+            f"Left out for having no label: {counted(unusable, 'row')} (data.not_missing)."
+        )
     if blank:
         reasons.append(f"Left out for having no labels at all: {listed(blank)} (data.unlabelled).")
     if small:
@@ -78,7 +80,11 @@ def read_units(cells: pd.Series) -> Array:
 
 
 def mark_shared(units: Array, parties: dict[str, Array], column: str, notes: list[str]) -> Array:
-    """The units, with those that several parties hold numbered down from -1 instead."""
+    """The units, with those that several parties hold numbered down from -2 instead.
+
+    A party with no unit to itself could be left nothing to train on, so one of its units
+    becomes ALWAYS_TRAINS, everywhere.
+    """
     held = np.concatenate([np.unique(units[rows]) for rows in parties.values()])
     holders = np.bincount(held, minlength=units.max() + 1)
     shared = holders > 1
@@ -87,7 +93,11 @@ def mark_shared(units: Array, parties: dict[str, Array], column: str, notes: lis
         f"Rows with one '{column}' stay on one side of the split: "
         f"{counted((holders > 0).sum(), 'unit')}{across} (data.unit)."
     )
-    return np.where(shared[units], -np.cumsum(shared)[units], units)
+    numbers = np.where(shared, -1 - np.cumsum(shared), np.arange(len(shared)))
+    for rows in parties.values():
+        if numbers[units[rows]].max() < ALWAYS_TRAINS:
+            numbers[units[rows[0]]] = ALWAYS_TRAINS
+    return numbers[units]
 
 
 def shortcomings(parties: dict[str, Rows], schema: Schema) -> list[str]:

@@ -9,6 +9,7 @@ from fedfair.arrays import Array, stream
 from fedfair.data.settings import Split
 
 POOLED = "(all)"  # stands for every party together in the result tables
+ALWAYS_TRAINS = -1  # a unit that is never tested
 
 Part = Literal["train", "validation", "test"]
 
@@ -37,7 +38,7 @@ def split_rows(
     dealt, drawn = _split_evenly(len(own), in_units, party, seed), _draw(shared, split, used, seed)
     return {
         part: stream("units", seed, party, part).permutation(
-            np.flatnonzero(np.isin(units, [*own[chosen], *drawn[part]]))
+            np.flatnonzero(np.isin(units, np.append(own[chosen], drawn[part])))
         )
         for part, chosen in dealt.items()
     }
@@ -50,7 +51,8 @@ def _draw(shared: Array, split: Split, used: float, seed: int) -> dict[Part, Arr
     draws = stream("shared units", shuffle).random((-shared.min(initial=0), 2))[-shared - 1]
     position = (draws[:, 0] * total - fold * split.test) % total
     side = np.digitize(position, [split.test, split.test + split.train])
-    test, train, validation = (shared[(side == at) & (draws[:, 1] < used)] for at in range(3))
+    side = np.where(shared == ALWAYS_TRAINS, 1, np.where(draws[:, 1] < used, side, -1))
+    test, train, validation = (shared[side == at] for at in range(3))
     return {"train": train, "validation": validation, "test": test}
 
 

@@ -1,93 +1,43 @@
-"""A user's own table: read it strictly and tell its numbers from its categories."""
-
-from pathlib import Path
+"""A user's own table: a file, a folder of the parties' files, or a DataFrame."""
 
 import pandas as pd
 
-from fedfair.data.cells import categorise
-from fedfair.data.federation import (
-    Federation,
-    assemble,
-    require_columns,
-)
-from fedfair.data.groups import attribute_columns
-from fedfair.data.schema import Column
+from fedfair.data.cells import tidy
+from fedfair.data.federation import Federation, assemble, require_columns, role_columns
+from fedfair.data.files import read_table, trimmed
+from fedfair.data.groups import sensitive_columns
+from fedfair.data.inference import Inference, without_markers
+from fedfair.data.party_files import read_folder
 from fedfair.data.settings import Data
 from fedfair.errors import InputError
 
-MAX_CATEGORIES = 100
-MISSING = ["", "NA", "N/A", "NaN", "nan", "null", "NULL", "?"]
-
-
-def read_table(path: Path) -> pd.DataFrame:
-    """A Parquet file as it is typed, or a CSV file with every cell as text."""
-    if not path.is_file():
-        raise InputError(f"There is no file at {path}.")
-    if path.suffix.lower() not in (".csv", ".parquet"):
-        raise InputError(f"{path} is neither a .csv nor a .parquet file.")
-    try:
-        if path.suffix.lower() == ".parquet":
-            return pd.read_parquet(path)
-        # Read without a header, since pandas would quietly rename a repeated column.
-        cells = pd.read_csv(path, dtype=str, header=None, keep_default_na=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path}: {str(error).strip()}") from error
-    return cells.iloc[1:].set_axis(list(cells.iloc[0].str.strip()), axis=1)
-
-
-def tidy(cells: pd.Series) -> pd.Series:
-    """Text stripped, with the usual ways to write "missing" made missing."""
-    if pd.api.types.is_numeric_dtype(cells):
-        return cells
-    text = cells.astype("string").str.strip()
-    return text.mask(text.isin(MISSING))
+__all__ = ["from_frame", "load", "read_table", "tidy"]
 
 
 def load(frame: pd.DataFrame | None, data: Data) -> Federation:
+    notes: list[str] = []
+    origin = str(data.path) if frame is None else "the DataFrame"
     if frame is not None:
-        return from_frame(frame, data, "the DataFrame")
-    if data.path is None:
+        frame = trimmed(frame, origin, notes)
+    elif data.path is None:
         raise InputError("The experiment names no table. Give one with --data.")
-    return from_frame(read_table(data.path), data, str(data.path))
+    elif data.path.is_dir():
+        frame, data = read_folder(data.path, data, notes)
+    else:
+        frame = read_table(data.path, data, notes)
+    return from_frame(frame, data, origin).after(notes)
 
 
 def from_frame(frame: pd.DataFrame, data: Data, origin: str) -> Federation:
-    frame = frame.rename(columns=str).reset_index(drop=True)
-    if (repeated := frame.columns[frame.columns.duplicated()]).size:
-        raise InputError(f"{origin} has two columns called '{repeated[0]}'. Rename one.")
-    sensitive = [part for name in data.sensitive for part in attribute_columns(name, frame)]
-    roles = [name for name in (data.party, data.label, data.unit) if name is not None]
-    require_columns(frame, [*roles, *sensitive, *data.categorical], origin)
-    if not data.label or not sensitive:
-        return assemble(frame, [], data, origin)  # which says what is missing
-
-    columns = []
-    for name in frame.columns:
-        if name != data.party:
-            frame[name] = tidy(frame[name])
-        if name in sensitive or name not in (*roles, *data.drop):
-            columns.append(_column(frame[name], name in (*sensitive, *data.categorical), origin))
-    return assemble(frame, columns, data, origin)
-
-
-def _column(cells: pd.Series, categorical: bool, origin: str) -> Column:
-    name, known = str(cells.name), cells.dropna()
-    where = f"{origin}, column '{name}'"
-    if known.empty:
-        raise InputError(f"{where} is empty. Leave it out with --set data.drop={name}.")
-    numbers = pd.to_numeric(pd.Series(known.unique()), errors="coerce")
-    # A stray word among numbers is reported later, rather than making each number a category.
-    if not categorical and numbers.notna().mean() > 0.5:
-        return Column(name, binary=bool(numbers.isin([0, 1]).all()))
-
-    categories = pd.Index(categorise(known, [])[1])
-    if len(categories) > MAX_CATEGORIES:
-        raise InputError(
-            f"{where} has {len(categories)} categories, and the limit is {MAX_CATEGORIES}. "
-            f"Merge some, or leave it out with --set data.drop={name}."
-        )
-    folded = categories.str.casefold()
-    if folded.has_duplicates:
-        spellings = categories[folded == folded[folded.duplicated()][0]]
-        raise InputError(f"{where} spells one value as {' and '.join(spellings)}. Use one.")
-    return Column(name, tuple(categories))
+    """Infer the kind of each column, and deal the rows to parties."""
+    unused = {*role_columns(frame, data, origin), *data.drop}
+    sensitive = sensitive_columns(data, frame)
+    require_columns(frame, [*sensitive, *data.categorical, *data.numeric, *data.keep_case], origin)
+    if both := [name for name in data.categorical if name in (*data.numeric, *data.bands)]:
+        raise InputError(f"'{both[0]}' is under data.categorical, and also set to be a number.")
+    inference = Inference(frame, data, origin)
+    columns = inference.columns([n for n in frame.columns if n in sensitive or n not in unused])
+    frame = frame.copy(deep=False)
+    for name in filter(None, (data.label, data.unit)):
+        frame[name] = without_markers(frame[name], data)
+    return assemble(frame, columns, data, origin).after(inference.notes())

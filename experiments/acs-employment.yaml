@@ -1,0 +1,21 @@
+# The protocol of Chang and Shokri, "Bias Propagation in Federated Learning", ICLR 2023.
+description: Employment in the 2018 US census survey (ACS), 50 states and Puerto Rico.
+data:
+  source: acs
+  options: {task: employment}
+  party: ST
+  label: label
+  outcome: being employed
+  sensitive: [SEX, RAC1P]
+  scaling: per-party
+split: {train: 1, test: 2, validation: 2, max_rows: 5000}
+groups: {min_rows: 1, min_share: 0.01}
+model: {hidden: 64}
+training:
+  local_epochs: 1
+  batch_size: 32
+  learning_rate: 0.1
+  centralized_learning_rate: 0.001
+  clip_norm: 1
+rounds: 200
+seeds: 5
