@@ -13,8 +13,8 @@ from scipy.special import expit
 from fedfair.arrays import Array
 from fedfair.config import Model
 from fedfair.data.federation import column_values, group_indices
+from fedfair.data.header import column_name
 from fedfair.data.schema import Scaler, Schema
-from fedfair.data.table import tidy
 from fedfair.errors import InputError, suggest
 from fedfair.folder import FORMAT_VERSION
 from fedfair.models.backend import Backend, build_backend
@@ -48,7 +48,7 @@ class Predictor:
         return expit(self._margins(rows))
 
     def _margins(self, rows: pd.DataFrame) -> Array:
-        frame = pd.DataFrame({str(name): tidy(rows[name]) for name in rows})
+        frame = rows.rename(columns=column_name)
         values = column_values(frame, self.schema.columns, "the new rows")
         margins = self.backend.margins(self.weights, self.schema.encode(values, self.scaler))
         if self.offsets is None:
