@@ -25,13 +25,13 @@ class Attributor:
         self._backend = TorchBackend(experiment.model, schema.width)
         self._method = IntegratedGradients(self._summed_probability)
         self._starts = [span.start for _, span in schema.spans()]
-        self._stated = np.array(
-            [[c in a.columns for c in schema.columns] for a in schema.attributes]
-        )
+        self._stated = np.array([schema.features_of(a)[self._starts] for a in schema.attributes])
 
     def baselines(self, features: Array, scaler: Scaler, rows: int) -> Array:
         """The mean test row, but with each binary sensitive attribute turned to its opposite."""
         sampled = features[:rows]
+        if not len(sampled):
+            return sampled
         baselines = np.tile(features.mean(axis=0), (len(sampled), 1))
         for column, span in self._schema.spans():
             if self._schema.is_opposed(column):
@@ -42,6 +42,8 @@ class Attributor:
 
     def by_column(self, model: Array, features: Array, baselines: Array) -> Array:
         """Shaped (row, column). A row adds up to its probability less its baseline's."""
+        if not len(features):  # a party of one row has none to test
+            return np.zeros((0, len(self._starts)))
         self._backend.load(model)
         # Captum pays a fixed cost for each example. Rows do not interact, so all of them can
         # pass as one example whose output is their sum, which is many times quicker.
@@ -59,6 +61,8 @@ class Attributor:
 
     def reliance(self, models: Sequence[Array], test: Sample, scaler: Scaler) -> Array:
         """The mean absolute attribution to each attribute, shaped (model, attribute)."""
+        if not len(test.labels):
+            return np.full((len(models), len(self._stated)), np.nan)
         sample = self._sample(test, scaler, max(1, self._rows // TRACE_THINNING))
         own = [self.by_column(model, *sample) @ self._stated.T for model in models]
         return np.where(self._stated.any(axis=1), np.abs(own).mean(axis=1), np.nan)

@@ -50,7 +50,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 def resolve(source: str | Path | Experiment | None, overrides: Mapping[str, Any]) -> Experiment:
     """The experiment at `source` (none: the defaults), with dotted keys overridden."""
     if isinstance(source, Experiment):
-        tree, origin = source.model_dump(), source.name
+        tree, origin = source.model_dump(exclude_unset=True), source.name
     elif source is None:
         tree, origin = {}, "settings"
     else:

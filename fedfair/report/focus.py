@@ -72,7 +72,8 @@ class Focus:
     def columns(self) -> list[str]:
         """The input columns that state the attribute; none, if the model never sees it."""
         (attribute,) = (each for each in self.schema.attributes if each.name == self.attribute)
-        return [column.name for column in attribute.columns if column in self.schema.columns]
+        inputs = {column.name for column in self.schema.columns}
+        return [column.name for column in attribute.columns if column.name in inputs]
 
     @cached_property
     def bias(self) -> pd.Series:
