@@ -5,7 +5,7 @@ from scipy.special import expit
 
 from fedfair.arrays import Array
 from fedfair.data.schema import Scaler
-from fedfair.metrics import ACCURACY, GAPS, SCORE_BINS
+from fedfair.metrics import ACCURACY, GAPS, SCORE_BINS, Tally, balanced_accuracy
 from fedfair.stats.gaps import noise_floors
 from fedfair.wire import Assessment, Task
 
@@ -28,17 +28,27 @@ def assess(
     margins = toolkit.margins(model, test, offsets)
     require_finite(margins, holdings.name, task)
     score = scorer.score(margins > 0)
-    assessment = Assessment(score, noise_floors(score.groups.keep(scorer.estimable)))
+    right = (margins > 0) == (True if toolkit.schema.classes else test.labels)
+    classes = Tally(
+        *(np.bincount(test.labels + 1, w, toolkit.schema.logits + 1)[1:] for w in (right, None))
+    )
+    assessment = Assessment(
+        score,
+        noise_floors(score.groups.keep(scorer.estimable)),
+        classes,
+        balanced_accuracy(classes),
+    )
     if job.federated and toolkit.experiment.sweep:
         held_out = toolkit.margins(model, holdings.sample(job, "validation", scalers), offsets)
         assessment.validation = holdings.scorer(job.seed, "validation").score(held_out > 0)
-    if toolkit.experiment.explain.enabled:
+    if toolkit.experiment.explain.enabled and not toolkit.schema.classes:
         bins = np.minimum(expit(margins) * SCORE_BINS, SCORE_BINS - 1).astype(int)
         assessment.histogram = histogram(bins, SCORE_BINS, test, toolkit.schema.group_count)
+    if toolkit.attributes_inputs:
         scaler = holdings.scaler(job, scalers)
         assessment.attributions = toolkit.attributor.summarise(model, test, scaler)
-        if job.federated:
-            assessment.scaling = _scaling_sweep(toolkit, scorer, model, test, offsets)
+    if toolkit.experiment.explain.enabled and job.federated:
+        assessment.scaling = _scaling_sweep(toolkit, scorer, model, test, offsets)
     return assessment
 
 

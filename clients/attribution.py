@@ -7,10 +7,9 @@ import torch
 from captum.attr import IntegratedGradients
 
 from fedfair.arrays import Array
-from fedfair.config import Experiment
 from fedfair.data.schema import Scaler, Schema
 from fedfair.metrics import ATTRIBUTION_BINS
-from fedfair.models.pytorch import SCORING_BATCH, TorchBackend, one_thread
+from fedfair.models.pytorch import TorchBackend, one_thread
 from fedfair.wire import Attributions
 
 from .holdings import Sample
@@ -20,9 +19,8 @@ TRACE_THINNING = 4  # rounds before the last get this many times fewer rows
 
 
 class Attributor:
-    def __init__(self, experiment: Experiment, schema: Schema) -> None:
-        self._schema, self._rows = schema, experiment.explain.rows
-        self._backend = TorchBackend(experiment.model, schema.width)
+    def __init__(self, backend: TorchBackend, schema: Schema, rows: int) -> None:
+        self._backend, self._schema, self._rows = backend, schema, rows
         self._method = IntegratedGradients(self._summed_probability)
         self._starts = [span.start for _, span in schema.spans()]
         self._stated = np.array([schema.features_of(a)[self._starts] for a in schema.attributes])
@@ -48,7 +46,7 @@ class Attributor:
         # Captum pays a fixed cost for each example. Rows do not interact, so all of them can
         # pass as one example whose output is their sum, which is many times quicker.
         inputs, references = (torch.from_numpy(array)[None] for array in (features, baselines))
-        batch = max(1, 2 * SCORING_BATCH // len(features))
+        batch = max(1, self._backend.scoring_rows // len(features))
         with one_thread():
             by_feature = self._method.attribute(
                 inputs,
@@ -84,5 +82,5 @@ class Attributor:
         return test.features[:rows], self.baselines(test.features, scaler, rows)
 
     def _summed_probability(self, examples: torch.Tensor) -> torch.Tensor:
-        margins = self._backend.margin(examples.flatten(0, 1))
-        return torch.sigmoid(margins).reshape(len(examples), -1).sum(dim=1)
+        logits = self._backend.module(examples.flatten(0, 1).to(self._backend.device))
+        return logits.softmax(dim=1)[:, 1].reshape(len(examples), -1).sum(dim=1)

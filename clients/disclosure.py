@@ -17,7 +17,9 @@ from fedfair.stats.gaps import keep_cells
 def disclose(answer: wire.Answer, floor: int) -> wire.Answer:
     match answer:
         case wire.Introduction():
-            return replace(answer, make_up=answer.make_up * shareable(answer.make_up, floor))
+            make_up = answer.make_up * shareable(answer.make_up, floor)
+            class_rows = answer.class_rows * (answer.class_rows >= floor)
+            return replace(answer, make_up=make_up, class_rows=class_rows)
         case wire.Outcomes():
             return wire.Outcomes([_outcome(outcome, floor) for outcome in answer.by_task])
         case wire.Findings():
@@ -31,13 +33,16 @@ def _outcome(outcome: wire.Outcome, floor: int) -> wire.Outcome:
         enough = reading.gradient_rows[..., None] >= floor
         gradients = np.where(enough, reading.gradients, np.nan)
         reading = replace(reading, gradients=gradients, gradient_rows=None)
+    if reading and reading.tallies:
+        reading = replace(reading, tallies=_tally(reading.tallies, floor))
     if (update := outcome.update) and update.tally:
         update = replace(update, tally=_tally(update.tally, floor))
     if sounding := outcome.sounding:
         sounding = replace(sounding, tally=sounding.tally and _tally(sounding.tally, floor))
         if sounding.margins is not None:
             sounding.margins = _histogram(sounding.margins, floor)
-    return wire.Outcome(update, reading, assessment and _assessment(assessment, floor), sounding)
+    assessment = assessment and _assessment(assessment, floor)
+    return wire.Outcome(update, reading, assessment, sounding, outcome.probe)
 
 
 def _histogram(counts: Array, floor: int) -> Array:
@@ -49,6 +54,7 @@ def _histogram(counts: Array, floor: int) -> Array:
 def _assessment(assessment: wire.Assessment, floor: int) -> wire.Assessment:
     score = assessment.score
     shown = replace(assessment, score=_score(score, floor))
+    shown.classes = shown.classes.keep(shown.classes.totals >= floor)
     shown.validation = shown.validation and _score(shown.validation, floor)
     if shown.histogram is not None:
         shown.histogram = _histogram(shown.histogram, floor)
@@ -59,8 +65,8 @@ def _assessment(assessment: wire.Assessment, floor: int) -> wire.Assessment:
             attributions.sums * enough[..., None],
             attributions.histogram * enough[..., None],
         )
-    if shown.scaling is not None and score.overall.totals[ACCURACY, 0] < floor:
-        shown.scaling = None
+    if score.overall.totals[ACCURACY, 0] < floor:
+        shown.scaling, shown.balanced_accuracy = None, np.nan
     return shown
 
 

@@ -67,8 +67,15 @@ class Holdings:
 
     def training_sample(self, job: Job, pooled: dict[int, Scaler]) -> Sample:
         """A twin gets no more rows than the standalone model that it stands in for."""
-        count = len(self.indices(job.seed, "train"))
-        return Sample(*(array[:count] for array in self.sample(job, self.learns_from(job), pooled)))
+        sample = self.sample(job, self.learns_from(job), pooled)
+        if job.model == TWIN:
+            return Sample(*(array[: len(self.indices(job.seed, "train"))] for array in sample))
+        # An unlabelled party's labels, if the simulation has them, are for scoring alone.
+        return (
+            sample
+            if self.rows.labelled
+            else sample._replace(labels=np.full_like(sample.labels, -1))
+        )
 
     def fitting_sample(self, job: Job, pooled: dict[int, Scaler]) -> Sample:
         """All that is not for testing: training rows, and then validation rows."""
@@ -81,7 +88,13 @@ class Holdings:
 
     def scorer_of(self, rows: Array | slice = np.s_[:]) -> Scorer:
         labels, groups = self.rows.labels[rows], self.rows.groups[rows]
-        return Scorer(labels, groups, self._schema.group_count, self._experiment.groups)
+        return Scorer(
+            labels,
+            groups,
+            self._schema.group_count,
+            self._experiment.groups,
+            bool(self._schema.classes),
+        )
 
     @cached_property
     def _whole_scaler(self) -> Scaler:

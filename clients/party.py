@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from fedfair import wire
 from fedfair.arrays import Array
 from fedfair.data.schema import Scaler
@@ -40,6 +42,9 @@ class Party:
             train_rows=[len(holdings.indices(seed, "train")) for seed in seeds],
             sums=[holdings.sums(seed) for seed in seeds if pooled],
             make_up=holdings.scorer_of().totals,
+            class_rows=np.bincount(
+                holdings.rows.labels + 1, minlength=self._toolkit.schema.logits + 1
+            )[1:],
         )
 
     def _do(self, task: wire.Task, request: wire.Round, memory: Memory) -> wire.Outcome:
@@ -98,7 +103,7 @@ class Party:
             update.tally = training_tally(toolkit, holdings, job, scalers, model)
         if own is not None and objective.personal is not None:
             pulled = wire.Objective(proximal=objective.personal, anchor=model)
-            own, _ = descend(toolkit, holdings.name, sample, own, task, pulled)
+            own = descend(toolkit, holdings.name, sample, own, task, pulled)
         return update, own
 
     def _learns(self, job: Job) -> bool:

@@ -4,10 +4,10 @@ import numpy as np
 
 from fedfair.arrays import Array
 from fedfair.data.schema import Scaler
-from fedfair.metrics import INFLUENCE_GAPS
+from fedfair.metrics import ACCURACY, INFLUENCE_GAPS
 from fedfair.wire import Reading, Task, Update
 
-from .holdings import Holdings
+from .holdings import Holdings, Sample
 from .scoring import Scorer, effective_rows
 from .toolkit import Toolkit
 from .training import require_finite
@@ -23,9 +23,10 @@ def take_reading(
     model: Array,
     update: Update | None,
 ) -> Reading | None:
-    experiment, backend, job = toolkit.experiment, toolkit.backend, task.job
+    experiment, job = toolkit.experiment, task.job
     traced = job.seed == 0 and task.round in toolkit.traced_rounds
-    watched = job.federated and (experiment.explain.enabled or experiment.influence != "off")
+    wanted = experiment.explain.enabled or experiment.influence != "off"
+    watched = job.federated and wanted and experiment.measures(task.round)
     if not (traced or watched):
         return None
     reading, test = Reading(), holdings.sample(job, "test", scalers)
@@ -37,18 +38,23 @@ def take_reading(
 
     scorer = holdings.scorer(job.seed)
     if task.variants is not None:
-        margins, variant, row = toolkit.comparer(job, model, task.variants)(test.features)
-        gaps = scorer.gaps_after_flips(margins > 0, len(task.variants), variant, row)
+        compare = toolkit.comparer(job, model, task.variants)
+        margins, variant, row = compare(test.features, test.labels)
+        counts = scorer.counts_after_flips(margins > 0, len(task.variants), variant, row)
+        gaps = scorer.gaps_of(counts)
         reading.received = gaps[-1]
         reading.influence = (gaps[:-1] - gaps[-1])[..., : len(INFLUENCE_GAPS)]
+        if task.pooled_target:
+            reading.tallies = scorer.tally_of(counts)
+            reading.tallies.totals[..., :ACCURACY, :] *= not toolkit.schema.classes
     else:
-        margins = backend.margins(model, test.features)
+        margins = toolkit.margins(model, test)
         reading.received = scorer.gaps(margins > 0)
     require_finite(margins, holdings.name, task)
     if experiment.influence == "gradient" and task.round:
-        _add_gradients(reading, toolkit, scorer, model, test.features, margins)
-    if update and experiment.explain.enabled:
-        reading.trained = scorer.gaps(backend.margins(update.model, test.features) > 0)
+        _add_gradients(reading, toolkit, scorer, model, test, margins)
+    if update and experiment.explain.enabled and scorer.estimable.sum(axis=-1).max() > 1:
+        reading.trained = scorer.gaps(toolkit.margins(update.model, test) > 0)
     return reading
 
 
@@ -57,7 +63,7 @@ def _add_gradients(
     toolkit: Toolkit,
     scorer: Scorer,
     model: Array,
-    features: Array,
+    test: Sample,
     margins: Array,
 ) -> None:
     slopes = scorer.smoothed_slopes(margins)
@@ -65,6 +71,8 @@ def _add_gradients(
     sizes = np.abs(flat)
     rows = (sizes >= NEGLIGIBLE_SLOPE * sizes.max(axis=1, keepdims=True).clip(1e-30)).any(axis=0)
     rows[0] = True  # never an empty product
-    gradients = toolkit.backend.margin_gradients(model, features[rows], flat.compress(rows, axis=1))
+    gradients = toolkit.backend.margin_gradients(
+        model, test.features[rows], test.labels[rows], flat.compress(rows, axis=1)
+    )
     reading.gradients = gradients.reshape(*slopes.shape[:2], -1)
     reading.gradient_rows = effective_rows(slopes)

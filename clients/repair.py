@@ -92,7 +92,7 @@ class Repairer:
                 labels=expit(shifted(margins, sample.groups, self._table(pushes)))
             )
             task = replace(self._task, round=self._task.round + epoch)
-            model, _ = descend(self._toolkit, name, taught, model, task, Objective())
+            model = descend(self._toolkit, name, taught, model, task, Objective())
             curves = self._curves(model)[0]
             if (miss := _miss(curves, wanted)) < least_miss:
                 best, least_miss = model, miss

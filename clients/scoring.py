@@ -6,14 +6,18 @@ from scipy.special import expit
 from fedfair import metrics
 from fedfair.arrays import Array, ratio
 from fedfair.config import Groups
-from fedfair.metrics import COUNTED, GAP_RATES, HIT, INFLUENCE_GAPS, OUTCOMES
+from fedfair.metrics import ACCURACY, COUNTED, GAP_RATES, HIT, INFLUENCE_GAPS, OUTCOMES
 from fedfair.wire import Score
 
 TEMPERATURE = 0.1  # a smoothed prediction is sigmoid(margin / TEMPERATURE)
 
 
 class Scorer:
-    def __init__(self, labels: Array, groups: Array, group_count: int, floors: Groups) -> None:
+    def __init__(
+        self, labels: Array, groups: Array, group_count: int, floors: Groups, classes: bool = False
+    ) -> None:
+        """With `classes`, a prediction is whether the row was got right; only accuracy counts."""
+        labels = np.where(labels < 0, -1, 1) if classes else labels
         self.labels, self.groups = labels, groups
         attributes = groups.shape[1]
         # Each row's bin under each attribute if it is predicted 0, with a first bin for no group.
@@ -22,30 +26,31 @@ class Scorer:
             np.arange(attributes)[:, None] * (group_count + 1) + groups.T + 1
         ) * OUTCOMES + metrics.outcomes(labels, 0)
         self._size = int(np.prod(self._shape))
-        self.totals = self._tally(self._counts(np.zeros(len(labels), bool))).totals
+        self.totals = self.tally_of(self._counts(np.zeros(len(labels), bool))).totals
         self.estimable = metrics.estimable(
             self.totals, len(labels), floors.min_rows, floors.min_share
         )
+        self.estimable[:, :ACCURACY] &= not classes
         self._divisors = np.where(self.estimable, self.totals, np.nan)
 
     def score(self, predictions: Array) -> Score:
         counts = self._counts(predictions)
         overall = metrics.tally(counts[0].sum(axis=0, keepdims=True))
-        return Score(overall, self._tally(counts), self._gaps(counts))
+        return Score(overall, self.tally_of(counts), self.gaps_of(counts))
 
     def gaps(self, predictions: Array) -> Array:
         """Shaped (attribute, gap)."""
-        return self._gaps(self._counts(predictions))
+        return self.gaps_of(self._counts(predictions))
 
-    def gaps_after_flips(
+    def counts_after_flips(
         self, predictions: Array, variants: int, variant: Array, row: Array
     ) -> Array:
-        """Gaps of each variant, given where it predicts otherwise, then of the model itself."""
+        """Of each variant, given where it predicts otherwise, and then of the model itself."""
         before = self._bins[:, row] + predictions[row] + variant * self._size
         length = (variants + 1) * self._size
         moved = np.bincount((before ^ 1).ravel(), minlength=length)
         moved -= np.bincount(before.ravel(), minlength=length)
-        return self._gaps(self._counts(predictions) + moved.reshape(-1, *self._shape))
+        return self._counts(predictions) + moved.reshape(-1, *self._shape)
 
     def smoothed_slopes(self, margins: Array) -> Array:
         """The derivative of each smoothed gap in each row's margin, as (attribute, gap, row).
@@ -84,13 +89,13 @@ class Scorer:
         bins = (self._bins + predictions).ravel()
         return np.bincount(bins, minlength=self._size).reshape(self._shape)
 
-    def _tally(self, counts: Array) -> metrics.Tally:
+    def tally_of(self, counts: Array) -> metrics.Tally:
         return metrics.tally(counts[..., 1:, :])
 
     def _rates(self, counts: Array) -> Array:
         return HIT @ counts[..., 1:, :].swapaxes(-1, -2) / self._divisors
 
-    def _gaps(self, counts: Array) -> Array:
+    def gaps_of(self, counts: Array) -> Array:
         return metrics.gaps(self._rates(counts))
 
 

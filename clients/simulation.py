@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 from flwr.app import ConfigRecord
 
 from fedfair import wire
@@ -23,10 +24,11 @@ class Simulation:
     def __init__(self, plan_path: str) -> None:
         self._plan = plan = read_plan(plan_path)
         self.experiment = plan.experiment
-        backend = build_backend(self.experiment.model, plan.schema.width)
+        backend = build_backend(self.experiment.model, plan.schema)
         self._toolkit = Toolkit(self.experiment, plan.schema, backend)
         self._parties: dict[str, Party] = {}
-        self._pools: dict[int, Sample] = {}
+        self._pools: dict[tuple[int, bool], Sample] = {}
+        self._sizes: dict[tuple[int, bool], int] = {}
 
     def hosted(self, node_config: Mapping[str, Any], body: object) -> list[str]:
         """Parties are dealt round the nodes, so a simulation runs on any number of them."""
@@ -38,7 +40,7 @@ class Simulation:
         self, name: str, body: wire.Hello | wire.Round | wire.Close, held: ConfigRecord
     ) -> wire.Answer:
         if name == POOLED and isinstance(body, wire.Round):
-            return wire.Outcomes([self._train_pooled(task, body.scalers) for task in body.tasks])
+            return wire.Outcomes([self._do_pooled(task, body.scalers) for task in body.tasks])
         party = self._party(name)
         return party.answer(body, Memory(name, held, party.state_folder))
 
@@ -49,15 +51,29 @@ class Simulation:
             self._parties[name] = Party(holdings, self._toolkit, folder)
         return self._parties[name]
 
-    def _train_pooled(self, task: wire.Task, scalers: dict[int, Scaler]) -> wire.Outcome:
+    def _do_pooled(self, task: wire.Task, scalers: dict[int, Scaler]) -> wire.Outcome:
+        job, everyone = task.job, (self._party(name).holdings for name in self._plan.parties)
+        if task.final and task.final.probe and task.final.model is not None:
+            from .probe import probe  # imports torch and scikit-learn
+
+            held = [
+                (h.training_sample(job, scalers), h.sample(job, "test", scalers)) for h in everyone
+            ]
+            owners = np.repeat(np.arange(len(held)), [len(test.labels) for _, test in held])
+            fit, test = map(joined, zip(*held, strict=True))
+            return wire.Outcome(
+                probe=probe(self._toolkit, task.final.model, job.seed, fit, test, owners)
+            )
         if POOLED not in task.objectives or task.model is None:
             return wire.Outcome()
-        seed = task.job.seed
-        if seed not in self._pools:
-            everyone = (self._party(name).holdings for name in self._plan.parties)
-            samples = [h.sample(task.job, "train", scalers) for h in everyone if h.rows.labelled]
-            self._pools[seed] = joined(samples)
-        return wire.Outcome(train(self._toolkit, POOLED, self._pools[seed], task.model, task))
+        # Rows without labels are of use only to an adversary.
+        key = job.seed, task.objectives[POOLED].adversary is not None
+        if key not in self._pools:
+            useful = [h for h in everyone if h.rows.labelled or key[1]]
+            self._pools[key] = joined([h.training_sample(job, scalers) for h in useful])
+            self._sizes[key] = len(useful)
+        sample, parties = self._pools[key], self._sizes[key]
+        return wire.Outcome(train(self._toolkit, POOLED, sample, task.model, task, parties))
 
 
 # Ray moves nodes between its worker processes, so this is kept by run and not by node.

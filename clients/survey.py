@@ -1,7 +1,5 @@
 """What a strategy may ask about the shared model between rounds. No test row is used."""
 
-from scipy.special import expit
-
 from fedfair.arrays import Array
 from fedfair.data.schema import Scaler
 from fedfair.jobs import Job
@@ -23,9 +21,8 @@ def sound(
         case "tally":
             return Sounding(rows, tally=training_tally(toolkit, holdings, task.job, scalers, model))
         case "gradient":
-            slopes = (expit(toolkit.margins(model, sample)) - sample.labels) / rows
-            gradients = toolkit.backend.margin_gradients(model, sample.features, slopes[None])
-            return Sounding(rows, gradient=gradients[0])
+            gradient = toolkit.backend.loss_gradient(model, sample.features, sample.labels)
+            return Sounding(rows, gradient=gradient)
         case _:
             sample = holdings.fitting_sample(task.job, scalers)
             return Sounding(rows, margins=margin_histogram(toolkit, model, sample))

@@ -15,6 +15,8 @@ from fedfair.models.offsets import shifted
 from .holdings import Sample
 
 if TYPE_CHECKING:
+    from fedfair.models.pytorch import TorchBackend
+
     from .attribution import Attributor
 
 
@@ -32,7 +34,9 @@ class Toolkit:
         return self._comparers[job][1]
 
     def margins(self, model: Array, sample: Sample, offsets: Array | None = None) -> Array:
-        return shifted(self.backend.margins(model, sample.features), sample.groups, offsets)
+        return shifted(
+            self.backend.margins(model, sample.features, sample.labels), sample.groups, offsets
+        )
 
     @cached_property
     def first_layer(self) -> FirstLayer:
@@ -43,12 +47,26 @@ class Toolkit:
         """The rounds at which attributions are sampled: closer together early, when they move."""
         explain, rounds = self.experiment.explain, self.experiment.rounds
         stated = any(self.schema.features_of(each).any() for each in self.schema.attributes)
-        if not (explain.enabled and stated):
+        if not (self.attributes_inputs and stated):
             return set()
         return {round(rounds * ((k + 1) / explain.rounds) ** 2) for k in range(explain.rounds)}
 
     @cached_property
-    def attributor(self) -> "Attributor":
-        from .attribution import Attributor  # imports torch, which most rounds do without
+    def pytorch(self) -> "TorchBackend":
+        """For what the kernel cannot do. Importing torch takes seconds, so it waits until here."""
+        from fedfair.models.pytorch import TorchBackend
 
-        return Attributor(self.experiment, self.schema)
+        if isinstance(self.backend, TorchBackend):
+            return self.backend
+        return TorchBackend(self.experiment.model, self.schema)
+
+    @property
+    def attributes_inputs(self) -> bool:
+        """Attributions are of the favourable probability, to the columns of a table."""
+        return self.experiment.explain.enabled and not (self.schema.classes or self.schema.images)
+
+    @cached_property
+    def attributor(self) -> "Attributor":
+        from .attribution import Attributor
+
+        return Attributor(self.pytorch, self.schema, self.experiment.explain.rows)

@@ -1,8 +1,10 @@
 """One round of local training, toward the objective that the strategy chose."""
 
+import math
 from functools import cache
 
 import numpy as np
+from msgspec.structs import replace
 
 from fedfair.arrays import Array, stream
 from fedfair.data.rows import POOLED
@@ -15,30 +17,69 @@ from .holdings import Sample
 from .toolkit import Toolkit
 
 
-def train(toolkit: Toolkit, party: str, sample: Sample, model: Array, task: Task) -> Update:
-    objective = task.objectives[party]
-    trained, steps = descend(toolkit, party, sample, model, task, objective)
-    return Update(party, trained, len(sample.labels), steps)
+def train(
+    toolkit: Toolkit, party: str, sample: Sample, model: Array, task: Task, parties: int = 1
+) -> Update:
+    """`parties` is how many the sample stands for: with local steps, a batch grows to match."""
+    objective, discriminator = task.objectives[party], None
+    descent = plan_descent(toolkit, party, sample, model, task, objective, parties)
+    if objective.adversary:
+        from fedfair.models.adversary import train_against  # imports torch
+
+        groups = sample.groups[:, objective.attribute]
+        trained, discriminator = train_against(
+            toolkit.pytorch, model, descent, groups, objective.adversary
+        )
+        require_finite(discriminator, party, task)
+    elif sample.labels.max() < 0:  # no labels and no adversary: nothing to learn from
+        trained = model
+    else:
+        trained = toolkit.backend.train(model, descent)
+    require_finite(trained, party, task)
+    steps = len(descent.bounds) - 1
+    return Update(party, trained, len(sample.labels), steps, descent.learning_rate, discriminator)
 
 
 def descend(
     toolkit: Toolkit, party: str, sample: Sample, model: Array, task: Task, objective: Objective
-) -> tuple[Array, int]:
-    """The trained model, and the number of steps taken."""
+) -> Array:
+    """A round's training toward an objective of the party's own."""
+    return train(toolkit, party, sample, model, replace(task, objectives={party: objective})).model
+
+
+def plan_descent(
+    toolkit: Toolkit,
+    party: str,
+    sample: Sample,
+    model: Array,
+    task: Task,
+    objective: Objective,
+    parties: int,
+) -> Descent:
     settings, rows = toolkit.experiment.training, len(sample.labels)
     # The same batches for every model of a seed, which makes their comparison paired.
     rng = stream("batches", task.job.seed, party, task.round)
-    order = np.concatenate([rng.permutation(rows) for _ in range(settings.local_epochs)])
-    bounds = batch_bounds(rows, settings.batch_size, settings.local_epochs)
-    centralized_rate = settings.centralized_learning_rate if party == POOLED else None
+    if steps := settings.local_steps:
+        size = min(rows, settings.batch_size * parties)
+        order = np.concatenate([rng.choice(rows, size, replace=False) for _ in range(steps)])
+        bounds = np.arange(steps + 1) * size
+    else:
+        order = np.concatenate([rng.permutation(rows) for _ in range(settings.local_epochs)])
+        bounds = batch_bounds(rows, settings.batch_size, settings.local_epochs)
+    rate = (party == POOLED and settings.centralized_learning_rate) or settings.learning_rate
+    if settings.schedule == "cosine" and not task.final:
+        rate *= (1 + math.cos(math.pi * task.round / toolkit.experiment.rounds)) / 2
+    weights = row_weights(sample, objective, toolkit.schema.group_count)
+    if settings.class_weights == "balanced":
+        weights *= class_weights(sample.labels)
     zeros = np.zeros(len(model), np.float32)
-    descent = Descent(
+    return Descent(
         sample.features,
         sample.labels.astype(np.float32),
-        row_weights(sample, objective, toolkit.schema.group_count),
+        weights,
         order,
         bounds,
-        learning_rate=objective.rate_factor * (centralized_rate or settings.learning_rate),
+        learning_rate=objective.rate_factor * rate,
         clip_norm=settings.clip_norm or np.inf,
         proximal=float(objective.proximal),
         anchor=_as_model(objective.anchor, model),
@@ -47,9 +88,6 @@ def descend(
         correction=_as_model(objective.correction, zeros),
         noise_seed=int(rng.integers(2**63)),
     )
-    trained = toolkit.backend.train(model, descent)
-    require_finite(trained, party, task)
-    return trained, len(bounds) - 1
 
 
 def require_finite(values: Array, party: str, task: Task) -> None:
@@ -78,6 +116,12 @@ def row_weights(sample: Sample, objective: Objective, group_count: int) -> Array
         counts = np.bincount(bins, minlength=2 * group_count).reshape(-1, 2)
         cells = balancing_weights(counts, objective.reweigh)
     return np.where(groups < 0, 1, cells[groups, sample.labels]).astype(np.float32)
+
+
+def class_weights(labels: Array) -> Array:
+    """Each class that the party holds gets the same weight in all."""
+    _, kind, counts = np.unique(labels.round(), return_inverse=True, return_counts=True)
+    return (len(labels) / len(counts) / counts)[kind]
 
 
 def _as_model(given: Array | None, default: Array) -> Array:

@@ -47,17 +47,28 @@ def decode(data: bytes, kind: Any) -> Any:
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a temporary path that replaces `path`, whole, once the block has written it."""
+def partial_file(path: Path) -> Iterator[Path]:
+    """A temporary path beside `path`, which is gone after the block."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         yield partial
-        with partial.open("r+b") as written:
-            os.fsync(written.fileno())
-        partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def commit(partial: Path, path: Path) -> None:
+    with partial.open("r+b") as written:
+        os.fsync(written.fileno())
+    partial.replace(path)
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a temporary path that replaces `path`, whole, once the block has written it."""
+    with partial_file(path) as partial:
+        yield partial
+        commit(partial, path)
 
 
 def save(path: Path, value: object) -> None:

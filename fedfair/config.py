@@ -12,7 +12,8 @@ from pydantic import (
 
 from fedfair.data.settings import Data, Split
 from fedfair.errors import suggest
-from fedfair.settings import Names, Settings
+from fedfair.plugins import registered_strategies
+from fedfair.settings import Names, Settings, typed
 
 Values = Annotated[Names, Field(min_length=1)]
 Sweep = Annotated[dict[str, Values], Field(min_length=1, max_length=1)]  # one setting's values
@@ -21,6 +22,7 @@ Sweep = Annotated[dict[str, Values], Field(min_length=1, max_length=1)]  # one s
 class Variant(NamedTuple):
     """A strategy with its settings: one model of the run."""
 
+    family: str  # as listed under `strategies`; a sweep's models share it
     strategy: str
     settings: dict[str, Any]
 
@@ -34,14 +36,22 @@ class Model(Settings):
     hidden: PositiveInt = 32
     factory: str | None = None
     backend: Literal["auto", "torch"] = "auto"
-    device: str = "cpu"
+    options: dict[str, Any] = {}  # keyword arguments for the factory
+    device: str = "auto"
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return typed(self.options)
 
 
 class Training(Settings):
     local_epochs: PositiveInt = 1
+    local_steps: PositiveInt | None = None  # in place of epochs
     batch_size: PositiveInt = 32
     learning_rate: PositiveFloat = 0.1
     centralized_learning_rate: PositiveFloat | None = None
+    schedule: Literal["constant", "cosine"] = "constant"
+    class_weights: Literal["equal", "balanced"] = "equal"
     clip_norm: PositiveFloat | None = 1.0
     parties_per_round: PositiveInt | None = None
 
@@ -70,32 +80,41 @@ class Experiment(Settings):
     sweep: dict[str, Sweep] = {}
     accuracy_tolerance: NonNegativeFloat = 0.01
     influence: Literal["exact", "gradient", "off"] = "exact"
+    measure_every: PositiveInt = 1
     metric: Literal["dp_gap", "eo_gap", "accuracy_gap"] = "dp_gap"
     explain: Explain = Explain()
     without: Names = []
+
+    def measures(self, round_: int) -> bool:
+        """Whether gaps and influence are measured after this many rounds."""
+        return round_ % self.measure_every == 0 or round_ == self.rounds
 
     @property
     def variants(self) -> dict[str, Variant]:
         """The federated models by name. A swept strategy has one for each value."""
         variants = {}
         for name in self.strategies:
-            settings = self.settings.get(name, {})
+            settings = dict(self.settings.get(name, {}))
+            strategy = str(settings.pop("strategy", name))
             for key, values in self.sweep.get(name, {}).items():
                 for value in values:
-                    variants[f"{name}({key}={value})"] = Variant(name, settings | {key: value})
+                    named = name if str(settings.get(key)) == value else f"{name}({key}={value})"
+                    variants[named] = Variant(name, strategy, settings | {key: value})
             if name not in self.sweep:
-                variants[name] = Variant(name, settings)
+                variants[name] = Variant(name, strategy, settings)
         return variants
 
     @model_validator(mode="after")
     def _settings_name_strategies(self) -> Self:
+        # Settings may outlast a narrower --strategy, but must be some strategy's.
+        named = [name for name, settings in self.settings.items() if "strategy" in settings]
+        known = [*self.strategies, *named, *registered_strategies()]
         for section, names in (("settings", self.settings), ("sweep", self.sweep)):
             for name in names:
-                if name not in self.strategies:
-                    raise ValueError(
-                        f"{section}.{name} is not a strategy of this run. "
-                        + suggest(name, self.strategies)
-                    )
+                if name not in known:
+                    raise ValueError(f"{section}.{name} names no strategy. {suggest(name, known)}")
+        if reserved := {"standalone", "centralized", "twin"}.intersection(self.strategies):
+            raise ValueError(f"'{reserved.pop()}' is the name of a baseline, which always runs.")
         if self.sweep and not self.split.validation:
             raise ValueError("a sweep chooses on validation rows, so split.validation cannot be 0.")
         return self

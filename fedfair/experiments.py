@@ -20,7 +20,7 @@ class _Loader(yaml.SafeLoader):
     """Leaves scalars as text for pydantic to type, so a party `007` or `NO` keeps its name."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
+        keys = [key.value for key, _ in node.value]  # before `<<` merges any in
         for key in keys:
             if keys.count(key) > 1:
                 raise yaml.YAMLError(f"the key '{key}' is given twice{node.start_mark}")

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import json
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from types import SimpleNamespace
@@ -15,6 +14,7 @@ from flwr.serverapp import strategy as flower
 
 from fedfair.arrays import Array
 from fedfair.errors import InputError
+from fedfair.settings import typed
 from fedfair.strategy import State, Strategy
 from fedfair.wire import Objective, Update
 
@@ -31,7 +31,7 @@ class FlowerAdapter(Strategy):
         if "fraction_train" in settings:
             raise InputError("Use training.parties_per_round in place of fraction_train.")
         try:
-            self._inner = kind(**{key: _typed(value) for key, value in settings.items()})
+            self._inner = kind(**typed(settings))
         except (TypeError, ValueError) as error:
             raise InputError(f"Cannot make {kind.__name__} from its settings: {error}") from error
         self._round, self._config = 0, ConfigRecord()
@@ -98,14 +98,6 @@ class FlowerAdapter(Strategy):
 
 
 _MINIMA = ("min_train_nodes", "min_available_nodes")
-
-
-def _typed(value: Any) -> Any:
-    """Experiments leave scalars as text, and a stock strategy has no schema to type them."""
-    if isinstance(value, str):
-        with contextlib.suppress(ValueError):
-            return json.loads(value)
-    return value
 
 
 @contextlib.contextmanager

@@ -18,6 +18,7 @@ GAPS = tuple(GAP_RATES)
 INFLUENCE_GAPS = GAPS[:3]
 
 SCORE_BINS = 40  # over predicted probabilities, 0 to 1
+PICTURE_BINS = 32  # along each side of a representation's picture
 ATTRIBUTION_BINS = 80  # over attributions, -1 to 1
 
 # A row's outcome is 2 * label + prediction, with an unknown label counted as 2.
@@ -85,3 +86,9 @@ def shareable(totals: Array, min_rows: int) -> Array:
     by_label = np.s_[..., TRUE_POSITIVE : FALSE_POSITIVE + 1, :]
     cells[by_label] &= (cells[by_label] | (totals[by_label] == 0)).all(axis=-2, keepdims=True)
     return cells
+
+
+def balanced_accuracy(classes: Tally) -> float:
+    """The mean recall over the classes that have rows."""
+    present = classes.totals > 0
+    return float(classes.rates()[present].mean()) if present.any() else np.nan

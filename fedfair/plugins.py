@@ -2,6 +2,7 @@
 
 import pkgutil
 import sys
+from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ def load_object(reference: str) -> Any:
         ) from error
 
 
+@cache
 def registered_strategies() -> dict[str, str]:
     return {point.name: point.value for point in entry_points(group="fedfair.strategies")}
 

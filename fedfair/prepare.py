@@ -43,7 +43,9 @@ def prepare(
 ) -> Iterator[Plan]:
     strategies = {model: make_strategy(model, experiment) for model in experiment.variants}
     federation = load_federation(experiment.data, frame)
-    build_backend(experiment.model, federation.schema.width)
+    if federation.schema.classes:  # which have no favourable outcome for the other gaps
+        experiment = experiment.model_copy(update={"metric": "accuracy_gap"})
+    build_backend(experiment.model, federation.schema)
     for model, strategy in strategies.items():
         try:
             strategy.check(experiment, federation.schema, list(federation.parties))
@@ -115,13 +117,15 @@ def _manifest(
 
 def _code_fingerprint(experiment: Experiment) -> dict[str, str]:
     """Of the user's own model and strategies, so that an edit is not answered from checkpoints."""
-    named = {name: find_strategy(name) for name in experiment.strategies}
+    named = {v.strategy: find_strategy(v.strategy) for v in experiment.variants.values()}
     if factory := experiment.model.factory:
         named[factory] = load_object(factory)
     fingerprints = {}
     for name, code in named.items():
         module = inspect.getmodule(code)
-        if module is None or module.__name__.startswith(("fedfair_strategies.", "flwr.")):
+        if module is None or module.__name__.startswith(
+            ("fedfair.", "fedfair_strategies.", "flwr.")
+        ):
             continue
         if module is sys.modules["__main__"]:
             raise InputError(f"'{name}' must be in a module that other processes can import.")

@@ -5,7 +5,7 @@ import pandas as pd
 from fedfair.models.store import save_models
 from fedfair.plan import Plan
 from fedfair.results import Result, write_table
-from fedfair.tables import comparison, influence, mechanism, performance, verdicts
+from fedfair.tables import comparison, influence, mechanism, performance, representation, verdicts
 from fedfair.tables.evidence import Evidence
 
 
@@ -35,6 +35,9 @@ def build_tables(evidence: Evidence) -> dict[str, pd.DataFrame]:
         "sweep": comparison.sweep(evidence),
         "groups": groups,
         "make_up": performance.make_up(evidence),
+        "classes": performance.classes(evidence),
+        "probes": representation.probes(evidence),
+        "pictures": representation.pictures(evidence),
         "scores": performance.scores(evidence),
         "influence": pairs,
         "sources": influence.sources(evidence),

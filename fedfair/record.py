@@ -7,22 +7,23 @@ from fedfair import codec
 from fedfair.flower_interface import State
 from fedfair.folder import RunFolder
 from fedfair.jobs import Job
-from fedfair.wire import Assessment
+from fedfair.wire import Assessment, Probe
 
 
 class Influence(Struct):
-    """Sums over rounds. A target's rounds count only where it could measure the gap."""
+    """Sums over the rounds measured. For a target, those count in which it could tell its gap."""
 
     sums: np.ndarray  # (source, target, A, I)
     rounds: np.ndarray  # (target, A, I)
-    by_round: np.ndarray  # (round, source, A, I), the mean over targets
+    by_round: np.ndarray  # (round, source, A, I): the mean over targets; NaN if not measured
     rows: np.ndarray  # (source): training rows, or 0 for a party that never trained
+    pooled: bool  # the one target is the pool, since no party has a gap of its own
+    measured: int = 0
 
     def totals(self) -> np.ndarray:
-        """The sum over all rounds, scaled up for rounds withheld; NaN if most were."""
-        all_rounds = len(self.by_round)
-        known = np.where(2 * self.rounds >= all_rounds, self.rounds, np.nan)
-        return self.sums * (all_rounds / known)
+        """The sum over all rounds, scaled up for those missed; NaN if a target withheld most."""
+        known = np.where(2 * self.rounds >= self.measured, self.rounds, np.nan)
+        return self.sums * (len(self.by_round) / known)
 
 
 class History(Struct):
@@ -41,6 +42,7 @@ class Record(Struct):
     history: History | None = None
     reliance: dict[int, dict[str, np.ndarray]] = {}  # by sampled round and party
     assessments: dict[str, Assessment] = {}
+    probe: Probe | None = None
     surveyed: bool = False  # since the last round
     finished: bool = False
     personal: bool = False  # parties keep a model or offsets of their own

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 TEXT_COLUMNS = {
     *("model", "party", "source", "target", "without", "attribute", "group", "higher", "lower"),
     *("column", "metric", "verdict", "reason", "note", "stage", "parameters", "against"),
-    *("strategy", "setting", "value", "worst_party", "costs", "discloses"),
+    *("strategy", "setting", "value", "worst_party", "class", "costs", "discloses"),
 }
 FLAG_COLUMNS = {"flagged", "discovery", "chosen", "uses_offsets"}
 

@@ -1,5 +1,8 @@
 """The base of every group of settings."""
 
+import json
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any
 
 from pydantic import (
@@ -44,3 +47,12 @@ class Settings(BaseModel):
                 hint = suggest(str(key), cls.model_fields) if cls.model_fields else "It has none."
                 raise ValueError(f"unknown key '{key}'. {hint}")
         return given
+
+
+def typed(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """For code with no schema: experiments leave scalars as text, and JSON says what they are."""
+    found = dict(arguments)
+    for key, value in arguments.items():
+        with suppress(TypeError, ValueError):
+            found[key] = json.loads(value)
+    return found

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from fedfair.jobs import Job, main_jobs
 from fedfair.plan import Plan
 from fedfair.record import read_record
+from fedfair.strategy_loading import make_strategy
 from fedfair.tables.influence import rank_sources
 
 FLAGGED = ("flagged",)  # in place of party names, in a what-if
@@ -16,6 +17,8 @@ def stages(plan: Plan) -> Iterator[list[Job]]:
     yield main_jobs(experiment, len(plan.parties))
     what_ifs = []
     for model in experiment.variants:
+        if make_strategy(model, experiment).central:
+            continue
         asked = [_flagged(plan, model) if names == FLAGGED else names for names in plan.what_ifs]
         for without in filter(None, dict.fromkeys(asked)):
             what_ifs += [Job(seed, model, without) for seed in range(experiment.seeds)]

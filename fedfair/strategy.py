@@ -56,6 +56,9 @@ class Strategy(FlowerInterface):
     personal = False  # parties keep models of their own, through Objective.personal
     repairs = False  # `repair` is defined; it needs the standalone models, so the job waits
     uses_offsets = False  # predictions look up each person's group
+    adversarial = False  # parties without labels train too, and representations are probed
+    central = False  # it trains on the simulation's pooled rows, as a baseline
+    needs_two_classes = True  # if its settings are a Mitigation
     resumable = True  # all that changes between rounds is in the State
 
     consortium: Consortium  # set by the audit before the first round
@@ -72,6 +75,8 @@ class Strategy(FlowerInterface):
         """Raise ValueError, before any training, if the settings do not fit this federation."""
         if isinstance(self.settings, Mitigation):
             require_attribute(self.settings.attribute, experiment)
+            if schema.classes and self.needs_two_classes:
+                raise ValueError("it needs a favourable label. Name one with data.favourable.")
 
     def begin(self, model: Array) -> State:
         return State(model)
@@ -82,6 +87,10 @@ class Strategy(FlowerInterface):
 
     def surveyed(self, state: State, soundings: Sequence[Sounding]) -> State:
         return state
+
+    def choose(self, state: State, queue: Sequence[str], count: int) -> list[str]:
+        """Who trains in the coming round: at most `count` from a seeded shuffle of the parties."""
+        return list(queue[:count])
 
     def objective(self, state: State, party: str) -> Objective:
         """What this party should minimise in the coming round."""

@@ -11,10 +11,10 @@ from fedfair.strategy import Strategy
 
 
 def make_strategy(model: str, experiment: Experiment) -> Strategy:
-    name, settings = experiment.variants[model]
+    family, name, settings = experiment.variants[model]
     kind = find_strategy(name)
     if not (isinstance(kind, type) and issubclass(kind, flower.Strategy)):
         raise InputError(f"'{name}' is neither a fedfair.Strategy nor a Flower Strategy.")
     if not issubclass(kind, Strategy):
         return FlowerAdapter(kind, settings)
-    return kind(**dict(validated(kind.Settings, settings, f"settings.{name}")))
+    return kind(**dict(validated(kind.Settings, settings, f"settings.{family}")))

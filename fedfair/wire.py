@@ -24,6 +24,17 @@ PARTY_FAILED = 100  # the code of an error whose reason already names the party
 # What the server asks
 
 
+class Adversary(Struct, frozen=True):
+    """A discriminator to train against, which guesses the group from the representation."""
+
+    weights: np.ndarray
+    hidden: int
+    strength: float  # of the reversed gradient
+    rate_factor: float
+    conditional: bool  # it sees the representation times the predicted classes
+    squared: bool  # its loss l becomes l^2 / 2
+
+
 class Objective(Struct, frozen=True, omit_defaults=True):
     """What a party minimises in a round. The default is its plain mean cross-entropy.
 
@@ -31,7 +42,7 @@ class Objective(Struct, frozen=True, omit_defaults=True):
     g = gradient(w) + proximal * (w - anchor) + control_weight * (control - gradient(anchor)).
     """
 
-    attribute: int = 0  # the sensitive attribute that the next two refer to
+    attribute: int = 0  # the sensitive attribute that weights and an adversary refer to
     cell_weights: np.ndarray | None = None  # (G, label): each row's weight in the loss
     reweigh: float = 0.0  # or this much of the weights that balance the party's own cells
     proximal: float = 0.0
@@ -40,6 +51,7 @@ class Objective(Struct, frozen=True, omit_defaults=True):
     control_weight: float = 0.0
     correction: np.ndarray | None = None
     rate_factor: float = 1.0
+    adversary: Adversary | None = None  # in place of the terms in g above
     personal: float | None = None  # also train a model of its own, pulled this hard to the shared
     report_tally: bool = False  # add the received model's tally on training rows to the update
 
@@ -61,6 +73,7 @@ Survey = Literal["tally", "gradient", "margins"]
 class Final(Struct):
     model: np.ndarray | None  # None: each party's own
     repairs: dict[str, Repair] = {}
+    probe: bool = False  # ask the simulation's pool what the representation reveals
 
 
 class Task(Struct):
@@ -72,6 +85,7 @@ class Task(Struct):
     confirmed: int  # the round of the server's last checkpoint
     objectives: dict[str, Objective] = {}  # by party; the others sit this round out
     variants: np.ndarray | None = None  # (sources, P): the aggregate without each source
+    pooled_target: bool = False  # no party has a gap of its own, so send tallies to pool
     personal: bool = False  # each party keeps a model of its own for this job
     final: Final | None = None  # after the last round: what to assess
     survey: Survey | None = None  # if set, the parties under `objectives` answer only this
@@ -120,6 +134,7 @@ class Introduction(Struct, tag=True):
     train_rows: list[int]  # by seed
     sums: list[Sums]  # by seed: the continuous features of the training rows
     make_up: np.ndarray  # (A, R, G): the denominators of the rates, over all the party's rows
+    class_rows: np.ndarray  # (classes): over all its rows
 
 
 class Update(Struct):
@@ -129,6 +144,8 @@ class Update(Struct):
     model: np.ndarray
     rows: int
     steps: int
+    learning_rate: float = 0.0
+    discriminator: np.ndarray | None = None
     tally: Tally | None = None  # (A, R, G), if the objective asked for it
 
 
@@ -147,6 +164,7 @@ class Reading(Struct, omit_defaults=True):
     received: np.ndarray | None = None  # (A, M): gaps of the model received
     trained: np.ndarray | None = None  # (A, M): gaps after the local update
     influence: np.ndarray | None = None  # (sources, A, I): a variant's gap minus the model's
+    tallies: Tally | None = None  # (each variant and then the model, A, R, G)
     gradients: np.ndarray | None = None  # (A, I, P): of the smoothed gaps
     gradient_rows: np.ndarray | None = None  # (A, I): effective number of rows behind each
     reliance: np.ndarray | None = None  # (received or trained, A): mean absolute attribution
@@ -173,10 +191,18 @@ class Assessment(Struct, omit_defaults=True):
 
     score: Score
     noise_floors: np.ndarray  # (A, M)
+    classes: Tally  # (classes): rows rightly predicted, and in all
+    balanced_accuracy: float
     validation: Score | None = None  # for a sweep to choose by
     histogram: np.ndarray | None = None  # (A, G, label, SCORE_BINS)
     attributions: Attributions | None = None
     scaling: np.ndarray | None = None  # (A, sensitive or other, factor, accuracy then M)
+
+
+class Probe(Struct):
+    auc: np.ndarray  # (A): of a new network that guesses the group from the representation
+    picture: np.ndarray  # (A, G, PICTURE_BINS, PICTURE_BINS)
+    collapse: float
 
 
 class Outcome(Struct, omit_defaults=True):
@@ -184,6 +210,7 @@ class Outcome(Struct, omit_defaults=True):
     reading: Reading | None = None
     assessment: Assessment | None = None
     sounding: Sounding | None = None
+    probe: Probe | None = None  # from the pool alone, and so only in simulation
 
 
 class Outcomes(Struct, tag=True):

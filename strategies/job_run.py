@@ -12,7 +12,7 @@ from fedfair.data.rows import POOLED
 from fedfair.errors import RunError
 from fedfair.folder import RunFolder
 from fedfair.jobs import CENTRALIZED, STANDALONE, Job
-from fedfair.metrics import GAPS
+from fedfair.metrics import GAPS, SELECTION
 from fedfair.models.backend import Backend
 from fedfair.models.first_layer import FirstLayer
 from fedfair.record import History, Record, is_finished, read_record
@@ -25,18 +25,24 @@ from .fedavg import FedAvg
 
 
 class JobRun:
-    def __init__(self, job: Job, everyone: Consortium, backend: Backend, folder: RunFolder) -> None:
+    def __init__(
+        self, job: Job, everyone: Consortium, backend: Backend, folder: RunFolder, probed: bool
+    ) -> None:
         self.job, self._folder = job, folder
         self._experiment = everyone.experiment
         self._index = {name: at for at, name in enumerate(everyone.parties)}
         self._first_layer = FirstLayer(backend.layout, everyone.schema)
+        # The centralized model is FedAvg over a single party that holds everyone's rows.
+        self._strategy = make_strategy(job.model, self._experiment) if job.federated else FedAvg()
+        self._central = job.model == CENTRALIZED or self._strategy.central
+        self._probed = probed and job.audited
         self._members = {
             name: party
             for name, party in everyone.parties.items()
-            if party.labelled and name not in job.without
+            if (party.labelled or self._strategy.adversarial) and name not in job.without
         }
-        # The centralized model is FedAvg over a single party that holds everyone's rows.
-        self._strategy = make_strategy(job.model, self._experiment) if job.federated else FedAvg()
+        groups = [np.count_nonzero(p.make_up[0, SELECTION]) for p in everyone.parties.values()]
+        self._pooled_target = bool(max(groups) < 2) and self._experiment.influence == "exact"
         self._strategy.consortium = replace(everyone, parties=self._members)
         self._strategy.layout = backend.layout
         stored = read_record(folder, job) if folder.checkpoint(job).exists() else None
@@ -73,14 +79,16 @@ class JobRun:
             task.survey = None if record.surveyed else self._strategy.survey(state, record.round)
             if task.survey:
                 # A gradient is as costly as training, so it is asked of this round's parties.
-                asked = self._trainers() if task.survey == "gradient" else self._members
+                asked = self._trainers(state) if task.survey == "gradient" else self._members
                 task.objectives = dict.fromkeys(asked, Objective())
             elif last:
                 task.final = self._final(state)
             else:
-                task.objectives = {n: self._strategy.objective(state, n) for n in self._trainers()}
+                task.objectives = {
+                    n: self._strategy.objective(state, n) for n in self._trainers(state)
+                }
         if self._experiment.influence == "exact" and not task.survey:
-            task.variants = record.variants
+            task.variants, task.pooled_target = record.variants, self._pooled_target
         return task
 
     def absorb(self, task: Task, outcomes: dict[str, Outcome]) -> None:
@@ -97,7 +105,7 @@ class JobRun:
         if traced := {n: r.reliance for n, r in readings.items() if r.reliance is not None}:
             record.reliance[record.round] = traced
         if state := record.state:
-            if record.history:
+            if record.history and self._experiment.measures(record.round):
                 self._note_history(record.history, state.model, readings, updates)
             if record.influence and record.variants is not None:
                 change = influence.changes(list(readings.values()), state.model, record.variants)
@@ -108,6 +116,7 @@ class JobRun:
         if final := task.final:
             record.state = None if final.model is None else State(final.model)
             record.finished, record.personal = True, task.personal or bool(final.repairs)
+            record.probe = outcomes[POOLED].probe if final.probe else None
         record.round += 1
 
     def checkpoint(self) -> None:
@@ -118,11 +127,11 @@ class JobRun:
         if self.job.alone:
             return Record(0, None)
         record = Record(0, self._strategy.begin(backend.initial(self.job.seed)))
-        if self.job.federated and self.job.audited:
+        if self.job.audited and not self._central:
             rounds, parties = self._experiment.rounds, len(self._index)
             attributes = len(self._experiment.data.sensitive)
             if self._experiment.influence != "off":
-                record.influence = influence.blank(parties, attributes, rounds)
+                record.influence = influence.blank(parties, attributes, rounds, self._pooled_target)
             if self._experiment.explain.enabled:
                 norms = np.full((rounds + 1, parties, 2, attributes), np.nan, np.float32)
                 record.history = History(np.stack([norms] * len(GAPS), axis=-1), norms)
@@ -131,17 +140,19 @@ class JobRun:
     def _final(self, state: State) -> Final:
         asked = {name: self._strategy.repair(state, name) for name in self._members}
         model = self._strategy.finish(state).astype(np.float32)
-        return Final(model, {name: repair for name, repair in asked.items() if repair})
+        return Final(
+            model, {name: repair for name, repair in asked.items() if repair}, self._probed
+        )
 
-    def _trainers(self) -> list[str]:
-        if self.job.model == CENTRALIZED:
+    def _trainers(self, state: State) -> list[str]:
+        if self._central:
             return [POOLED]
-        count = self._experiment.training.parties_per_round
-        if count is None:
-            return list(self._members)
-        # A lot per name, so that a what-if draws the same parties as far as it can.
-        keys = "turn", self.job.seed, self.record.round
-        return sorted(self._members, key=lambda name: stream(*keys, name).random())[:count]
+        count, queue = self._experiment.training.parties_per_round, list(self._members)
+        if count:  # a lot per name, so that a what-if draws the same parties as far as it can
+            queue.sort(
+                key=lambda name: stream("turn", self.job.seed, self.record.round, name).random()
+            )
+        return self._strategy.choose(state, queue, count or len(queue))
 
     def _aggregate(self, state: State, updates: list[Update]) -> None:
         record = self.record
@@ -149,7 +160,8 @@ class JobRun:
             if record.influence:
                 record.sources = [self._index[update.party] for update in updates]
                 record.influence.rows[record.sources] = [update.rows for update in updates]
-                record.variants = self._strategy.leave_one_out(state, updates)
+                if self._experiment.measures(record.round + 1):
+                    record.variants = self._strategy.leave_one_out(state, updates)
             record.state = self._strategy.aggregate(state, updates)
             if not np.isfinite(record.state.model).all():
                 raise FloatingPointError("aggregation made the model non-finite")

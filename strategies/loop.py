@@ -14,6 +14,7 @@ from fedfair.models.backend import build_backend
 from fedfair.plan import Plan
 from fedfair.record import read_record
 from fedfair.strategy import Consortium
+from fedfair.strategy_loading import make_strategy
 from fedfair.tables.evidence import Evidence
 
 from .exchange import Exchange
@@ -28,7 +29,9 @@ class Coordinator:
         self._plan = plan
         self._exchange = Exchange(grid, plan)
         self._parties = self._exchange.greet()
-        self._backend = build_backend(plan.experiment.model, plan.schema.width)
+        self._backend = build_backend(plan.experiment.model, plan.schema)
+        strategies = (make_strategy(model, plan.experiment) for model in plan.experiment.variants)
+        self._probed = any(strategy.adversarial for strategy in strategies)
         self._scalers = {
             seed: reduce(add, (party.sums[seed] for party in self._parties.values())).scaler()
             for seed in range(plan.experiment.seeds)
@@ -83,7 +86,7 @@ class Coordinator:
     def _run(self, job: Job) -> JobRun:
         plan, layout = self._plan, self._backend.layout
         consortium = Consortium(plan.experiment, plan.schema, layout, self._parties, job.seed)
-        return JobRun(job, consortium, self._backend, plan.folder)
+        return JobRun(job, consortium, self._backend, plan.folder, self._probed)
 
     def _post_progress(self, runs: Sequence[JobRun]) -> float:
         self._plan.journal.post(Progress({run.job.key: run.progress for run in runs}))

@@ -40,12 +40,9 @@ class Scaffold(FedAvg):
 
     def aggregate(self, state: State, updates: Sequence[Update]) -> State:
         consortium, trainable = self.consortium, self.layout.trainable
-        controls, rate = (
-            state.memory["controls"].copy(),
-            consortium.experiment.training.learning_rate,
-        )
+        controls = state.memory["controls"].copy()
         for update in updates:
-            applied = (state.model - update.model) / (update.steps * rate)
+            applied = (state.model - update.model) / (update.steps * update.learning_rate)
             own = applied - self._correction(state, update.party)
             controls[consortium.index[update.party], trainable] = own[trainable]
         rows = [party.train_rows[consortium.seed] for party in consortium.parties.values()]

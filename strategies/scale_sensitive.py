@@ -17,13 +17,15 @@ from .fedavg import FedAvg
 class ScaleSensitive(FedAvg):
     """After FedAvg, shrink the first-layer weights that read the attribute."""
 
+    needs_two_classes = False
+
     class Settings(Mitigation):
         factor: NonNegativeFloat = 0.1
 
     def check(self, experiment: Experiment, schema: Schema, parties: Sequence[str]) -> None:
         super().check(experiment, schema, parties)
         name = self.settings.attribute or experiment.data.sensitive[0]
-        layer = FirstLayer(build_backend(experiment.model, schema.width).layout, schema)
+        layer = FirstLayer(build_backend(experiment.model, schema).layout, schema)
         if not layer.reads[experiment.data.sensitive.index(name)].any():
             raise ValueError(f"no weights to scale: '{name}' must feed a linear first layer.")
 

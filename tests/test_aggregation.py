@@ -29,7 +29,9 @@ def tally(selected, rows):
 
 
 def update(party, model, rows, steps, selected=(0, 0)):
-    return Update(party, np.array(model, "f4"), rows, steps, tally(selected, [rows / 2] * 2))
+    return Update(
+        party, np.array(model, "f4"), rows, steps, 0.1, tally=tally(selected, [rows / 2] * 2)
+    )
 
 
 A, B = update("a", [0, 1, 5], 20, 1, (8, 2)), update("b", [1, -3, 1], 60, 4, (15, 15))
@@ -68,7 +70,7 @@ def test_scaffolds_controls_by_hand():
     # c_a = (1, 0) / 0.1 and c_b = (0, 4) / 0.4, so c = (2.5, 7.5).
     assert list(made.objective(state, "a").correction) == pytest.approx([-7.5, 7.5, 0])
     # Alone in the next round and unmoved, a shows a gradient of minus its correction.
-    state = made.aggregate(state, [Update("a", state.model, 20, 1)])
+    state = made.aggregate(state, [Update("a", state.model, 20, 1, 0.1)])
     assert state.memory["controls"] == pytest.approx(np.array([[7.5, -7.5, 0], [0, 10, 0]]))
 
 

@@ -8,11 +8,12 @@ from reference import Reference, quick_gaps
 from support import audit, people
 
 import fedfair
-from fedfair.config import Experiment, Groups
+from fedfair.config import Groups, Model
 from fedfair.data import demo
 from fedfair.data.settings import Data
 from fedfair.data.sources import load_federation
 from fedfair.models import mlp
+from fedfair.models.pytorch import TorchBackend
 from fedfair_clients.attribution import Attributor
 from fedfair_clients.scoring import TEMPERATURE, Scorer
 
@@ -32,7 +33,10 @@ def test_attributions_are_complete_and_use_the_papers_baselines():
     federation = load_federation(data, people())
     schema, values = federation.schema, federation.parties["site-00"].values
     scaler = schema.sums(values).scaler()
-    features, attributor = schema.encode(values, scaler), Attributor(Experiment(), schema)
+    features, attributor = (
+        schema.encode(values, scaler),
+        Attributor(TorchBackend(Model(), schema), schema, 50),
+    )
     baselines = attributor.baselines(features, scaler, 50)
 
     opposite = values[:50].copy()

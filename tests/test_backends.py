@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from fedfair import InputError
 from fedfair.config import Model
+from fedfair.data.schema import Column, Schema
 from fedfair.models.backend import Descent, build_backend
 from fedfair.models.kernel import KernelBackend
 from fedfair_clients.training import batch_bounds
@@ -14,9 +15,16 @@ from fedfair_clients.training import batch_bounds
 SHAPES = st.tuples(st.integers(1, 60), st.integers(1, 40), st.integers(1, 90), st.integers(0, 999))
 
 
+def schema(inputs):
+    return Schema(tuple(Column(str(at)) for at in range(inputs)), (), "y", "1")
+
+
 def case(shape):
     inputs, hidden, rows, seed = shape
-    both = [build_backend(Model(hidden=hidden, backend=kind), inputs) for kind in ("auto", "torch")]
+    both = [
+        build_backend(Model(hidden=hidden, backend=kind), schema(inputs))
+        for kind in ("auto", "torch")
+    ]
     assert isinstance(both[0], KernelBackend)
     assert both[0].layout == both[1].layout
     rng = np.random.default_rng(seed)
@@ -43,19 +51,25 @@ def test_a_round_of_training_agrees(shape, clip_norm, proximal, control_weight):
 def test_margins_and_their_gradients_agree(shape):
     both, model, features, rng = case(shape)
     slopes = rng.normal(size=(3, len(features))).astype("f4")
-    np.testing.assert_allclose(*(each.margins(model, features) for each in both), atol=1e-5)
-    gradients = (each.margin_gradients(model, features, slopes) for each in both)
+    np.testing.assert_allclose(
+        *(each.margins(model, features, features[:, 0]) for each in both), atol=1e-5
+    )
+    gradients = (each.margin_gradients(model, features, features[:, 0], slopes) for each in both)
     np.testing.assert_allclose(*gradients, atol=1e-4)
 
 
 @given(SHAPES, st.sampled_from([0, 1e-3, 3e-2, 1]), st.sampled_from([0.05, 1]))
 def test_the_bound_never_clears_a_row_that_flips(shape, distance, share_moved):
     (kernel, _), model, features, rng = case((*shape[:2], 400, shape[3]))
-    model[-1] -= np.median(kernel.margins(model, features))  # many rows near the boundary
+    model[-1] -= np.median(
+        kernel.margins(model, features, features[:, 0])
+    )  # many rows near the boundary
     moves = rng.normal(0, distance, (6, len(model))) * (rng.random((6, len(model))) < share_moved)
     variants = (model + moves).astype("f4")
-    margins, *pairs = kernel.comparer(model, variants)(features)
-    expected = [(kernel.margins(each, features) > 0) != (margins > 0) for each in variants]
+    margins, *pairs = kernel.comparer(model, variants)(features, features[:, 0])
+    expected = [
+        (kernel.margins(each, features, features[:, 0]) > 0) != (margins > 0) for each in variants
+    ]
     np.testing.assert_array_equal(pairs, np.nonzero(expected))
 
 
@@ -77,4 +91,4 @@ def test_batches_cover_each_epoch_and_leave_no_row_alone(rows, size, epochs):
 )
 def test_a_model_that_cannot_work_is_bad_input(settings, message):
     with pytest.raises(InputError, match=message):
-        build_backend(Model(**settings), 4)
+        build_backend(Model(**settings), schema(4))

@@ -57,7 +57,7 @@ def test_gaps_after_flips_equal_scoring_each_variant(seed):
     each = scorer(labels, groups, min_rows=3)
     expected = [each.gaps(predictions ^ flipped) for flipped in flips] + [each.gaps(predictions)]
     np.testing.assert_array_equal(
-        each.gaps_after_flips(predictions, 4, *np.nonzero(flips)), expected
+        each.gaps_of(each.counts_after_flips(predictions, 4, *np.nonzero(flips))), expected
     )
 
 

@@ -19,6 +19,7 @@ UNKNOWN = frozenset(
 )
 YES = frozenset({"1", "yes", "y", "true", "t"})
 NO = frozenset({"0", "no", "n", "false", "f"})
+INVISIBLE = re.compile("[\x00\N{ZERO WIDTH SPACE}\N{BYTE ORDER MARK}]")
 INITIALS = {"f": "female", "m": "male"}
 
 
@@ -36,7 +37,8 @@ def tidy(cells: pd.Series, missing: Collection[str] = MISSING) -> pd.Series:
 
 def plain(value: object) -> str:
     """A cell as text, so that 1, 1.0, "1.0" and "1" are one value. "007" stays as it is."""
-    return re.sub(r"^(-?\d+)[.,]00?$", r"\1", str(value).strip())
+    text = unicodedata.normalize("NFC", INVISIBLE.sub("", str(value))).strip()
+    return re.sub(r"^(-?\d+)[.,]00?$", r"\1", text)
 
 
 def distinct(cells: pd.Series) -> tuple[Array, list[str]]:
@@ -57,7 +59,7 @@ def folded(text: str) -> str:
 
 def meanings(texts: Iterable[str]) -> list[str]:
     """For the texts of one column, keys that are equal for two spellings of one value."""
-    keys = [folded(text) for text in texts]
+    keys = [folded(text).removesuffix(".") for text in texts]
     found = set(keys)
     if found <= YES | NO and found & YES and found & NO:
         return ["yes" if key in YES else "no" for key in keys]

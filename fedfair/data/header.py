@@ -1,5 +1,6 @@
 """Find a table's header among the titles and blank rows that people put above it."""
 
+import unicodedata
 from collections.abc import Sequence
 
 from fedfair.data.settings import Data
@@ -28,7 +29,7 @@ def names_label(row: Sequence[object], data: Data) -> bool:
 
 def column_name(cell: object) -> str:
     """Without the spaces and line breaks that nobody would type in a command."""
-    return " ".join(str(cell).split())
+    return " ".join(unicodedata.normalize("NFC", str(cell)).split())
 
 
 def skipped_note(head: Sequence[Sequence[object]], header: int, name: str) -> list[str]:

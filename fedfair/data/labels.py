@@ -9,7 +9,7 @@ from fedfair.arrays import Array
 from fedfair.data.cells import UNKNOWN, YES, categorise, folded, match, plain, recode
 from fedfair.data.limits import MAX_CLASSES, require_within
 from fedfair.data.settings import Data
-from fedfair.data.wording import listed
+from fedfair.data.wording import listed, place
 from fedfair.errors import InputError, suggest
 
 FAVOURABLE = YES | {
@@ -22,6 +22,8 @@ FAVOURABLE = YES | {
     "success",
     "positive",
 }
+
+STRAY_SHARE = 0.002
 
 
 class Labels(NamedTuple):
@@ -50,6 +52,7 @@ def read_labels(cells: pd.Series, data: Data, origin: str, notes: list[str]) -> 
             hint = suggest(data.favourable, values)
             raise InputError(f"{where} never holds '{data.favourable}'. {hint}")
     elif len(values) > 2:
+        _require_real_classes(cells, codes, values, origin)
         sizes = listed(f"{value} ({count:,})" for value, count in zip(values, counts, strict=True))
         notes.append(
             f"'{name}' has {len(values)} classes, so groups are compared by accuracy: {sizes}. "
@@ -66,3 +69,21 @@ def read_labels(cells: pd.Series, data: Data, origin: str, notes: list[str]) -> 
         f"({counts[chosen] / counts.sum():.0%} of rows), against {others} (data.favourable)."
     )
     return Labels(recode(codes, np.arange(len(values)) == chosen).astype(np.int8), values[chosen])
+
+
+def _require_real_classes(cells: pd.Series, codes: Array, values: list[str], origin: str) -> None:
+    """A typing slip or a row of totals must not turn a yes-or-no audit into another kind."""
+    counts = np.bincount(codes[codes >= 0])
+    if len(values) > counts.sum() / 2:
+        raise InputError(
+            f"{origin}, column '{cells.name}': most of its values occur once, so they are not "
+            "classes. Cut a measurement into classes first."
+        )
+    stray = np.flatnonzero(counts <= max(1, STRAY_SHARE * counts.sum()))
+    if len(values) - len(stray) == 2:
+        row = int(np.isin(codes, stray).argmax())
+        raise InputError(
+            f"{place(cells, row, origin)}: '{values[codes[row]]}' is a rare third value in a "
+            "label that otherwise has two. Correct it, list it under data.missing, or name the "
+            "outcome with data.favourable."
+        )

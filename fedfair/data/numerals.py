@@ -23,6 +23,8 @@ def parse(cells: pd.Series, decimal: str = ".", symbol: str = "") -> Array:
         except pa.ArrowInvalid:
             pass
     text = text.str.replace("\N{MINUS SIGN}", "-", regex=False)
+    text = text.str.replace(r"^\((.+)\)$", r"-\1", regex=True)  # as accountants write them
+    text = text.str.replace(r"^(.+)-$", r"-\1", regex=True)
     thousands = f"[{SPACERS}{',' if decimal == '.' else '.'}]"
     whole = rf"(?:[1-9][0-9]{{0,2}}(?:{thousands}[0-9]{{3}})+|[0-9]+)"
     pattern = rf"[+-]?(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][+-]?[0-9]+)?"

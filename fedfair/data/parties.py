@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from fedfair.arrays import Array
-from fedfair.data.cells import as_text, categorise, tidy
+from fedfair.data.cells import as_text, categorise, folded, tidy
 from fedfair.data.limits import MAX_PARTIES, require_within
 from fedfair.data.rows import ALWAYS_TRAINS, POOLED, Rows
 from fedfair.data.schema import Schema
@@ -13,6 +13,7 @@ from fedfair.data.wording import counted, listed, place
 from fedfair.errors import InputError, suggest
 
 HANDFUL = 20
+TOTALS = ("total", "totals", "grand total", "sum", "all")
 
 
 def named_parties(
@@ -28,6 +29,8 @@ def named_parties(
             f"{place(cells, int(owners.argmin()), origin)}: the party is missing. "
             "Fill it in, or remove the row if it is a total or a footnote."
         )
+    if folded(names[owners[-1]]) in TOTALS and (owners == owners[-1]).sum() == 1:
+        raise InputError(f"{where}: the last row holds totals. Remove it.")
     if POOLED in names:
         raise InputError(f"{where}: the name '{POOLED}' is kept for pooled figures. Rename it.")
     return owners, names
@@ -64,8 +67,8 @@ def choose(
             f"Left out for having under {counted(data.min_party_rows, 'row')}: {listed(small)} "
             "(data.min_party_rows)."
         )
-    if len(chosen.keys() - data.unlabelled) < 2:
-        needed = f"{origin}: an audit needs two parties or more that have labels."
+    if len(chosen) < 2 or not chosen.keys() - data.unlabelled:
+        needed = f"{origin}: an audit needs two parties or more, and labels at one."
         raise InputError(" ".join([needed, *reasons]))
     notes += reasons
     return chosen

@@ -1,11 +1,13 @@
 """The one encoding that all parties share."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 from msgspec import Struct
 
 from fedfair.arrays import Array, ratio
+from fedfair.cache import cache_folder
 
 
 class Column(Struct, frozen=True):
@@ -60,12 +62,30 @@ class Sums(Struct):
         return Scaler(self.mean, np.where(varies, deviation, 1.0))
 
 
+class Images(Struct, frozen=True):
+    """Decoded images, or a backbone's features of them, in one cached array."""
+
+    digest: str
+    shape: tuple[int, ...]  # of one
+    backbone: str | None
+    size: int  # the side that each image was brought to
+
+    @property
+    def path(self) -> Path:
+        return cache_folder() / "images" / f"{self.digest}.npy"
+
+
 class Schema(Struct, frozen=True):
     columns: tuple[Column, ...]
     attributes: tuple[Attribute, ...]
     label: str
     favourable: str  # empty if there are classes
     classes: tuple[str, ...] = ()  # of a label with more than two values
+    images: Images | None = None  # if so, the one column is an index into them
+
+    @property
+    def logits(self) -> int:
+        return len(self.classes) or 2
 
     @property
     def outcome(self) -> str:

@@ -9,6 +9,7 @@ import tomli_w
 from platformdirs import user_cache_path
 
 from fedfair import __version__
+from fedfair.cache import cache_folder
 from fedfair.children import child
 from fedfair.errors import RunError
 from fedfair.journal import Done
@@ -50,6 +51,7 @@ def private_home(home: Path) -> dict[str, str]:
     return OFFLINE | {
         "HOME": str(home),
         "XDG_CACHE_HOME": str(user_cache_path()),
+        "FEDFAIR_CACHE": str(cache_folder()),
         "FLWR_HOME": str(home / "flwr"),
         "RAY_TMPDIR": str(home),
         "RAY_ADDRESS": "local",

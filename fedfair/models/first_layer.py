@@ -13,7 +13,7 @@ class FirstLayer:
         tensor, span = next(matrices, (None, slice(0, 0)))
         self._span: slice = span
         self._inputs = schema.width
-        found = tensor is not None and tensor.shape[1] == schema.width
+        found = tensor is not None and tensor.shape[1] == schema.width and not schema.images
         # (attribute, feature). Empty if the attribute is no input, or the layer is not linear.
         self.reads = np.stack([schema.features_of(a) & found for a in schema.attributes])
 

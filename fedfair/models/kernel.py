@@ -4,9 +4,8 @@ Inside, a model is a "sheet": a matrix with one column per hidden unit, padded w
 whole lanes. It has a row for each input's weights, and then the four rows named below.
 """
 
-from functools import partial
-
 import numpy as np
+from scipy.special import expit
 
 from fedfair.arrays import Array
 from fedfair.models import mlp
@@ -36,21 +35,31 @@ class KernelBackend:
         _descend(sheet, *map(self._sheet, terms), descent)
         return sheet.take(self._cells)
 
-    def margins(self, model: Array, features: Array) -> Array:
+    def logits(self, model: Array, inputs: Array) -> Array:
+        return _forward(self._sheet(model), inputs)[1][:, None] * np.array([0, 1], np.float32)
+
+    def margins(self, model: Array, features: Array, labels: Array) -> Array:
         return _forward(self._sheet(model), features)[1]
 
     def comparer(self, model: Array, variants: Array) -> Comparer:
         """Only the few rows that `_reach` cannot clear are scored by every variant."""
         sheet, sheets = self._sheet(model), np.stack([self._sheet(each) for each in variants])
-        return partial(_flips, sheet, sheets, _reach(sheet, sheets))
+        reach = _reach(sheet, sheets)
+        return lambda features, labels: _flips(sheet, sheets, reach, features)
 
-    def margin_gradients(self, model: Array, features: Array, slopes: Array) -> Array:
+    def margin_gradients(
+        self, model: Array, features: Array, labels: Array, slopes: Array
+    ) -> Array:
         sheet = self._sheet(model)
         units = _forward(sheet, features)[0]
         gradients = np.zeros((len(slopes), *sheet.shape), np.float32)
         for gradient, slope in zip(gradients, slopes, strict=True):
             _backward(sheet, features, units.copy(), slope, gradient)
         return gradients.reshape(len(slopes), -1)[:, self._cells]
+
+    def loss_gradient(self, model: Array, features: Array, labels: Array) -> Array:
+        slopes = (expit(self.margins(model, features, labels)) - labels) / len(labels)
+        return self.margin_gradients(model, features, labels, slopes[None])[0]
 
     def _sheet(self, model: Array) -> Array:
         if model.shape != self._cells.shape:  # compiled code does not check its indices

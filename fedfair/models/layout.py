@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from fedfair.arrays import Array
 
-Role = Literal["encoder", "head", "discriminator", "buffers"]
+Role = Literal["encoder", "head", "buffers"]
 
 
 class Tensor(Struct, frozen=True):

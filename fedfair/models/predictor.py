@@ -1,5 +1,7 @@
 """A stored model, back in use on raw rows."""
 
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,12 +10,14 @@ import msgspec
 import numpy as np
 import pandas as pd
 from safetensors import SafetensorError, safe_open
-from scipy.special import expit
+from scipy.special import softmax
 
 from fedfair.arrays import Array
 from fedfair.config import Model
+from fedfair.data.encoding import require_columns
 from fedfair.data.federation import column_values, group_indices
 from fedfair.data.header import column_name
+from fedfair.data.image_cache import CHUNK, decoded
 from fedfair.data.schema import Scaler, Schema
 from fedfair.errors import InputError, suggest
 from fedfair.folder import FORMAT_VERSION
@@ -31,7 +35,7 @@ class About(msgspec.Struct):
 
 @dataclass(frozen=True, repr=False)
 class Predictor:
-    """Takes a DataFrame with the columns of the table that was audited."""
+    """Takes a DataFrame with the audited table's columns, or for images the paths as `file`."""
 
     schema: Schema
     backend: Backend
@@ -40,22 +44,38 @@ class Predictor:
     offsets: Array | None
 
     def predict(self, rows: pd.DataFrame) -> Array:
-        """True where the favourable label is predicted."""
-        return self._margins(rows) > 0
+        """True where the favourable label is predicted; with more classes, the class's name."""
+        logits = self._logits(rows.rename(columns=column_name))
+        if self.schema.classes:
+            return np.array(self.schema.classes)[logits.argmax(axis=1)]
+        return logits[:, 1] > logits[:, 0]
 
     def predict_proba(self, rows: pd.DataFrame) -> Array:
-        """The probability of the favourable label."""
-        return expit(self._margins(rows))
+        """The probability of the favourable label, or a column for each of `schema.classes`."""
+        chances = softmax(self._logits(rows.rename(columns=column_name)), axis=1)
+        return chances if self.schema.classes else chances[:, 1]
 
-    def _margins(self, rows: pd.DataFrame) -> Array:
-        frame = rows.rename(columns=column_name)
-        values = column_values(frame, self.schema.columns, "the new rows")
-        margins = self.backend.margins(self.weights, self.schema.encode(values, self.scaler))
+    def _logits(self, frame: pd.DataFrame) -> Array:
+        logits = np.concatenate([self.backend.logits(self.weights, x) for x in self._inputs(frame)])
         if self.offsets is None:
-            return margins
+            return logits
         used = np.flatnonzero(self.offsets.any(axis=1))
         groups = group_indices(frame, [self.schema.attributes[at] for at in used], "the new rows")
-        return shifted(margins, groups, self.offsets[used])
+        logits[:, 1] = shifted(logits[:, 1], groups, self.offsets[used])
+        return logits
+
+    def _inputs(self, frame: pd.DataFrame) -> Iterator[Array]:
+        if not (images := self.schema.images):
+            values = column_values(frame, self.schema.columns, "the new rows")
+            return iter([self.schema.encode(values, self.scaler)])
+        require_columns(frame, ["file"], "the new rows")
+        files = list(frame["file"])
+        chunks = (files[start : start + CHUNK] for start in range(0, len(files), CHUNK))
+        pixels = decoded(chunks, images.size, images.backbone)
+        grey = images.shape[0] == 1
+        return (
+            each.mean(axis=1, keepdims=True).astype(np.uint8) if grey else each for each in pixels
+        )
 
 
 def load_model(path: str | Path, party: str | None = None, factory: str | None = None) -> Predictor:
@@ -72,10 +92,14 @@ def load_model(path: str | Path, party: str | None = None, factory: str | None =
         raise InputError(f"Cannot read {path} as a fedfair model: {error}") from error
     if about.format_version > FORMAT_VERSION:
         raise InputError(f"{path} has format {about.format_version}. Upgrade fedfair to open it.")
+    if re.fullmatch(
+        r"fedfair\.models\.networks:(cnn|bottleneck|projection|digits)", str(about.model["factory"])
+    ):
+        factory = about.model["factory"]
     if about.model["factory"] and not factory:
         raise InputError(f"{path} was made by {about.model['factory']!r}. Pass it as `factory`.")
     settings = Model.model_validate(about.model | {"factory": factory, "device": "cpu"})
-    backend = build_backend(settings, about.schema.width)
+    backend = build_backend(settings, about.schema)
 
     names = [tensor.name for tensor in backend.layout.tensors]
     found = _own_tensors(stored, [*names, "scaler/mean", "scaler/scale", "group/offsets"], party)

@@ -1,8 +1,8 @@
 """Any `torch.nn.Module`, on a CPU or a GPU, driven from a flat array."""
 
-from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -11,43 +11,47 @@ from torch import nn
 
 from fedfair.arrays import Array, stream
 from fedfair.config import Model
+from fedfair.data.schema import Schema
 from fedfair.errors import InputError
-from fedfair.models import mlp
-from fedfair.models.backend import CLASSES, Comparer, Descent
+from fedfair.models import mlp, networks
+from fedfair.models.backend import Comparer, Descent
 from fedfair.models.layout import Layout, Role, Tensor
 from fedfair.plugins import load_object
 
-SCORING_BATCH = 4096
+SCORING_VALUES = 2**19  # input numbers in one batch of scoring, which bounds its memory
 
 
 class TorchBackend:
-    def __init__(self, settings: Model, inputs: int) -> None:
-        self.settings, self.inputs = settings, inputs
-        try:
-            self.device = torch.zeros(1, device=settings.device).device
-        except (AssertionError, RuntimeError) as error:
-            raise InputError(f"model.device: cannot use '{settings.device}': {error}") from error
+    def __init__(self, settings: Model, schema: Schema) -> None:
+        self.settings, self._schema = settings, schema
+        self.device = _device(settings.device)
         self._gpus = [self.device] if self.device.type == "cuda" else []
+        self._shape = schema.images.shape if schema.images else (schema.width,)
+        self.scoring_rows = max(1, SCORING_VALUES // int(np.prod(self._shape)))
+        self._initial: dict[int, Array] = {}
         self.module = self._build(seed=0).to(self.device)
-        self._tensors = _state(self.module)
-        self._parameters = [tensor for tensor in self._tensors.values() if tensor.requires_grad]
+        tensors = _state(self.module)
+        self.parameters = [tensor for tensor in tensors.values() if tensor.requires_grad]
         self.layout = Layout(
-            tuple(Tensor(name, tuple(t.shape), _role(name, t)) for name, t in self._tensors.items())
+            tuple(Tensor(name, tuple(t.shape), _role(name, t)) for name, t in tensors.items())
         )
         # Parameters become views of one vector, so that a step is one operation.
-        self._vector = nn.utils.parameters_to_vector(self._parameters).detach()
-        nn.utils.vector_to_parameters(self._vector, self._parameters)
+        self.vector = nn.utils.parameters_to_vector(self.parameters).detach()
+        nn.utils.vector_to_parameters(self.vector, self.parameters)
+        self._has_buffers = len(self.parameters) < len(tensors)
 
     def initial(self, seed: int) -> Array:
-        if self.settings.factory is None:
-            return mlp.initial(self.inputs, self.settings.hidden, seed)
-        return _flatten(self._build(seed))
+        if self.settings.factory is None and not self._schema.images:
+            return mlp.initial(self._schema.width, self.settings.hidden, seed, self._schema.logits)
+        if seed not in self._initial:
+            self._initial[seed] = _flatten(self._build(seed))
+        return self._initial[seed].copy()
 
     def train(self, model: Array, descent: Descent) -> Array:
-        self.load(model).train()
-        terms = descent.anchor, descent.control, descent.correction
-        anchor, control, correction = (self._tensor(term[: len(self._vector)]) for term in terms)
-        with self._repeatable(descent.noise_seed):
+        self.load(model, training=True)
+        anchor, control = self._trainable(descent.anchor), self._trainable(descent.control)
+        correction = self._trainable(descent.correction)
+        with self.repeatable(descent.noise_seed):
             for start, stop in pairwise(descent.bounds):
                 rows, drift = descent.order[start:stop], None
                 if descent.control_weight:
@@ -56,104 +60,162 @@ class TorchBackend:
                 if drift is not None:
                     gradient += descent.control_weight * drift
                 if descent.proximal:
-                    gradient += descent.proximal * (self._vector - anchor)
-                gradient *= (descent.clip_norm / (gradient.norm() + 1e-6)).clamp(max=1)
-                self._vector -= descent.learning_rate * (gradient + correction)
-        return _flatten(self.module)
+                    gradient += descent.proximal * (self.vector - anchor)
+                step = clipped(gradient, descent.clip_norm).add_(correction)
+                self.vector.sub_(step, alpha=descent.learning_rate)
+        return self.weights()
 
-    def margins(self, model: Array, features: Array) -> Array:
+    def logits(self, model: Array, inputs: Array) -> Array:
         self.load(model)
         with torch.no_grad(), one_thread():
-            batches = torch.from_numpy(features).split(SCORING_BATCH)
-            return torch.cat([self.margin(batch) for batch in batches]).cpu().numpy()
+            parts = [self.module(self._floats(inputs[rows])) for rows in self.batches(inputs)]
+        return torch.cat(parts).cpu().numpy()
+
+    def margins(self, model: Array, features: Array, labels: Array) -> Array:
+        self.load(model)
+        with torch.no_grad(), one_thread():
+            parts = [self._margin(features[rows], labels[rows]) for rows in self.batches(features)]
+        return torch.cat(parts).cpu().numpy()
 
     def comparer(self, model: Array, variants: Array) -> Comparer:
-        def compare(features: Array) -> tuple[Array, Array, Array]:
-            margins = self.margins(model, features)
-            decisions = np.stack([self.margins(variant, features) > 0 for variant in variants])
+        def compare(features: Array, labels: Array) -> tuple[Array, Array, Array]:
+            margins = self.margins(model, features, labels)
+            decisions = np.stack([self.margins(each, features, labels) > 0 for each in variants])
             variant, row = np.nonzero(decisions != (margins > 0))
             return margins, variant, row
 
         return compare
 
-    def margin_gradients(self, model: Array, features: Array, slopes: Array) -> Array:
+    def margin_gradients(
+        self, model: Array, features: Array, labels: Array, slopes: Array
+    ) -> Array:
         self.load(model)
         gradients = np.zeros((len(slopes), len(model)), np.float32)
         with one_thread():
-            for start in range(0, len(features), SCORING_BATCH):
-                rows = slice(start, start + SCORING_BATCH)
-                margins = self.margin(torch.from_numpy(features[rows]))
-                for gradient, slope in zip(gradients, slopes, strict=True):
-                    part = self._gradient(margins @ self._tensor(slope[rows]), keep_graph=True)
-                    gradient[: len(part)] += part.cpu().numpy()
+            for rows in self.batches(features):
+                margins = self._margin(features[rows], labels[rows])
+                for gradient, slope in zip(gradients, slopes[:, rows], strict=True):
+                    if slope.any():
+                        part = self.gradient(margins @ self.tensor(slope), keep_graph=True)
+                        gradient[: len(part)] += part.cpu().numpy()
         return gradients
 
-    def margin(self, features: torch.Tensor) -> torch.Tensor:
-        logits = self.module(features.to(self.device))
-        return logits[:, 1] - logits[:, 0]
+    def loss_gradient(self, model: Array, features: Array, labels: Array) -> Array:
+        self.load(model)
+        gradient = np.zeros(len(model), np.float32)
+        with one_thread():
+            for rows in self.batches(features):
+                losses = self.losses(self.module(self.inputs(features[rows])), labels[rows])
+                part = self.gradient(losses.sum() / len(features))
+                gradient[: len(part)] += part.cpu().numpy()
+        return gradient
 
-    def load(self, model: Array) -> nn.Module:
-        """The module holding these weights, in evaluation mode."""
-        flat = self._tensor(model)
-        self._vector.copy_(flat[: len(self._vector)])
-        if len(flat) > len(self._vector):
+    def load(self, model: Array, training: bool = False) -> nn.Module:
+        """The module, holding these weights."""
+        flat = self.tensor(model)
+        self.vector.copy_(flat[: len(self.vector)])
+        if self._has_buffers:
             # Looked up anew, since a module may replace a buffer rather than update it.
             state = _state(self.module)
             for tensor, span in self.layout.spans():
                 if tensor.role == "buffers":
                     state[tensor.name].copy_(flat[span].reshape(tensor.shape))
-        return self.module.eval()
+        return self.module if self.module.training == training else self.module.train(training)
 
-    def _loss_gradient(self, descent: Descent, rows: Array) -> torch.Tensor:
-        loss = nn.functional.binary_cross_entropy_with_logits(
-            self.margin(torch.from_numpy(descent.features[rows])),
-            self._tensor(descent.targets[rows]),
-            weight=self._tensor(descent.row_weights[rows]),
-        )
-        return self._gradient(loss)
+    def weights(self) -> Array:
+        return _flatten(self.module) if self._has_buffers else self.vector.cpu().numpy().copy()
 
-    def _loss_gradient_at(self, point: torch.Tensor, descent: Descent, rows: Array) -> torch.Tensor:
-        """At other weights, leaving the module, its buffers and its dropout draws as they were."""
-        before = _flatten(self.module)
-        self._vector.copy_(point)
-        with torch.random.fork_rng(self._gpus):
-            gradient = self._loss_gradient(descent, rows)
-        self.load(before).train()
-        return gradient
+    def inputs(self, features: Array) -> torch.Tensor:
+        """What the module is fed. An image's one feature is its place in the cache."""
+        images = self._schema.images
+        return self._floats(self._images[features[:, 0].astype(np.intp)] if images else features)
 
-    def _gradient(self, value: torch.Tensor, keep_graph: bool = False) -> torch.Tensor:
+    def batches(self, features: Array) -> Iterator[slice]:
+        starts = range(0, max(len(features), 1), self.scoring_rows)
+        return (slice(start, start + self.scoring_rows) for start in starts)
+
+    def losses(self, logits: torch.Tensor, targets: Array) -> torch.Tensor:
+        """Each row's cross-entropy. One with no label, a target of -1, has none."""
+        wanted = self.tensor(targets)
+        if self._schema.classes:
+            return nn.functional.cross_entropy(
+                logits, wanted.long(), reduction="none", ignore_index=-1
+            )
+        margins = logits[:, 1] - logits[:, 0]
+        return (nn.functional.softplus(margins) - wanted * margins) * (wanted >= 0)
+
+    def gradient(self, value: torch.Tensor, keep_graph: bool = False) -> torch.Tensor:
         parts = torch.autograd.grad(
-            value, self._parameters, retain_graph=keep_graph, materialize_grads=True
+            value, self.parameters, retain_graph=keep_graph, materialize_grads=True
         )
         return torch.cat([part.reshape(-1) for part in parts])
 
-    def _tensor(self, array: Array) -> torch.Tensor:
+    def tensor(self, array: Array) -> torch.Tensor:
         return torch.from_numpy(array).to(self.device)
 
-    def _build(self, seed: int) -> nn.Module:
-        reference, hidden = self.settings.factory, self.settings.hidden
-        with self._repeatable(int(stream("initial", seed).integers(2**63))):
-            if reference is None:
-                encoder, head = nn.Linear(self.inputs, hidden), nn.Linear(hidden, CLASSES)
-                return nn.Sequential(OrderedDict(encoder=encoder, relu=nn.ReLU(), head=head))
-            factory = load_object(reference)
-            try:
-                module = factory(self.inputs, CLASSES).eval()
-                shape = tuple(module(torch.zeros(3, self.inputs)).shape)
-            except Exception as error:
-                raise InputError(
-                    f"model.factory: {reference}({self.inputs}, {CLASSES}) must return a "
-                    f"torch.nn.Module that takes {self.inputs} inputs, but: {error!r}"
-                ) from error
-        if shape != (3, CLASSES):
-            raise InputError(f"model.factory: {reference} must give {CLASSES} logits a row.")
-        return module
-
     @contextmanager
-    def _repeatable(self, seed: int) -> Iterator[None]:
+    def repeatable(self, seed: int) -> Iterator[None]:
         with torch.random.fork_rng(self._gpus), one_thread():
             torch.manual_seed(seed) if self._gpus else torch.default_generator.manual_seed(seed)
             yield
+
+    @cached_property
+    def _images(self) -> Array:
+        assert self._schema.images
+        return np.load(self._schema.images.path, mmap_mode="r")
+
+    def _floats(self, inputs: Array) -> torch.Tensor:
+        return self.tensor(inputs) / 255 if inputs.dtype == np.uint8 else self.tensor(inputs)
+
+    def _margin(self, features: Array, labels: Array) -> torch.Tensor:
+        logits = self.module(self.inputs(features))
+        if not self._schema.classes:
+            return logits[:, 1] - logits[:, 0]
+        own = self.tensor(labels.clip(0)).long()[:, None]
+        return logits.gather(1, own)[:, 0] - logits.scatter(1, own, -torch.inf).amax(dim=1)
+
+    def _trainable(self, model: Array) -> torch.Tensor:
+        return self.tensor(model[: len(self.vector)])
+
+    def _loss_gradient(self, descent: Descent, rows: Array) -> torch.Tensor:
+        losses = self.losses(
+            self.module(self.inputs(descent.features[rows])), descent.targets[rows]
+        )
+        return self.gradient(losses @ self.tensor(descent.row_weights[rows] / len(rows)))
+
+    def _loss_gradient_at(self, point: torch.Tensor, descent: Descent, rows: Array) -> torch.Tensor:
+        """At other weights, leaving the module, its buffers and its dropout draws as they were."""
+        before = self.weights()
+        self.vector.copy_(point)
+        with torch.random.fork_rng(self._gpus):
+            gradient = self._loss_gradient(descent, rows)
+        self.load(before, training=True)
+        return gradient
+
+    def _build(self, seed: int) -> nn.Module:
+        reference, classes = self.settings.factory, self._schema.logits
+        inputs = self._shape if len(self._shape) > 1 else self._shape[0]
+        with self.repeatable(int(stream("initial", seed).integers(2**63))):
+            if reference is None:
+                return networks.default(inputs, classes, self.settings.hidden).eval()
+            factory = load_object(reference)
+            try:
+                module = factory(inputs, classes, **self.settings.arguments).eval()
+                shape = tuple(module(torch.zeros(3, *self._shape)).shape)
+            except InputError:
+                raise
+            except Exception as error:
+                raise InputError(
+                    f"model.factory: {reference}({inputs}, {classes}) must return a "
+                    f"torch.nn.Module that takes {inputs} inputs, but: {error!r}"
+                ) from error
+        if shape != (3, classes):
+            raise InputError(f"model.factory: {reference} must give {classes} logits a row.")
+        return module
+
+
+def clipped(gradient: torch.Tensor, norm: float) -> torch.Tensor:
+    return gradient.mul_((norm / (gradient.norm() + 1e-6)).clamp(max=1))
 
 
 @contextmanager
@@ -165,6 +227,15 @@ def one_thread() -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(threads)
+
+
+def _device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        return torch.zeros(1, device=name).device
+    except (AssertionError, RuntimeError) as error:
+        raise InputError(f"model.device: cannot use '{name}': {error}") from error
 
 
 def _state(module: nn.Module) -> dict[str, torch.Tensor]:
@@ -182,5 +253,4 @@ def _flatten(module: nn.Module) -> Array:
 def _role(name: str, tensor: torch.Tensor) -> Role:
     if not tensor.requires_grad:
         return "buffers"
-    roles: dict[str, Role] = {"head": "head", "discriminator": "discriminator"}
-    return roles.get(name.partition(".")[0], "encoder")
+    return "head" if name.startswith("head.") else "encoder"

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from fedfair.data.rows import POOLED
 from fedfair.report.focus import Focus
 from fedfair.report.sheets import Sheet
 from fedfair.report.words import MISSING, SHORT, model_name, points
@@ -45,7 +46,7 @@ def costs(focus: Focus) -> Sheet:
     for model, about in focus.result.manifest["strategies"].items():
         needs = "Yes: an offset by group" if about["uses_offsets"] else "No more than its inputs"
         cells = needs, about["costs"], about["discloses"]
-        rows.setdefault((variants[model].strategy, cells), []).append(model)
+        rows.setdefault((variants[model].family, cells), []).append(model)
     return Sheet(
         "costs",
         "What each strategy costs and discloses",
@@ -61,3 +62,41 @@ def costs(focus: Focus) -> Sheet:
 
 def _several(focus: Focus) -> bool:
     return focus.result.strategies != ["fedavg"]
+
+
+def probes(focus: Focus) -> Sheet:
+    means = (
+        focus.table("probes", model=None)
+        .groupby("model", sort=False)[["probe_auc", "collapse"]]
+        .mean()
+    )
+    return Sheet(
+        "probes",
+        "What the representation still reveals",
+        "A new network is trained to guess the group from the representation, and tested on other "
+        "rows: an AUC of 0.5 is chance. FADE's own discriminator is no evidence, as the model was "
+        "trained to fool it. Collapse is the share of the parties' real differences in class that "
+        "the predictions have lost; it is blank if they hardly differ.",
+        ["Model", "Probe AUC", "Collapse"],
+        [
+            [model_name(model), *(MISSING if pd.isna(value) else f"{value:z.2f}" for value in row)]
+            for model, row in means.iterrows()
+        ],
+    )
+
+
+def by_group(focus: Focus) -> Sheet:
+    """Where parties have no gaps of their own, as between domains, this is the comparison."""
+    rates = focus.table("groups", model=None, party=POOLED).pivot(
+        index="model", columns="group", values="accuracy"
+    )
+    rates = rates.reindex(index=focus.result.models, columns=focus.groups)
+    return Sheet(
+        "accuracy-by-group",
+        "Each group's accuracy under each model",
+        "In percent, over everyone's test rows.",
+        ["Model", *rates.columns],
+        [[model_name(m), *map(points, row)] for m, row in rates.iterrows()]
+        if _several(focus)
+        else [],
+    )

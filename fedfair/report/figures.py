@@ -18,7 +18,15 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from fedfair.children import child, when_parent_ends
 from fedfair.errors import RunError
-from fedfair.report.charts import benefit, groups, influence, mechanism, strategies, style
+from fedfair.report.charts import (
+    benefit,
+    groups,
+    influence,
+    mechanism,
+    representation,
+    strategies,
+    style,
+)
 from fedfair.report.focus import Focus, focuses
 from fedfair.results import Result
 
@@ -41,6 +49,7 @@ CHARTS: dict[str, Callable[[Focus], style.Chart | None]] = {
     "weights": mechanism.weights,
     "scaling": mechanism.scaling,
     "trade-off": strategies.trade_off,
+    "representation": representation.by_group,
 }
 
 

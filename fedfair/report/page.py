@@ -65,6 +65,8 @@ def _chapter(focus: Focus, figures: Path, stem: str) -> dict[str, Any]:
         sheets.sources(focus),
         sheets.what_if(focus),
         comparison.strategies(focus),
+        comparison.by_group(focus),
+        comparison.probes(focus),
         comparison.costs(focus),
     ]
     for table in tables:

@@ -42,12 +42,14 @@ def sweep(evidence: Evidence) -> pd.DataFrame:
     """
     experiment, records, frames = evidence.experiment, evidence.by_model(), []
     for strategy, swept in experiment.sweep.items():
+        if strategy not in experiment.strategies:
+            continue
         (setting,) = swept
         attribute = experiment.settings.get(strategy, {}).get("attribute") or evidence.attributes[0]
         cell = evidence.attributes.index(attribute), GAPS.index(experiment.metric)
         rows = []
         for model, variant in experiment.variants.items():
-            if variant.strategy == strategy:
+            if variant.family == strategy:
                 by_seed = [
                     _accuracy_and_gap(
                         [a.validation for a in r.assessments.values() if a.validation],
@@ -74,5 +76,5 @@ def _accuracy_and_gap(
     accuracy = known_mean(np.array([score.overall.rates()[ACCURACY, 0] for score in scores]))
     gap = known_mean(np.array([score.gaps[cell] for score in scores]))
     if np.isnan(gap):
-        gap = pool(scores, evidence.experiment).score.gaps[cell]
+        gap = pool(scores, evidence)[0].gaps[cell]
     return float(accuracy), float(gap)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from fedfair.data.rows import POOLED
 from fedfair.metrics import INFLUENCE_GAPS
 from fedfair.record import Influence, Record
 from fedfair.stats import sources as outliers
@@ -23,7 +24,11 @@ def influence(evidence: Evidence) -> pd.DataFrame:
         totals = np.array([each.totals() for each in by_seed]).transpose(0, 3, 4, 1, 2)
         axes = {"seed": range(len(by_seed)), "model": model, "attribute": evidence.attributes}
         parties = list(evidence.parties)
-        axes |= {"metric": INFLUENCE_GAPS, "source": parties, "target": parties}
+        axes |= {
+            "metric": INFLUENCE_GAPS,
+            "source": parties,
+            "target": POOLED if by_seed[0].pooled else parties,
+        }
         frames.append(long(axes, {"influence": totals}))
     return stack(frames, "seed model attribute metric source target influence")
 
@@ -33,8 +38,11 @@ def cumulative_influence(evidence: Evidence) -> pd.DataFrame:
     frames = []
     for model, by_seed in _by_model(evidence).items():
         by_round = known_mean(np.array([each.by_round for each in by_seed], float))
+        # A measured round stands for those since the last one.
+        kept = [r for r in range(1, len(by_round) + 1) if evidence.experiment.measures(r)]
+        by_round = (by_round[np.subtract(kept, 1)].T * np.diff(kept, prepend=0)).T
         running = np.where(np.isnan(by_round), np.nan, np.nancumsum(by_round, axis=0))
-        axes = {"model": model, "round": range(1, len(running) + 1), "source": evidence.parties}
+        axes = {"model": model, "round": kept, "source": evidence.parties}
         axes["attribute"] = evidence.attributes
         frames.append(long(axes, columns(INFLUENCE_GAPS, running)))
     return stack(frames, " ".join(["model round source attribute", *INFLUENCE_GAPS]))

@@ -46,7 +46,7 @@ def _summed(evidence: Evidence, field: str) -> dict[str, tuple[dict[str, object]
     """By model: the axes, and a field of the attributions summed over seeds, the pool last."""
     summed = {}
     for model, by_party in evidence.by_model_and_party():
-        if evidence.experiment.explain.enabled:
+        if next(iter(by_party.values()))[0].attributions:
             parts = [[getattr(a.attributions, field) for a in each] for each in by_party.values()]
             values = np.sum(parts, axis=1)
             axes = {"model": model, "party": [*by_party, POOLED], **evidence.group_axes}

@@ -75,9 +75,7 @@ def _pool(findings: list[Finding], evidence: Evidence) -> Finding:
         reduce(add, each) for each in zip(*(f.gap_moments for f in findings), strict=True)
     ]
     gaps = [
-        gap_intervals(
-            keep_cells(each, pooled_cells(each.totals, overall.totals, evidence.experiment))
-        )
+        gap_intervals(keep_cells(each, pooled_cells(each.totals, overall.totals, evidence)))
         for each in by_attribute
     ]
     return Finding(mean_interval(overall), gaps, overall, by_attribute, None)
@@ -96,7 +94,7 @@ def _rows(finding: Finding | None, evidence: Evidence) -> Iterator[dict[str, Any
                 floor = evidence.experiment.groups.min_rows
                 yield row | {"reason": f"there are fewer than {floor} labelled test rows"}
             else:
-                yield row | {"reason": why_missing(metric, evidence.experiment)}
+                yield row | {"reason": why_missing(metric, evidence)}
 
 
 def disjoint(evidence: Evidence) -> pd.DataFrame:

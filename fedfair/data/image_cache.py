@@ -1,0 +1,82 @@
+"""Images decoded once into one array on disk, so that memory does not grow with their number."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+from rich.console import Console
+from rich.progress import track
+
+from fedfair import codec
+from fedfair.arrays import Array
+from fedfair.cache import cache_folder
+from fedfair.children import usable_cores
+from fedfair.data.schema import Images
+from fedfair.errors import InputError
+
+CHUNK = 64  # images in memory at once
+
+
+def decode(path: str | Path, size: int) -> Array:
+    """RGB, upright, with the short side scaled to `size` and the centre cut out."""
+    try:
+        with Image.open(path) as image:
+            image.draft("RGB", (size, size))
+            upright = ImageOps.exif_transpose(image)
+            if upright.mode.startswith("I"):  # 16 bits, which converting would clip to white
+                upright = Image.fromarray((np.asarray(upright) >> 8).clip(0, 255).astype(np.uint8))
+            fitted = ImageOps.fit(upright.convert("RGB"), (size, size))
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        raise InputError(f"Cannot read {path} as an image: {error}") from error
+    return np.asarray(fitted).transpose(2, 0, 1)
+
+
+def cache_files(paths: Sequence[Path], size: int, backbone: str | None = None) -> Images:
+    """With a `backbone`, what is kept is that pretrained network's features of each image."""
+    stamps = [(str(path.absolute()), (s := path.stat()).st_size, s.st_mtime_ns) for path in paths]
+    key = hashlib.sha256(codec.encode((stamps, size, backbone))).hexdigest()
+    index = cache_folder() / "images" / f"{key}.msgpack"
+    if index.exists() and (known := codec.read(index, Images)).path.exists():
+        return known
+    starts, console = range(0, len(paths), CHUNK), Console(stderr=True)
+    shown = track(starts, "Decoding images", console=console, transient=True)
+    chunks = decoded((paths[start : start + CHUNK] for start in shown), size, backbone)
+    images = cache_arrays(chunks, len(paths), size, backbone)
+    codec.save(index, images)
+    return images
+
+
+def decoded(chunks: Iterable[Sequence[Path]], size: int, backbone: str | None) -> Iterator[Array]:
+    if backbone:
+        import torch
+
+        from fedfair.models import networks
+
+        network = networks.backbone(backbone)[0].eval().requires_grad_(False)
+    with ThreadPoolExecutor(usable_cores()) as threads:
+        for paths in chunks:
+            pixels = np.stack(list(threads.map(lambda path: decode(path, size), paths)))
+            yield network(torch.from_numpy(pixels) / 255).numpy() if backbone else pixels
+
+
+def cache_arrays(
+    chunks: Iterable[Array], count: int, size: int, backbone: str | None = None
+) -> Images:
+    """The file is named after its content, which makes its name part of a run's fingerprint."""
+    digest, folder = hashlib.sha256(), cache_folder() / "images"
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with codec.partial_file(folder / "new") as partial:
+        with partial.open("wb") as file:
+            for chunk in chunks:
+                if not file.tell():
+                    shape = count, *chunk.shape[1:]
+                    header = {"descr": chunk.dtype.str, "fortran_order": False, "shape": shape}
+                    np.lib.format.write_array_header_1_0(file, header)
+                file.write(data := chunk.tobytes())
+                digest.update(data)
+        images = Images(digest.hexdigest(), shape[1:], backbone, size)
+        codec.commit(partial, images.path)
+    return images

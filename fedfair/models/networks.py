@@ -1,0 +1,94 @@
+"""The built-in networks. Each takes (inputs, classes): a width, or an image's shape."""
+
+from collections import OrderedDict
+
+import torch
+from torch import nn
+
+from fedfair.errors import InputError
+
+Shape = tuple[int, ...]
+
+
+def default(inputs: int | Shape, classes: int, hidden: int) -> nn.Module:
+    if isinstance(inputs, tuple):
+        return cnn(inputs, classes, hidden)
+    encoder, head = nn.Linear(inputs, hidden), nn.Linear(hidden, classes)
+    return nn.Sequential(OrderedDict(encoder=encoder, relu=nn.ReLU(), head=head))
+
+
+def cnn(inputs: Shape, classes: int, channels: int = 32) -> nn.Module:
+    """The CelebA network of Chang and Shokri (2023): one convolution, then a linear layer."""
+    depth, height, width = inputs
+    convolution = nn.Conv2d(depth, channels, 3, padding="same")
+    layers = convolution, nn.BatchNorm2d(channels), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten()
+    return _encoder_and_head(layers, channels * (height // 2) * (width // 2), classes)
+
+
+def bottleneck(inputs: int, classes: int, hidden: int = 64, width: int = 4) -> nn.Module:
+    """A narrow, bounded representation, in which an adversary has little to search."""
+    layers = nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, width), nn.Tanh()
+    return _encoder_and_head(layers, width, classes)
+
+
+def projection(inputs: int, classes: int, width: int = 64) -> nn.Module:
+    """For the features of a frozen backbone."""
+    layers = _standardise(inputs), nn.Linear(inputs, width), _standardise(width)
+    return _encoder_and_head(layers, width, classes)
+
+
+def digits(inputs: Shape, classes: int, width: int = 64) -> nn.Module:
+    """Two strided convolutions on an image that is standardised by itself."""
+    depth, height, breadth = inputs
+    layers = (
+        _standardise(*inputs),
+        *(nn.Conv2d(depth, 16, 5, stride=2, padding=2), nn.ReLU()),
+        *(nn.Conv2d(16, 32, 3, stride=2, padding=1), nn.ReLU()),
+        nn.Flatten(),
+        nn.Linear(32 * -(-height // 4) * -(-breadth // 4), width),
+        _standardise(width),
+    )
+    return _encoder_and_head(layers, width, classes)
+
+
+def pretrained(inputs: Shape, classes: int, name: str = "efficientnet_b0.ra_in1k") -> nn.Module:
+    """A timm network with its ImageNet weights, from Hugging Face, under a new head."""
+    encoder, width = backbone(name)
+    return _encoder_and_head(tuple(encoder), width, classes)
+
+
+def backbone(name: str) -> tuple[nn.Sequential, int]:
+    """A pretrained timm network that takes pixels from 0 to 1, and the width of its features."""
+    try:
+        import timm
+    except ImportError as error:
+        raise InputError(
+            "Pretrained networks need the vision extra: pip install '.[vision]'."
+        ) from error
+    try:
+        network = timm.create_model(name, pretrained=True, num_classes=0)
+    except Exception as error:
+        raise InputError(f"Cannot get the pretrained network '{name}': {error}") from error
+    trained_on = network.pretrained_cfg
+    encoder = nn.Sequential(_Normalise(trained_on["mean"], trained_on["std"]), network)
+    return encoder, network.head_hidden_size
+
+
+class _Normalise(nn.Module):
+    def __init__(self, mean: tuple[float, ...], deviation: tuple[float, ...]) -> None:
+        super().__init__()
+        self._mean, self._deviation = mean, deviation
+
+    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        mean, deviation = pixels.new_tensor([self._mean, self._deviation])[..., None, None]
+        return (pixels - mean) / deviation
+
+
+def _standardise(*shape: int) -> nn.Module:
+    return nn.LayerNorm(list(shape), elementwise_affine=False)
+
+
+def _encoder_and_head(layers: tuple[nn.Module, ...], width: int, classes: int) -> nn.Module:
+    return nn.Sequential(
+        OrderedDict(encoder=nn.Sequential(*layers), head=nn.Linear(width, classes))
+    )
