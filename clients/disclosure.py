@@ -13,8 +13,13 @@ from fedfair.metrics import ACCURACY, Tally, shareable
 from fedfair.stats.benefit import Moments
 from fedfair.stats.gaps import keep_cells
 
+from .silo import seal
+from .suppression import Masks
 
-def disclose(answer: wire.Answer, floor: int) -> wire.Answer:
+
+def disclose(answer: wire.Answer, floor: int, masks: Masks | None) -> wire.Answer:
+    """A party that behaves as a real site has `masks`, and withholds more."""
+    answer = seal(answer, masks, floor) if masks else answer
     match answer:
         case wire.Introduction():
             make_up = answer.make_up * shareable(answer.make_up, floor)

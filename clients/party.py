@@ -1,5 +1,6 @@
 """One party: how it answers each of the server's three requests."""
 
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,12 @@ from fedfair.data.schema import Scaler
 from fedfair.jobs import STANDALONE, Job
 
 from .assessment import assess
+from .disclosure import disclose
 from .holdings import Holdings
 from .memory import Kept, Memory
 from .reading import take_reading
 from .repair import Repairer
+from .suppression import Masks, choose_masks
 from .survey import sound, training_tally
 from .toolkit import Toolkit
 from .training import descend, train
@@ -28,13 +31,21 @@ class Party:
     def answer(self, body: wire.Hello | wire.Round | wire.Close, memory: Memory) -> wire.Answer:
         match body:
             case wire.Hello():
-                return self._introduce()
+                return self.introduce()
             case wire.Round():
                 return wire.Outcomes([self._do(task, body, memory) for task in body.tasks])
             case wire.Close():
                 return self._close(body, memory)
 
-    def _introduce(self) -> wire.Introduction:
+    def disclosed(self, answer: wire.Answer) -> wire.Answer:
+        return disclose(answer, self._experiment.groups.min_rows, self._masks)
+
+    @cached_property
+    def _masks(self) -> Masks | None:
+        experiment, schema = self._experiment, self._toolkit.schema
+        return choose_masks(self.holdings, experiment, schema) if experiment.silos else None
+
+    def introduce(self) -> wire.Introduction:
         holdings, seeds = self.holdings, range(self._experiment.seeds)
         pooled = self._experiment.data.scaling == "pooled"
         return wire.Introduction(

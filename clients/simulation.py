@@ -42,7 +42,7 @@ class Simulation:
         if name == POOLED and isinstance(body, wire.Round):
             return wire.Outcomes([self._do_pooled(task, body.scalers) for task in body.tasks])
         party = self._party(name)
-        return party.answer(body, Memory(name, held, party.state_folder))
+        return party.disclosed(party.answer(body, Memory(name, held, party.state_folder)))
 
     def _party(self, name: str) -> Party:
         if name not in self._parties:

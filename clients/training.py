@@ -8,13 +8,15 @@ from msgspec.structs import replace
 
 from fedfair.arrays import Array, stream
 from fedfair.data.rows import POOLED
-from fedfair.errors import RunError
+from fedfair.errors import DivergenceError
 from fedfair.models.backend import Descent
 from fedfair.reweighing import balancing_weights
 from fedfair.wire import Objective, Task, Update
 
 from .holdings import Sample
 from .toolkit import Toolkit
+
+LEAST_BATCH, LARGEST_BATCH = 32, 2048
 
 
 def train(
@@ -60,12 +62,12 @@ def plan_descent(
     # The same batches for every model of a seed, which makes their comparison paired.
     rng = stream("batches", task.job.seed, party, task.round)
     if steps := settings.local_steps:
-        size = min(rows, settings.batch_size * parties)
+        size = min(rows, batch_size(toolkit, rows // parties) * parties)
         order = np.concatenate([rng.choice(rows, size, replace=False) for _ in range(steps)])
         bounds = np.arange(steps + 1) * size
     else:
         order = np.concatenate([rng.permutation(rows) for _ in range(settings.local_epochs)])
-        bounds = batch_bounds(rows, settings.batch_size, settings.local_epochs)
+        bounds = batch_bounds(rows, batch_size(toolkit, rows), settings.local_epochs)
     rate = (party == POOLED and settings.centralized_learning_rate) or settings.learning_rate
     if settings.schedule == "cosine" and not task.final:
         rate *= (1 + math.cos(math.pi * task.round / toolkit.experiment.rounds)) / 2
@@ -90,10 +92,16 @@ def plan_descent(
     )
 
 
+def batch_size(toolkit: Toolkit, rows: int) -> int:
+    """Unless it is set, about 100 batches an epoch: small ones leave a large party's gaps noisy."""
+    most = LEAST_BATCH if toolkit.schema.images else LARGEST_BATCH
+    return toolkit.experiment.training.batch_size or min(max(rows // 100, LEAST_BATCH), most)
+
+
 def require_finite(values: Array, party: str, task: Task) -> None:
     if not np.isfinite(values).all():
         where = "on the pooled rows" if party == POOLED else f"at party '{party}'"
-        raise RunError(
+        raise DivergenceError(
             f"The {task.job.model} model turned non-finite {where} (seed {task.job.seed}, round "
             f"{task.round + 1}). Lower training.learning_rate, or set training.clip_norm."
         )

@@ -5,5 +5,13 @@ data:
   label: high_income
   outcome: a high income
   sensitive: [sex, ethnicity]
+  columns:
+    age: number
+    hours: number
+    education: [bachelor, college, postgraduate, school]
+    sector: [care, public, retail, technology, trades]
+    sex: [female, male]
+    ethnicity: [A, B, C]
+    high_income: [0, 1]
 rounds: 30
 seeds: 5

@@ -6,5 +6,17 @@ data:
   label: disease
   outcome: a diagnosis of heart disease
   sensitive: [sex]
+  columns:
+    age: number
+    sex: [Female, Male]
+    cp: [1, 2, 3, 4]
+    trestbps: number
+    chol: number
+    fbs: flag
+    restecg: [0, 1, 2]
+    thalach: number
+    exang: flag
+    oldpeak: number
+    disease: [0, 1]
 rounds: 50
 seeds: 5

@@ -9,7 +9,7 @@ import pandas as pd
 from fedfair.config import Experiment
 from fedfair.engines import local, ray
 from fedfair.errors import InputError
-from fedfair.experiments import resolve
+from fedfair.experiments import resolve, with_given
 from fedfair.prepare import prepare
 from fedfair.progress import showing_progress
 from fedfair.results import Result
@@ -67,7 +67,7 @@ def audit(
         "influence": influence,
         "without": without,
     }
-    overrides = {**(set or {}), **{key: value for key, value in given.items() if value is not None}}
+    overrides = with_given(set or {}, given)
     if experiment is None and frame is None:
         if "data.path" in overrides:
             overrides.setdefault("name", Path(overrides["data.path"]).stem or "audit")

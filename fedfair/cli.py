@@ -10,26 +10,19 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from fedfair import __version__
+from fedfair import __version__, options
 from fedfair.children import usable_cores
+from fedfair.deploy.commands import deploy
 from fedfair.errors import InputError, RunError
+from fedfair.options import option
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.add_typer(deploy, name="deploy")
 
 
 class Engine(StrEnum):
     local = "local"
     ray = "ray"
-
-
-class Influence(StrEnum):
-    exact = "exact"
-    gradient = "gradient"
-    off = "off"
-
-
-def _option(metavar: str, text: str, *names: str) -> typer.models.OptionInfo:
-    return typer.Option(*names, metavar=metavar, help=text, show_default=False)
 
 
 def _show_version(asked: bool) -> None:
@@ -53,27 +46,19 @@ def audit(
         str | None,
         typer.Argument(help="A YAML file or a name from `fedfair list`. Without --data: demo."),
     ] = None,
-    data: Annotated[Path | None, _option("PATH", "Your table, or the experiment's data.")] = None,
-    party: Annotated[str | None, _option("COL", "The column naming each row's party.")] = None,
-    label: Annotated[str | None, _option("COL", "The column to predict.")] = None,
-    sensitive: Annotated[
-        str | None, _option("COL[,COL]", "Sensitive columns; A+B is their intersection.")
-    ] = None,
-    strategy: Annotated[str | None, _option("NAME[,NAME]", "Strategies to audit.")] = None,
-    seeds: Annotated[int | None, _option("N", "Run seeds 0 to N-1.")] = None,
-    rounds: Annotated[int | None, _option("N", "Rounds of training.")] = None,
-    influence: Annotated[
-        Influence | None, typer.Option(help="How to measure who influences whom.")
-    ] = None,
-    without: Annotated[
-        str | None, _option("PARTY[,PARTY]", "Also retrain without these, or without 'flagged'.")
-    ] = None,
+    data: Annotated[Path | None, option("PATH", "Your table, or the experiment's data.")] = None,
+    party: options.Party = None,
+    label: options.Label = None,
+    sensitive: options.Sensitive = None,
+    strategy: options.Strategies = None,
+    seeds: options.Seeds = None,
+    rounds: options.Rounds = None,
+    influence: options.Influence = None,
+    without: options.Without = None,
     engine: Annotated[Engine, typer.Option(help="Where parties are simulated.")] = Engine.local,
-    workers: Annotated[int | None, _option("N", "Processes to use. Default: one a core.")] = None,
-    assignments: Annotated[
-        list[str] | None, _option("KEY=VALUE", "Override any setting. Repeatable.", "--set")
-    ] = None,
-    out: Annotated[Path | None, _option("DIR", "The run folder. Default: runs/NAME.")] = None,
+    workers: Annotated[int | None, option("N", "Processes to use. Default: one a core.")] = None,
+    assignments: options.Assignments = None,
+    out: options.Out = None,
 ) -> None:
     """Train alone, pooled and federated, and report what joining did to each party.
 
@@ -105,8 +90,8 @@ def audit(
 @app.command()
 def report(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A finished run.")],
-    strategy: Annotated[str | None, _option("NAME", "The strategy to explain.")] = None,
-    metric: Annotated[str | None, _option("GAP", "dp_gap, eo_gap or accuracy_gap.")] = None,
+    strategy: Annotated[str | None, option("NAME", "The strategy to explain.")] = None,
+    metric: Annotated[str | None, option("GAP", "dp_gap, eo_gap or accuracy_gap.")] = None,
 ) -> None:
     """Write a run's report and figures again from its tables, and print its summary."""
     from fedfair.report.page import write_report

@@ -7,6 +7,7 @@ from pydantic import (
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
+    TypeAdapter,
     model_validator,
 )
 
@@ -47,7 +48,7 @@ class Model(Settings):
 class Training(Settings):
     local_epochs: PositiveInt = 1
     local_steps: PositiveInt | None = None  # in place of epochs
-    batch_size: PositiveInt = 32
+    batch_size: PositiveInt | None = None  # by default it grows with the party
     learning_rate: PositiveFloat = 0.1
     centralized_learning_rate: PositiveFloat | None = None
     schedule: Literal["constant", "cosine"] = "constant"
@@ -84,6 +85,14 @@ class Experiment(Settings):
     metric: Literal["dp_gap", "eo_gap", "accuracy_gap"] = "dp_gap"
     explain: Explain = Explain()
     without: Names = []
+    silos: bool = False  # parties behave as real sites do, which a deployment always sets
+
+    @model_validator(mode="before")
+    @classmethod
+    def _silos_hide_updates(cls, given: Any) -> Any:
+        if isinstance(given, dict) and TypeAdapter(bool).validate_python(given.get("silos", False)):
+            return {"influence": "gradient"} | given
+        return given
 
     def measures(self, round_: int) -> bool:
         """Whether gaps and influence are measured after this many rounds."""

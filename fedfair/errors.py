@@ -1,4 +1,4 @@
-"""The two ways an audit can stop, and help with wording them."""
+"""The ways an audit can stop, and help with wording them."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -10,6 +10,14 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """A run that started could not finish. The command exits with status 1."""
+
+
+class Refusal(InputError):  # noqa: N818
+    """A site cannot take part as asked. The message holds none of its data, so it may be sent."""
+
+
+class DivergenceError(RunError):
+    """A model turned non-finite. The message holds no data, so a site may send it."""
 
 
 def suggest(wrong: str, known: Iterable[str]) -> str:

@@ -47,6 +47,11 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     return parsed
 
 
+def with_given(overrides: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Named options take the place of --set, unless they were left out."""
+    return {**overrides, **{key: value for key, value in given.items() if value is not None}}
+
+
 def resolve(source: str | Path | Experiment | None, overrides: Mapping[str, Any]) -> Experiment:
     """The experiment at `source` (none: the defaults), with dotted keys overridden."""
     if isinstance(source, Experiment):

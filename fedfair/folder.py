@@ -1,22 +1,28 @@
 """The run folder: what identifies a run, and where its files lie."""
 
 import json
+import platform
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from filelock import FileLock, Timeout
 
 from fedfair.codec import atomic
 from fedfair.config import Experiment
+from fedfair.data.schema import Schema
 from fedfair.errors import InputError
 from fedfair.jobs import Job
 
 # Of run.json, the tables, the checkpoints and the models. Raise it only with a migration.
 FORMAT_VERSION = 1
+
+LIBRARIES = ("fedfair", "flwr", "numpy", "numba", "torch", "captum", "pandas", "scipy")
 
 # Settings that may differ when a run is resumed, since no stored result depends on them.
 _INCIDENTAL: dict[str, Any] = {"description": True, "without": True, "data": {"path"}}
@@ -47,11 +53,11 @@ class RunFolder:
         path = self.path / "run.json"
         try:
             manifest = json.loads(path.read_bytes())
-            version = int(manifest["format_version"])
+            stored = int(manifest["format_version"])
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"{self.path} is not a fedfair run: no readable run.json.") from error
-        if version > FORMAT_VERSION:
-            raise InputError(f"{path} has format {version}. Upgrade fedfair to open it.")
+        if stored > FORMAT_VERSION:
+            raise InputError(f"{path} has format {stored}. Upgrade fedfair to open it.")
         return manifest
 
     def write_manifest(self, manifest: dict[str, Any]) -> None:
@@ -77,7 +83,7 @@ class RunFolder:
             if old.get(key) != new.get(key):
                 return f"holds a different run ({key} is {old.get(key)}, not {new.get(key)})"
         for key, what in (("data_fingerprint", "data"), ("code_fingerprint", "code of yours")):
-            if stored[key] != manifest[key]:
+            if stored.get(key) != manifest[key]:
                 return f"holds a different run (made with other {what})"
         return None
 
@@ -108,6 +114,18 @@ class RunFolder:
     def _refuse_conflict(self, manifest: dict[str, Any]) -> None:
         if reason := self.conflict(manifest):
             raise InputError(f"{self.path} {reason}, and was left as it is. Choose another --out.")
+
+
+def describe(experiment: Experiment, schema: Schema, parties: list[str]) -> dict[str, Any]:
+    """What every run.json holds, at a site too."""
+    return {
+        "format_version": FORMAT_VERSION,
+        "config": experiment.model_dump(mode="json"),
+        "synthetic": experiment.data.source == "demo",
+        "versions": {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES},
+        "schema": msgspec.to_builtins(schema),
+        "parties": parties,
+    }
 
 
 def _flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:

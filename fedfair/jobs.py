@@ -46,7 +46,8 @@ class Job(Struct, frozen=True):
 
 
 def main_jobs(experiment: Experiment, party_count: int) -> list[Job]:
-    models = [STANDALONE, CENTRALIZED, *experiment.variants]
+    baselines = [STANDALONE] if experiment.silos else [STANDALONE, CENTRALIZED]
+    models = [*baselines, *experiment.variants]
     jobs = [Job(seed, model) for model in models for seed in range(experiment.seeds)]
     if (
         experiment.explain.enabled

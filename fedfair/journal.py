@@ -16,6 +16,10 @@ class Stage(Struct, tag=True):
     name: str
 
 
+class Notice(Struct, tag=True):
+    text: str
+
+
 class Failure(Struct, tag=True):
     message: str
     bad_input: bool
@@ -28,7 +32,7 @@ class Done(Struct, tag=True):
     pass
 
 
-Entry = Progress | Stage | Failure | Done
+Entry = Progress | Stage | Notice | Failure | Done
 
 
 class Journal:

@@ -1,9 +1,11 @@
-"""A simulation's plan: what its server and nodes read to know their work."""
+"""A run's plan: what its server, and any simulated nodes, read to know their work."""
 
 import json
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
+from filelock import FileLock, Timeout
 from msgspec import Struct
 
 from fedfair import codec
@@ -12,6 +14,15 @@ from fedfair.data.rows import Rows
 from fedfair.data.schema import Schema
 from fedfair.folder import RunFolder
 from fedfair.journal import Journal
+
+
+class Deployment(Struct):
+    """The real sites of a run."""
+
+    sites: list[str]
+    wait: float  # seconds for which one may be away
+    directory: str  # where the user's own modules are
+    run: str = ""  # by which sites know the run, however often it resumes
 
 
 class Plan(Struct, dict=True):
@@ -23,6 +34,7 @@ class Plan(Struct, dict=True):
     report: bool
     out: str
     scratch: str  # holds this plan, the parties' rows and the journal while the run lasts
+    deployment: Deployment | None = None
 
     @cached_property
     def experiment(self) -> Experiment:
@@ -39,6 +51,19 @@ class Plan(Struct, dict=True):
     @property
     def journal(self) -> Journal:
         return Journal(Path(self.scratch) / "journal.jsonl")
+
+    def lock(self, holder: Literal["launcher", "server"]) -> FileLock:
+        """Held while that process lives, so that the other can tell at once when it dies."""
+        return FileLock(Path(self.scratch) / f"{holder}.lock")
+
+    def alive(self, holder: Literal["launcher", "server"]) -> bool:
+        if not self.path.exists():
+            return False
+        try:
+            with self.lock(holder).acquire(blocking=False):
+                return False
+        except Timeout:
+            return True
 
     def stage(self, parties: dict[str, Rows]) -> None:
         """Write each party's rows where the node that hosts it will look."""

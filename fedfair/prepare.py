@@ -2,35 +2,31 @@
 
 import hashlib
 import inspect
-import platform
 import re
+import secrets
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.metadata import version
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import pandas as pd
 
 from fedfair.children import usable_cores
 from fedfair.config import Experiment
 from fedfair.data.federation import Federation
-from fedfair.data.sources import load_federation
+from fedfair.data.sources import agreed_federation, load_federation
 from fedfair.errors import InputError, suggest
-from fedfair.folder import FORMAT_VERSION, RunFolder
+from fedfair.folder import RunFolder, describe
 from fedfair.models.backend import build_backend
-from fedfair.plan import Plan
+from fedfair.plan import Deployment, Plan
 from fedfair.plugins import find_strategy, load_object
 from fedfair.stages import FLAGGED
 from fedfair.strategy import Strategy
 from fedfair.strategy_loading import make_strategy
-
-LIBRARIES = ("fedfair", "flwr", "numpy", "numba", "torch", "captum", "pandas", "scipy")
 
 
 @contextmanager
@@ -40,14 +36,21 @@ def prepare(
     frame: pd.DataFrame | None = None,
     workers: int | None = None,
     report: bool = True,
+    deployment: Deployment | None = None,
 ) -> Iterator[Plan]:
     strategies = {model: make_strategy(model, experiment) for model in experiment.variants}
-    federation = load_federation(experiment.data, frame)
+    federation = (
+        agreed_federation(experiment.data, deployment.sites)
+        if deployment
+        else load_federation(experiment.data, frame)
+    )
     if federation.schema.classes:  # which have no favourable outcome for the other gaps
         experiment = experiment.model_copy(update={"metric": "accuracy_gap"})
     build_backend(experiment.model, federation.schema)
     for model, strategy in strategies.items():
         try:
+            if strategy.central and experiment.silos:
+                raise ValueError("sites do not pool their rows. Leave it out with --strategy.")
             strategy.check(experiment, federation.schema, list(federation.parties))
         except ValueError as error:
             raise InputError(f"{model}: {error}") from error
@@ -60,6 +63,9 @@ def prepare(
             manifest = folder.read_manifest() | {"config": manifest["config"]}
         if experiment.without and sorted(experiment.without) not in manifest["what_ifs"]:
             manifest["what_ifs"].append(sorted(experiment.without))
+        if deployment:
+            name = re.sub(r"[^a-z0-9]+", "-", experiment.name.lower())[:40]
+            deployment.run = manifest.setdefault("run_id", f"{name}-{secrets.token_hex(4)}")
         folder.write_manifest(manifest)
         folder.clear_leftovers()
         folder.scratch.mkdir()
@@ -73,12 +79,17 @@ def prepare(
                 report,
                 str(folder.path),
                 tempfile.mkdtemp(dir=folder.scratch),  # which only this user can read
+                deployment,
             )
             plan.stage(federation.parties)
             del federation
-            yield plan
+            with plan.lock("launcher"):
+                yield plan
         finally:
             shutil.rmtree(folder.scratch, ignore_errors=True)
+            if deployment and not (folder.path / "checkpoints").exists():
+                # The pre-flight failed, so the folder is free for a corrected experiment.
+                (folder.path / "run.json").unlink(missing_ok=True)
 
 
 def _check_what_if(experiment: Experiment, federation: Federation) -> None:
@@ -96,15 +107,9 @@ def _check_what_if(experiment: Experiment, federation: Federation) -> None:
 def _manifest(
     experiment: Experiment, federation: Federation, strategies: dict[str, Strategy]
 ) -> dict[str, Any]:
-    return {
-        "format_version": FORMAT_VERSION,
-        "config": experiment.model_dump(mode="json"),
-        "synthetic": experiment.data.source == "demo",
+    return describe(experiment, federation.schema, list(federation.parties)) | {
         "data_fingerprint": federation.fingerprint(),
         "code_fingerprint": _code_fingerprint(experiment),
-        "versions": {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES},
-        "schema": msgspec.to_builtins(federation.schema),
-        "parties": list(federation.parties),
         "notes": federation.notes,
         "strategies": {
             model: {key: getattr(strategy, key) for key in ("costs", "discloses", "uses_offsets")}

@@ -9,7 +9,7 @@ from rich.console import Console
 
 from fedfair.data.wording import listed
 from fedfair.jobs import main_jobs
-from fedfair.journal import Progress, Stage
+from fedfair.journal import Notice, Progress, Stage
 from fedfair.plan import Plan
 
 
@@ -26,8 +26,9 @@ def showing_progress(plan: Plan, shown: bool) -> Iterator[None]:
         f"{verb} {experiment.name}: {len(plan.parties)} {kind}, {experiment.seeds} "
         f"seed{'s' * (experiment.seeds > 1)}, {experiment.rounds} rounds"
     )
-    inputs = listed((column.name for column in plan.schema.columns), most=30)
-    console.print(f"Predicting {plan.schema.outcome} from {inputs}")
+    inputs = "images" if plan.schema.images else listed((c.name for c in plan.schema.columns), 30)
+    outcome = experiment.data.outcome or plan.schema.outcome
+    console.print(f"Predicting {outcome} from {inputs}", soft_wrap=True, emoji=False)
     for note in plan.folder.read_manifest().get("notes", []):
         console.print(f"- {note}", soft_wrap=True, emoji=False)
 
@@ -45,6 +46,8 @@ def showing_progress(plan: Plan, shown: bool) -> Iterator[None]:
                     display.update(task, completed=done, total=total)
                 elif isinstance(entry, Stage):
                     display.update(task, description=entry.name)
+                elif isinstance(entry, Notice):
+                    console.print(entry.text, soft_wrap=True, emoji=False)
 
     follower = threading.Thread(target=follow, daemon=True)
     with display:

@@ -1,7 +1,10 @@
 """Write a finished run's models, tables and report."""
 
+from dataclasses import replace
+
 import pandas as pd
 
+from fedfair.folder import RunFolder, describe
 from fedfair.models.store import save_models
 from fedfair.plan import Plan
 from fedfair.results import Result, write_table
@@ -20,6 +23,28 @@ def publish(evidence: Evidence, plan: Plan) -> None:
         from fedfair.report.page import write_report  # matplotlib is slow to import
 
         write_report(Result(folder.path), plan.workers)
+
+
+def publish_site(evidence: Evidence, folder: RunFolder) -> None:
+    """At a real site, from evidence in which it is the only party."""
+    from fedfair.report.page import write_site_page
+
+    (name,), experiment = evidence.parties, evidence.experiment
+    save_models(evidence, folder)
+    # A site without labels has no model of its own.
+    scored = {job: record for job, record in evidence.records.items() if record.assessments}
+    metrics = performance.metrics(replace(evidence, records=scored))
+    tables = {
+        "metrics": metrics,
+        "verdicts": verdicts.verdicts(evidence, metrics),
+        "groups": performance.groups(replace(evidence, records=scored)),
+        "sources": influence.sources(evidence),
+    }
+    for title, table in tables.items():
+        write_table(folder.path / f"{title}.csv", table[table["party"] == name])
+    manifest = describe(experiment, evidence.schema, [name])
+    folder.write_manifest(manifest | {"site": name, "tables": list(tables)})
+    write_site_page(Result(folder.path))
 
 
 def build_tables(evidence: Evidence) -> dict[str, pd.DataFrame]:

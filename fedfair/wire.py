@@ -19,6 +19,7 @@ from fedfair.metrics import Tally
 from fedfair.stats.benefit import Interval, Moments
 
 PARTY_FAILED = 100  # the code of an error whose reason already names the party
+SITE_REFUSED = 101  # likewise, for bad input at a real site
 
 
 # What the server asks
@@ -120,9 +121,16 @@ class Close(Struct, tag=True):
     scalers: dict[int, Scaler]
 
 
+class Brief(Struct):
+    """All that a real site is told of a run."""
+
+    run: str  # names the run's folder at the site
+    experiment_json: str
+
+
 class Request(Struct):
     version: str
-    plan: str  # where a simulated node finds its parties
+    plan: str | Brief  # a simulated node finds its parties at this path
     body: Hello | Round | Close
 
 

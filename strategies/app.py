@@ -1,7 +1,10 @@
 """The ServerApp. Every engine runs this one; only the Grid differs."""
 
+import contextlib
+import os
 import shlex
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -27,16 +30,21 @@ def main(grid: Grid, context: Context) -> None:
         _serve_flwr_run(grid, config)
         return
     plan = read_plan(str(config["plan"]))
-    try:
-        if "jobs" in config:  # a local worker's share
-            jobs = msgspec.json.decode(str(config["jobs"]), type=list[Job])
-            with threadpool_limits(1):
-                Coordinator(grid, plan).train(jobs)
-        else:
-            _audit(grid, plan)
-    except (InputError, RunError) as error:
-        plan.journal.post(Failure(str(error), isinstance(error, InputError)))
-        raise
+    with contextlib.ExitStack() as stack:
+        if plan.deployment:
+            stack.enter_context(plan.lock("server"))
+            stack.enter_context(contextlib.chdir(plan.deployment.directory))
+            plan.journal.post(Stage("Checking the sites"))
+        try:
+            if "jobs" in config:  # a local worker's share
+                jobs = msgspec.json.decode(str(config["jobs"]), type=list[Job])
+                with threadpool_limits(1):
+                    Coordinator(grid, plan).train(jobs)
+            else:
+                _audit(grid, plan)
+        except (InputError, RunError) as error:
+            plan.journal.post(Failure(str(error), isinstance(error, InputError)))
+            raise
 
 
 def _audit(grid: Grid, plan: Plan) -> None:
@@ -47,6 +55,7 @@ def _audit(grid: Grid, plan: Plan) -> None:
     done = []
     with threadpool_limits(1):
         coordinator = Coordinator(grid, plan)
+        plan.journal.post(Stage("Training"))
         for jobs in stages(plan):
             coordinator.train(jobs)
             done += jobs
@@ -59,12 +68,17 @@ def _audit(grid: Grid, plan: Plan) -> None:
 
 def _serve_flwr_run(grid: Grid, config: Mapping[str, Any]) -> None:
     """Started by `flwr run`, with no `fedfair` command to prepare the run."""
+    from fedfair.deploy.folders import FEDERATION_VARIABLE, FederationFolder
     from fedfair.prepare import prepare
 
     overrides = parse_assignments(shlex.split(config["set"]))
     if config["data"]:
         overrides["data.path"] = config["data"]
-    with prepare(resolve(config["experiment"], overrides), config["out"] or None) as plan:
+    deployment = None
+    if folder := os.environ.get(FEDERATION_VARIABLE):  # this SuperLink has real sites
+        deployment, overrides["silos"] = FederationFolder(Path(folder)).deployment(), True
+    experiment = resolve(config["experiment"], overrides)
+    with prepare(experiment, config["out"] or None, deployment=deployment) as plan:
         print(f"Auditing {len(plan.parties)} parties into {plan.out}", flush=True)
         _audit(grid, plan)
     print(f"Done. Open {plan.folder.report}", flush=True)

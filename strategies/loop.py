@@ -19,6 +19,7 @@ from fedfair.tables.evidence import Evidence
 
 from .exchange import Exchange
 from .job_run import JobRun
+from .site_exchange import SiteExchange
 
 CHECKPOINT_SECONDS = 10.0
 PROGRESS_SECONDS = 0.2
@@ -27,11 +28,11 @@ PROGRESS_SECONDS = 0.2
 class Coordinator:
     def __init__(self, grid: Grid, plan: Plan) -> None:
         self._plan = plan
-        self._exchange = Exchange(grid, plan)
+        self._exchange = SiteExchange(grid, plan) if plan.deployment else Exchange(grid, plan)
         self._parties = self._exchange.greet()
         self._backend = build_backend(plan.experiment.model, plan.schema)
         strategies = (make_strategy(model, plan.experiment) for model in plan.experiment.variants)
-        self._probed = any(strategy.adversarial for strategy in strategies)
+        self._probed = any(each.adversarial for each in strategies) and not plan.experiment.silos
         self._scalers = {
             seed: reduce(add, (party.sums[seed] for party in self._parties.values())).scaler()
             for seed in range(plan.experiment.seeds)
@@ -48,7 +49,7 @@ class Coordinator:
         while active := [run for run in runs if run.ready()]:
             if time.monotonic() - posted_at > PROGRESS_SECONDS:
                 posted_at = self._post_progress(runs)
-            due = time.monotonic() - saved_at > CHECKPOINT_SECONDS
+            due = bool(self._plan.deployment) or time.monotonic() - saved_at > CHECKPOINT_SECONDS
             save, tasks = due or any(run.ending for run in active), [run.task() for run in active]
             answers = self._exchange.ask(wire.Round(tasks, self._scalers, save), wire.Outcomes)
             for at, (run, task) in enumerate(zip(active, tasks, strict=True)):

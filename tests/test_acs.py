@@ -50,7 +50,7 @@ def census(raw, monkeypatch, tmp_path):
         return SimpleNamespace(content=archive.getvalue()[: server.cut if state == "WY" else None])
 
     monkeypatch.setattr(requests, "get", get)
-    monkeypatch.setattr(acs, "user_cache_path", lambda name: tmp_path / "cache")
+    monkeypatch.setenv("FEDFAIR_CACHE", str(tmp_path / "cache"))
     return server
 
 
@@ -100,6 +100,7 @@ def test_federating_the_real_states_raises_accuracy_and_the_sex_gap(real_data):
     found = result.verdicts.query("model == 'fedavg' and party == '(all)' and attribute == 'SEX'")
     assert list(found.verdict[:2]) == ["better", "worse"]
     where = "model == 'fedavg' and attribute == 'SEX'"
-    assert result.correlations.query(f"{where} and against == 'influence'").r.iloc[0] < -0.3
+    correlations = result.correlations.query(f"{where} and metric == 'dp_gap'")
+    assert correlations.set_index("against").r["influence"] < -0.3
     own = result.attributions.query(f"{where} and party == '(all)' and column == 'SEX'")
     assert dict(zip(own.group, np.sign(own["mean"]), strict=True)) == {"Male": 1, "Female": -1}

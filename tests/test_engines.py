@@ -16,7 +16,7 @@ from support import FLAGS, ROOT, audit, command, people, run, table_bytes, wait_
 
 import fedfair
 from fedfair.engines.ray import private_home
-from fedfair.engines.superlink import free_port
+from fedfair.flower_runtime import free_port
 from fedfair.plugins import registered_strategies
 
 ALL = sorted(registered_strategies())

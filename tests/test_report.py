@@ -92,7 +92,8 @@ def test_the_report_needs_no_other_file(result):
 def test_charts_are_valid_svg_that_keeps_names(result):
     sources = [link for link in Page(result.report).links if link.startswith("data:")]
     charts = [ElementTree.fromstring(base64.b64decode(s.partition(",")[2])) for s in sources]
-    assert len(charts) == len(CHARTS) - 1  # all but the one that compares two attributes
+    needing_more = {"bias-across-attributes", "trade-off", "representation", "classes"}
+    assert len(charts) == len(CHARTS.keys() - needing_more)
     assert not any(node.tag.endswith("script") for chart in charts for node in chart.iter())
     assert SYMBOLS in "".join(charts[0].itertext())
     for suffix in ("svg", "pdf"):

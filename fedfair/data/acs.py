@@ -10,14 +10,15 @@ from typing import Literal
 import pandas as pd
 from folktables.load_acs import _STATE_CODES as STATE_CODES
 from folktables.load_acs import initialize_and_download
-from platformdirs import user_cache_path
 from pydantic import Field
 from rich.console import Console
 from rich.progress import track
 
+from fedfair.cache import cache_folder
 from fedfair.codec import atomic
 from fedfair.data.acs_tasks import CAPTIONS, TASKS, Task, in_2018_terms
-from fedfair.data.federation import Federation, assemble, require_columns
+from fedfair.data.encoding import require_columns
+from fedfair.data.federation import Federation, assemble
 from fedfair.data.files import read_table
 from fedfair.data.schema import Column
 from fedfair.data.settings import Data
@@ -35,7 +36,8 @@ class Options(Settings):
 
 def load(frame: pd.DataFrame | None, data: Data) -> Federation:
     """From a prepared table, raw PUMS files, or the Census Bureau's server."""
-    options, notes = validated(Options, data.options, "data.options"), []
+    options = validated(Options, data.options, "data.options")
+    notes: list[str] = []
     task, origin = TASKS[options.task], str(data.path)
     if frame is not None:
         origin = "the DataFrame"
@@ -100,7 +102,7 @@ def download(states: list[str], options: Options) -> pd.DataFrame:
     for state in states:
         if state not in STATE_CODES:
             raise InputError(f"data.parties: '{state}' is no state. {suggest(state, STATE_CODES)}")
-    cache = user_cache_path("fedfair") / f"acs-{options.task}-{options.year}"
+    cache = cache_folder() / f"acs-{options.task}-{options.year}"
     if missing := [state for state in states if not (cache / f"{state}.parquet").exists()]:
         for state in track(missing, "Downloading from census.gov", console=Console(stderr=True)):
             with atomic(cache / f"{state}.parquet") as partial:

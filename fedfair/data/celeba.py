@@ -8,7 +8,8 @@ from pydantic import Field
 
 from fedfair.arrays import Array, stream
 from fedfair.data import images
-from fedfair.data.federation import Federation, require_columns
+from fedfair.data.encoding import require_columns
+from fedfair.data.federation import Federation
 from fedfair.data.settings import Data
 from fedfair.errors import InputError
 from fedfair.experiments import validated

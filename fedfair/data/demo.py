@@ -25,10 +25,10 @@ def load(frame: pd.DataFrame | None, data: Data) -> Federation:
 
 
 def table() -> pd.DataFrame:
-    return pd.concat([_party(name) for name in PARTIES], ignore_index=True)
+    return pd.concat([party_table(name) for name in PARTIES], ignore_index=True)
 
 
-def _party(name: str) -> pd.DataFrame:
+def party_table(name: str) -> pd.DataFrame:
     rng = stream("demo", name)
     size = int(rng.integers(3000, 4000))
     female = rng.random(size) < rng.uniform(0.45, 0.55)

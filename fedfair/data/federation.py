@@ -8,6 +8,7 @@ import pandas as pd
 
 from fedfair import codec
 from fedfair.data import partitions
+from fedfair.data.declared import declared_labels
 from fedfair.data.encoding import column_values, group_indices, require_columns
 from fedfair.data.groups import read_attributes
 from fedfair.data.labels import read_labels
@@ -17,8 +18,6 @@ from fedfair.data.rows import Rows
 from fedfair.data.schema import Column, Schema
 from fedfair.data.settings import Data
 from fedfair.errors import InputError
-
-__all__ = ["Federation", "assemble", "column_values", "group_indices", "require_columns"]
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,11 @@ def assemble(
     inputs = tuple(column for column in columns if column.name not in excluded)
     _require_inputs(inputs, len(frame), origin)
     attributes = read_attributes(frame, columns, data, captions or {}, origin, notes)
-    labels, favourable, classes = read_labels(frame[data.label], data, origin, notes)
+    labels, favourable, classes = (
+        declared_labels(frame, data, origin)
+        if data.columns
+        else read_labels(frame[data.label], data, origin, notes)
+    )
     schema = Schema(inputs, attributes, str(data.label), favourable, classes)
     groups = group_indices(frame, attributes, origin)
     units = read_units(frame[data.unit]) if data.unit else None

@@ -75,7 +75,7 @@ def read_table(
 
 def trimmed(frame: pd.DataFrame, origin: str, notes: list[str]) -> pd.DataFrame:
     """A copy without nameless columns, empty rows, or the header where it recurs."""
-    require_shape(*frame.shape, origin)
+    require_shape(len(frame), len(frame.columns), origin)
     named_levels = [name for name in frame.index.names if name and name not in frame.columns]
     frame = frame.reset_index(named_levels) if named_levels else frame
     frame = frame.set_axis([column_name(name) for name in frame.columns], axis=1)

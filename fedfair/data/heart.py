@@ -9,13 +9,13 @@ from pathlib import Path
 from urllib.request import urlopen
 
 import pandas as pd
-from platformdirs import user_cache_path
 from rich.console import Console
 
+from fedfair.cache import cache_folder
 from fedfair.codec import atomic
-from fedfair.data.federation import Federation, assemble
-from fedfair.data.schema import Column
+from fedfair.data.federation import Federation
 from fedfair.data.settings import Data
+from fedfair.data.table import from_frame
 from fedfair.errors import InputError
 
 URL = "https://archive.ics.uci.edu/ml/machine-learning-databases/heart-disease"
@@ -31,49 +31,36 @@ SHA256 = {
     "Switzerland": "834a405ccf5b66ab4056bb77794adc8df0b7125186454c0a1d002d33c6c3b314",
     "VA": "e7c93d8d0d2acdadfa4c5e8de768e2191e7f618b952e29623f1f0d5949ff6b8f",
 }
-COLUMNS = [
-    Column("age"),
-    Column("sex", ("0", "1")),
-    Column("cp", ("1", "2", "3", "4")),
-    Column("trestbps"),
-    Column("chol"),
-    Column("fbs", binary=True),
-    Column("restecg", ("0", "1", "2")),
-    Column("thalach"),
-    Column("exang", binary=True),
-    Column("oldpeak"),
-]
+FIELDS = "age sex cp trestbps chol fbs restecg thalach exang oldpeak slope ca thal diagnosis"
 SPARSE = ["slope", "ca", "thal"]
-FIELDS = [*(column.name for column in COLUMNS), *SPARSE, "diagnosis"]
 
 
 def load(frame: pd.DataFrame | None, data: Data) -> Federation:
     if frame is not None or (data.path is not None and not data.path.is_dir()):
         raise InputError(f"For heart, --data is the folder that holds {HOSPITALS['VA']}.")
     folder = data.path or download()
-    everyone = pd.concat(
-        _read(folder / file).assign(hospital=name) for name, file in HOSPITALS.items()
-    )
-    table = everyone.drop(columns=SPARSE).dropna().reset_index(drop=True)
-    table["disease"] = (table.pop("diagnosis") > 0).astype(int)
+    table = pd.concat(read(folder / file).assign(hospital=name) for name, file in HOSPITALS.items())
     note = (
-        f"Left out, as in FLamby: the mostly empty columns {', '.join(SPARSE)}, and then "
-        f"{len(everyone) - len(table)} of {len(everyone)} rows with a missing value."
+        f"Left out, as in FLamby: the mostly empty columns {', '.join(SPARSE)}, and then rows with "
+        f"a missing value. {len(table)} rows remain."
     )
-    return assemble(table, COLUMNS, data, str(folder), {"sex": ["Female", "Male"]}).after([note])
+    return from_frame(table.reset_index(drop=True), data, str(folder)).after([note])
 
 
-def _read(path: Path) -> pd.DataFrame:
+def read(path: Path) -> pd.DataFrame:
+    """One hospital's file."""
     try:
         cells = pd.read_csv(path, header=None, na_values="?", dtype=float)
-        return cells.set_axis(FIELDS, axis=1)
+        table = cells.set_axis(FIELDS.split(), axis=1).drop(columns=SPARSE).dropna()
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path} as a UCI heart disease file: {error}") from error
+    disease = (table.pop("diagnosis") > 0).astype(int)
+    return table.assign(sex=table["sex"].replace({0: "Female", 1: "Male"}), disease=disease)
 
 
 def download() -> Path:
     """The cache, with any file that it lacked fetched and checked."""
-    cache = user_cache_path("fedfair") / "heart"
+    cache = cache_folder() / "heart"
     for name, file in HOSPITALS.items():
         if (cache / file).exists():
             continue

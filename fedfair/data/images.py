@@ -10,7 +10,9 @@ import pandas as pd
 from pydantic import PositiveInt
 
 from fedfair.data import table
-from fedfair.data.federation import Federation, require_columns, role_columns
+from fedfair.data.encoding import require_columns
+from fedfair.data.federation import Federation, role_columns
+from fedfair.data.files import read_table
 from fedfair.data.groups import sensitive_columns
 from fedfair.data.image_cache import cache_files
 from fedfair.data.schema import Column, Images
@@ -39,7 +41,7 @@ def load(frame: pd.DataFrame | None, data: Data) -> Federation:
     if frame is None:
         if data.path is None:
             raise InputError("Give the table that lists the images with --data.")
-        frame, origin = table.read_table(data.path, data), str(data.path)
+        frame, origin = read_table(data.path, data), str(data.path)
         folder = data.path.parent / folder
     require_columns(frame, [options.column], origin)
     return from_files(frame, locate(frame[options.column], folder), options, data, origin)

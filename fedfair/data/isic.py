@@ -5,7 +5,8 @@ from pathlib import Path
 import pandas as pd
 
 from fedfair.data import images
-from fedfair.data.federation import Federation, require_columns
+from fedfair.data.encoding import require_columns
+from fedfair.data.federation import Federation
 from fedfair.data.settings import Data
 from fedfair.errors import InputError
 from fedfair.experiments import validated

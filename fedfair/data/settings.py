@@ -53,6 +53,19 @@ def _by_name(value: Any) -> Any:
     return {"by": value} if isinstance(value, str) else value
 
 
+def _kind_or_categories(value: Any) -> Any:
+    if value in ("number", "flag"):
+        return value
+    if not (isinstance(value, list | tuple) and value):
+        raise ValueError("write number, flag, or a list of its categories, such as [female, male].")
+    if len(set(texts := [str(each) for each in value])) < len(texts):
+        raise ValueError("a category is listed twice.")
+    return texts
+
+
+Declared = Annotated[Literal["number", "flag"] | list[str], BeforeValidator(_kind_or_categories)]
+
+
 class Data(Settings):
     source: Source = "table"
     options: dict[str, Any] = {}  # the source's own, which it validates
@@ -63,6 +76,7 @@ class Data(Settings):
     favourable: str | None = None
     outcome: str | None = None
     sensitive: Names = []
+    columns: dict[str, Declared] = {}  # if given, nothing is inferred
     bands: dict[str, Cuts] = {}
     unit: str | None = None
     drop: Names = []

@@ -2,16 +2,16 @@
 
 import pandas as pd
 
-from fedfair.data.cells import tidy
-from fedfair.data.federation import Federation, assemble, require_columns, role_columns
+from fedfair.data.declared import as_written, declared_columns, declared_schema
+from fedfair.data.encoding import require_columns
+from fedfair.data.federation import Federation, assemble, role_columns
 from fedfair.data.files import read_table, trimmed
 from fedfair.data.groups import sensitive_columns
 from fedfair.data.inference import Inference, without_markers
 from fedfair.data.party_files import read_folder
 from fedfair.data.settings import Data
+from fedfair.data.wording import listed
 from fedfair.errors import InputError
-
-__all__ = ["from_frame", "load", "read_table", "tidy"]
 
 
 def load(frame: pd.DataFrame | None, data: Data) -> Federation:
@@ -19,18 +19,24 @@ def load(frame: pd.DataFrame | None, data: Data) -> Federation:
     origin = str(data.path) if frame is None else "the DataFrame"
     if frame is not None:
         frame = trimmed(frame, origin, notes)
-    elif data.path is None:
+    elif (path := data.path) is None:
         raise InputError("The experiment names no table. Give one with --data.")
-    elif data.path.is_dir():
-        frame, data = read_folder(data.path, data, notes)
+    elif path.is_dir():
+        frame, data = read_folder(path, data, notes)
     else:
-        frame = read_table(data.path, data, notes)
+        frame = read_table(path, data, notes)
     return from_frame(frame, data, origin).after(notes)
 
 
 def from_frame(frame: pd.DataFrame, data: Data, origin: str) -> Federation:
-    """Infer the kind of each column, and deal the rows to parties."""
+    """Infer the kind of each column, unless they are declared, and deal the rows to parties."""
     unused = {*role_columns(frame, data, origin), *data.drop}
+    if data.columns:
+        declared_schema(data)  # which checks them
+        others = listed(name for name in frame.columns if name not in {*unused, *data.columns})
+        notes = [f"Left out, as data.columns does not list them: {others}."] if others else []
+        declared = as_written(frame, declared_columns(data), data, origin)
+        return assemble(frame, declared, data, origin).after(notes)
     sensitive = sensitive_columns(data, frame)
     require_columns(frame, [*sensitive, *data.categorical, *data.numeric, *data.keep_case], origin)
     if both := [name for name in data.categorical if name in (*data.numeric, *data.bands)]:

@@ -1,29 +1,17 @@
 """The Ray engine: `flwr run` against a SuperLink that belongs to this run alone."""
 
 import os
-import sysconfig
 import tempfile
 from pathlib import Path
 
-import tomli_w
 from platformdirs import user_cache_path
 
-from fedfair import __version__
 from fedfair.cache import cache_folder
 from fedfair.children import child
 from fedfair.errors import RunError
+from fedfair.flower_runtime import flower_environment, write_app
 from fedfair.journal import Done
 from fedfair.plan import Plan
-from fedfair.plugins import CLIENT_APP, SERVER_APP
-
-# Everything in Flower and Ray that would otherwise use the network.
-OFFLINE = {
-    "FLWR_TELEMETRY_ENABLED": "0",
-    "FLWR_DISABLE_UPDATE_CHECK": "1",
-    "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds to loopback, on Linux too
-}
 
 
 def run(plan: Plan) -> None:
@@ -34,7 +22,7 @@ def run(plan: Plan) -> None:
     log = plan.folder.path / "ray.log"
     # A short path, since Ray puts sockets under it and those are limited to about 100 bytes.
     home = Path(tempfile.mkdtemp(prefix="ff", dir="/tmp" if os.name == "posix" else None))
-    _write_app(home / "fedfair", plan)
+    write_app(home / "fedfair", plan.path)
     arguments = str(home), federation, str(log), str(plan.journal.path)
     with child("fedfair.engines.superlink", *arguments, environment=private_home(home)) as link:
         link.wait()
@@ -48,25 +36,12 @@ def private_home(home: Path) -> dict[str, str]:
     """An environment in which Flower and Ray keep their state under `home` and stay offline."""
     # Without this file Ray queries cloud metadata addresses, even with usage statistics off.
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
-    return OFFLINE | {
+    return flower_environment(home / "flwr") | {
         "HOME": str(home),
         "XDG_CACHE_HOME": str(user_cache_path()),
         "FEDFAIR_CACHE": str(cache_folder()),
-        "FLWR_HOME": str(home / "flwr"),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds to loopback, on Linux too
         "RAY_TMPDIR": str(home),
         "RAY_ADDRESS": "local",
-        "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")]),
     }
-
-
-def _write_app(folder: Path, plan: Plan) -> None:
-    """A Flower app that is only configuration: the code comes from the install."""
-    app = {
-        "publisher": "fedfair",
-        "components": {"serverapp": SERVER_APP, "clientapp": CLIENT_APP},
-        "config": {"plan": str(plan.path)},
-    }
-    project = {"name": "fedfair", "version": __version__, "description": "", "license": "MIT"}
-    folder.mkdir()
-    text = tomli_w.dumps({"project": project, "tool": {"flwr": {"app": app}}})
-    (folder / "pyproject.toml").write_text(text, encoding="utf-8")

@@ -14,8 +14,7 @@ from scipy.special import softmax
 
 from fedfair.arrays import Array
 from fedfair.config import Model
-from fedfair.data.encoding import require_columns
-from fedfair.data.federation import column_values, group_indices
+from fedfair.data.encoding import column_values, group_indices, require_columns
 from fedfair.data.header import column_name
 from fedfair.data.image_cache import CHUNK, decoded
 from fedfair.data.schema import Scaler, Schema

@@ -27,6 +27,9 @@ TEMPLATES = Environment(
 def write_report(
     result: Result, workers: int, strategy: str | None = None, metric: str | None = None
 ) -> None:
+    if "site" in result.manifest:
+        write_site_page(result, strategy, metric)
+        return
     questions = focuses(result, strategy, metric)
     first, figures = questions[0], result.path / "figures"
     pictures = draw_all(questions, workers)
@@ -51,6 +54,15 @@ def write_report(
         _write(
             result.path / "parties" / f"{names[page.name]}.html", party.render(shared, page=page)
         )
+
+
+def write_site_page(result: Result, strategy: str | None = None, metric: str | None = None) -> None:
+    """A real site's report is its own page."""
+    questions = focuses(result, strategy, metric)
+    (page,), template = party_pages(questions), TEMPLATES.get_template("party.html")
+    _write(
+        result.report, template.render(result=result, focus=questions[0], words=words, page=page)
+    )
 
 
 def _chapter(focus: Focus, figures: Path, stem: str) -> dict[str, Any]:

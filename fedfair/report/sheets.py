@@ -5,6 +5,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from fedfair.data.rows import POOLED
+from fedfair.jobs import CENTRALIZED
 from fedfair.metrics import RATES
 from fedfair.report.answers import verdict_counts
 from fedfair.report.focus import Focus
@@ -77,6 +78,8 @@ def summary(focus: Focus, spread: bool = True) -> Sheet:
         [model_name(model), *(cell(means[m].xs((model, a))) for a, m in shown)]
         for model in focus.result.models
     ]
+    if focus.result.experiment.silos:
+        rows.insert(1, [model_name(CENTRALIZED), "unavailable", *[MISSING] * (len(shown) - 1)])
     # An average over the few parties that can measure a gap must not pass for everyone's.
     measured = [
         focus.by_party("metrics", attribute=a).dropna(subset=m)["party"].nunique() for a, m in shown

@@ -19,6 +19,9 @@ TONES = {"worse": "bold red", "better": "bold blue"}
 
 def print_summary(result: Result, strategy: str | None = None, metric: str | None = None) -> None:
     console = Console(highlight=False, markup=False, emoji=False)
+    if "site" in result.manifest:
+        console.print(f"Report: {result.report}", soft_wrap=True)
+        return
     first, *others = focuses(result, strategy, metric)
     sheet = sheets.summary(first, spread=False)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)

@@ -43,6 +43,9 @@ def pooled_cells(totals: np.ndarray, rows: np.ndarray, evidence: Evidence) -> np
     by_label = np.s_[..., TRUE_POSITIVE : FALSE_POSITIVE + 1, :]
     covered = totals[by_label].sum(axis=-2) >= MIN_COVERED * totals[..., ACCURACY, :]
     cells[by_label] &= covered[..., None, :]
+    if evidence.experiment.silos:  # a site withholds a group's accuracy along with its labels
+        covered = totals[..., ACCURACY, :] >= MIN_COVERED * totals[..., SELECTION, :]
+        cells[..., TRUE_POSITIVE:, :] &= covered[..., None, :]
     return cells
 
 

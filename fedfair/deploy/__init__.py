@@ -1,0 +1,1 @@
+"""Real sites, on Flower's own SuperLink and SuperNodes."""

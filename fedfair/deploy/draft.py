@@ -1,0 +1,50 @@
+"""Draft an experiment's agreed columns from one table."""
+
+import yaml
+
+from fedfair.config import Experiment
+from fedfair.data.cells import UNKNOWN, categorise
+from fedfair.data.files import read_table
+from fedfair.data.inference import without_markers
+from fedfair.data.settings import Partition
+from fedfair.data.table import from_frame
+
+HEADING = """\
+# Every site must have these columns, with no category but those listed.
+# Drafted from one table: add the other sites' categories, and before you share it,
+# check that no rare value here points to a person.
+"""
+
+
+def draft(experiment: Experiment) -> str:
+    data = experiment.data
+    assert data.path
+    frame = read_table(data.path, data)
+    if data.party in frame.columns:
+        frame = frame.drop(columns=data.party)
+    dealt = data.model_copy(update={"party": None, "partition": Partition(parties=2)})
+    schema = from_frame(frame, dealt, str(data.path)).schema
+    grouping = [column for attribute in schema.attributes for column in attribute.columns]
+    columns = {
+        c.name: list(c.categories)
+        if c.categories and not c.cuts
+        else "flag"
+        if c.binary
+        else "number"
+        for c in (*schema.columns, *grouping)
+    }
+    absent = UNKNOWN - {text.casefold() for text in data.not_missing}
+    columns[schema.label] = categorise(without_markers(frame[data.label], data), [], absent=absent)[
+        1
+    ]
+    kept = {"party", "label", "sensitive", "unit", "drop", "missing"}
+    found = {
+        **data.model_dump(include=kept, exclude_defaults=True),
+        "favourable": schema.favourable,
+        "bands": {column.name: list(column.cuts) for column in grouping if column.cuts},
+        "columns": columns,
+    }
+    tree = {"data": {key: value for key, value in found.items() if value}}
+    return HEADING + yaml.safe_dump(
+        tree, sort_keys=False, default_flow_style=None, allow_unicode=True
+    )

@@ -1,0 +1,103 @@
+"""What a coordinator and a site each keep on disk."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from fedfair.codec import atomic
+from fedfair.errors import InputError
+from fedfair.plan import Deployment
+
+# Flower's daemons pass these on to the apps that they start.
+FEDERATION_VARIABLE, SITE_VARIABLE = "FEDFAIR_FEDERATION", "FEDFAIR_SITE"
+FORMAT_VERSION = 1  # of the invitation, federation.json and site.json
+WAIT_SECONDS = 600
+
+
+class Invitation(Struct):
+    """Public, and all that a site needs to find and trust the coordinator."""
+
+    format_version: int
+    address: str
+    authority: str  # the CA's certificate
+
+
+class FederationSettings(Struct):
+    format_version: int
+    address: str
+    control_port: int
+
+
+class SiteSettings(Struct):
+    format_version: int
+    name: str
+    data: str | None
+    floor: int
+    reading: dict[str, Any]  # keys of `data` that say how its file is written
+
+
+def write_json(path: Path, value: Struct) -> None:
+    with atomic(path) as partial:
+        partial.write_bytes(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+
+
+def read_json(path: Path, kind: Any, advice: str) -> Any:
+    try:
+        value = msgspec.json.decode(path.read_bytes(), type=kind)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path} ({error}). {advice}") from error
+    if value.format_version > FORMAT_VERSION:
+        raise InputError(f"{path} has format {value.format_version}. Upgrade fedfair to open it.")
+    return value
+
+
+def require_site_name(name: str) -> str:
+    """It becomes a file's name."""
+    if not re.fullmatch(r"\w([\w .'&()-]{0,58}[\w)])?", name):
+        raise InputError(
+            f"{name!r} cannot name a site. Use up to 60 letters, digits, spaces and hyphens."
+        )
+    return name
+
+
+@dataclass(frozen=True)
+class FederationFolder:
+    path: Path
+
+    @property
+    def authority(self) -> Path:
+        return self.path / "ca.crt"
+
+    @property
+    def keys(self) -> Path:
+        """Each admitted site's public key, in a file named after it."""
+        return self.path / "admitted"
+
+    def settings(self) -> FederationSettings:
+        advice = "Start a federation with `fedfair deploy init`, or name its --folder."
+        return read_json(self.path / "federation.json", FederationSettings, advice)
+
+    def admitted(self) -> dict[str, Path]:
+        return {path.stem: path for path in sorted(self.keys.glob("*.pub"))}
+
+    def deployment(self, wait: float = WAIT_SECONDS) -> Deployment:
+        return Deployment(list(self.admitted()), wait, str(Path.cwd()))
+
+
+@dataclass(frozen=True)
+class SiteFolder:
+    path: Path
+
+    @property
+    def private_key(self) -> Path:
+        return self.path / "key"
+
+    def settings(self) -> SiteSettings:
+        return read_json(self.path / "site.json", SiteSettings, "Run `fedfair deploy join`.")
+
+    def run(self, name: str) -> Path:
+        return self.path / "runs" / name

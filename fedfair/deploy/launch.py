@@ -1,0 +1,80 @@
+"""Run an audit on the federation's sites, and start it again if the SuperLink loses it."""
+
+import time
+from collections.abc import Mapping
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from fedfair.deploy.control import Control, UnreachableError
+from fedfair.deploy.daemon import require_flower
+from fedfair.deploy.folders import FederationFolder
+from fedfair.errors import RunError
+from fedfair.experiments import resolve
+from fedfair.flower_runtime import write_app
+from fedfair.journal import Done, Entry, Failure, Journal, Notice, Progress
+from fedfair.plan import Plan
+from fedfair.prepare import prepare
+from fedfair.progress import showing_progress
+from fedfair.results import Result
+
+POLL_SECONDS = 0.2
+START_SECONDS = 60  # for the SuperLink to answer, and then for its ServerApp to begin
+MOST_FRUITLESS = 3  # starts in a row that get no further
+
+
+def run(
+    folder: FederationFolder,
+    experiment: str,
+    overrides: Mapping[str, Any],
+    out: Path | None,
+    wait: float,
+) -> Result:
+    require_flower()
+    control, resolved = Control(folder), resolve(experiment, {**overrides, "silos": True})
+    with (
+        prepare(resolved, out, deployment=folder.deployment(wait)) as plan,
+        showing_progress(plan, True),
+    ):
+        app, journal, fruitless = Path(plan.scratch, "fedfair"), plan.journal, 0
+        write_app(app, plan.path)
+        while fruitless < MOST_FRUITLESS:
+            _submit(control, app, journal)
+            entries = _follow(plan, journal)
+            for failure in (entry for entry in entries if isinstance(entry, Failure)):
+                raise failure.error()
+            if Done() in entries:
+                return Result(plan.out)
+            rounds = {str(entry) for entry in entries if isinstance(entry, Progress)}
+            fruitless = 0 if len(rounds) > 1 else fruitless + 1
+            journal.post(Notice("The SuperLink lost the run. Resuming from its checkpoint."))
+    raise RunError(f"The run keeps stopping. See {folder.path / 'superlink.log'}.")
+
+
+def _submit(control: Control, app: Path, journal: Journal) -> None:
+    deadline = time.monotonic() + START_SECONDS
+    for attempt in count():
+        try:
+            control.start(app)
+            return
+        except UnreachableError:
+            if time.monotonic() > deadline:
+                raise RunError(
+                    "The SuperLink does not answer. Start it with `fedfair deploy serve`, and "
+                    "repeat this command."
+                ) from None
+            if not attempt:
+                journal.post(Notice("Waiting for the SuperLink of `fedfair deploy serve`."))
+            time.sleep(1)
+
+
+def _follow(plan: Plan, journal: Journal) -> list[Entry]:
+    """All that one ServerApp posts in its life."""
+    entries: list[Entry] = []
+    deadline = time.monotonic() + START_SECONDS
+    while plan.alive("server") or (
+        all(isinstance(entry, Notice) for entry in entries) and time.monotonic() < deadline
+    ):
+        time.sleep(POLL_SECONDS)
+        entries += journal.news()
+    return entries + journal.news()
