@@ -65,6 +65,10 @@ class Holdings:
             self._samples[key] = Sample(features, self.rows.labels[rows], self.rows.groups[rows])
         return self._samples[key]
 
+    def forget_samples(self) -> None:
+        self._samples.clear()
+        self._scorers.clear()
+
     def training_sample(self, job: Job, pooled: dict[int, Scaler]) -> Sample:
         """A twin gets no more rows than the standalone model that it stands in for."""
         sample = self.sample(job, self.learns_from(job), pooled)

@@ -47,7 +47,7 @@ class Ledger:
             if isinstance(error, Refusal)
             else "".join(traceback.format_exception(error))
         )
-        self._append("errors.log", f"{sent}\n{cause}".rstrip())
+        self._append("errors.log", str(cause or sent).rstrip())
 
     def _append(self, name: str, text: str) -> None:
         with (self._folder.path / name).open("a", encoding="utf-8") as log:

@@ -29,6 +29,7 @@ class Simulation:
         self._parties: dict[str, Party] = {}
         self._pools: dict[tuple[int, bool], Sample] = {}
         self._sizes: dict[tuple[int, bool], int] = {}
+        self._seeds: set[int] = set()
 
     def hosted(self, node_config: Mapping[str, Any], body: object) -> list[str]:
         """Parties are dealt round the nodes, so a simulation runs on any number of them."""
@@ -39,10 +40,22 @@ class Simulation:
     def answer(
         self, name: str, body: wire.Hello | wire.Round | wire.Close, held: ConfigRecord
     ) -> wire.Answer:
+        if self._plan.large and isinstance(body, wire.Round):
+            self._keep_only({task.job.seed for task in body.tasks})
         if name == POOLED and isinstance(body, wire.Round):
             return wire.Outcomes([self._do_pooled(task, body.scalers) for task in body.tasks])
         party = self._party(name)
-        return party.disclosed(party.answer(body, Memory(name, held, party.state_folder)))
+        answer = party.disclosed(party.answer(body, Memory(name, held, party.state_folder)))
+        if isinstance(body, wire.Close):
+            del self._parties[name]
+        return answer
+
+    def _keep_only(self, seeds: set[int]) -> None:
+        if seeds != self._seeds:
+            self._seeds = seeds
+            self._pools.clear()
+            for party in self._parties.values():
+                party.holdings.forget_samples()
 
     def _party(self, name: str) -> Party:
         if name not in self._parties:

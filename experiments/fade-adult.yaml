@@ -17,8 +17,8 @@ seeds: 3
 explain: {rounds: 1}
 strategies: [fedavg, fade, fade-central]
 settings:
-  fade: &fade {strength: 3, discriminator_rate: 10, momentum: 0.9}
+  fade: &fade {strength: 5, discriminator_rate: 10, momentum: 0.9}
   fade-central: {<<: *fade, strategy: fade, central: true}
 sweep:
-  fade: {strength: [0.3, 3]}
+  fade: {strength: [1, 5]}
 accuracy_tolerance: 0.025

@@ -17,5 +17,5 @@ settings:
   source-only: {strategy: fedavg}
   fade-dann: &fade
     {strategy: fade, strength: 0.3, weighting: groups, pretraining_rounds: 200, momentum: 0.9}
-  fade-cdan: {<<: *fade, conditional: true}
-  fade-central: {<<: *fade, conditional: true, central: true}
+  fade-cdan: {<<: *fade, condition: predictions}
+  fade-central: {<<: *fade, condition: predictions, central: true}

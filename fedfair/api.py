@@ -14,8 +14,6 @@ from fedfair.prepare import prepare
 from fedfair.progress import showing_progress
 from fedfair.results import Result
 
-ENGINES = {"local": local.run, "ray": ray.run}
-
 
 def audit(
     experiment: str | Path | Experiment | pd.DataFrame | None = None,
@@ -31,6 +29,9 @@ def audit(
     without: str | Sequence[str] | None = None,
     engine: Literal["local", "ray"] = "local",
     workers: int | None = None,
+    ray_address: str | None = None,
+    client_cpus: int = 1,
+    client_gpus: float = 0.0,
     set: Mapping[str, Any] | None = None,
     out: str | Path | None = None,
     report: bool = True,
@@ -51,10 +52,14 @@ def audit(
         if data is not None:
             raise InputError("Give the table once, as `data`.")
         experiment, data = None, experiment
-    if engine not in ENGINES:
+    if engine not in ("local", "ray"):
         raise InputError(f"--engine is local or ray, not '{engine}'.")
     if workers is not None and workers < 1:
         raise InputError(f"--workers must be 1 or more, not {workers}.")
+    ray_resources = ray.Resources(ray_address, client_cpus, client_gpus)
+    if engine != "ray" and ray_resources != ray.Resources():
+        raise InputError("--ray-address, --client-cpus and --client-gpus need --engine ray.")
+    ray.check(ray_resources)
     frame = data if isinstance(data, pd.DataFrame) else None
     given = {
         "data.path": data if frame is None else None,
@@ -75,10 +80,15 @@ def audit(
             experiment = "demo"
 
     with (
-        prepare(resolve(experiment, overrides), out, frame, workers, report) as plan,
+        prepare(
+            resolve(experiment, overrides), out, frame, None if ray_address else workers, report
+        ) as plan,
         showing_progress(plan, progress),
     ):
-        ENGINES[engine](plan)
+        if engine == "ray":
+            ray.run(plan, ray_resources, workers)
+        else:
+            local.run(plan)
     return Result(plan.out)
 
 

@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
@@ -23,7 +24,9 @@ def child(
     Its standard input is a pipe that carries nothing. It closes when the block ends or this
     process dies, even by SIGKILL. In its own session, the child never sees Ctrl-C.
     """
-    search_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)  # noqa: PTH100
+    # With the package's own parent, a checkout called fedfair cannot hide an editable install.
+    entries = *sys.path, Path(__file__).parent.parent
+    search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in entries)
     process = subprocess.Popen(
         [sys.executable, "-P", "-m", module, *arguments],
         stdin=subprocess.PIPE,

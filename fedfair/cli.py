@@ -57,6 +57,9 @@ def audit(
     without: options.Without = None,
     engine: Annotated[Engine, typer.Option(help="Where parties are simulated.")] = Engine.local,
     workers: Annotated[int | None, option("N", "Processes to use. Default: one a core.")] = None,
+    ray_address: Annotated[str | None, option("HOST:PORT", "Attach to this Ray cluster.")] = None,
+    client_cpus: Annotated[int, option("N", "On Ray: CPUs for each client.")] = 1,
+    client_gpus: Annotated[float, option("X", "On Ray: GPUs for each client, such as 0.25.")] = 0,
     assignments: options.Assignments = None,
     out: options.Out = None,
 ) -> None:
@@ -81,6 +84,9 @@ def audit(
         without=without,
         engine=engine.value,
         workers=workers,
+        ray_address=ray_address,
+        client_cpus=client_cpus,
+        client_gpus=client_gpus,
         set=parse_assignments(assignments or []),
         out=out,
     )

@@ -13,6 +13,7 @@ from fedfair.config import Experiment
 from fedfair.data.rows import Rows
 from fedfair.data.schema import Schema
 from fedfair.folder import RunFolder
+from fedfair.jobs import Job
 from fedfair.journal import Journal
 
 
@@ -35,6 +36,7 @@ class Plan(Struct, dict=True):
     out: str
     scratch: str  # holds this plan, the parties' rows and the journal while the run lasts
     deployment: Deployment | None = None
+    large: bool = False  # too much so to keep every seed's encoded rows in memory
 
     @cached_property
     def experiment(self) -> Experiment:
@@ -64,6 +66,14 @@ class Plan(Struct, dict=True):
                 return False
         except Timeout:
             return True
+
+    def claim(self, job: Job) -> bool:
+        """True for the first process to ask."""
+        try:
+            (Path(self.scratch) / f"{job.key}.claimed").touch(exist_ok=False)
+        except FileExistsError:
+            return False
+        return True
 
     def stage(self, parties: dict[str, Rows]) -> None:
         """Write each party's rows where the node that hosts it will look."""

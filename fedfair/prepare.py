@@ -17,10 +17,12 @@ import pandas as pd
 
 from fedfair.children import usable_cores
 from fedfair.config import Experiment
+from fedfair.costs import exact_influence_cost, is_large
 from fedfair.data.federation import Federation
 from fedfair.data.sources import agreed_federation, load_federation
 from fedfair.errors import InputError, suggest
 from fedfair.folder import RunFolder, describe
+from fedfair.journal import Notice
 from fedfair.models.backend import build_backend
 from fedfair.plan import Deployment, Plan
 from fedfair.plugins import find_strategy, load_object
@@ -46,7 +48,7 @@ def prepare(
     )
     if federation.schema.classes:  # which have no favourable outcome for the other gaps
         experiment = experiment.model_copy(update={"metric": "accuracy_gap"})
-    build_backend(experiment.model, federation.schema)
+    backend = build_backend(experiment.model, federation.schema)
     for model, strategy in strategies.items():
         try:
             if strategy.central and experiment.silos:
@@ -80,9 +82,12 @@ def prepare(
                 str(folder.path),
                 tempfile.mkdtemp(dir=folder.scratch),  # which only this user can read
                 deployment,
+                is_large(experiment, federation),
             )
             plan.stage(federation.parties)
-            del federation
+            if cost := exact_influence_cost(experiment, federation, backend, plan.workers):
+                plan.journal.post(Notice(cost))
+            del federation, backend
             with plan.lock("launcher"):
                 yield plan
         finally:

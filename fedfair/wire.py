@@ -25,6 +25,9 @@ SITE_REFUSED = 101  # likewise, for bad input at a real site
 # What the server asks
 
 
+Condition = Literal["none", "predictions", "labels"]
+
+
 class Adversary(Struct, frozen=True):
     """A discriminator to train against, which guesses the group from the representation."""
 
@@ -32,7 +35,7 @@ class Adversary(Struct, frozen=True):
     hidden: int
     strength: float  # of the reversed gradient
     rate_factor: float
-    conditional: bool  # it sees the representation times the predicted classes
+    condition: Condition  # it sees the representation times these, as a vector over the classes
     squared: bool  # its loss l becomes l^2 / 2
 
 

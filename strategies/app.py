@@ -36,15 +36,21 @@ def main(grid: Grid, context: Context) -> None:
             stack.enter_context(contextlib.chdir(plan.deployment.directory))
             plan.journal.post(Stage("Checking the sites"))
         try:
-            if "jobs" in config:  # a local worker's share
-                jobs = msgspec.json.decode(str(config["jobs"]), type=list[Job])
-                with threadpool_limits(1):
-                    Coordinator(grid, plan).train(jobs)
+            if "jobs" in config:
+                _work(grid, plan, msgspec.json.decode(str(config["jobs"]), type=list[Job]))
             else:
                 _audit(grid, plan)
         except (InputError, RunError) as error:
             plan.journal.post(Failure(str(error), isinstance(error, InputError)))
             raise
+
+
+def _work(grid: Grid, plan: Plan, jobs: list[Job]) -> None:
+    """As one of the local engine's workers."""
+    with threadpool_limits(1):
+        coordinator = Coordinator(grid, plan)
+        for job in filter(plan.claim, jobs):
+            coordinator.train([job])
 
 
 def _audit(grid: Grid, plan: Plan) -> None:

@@ -20,7 +20,7 @@ from fedfair.metrics import SELECTION
 from fedfair.models import mlp
 from fedfair.settings import Names
 from fedfair.strategy import Mitigation, State, Strategy
-from fedfair.wire import Adversary, Objective, Sounding, Survey, Update
+from fedfair.wire import Adversary, Condition, Objective, Sounding, Survey, Update
 
 
 class Fade(Strategy):
@@ -33,7 +33,7 @@ class Fade(Strategy):
 
     class Settings(Mitigation):
         strength: NonNegativeFloat = 1.0  # lambda, on the reversed gradient alone
-        conditional: bool = False
+        condition: Condition = "none"
         loss: Literal["plain", "squared"] = "plain"
         weighting: Literal["rows", "parties", "groups"] = "rows"
         opt_out: Names = []
@@ -63,7 +63,7 @@ class Fade(Strategy):
     def begin(self, model: Array) -> State:
         consortium, schema = self.consortium, self.consortium.schema
         width = _representation_width(consortium.experiment, schema)
-        width *= schema.logits if self.settings.conditional else 1
+        width *= 1 if self.settings.condition == "none" else schema.logits
         groups = max(2, len(schema.attributes[self._attribute].groups))
         discriminator = mlp.initial(width, self.settings.hidden, -1 - consortium.seed, groups)
         memory = {"velocity": np.zeros(len(model)), "round": np.array(0)}
@@ -102,7 +102,7 @@ class Fade(Strategy):
             settings.hidden,
             strength=settings.strength * (2 / (1 + math.exp(-10 * progress)) - 1),
             rate_factor=settings.discriminator_rate,
-            conditional=settings.conditional,
+            condition=settings.condition,
             squared=settings.loss == "squared",
         )
         return Objective(self._attribute, cells, adversary=adversary)

@@ -34,8 +34,9 @@ def changes(readings: Sequence[Reading], model: Array, variants: Array) -> Array
         return gaps[:-1] - gaps[-1]
     if exact := [reading.influence for reading in readings if reading.influence is not None]:
         return np.stack(exact, axis=1)
-    gradients = np.array([reading.gradients for reading in readings])
-    return np.tensordot(variants - model, gradients, axes=(1, 3))
+    # In float32, BLAS's last digit depends on where the arrays lie in memory.
+    gradients = np.array([reading.gradients for reading in readings], float)
+    return np.tensordot(variants - model.astype(float), gradients, axes=(1, 3))
 
 
 def accumulate(influence: Influence, round_: int, sources: list[int], change: Array) -> None:

@@ -134,7 +134,7 @@ def test_an_exception_at_a_site_stops_the_run_by_name(world):
     said = finish(world.coordinator.deploy("run", "study.yaml", *own, "--out", "run"), status=1)
     assert "Site 'south' failed. Its errors.log has the cause." in said
     errors = (world.machines["south"].folder / "sites/south/errors.log").read_text()
-    assert f"ValueError('{MARKER}')" in errors
+    assert f"ValueError: {MARKER}" in errors
 
 
 def test_plain_flwr_run_equals_the_local_run_in_one_exchange_a_round(world, tmp_path):
@@ -142,7 +142,7 @@ def test_plain_flwr_run_equals_the_local_run_in_one_exchange_a_round(world, tmp_
     for name in ("pyproject.toml", "LICENSE"):
         shutil.copy(ROOT / name, tmp_path)
     app = shutil.copytree(tmp_path, folder / "fedfair")
-    chosen = "seeds=2 rounds=1 strategies=fedavg,fade data.path=/etc/passwd"
+    chosen = "seeds=2 rounds=1 strategies=fedavg,fade data.path=/not/the/sites/choice.csv"
     config = f"experiment='{folder}/study.yaml' out='{folder}/plain' set='{chosen}'"
     flwr = f"{sysconfig.get_path('scripts')}/flwr"
     environment = flower_environment(folder / "federation" / "flower")

@@ -131,7 +131,7 @@ class _News:
             if " closing: " in line:
                 self._say(f"Report: {self._folder.run(line.split()[2]) / 'report.html'}")
         if errors := self._gained("errors.log"):
-            self._say(f"Not sent: {errors.rstrip()}")
+            self._say(f"Kept here: {errors.rstrip()}")
 
     def node_ended(self) -> None:
         self.state(

@@ -1,4 +1,4 @@
-"""A local worker: `python -m fedfair.engines.worker PLAN JOBS` trains its share of the jobs."""
+"""A local worker: `python -m fedfair.engines.worker PLAN JOBS` trains the jobs that it claims."""
 
 import os
 import sys

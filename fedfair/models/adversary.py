@@ -54,10 +54,13 @@ def train_against(
             found, logits = represent(backend, descent.features[rows])
             reversed_ = found.view_as(found)
             reversed_.register_hook(lambda gradient: -adversary.strength * gradient)
-            if adversary.conditional:
-                reversed_ = (
-                    logits.detach().softmax(dim=1)[..., None] * reversed_[:, None]
-                ).flatten(1)
+            if adversary.condition != "none":
+                classes = logits.detach().softmax(dim=1)
+                if adversary.condition == "labels":
+                    classes = backend.tensor(
+                        descent.targets[rows, None] == np.arange(logits.shape[1])
+                    )
+                reversed_ = (classes[..., None] * reversed_[:, None]).flatten(1)
             guesses = discriminate(discriminator, reversed_, adversary.hidden)
             truth = backend.tensor(groups[rows].astype(np.int64))
             loss = (

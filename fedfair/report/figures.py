@@ -36,6 +36,7 @@ CHARTS: dict[str, Callable[[Focus], style.Chart | None]] = {
     "benefit-against-bias": benefit.against_bias,
     "bias-across-attributes": benefit.across_attributes,
     "make-up": groups.make_up,
+    "classes": groups.classes,
     "curves": groups.curves,
     "source-ranking": influence.ranking,
     "influence-graph": influence.graph,

@@ -12,6 +12,7 @@ from fedfair.data.schema import Schema
 from fedfair.errors import InputError, suggest
 from fedfair.jobs import CENTRALIZED, STANDALONE
 from fedfair.metrics import INFLUENCE_GAPS
+from fedfair.report.words import MEANINGS
 from fedfair.results import Result
 
 
@@ -30,6 +31,8 @@ class Focus:
         for column, value in wanted.items():
             if value is not None and column in table:
                 keep &= table[column] == value
+        if wanted["metric"] is None and "metric" in table:
+            keep &= table["metric"].isin(["accuracy", *self.gaps])
         return table[keep]
 
     def by_party(self, name: str, **where: Any) -> pd.DataFrame:
@@ -55,6 +58,24 @@ class Focus:
     @property
     def outcome(self) -> str:
         return self.result.experiment.data.outcome or self.schema.outcome
+
+    @property
+    def task(self) -> str:
+        """A sentence on what is predicted."""
+        if classes := self.schema.classes:
+            return f"The model predicts {self.outcome}, one of {len(classes)} classes."
+        return f"The favourable prediction is {self.outcome}."
+
+    @property
+    def gaps(self) -> list[str]:
+        """Those that the label allows."""
+        return ["accuracy_gap"] if self.schema.classes else list(MEANINGS)
+
+    @cached_property
+    def only_pooled(self) -> bool:
+        """Whether no party has a gap of its own, as when each holds one group."""
+        own = self.by_party("metrics", attribute=None)[self.gaps].notna().any(axis=None)
+        return not own and self.table("metrics", attribute=None)[self.gaps].notna().any(axis=None)
 
     @property
     def rounds(self) -> int:

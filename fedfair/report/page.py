@@ -71,7 +71,7 @@ def _chapter(focus: Focus, figures: Path, stem: str) -> dict[str, Any]:
     rates = (focus.table("groups", party=POOLED, model=m) for m in (STANDALONE, focus.model))
     tables = [
         sheets.verdicts(everyone, "The federation's verdicts, over everyone's rows"),
-        sheets.group_rates(*rates),
+        sheets.group_rates(focus, *rates),
         sheets.tallies(focus),
         sheets.party_verdicts(focus),
         sheets.sources(focus),

@@ -59,7 +59,7 @@ def _sections(focus: Focus) -> dict[str, Section]:
         sections[party] = Section(
             Answer(question, lead, paragraph(sentence, others, updates), tone),
             sheets.verdicts(rows, f"Verdicts by {focus.attribute}"),
-            sheets.group_rates(alone, joined),
+            sheets.group_rates(focus, alone, joined),
             _why_missing(rows),
         )
     return sections

@@ -6,7 +6,7 @@ import pandas as pd
 
 from fedfair.data.rows import POOLED
 from fedfair.jobs import CENTRALIZED
-from fedfair.metrics import RATES
+from fedfair.metrics import ACCURACY, RATES
 from fedfair.report.answers import verdict_counts
 from fedfair.report.focus import Focus
 from fedfair.report.words import (
@@ -60,15 +60,13 @@ class Sheet(NamedTuple):
 
 def summary(focus: Focus, spread: bool = True) -> Sheet:
     """The paper's Table 1: the mean over parties, then its mean and deviation over seeds."""
-    by_seed = focus.by_party("metrics", model=None, attribute=None).groupby(
-        ["model", "attribute", "seed"], sort=False
-    )[["accuracy", "dp_gap", "eo_gap"]]
-    means = by_seed.mean().sort_index()
+    gaps = ["accuracy_gap"] if focus.schema.classes else ["dp_gap", "eo_gap"]
+    overall = ["accuracy", "balanced_accuracy"] if focus.schema.classes else ["accuracy"]
+    metrics = focus.table("metrics", model=None, attribute=None)
+    metrics = metrics[(metrics["party"] == POOLED) == focus.only_pooled]
+    means = metrics.groupby(["model", "attribute", "seed"])[overall + gaps].mean()
     attributes = focus.result.experiment.data.sensitive
-    shown = [
-        (attributes[0], "accuracy"),
-        *((a, g) for a in attributes for g in ("dp_gap", "eo_gap")),
-    ]
+    shown = [*((attributes[0], m) for m in overall), *((a, g) for a in attributes for g in gaps)]
 
     def cell(values: pd.Series) -> str:
         deviation = f" \N{PLUS-MINUS SIGN}{points(values.std())}"
@@ -84,20 +82,26 @@ def summary(focus: Focus, spread: bool = True) -> Sheet:
     measured = [
         focus.by_party("metrics", attribute=a).dropna(subset=m)["party"].nunique() for a, m in shown
     ]
-    if min(measured) < len(focus.parties):
+    if min(measured) < len(focus.parties) and not focus.only_pooled:
         rows.append(["Parties averaged", *map(str, measured)])
     return Sheet(
         "summary",
-        "The average party",
-        "Accuracy in percent and gaps in points, each measured on the party's own test rows. "
-        "DP is demographic parity; EO, equalized odds."
+        "Over everyone's test rows" if focus.only_pooled else "The average party",
+        "Accuracy in percent and gaps in points"
+        + (". " if focus.only_pooled else ", each measured on the party's own test rows. ")
+        + (
+            "Balanced accuracy gives each class the same weight."
+            if focus.schema.classes
+            else "DP is demographic parity; EO, equalized odds."
+        )
         + " After \N{PLUS-MINUS SIGN} comes the standard deviation over seeds."
         * (focus.result.experiment.seeds > 1),
-        ["Model", "Accuracy", *(f"{a} {SHORT[gap]}" for a, gap in shown[1:])],
+        ["Model", *(SHORT[m] if m in overall else f"{a} {SHORT[m]}" for a, m in shown)],
         rows,
     )
 
 
+RATE_HEADER = ["Favoured", "Rightly favoured", "Wrongly favoured", "Accuracy"]
 VERDICT_HEADER = ["Alone", "Joined", "Noise floor", "Benefit", "95% interval", "Detectable"]
 VERDICT_READING = (
     "In points; accuracy in percent. A positive benefit is good: more accuracy, or less gap. "
@@ -120,7 +124,11 @@ def verdicts(rows: pd.DataFrame, title: str) -> Sheet:
         title,
         VERDICT_READING,
         ["Measure", "Verdict", *VERDICT_HEADER],
-        [[name, *verdict_cells(by_metric.loc[metric])] for metric, name in METRICS.items()],
+        [
+            [name, *verdict_cells(by_metric.loc[metric])]
+            for metric, name in METRICS.items()
+            if metric in by_metric.index
+        ],
         text_columns=2,
     )
 
@@ -130,7 +138,8 @@ def tallies(focus: Focus) -> Sheet:
         [name, model_name(model), *map(str, verdict_counts(found).values())]
         for metric, name in METRICS.items()
         for model in (focus.model, *focus.baselines[1:])
-        if len(found := focus.by_party("verdicts", model=model, metric=metric))
+        if metric in ("accuracy", *focus.gaps)
+        and len(found := focus.by_party("verdicts", model=model, metric=metric))
     ]
     return Sheet(
         "party-counts",
@@ -144,24 +153,29 @@ def tallies(focus: Focus) -> Sheet:
     )
 
 
-def group_rates(alone: pd.DataFrame, joined: pd.DataFrame) -> Sheet:
+def group_rates(focus: Focus, alone: pd.DataFrame, joined: pd.DataFrame) -> Sheet:
+    rates = RATES[ACCURACY:] if focus.schema.classes else RATES
     before = alone.set_index("group").reindex(joined["group"])
     rows = [
         [
             row["group"],
             f"{row['rows']:,}",
-            *(change(was[rate], row[rate]) for rate in RATES),
+            *(change(was[rate], row[rate]) for rate in rates),
         ]
         for was, row in zip(before.to_dict("records"), joined.to_dict("records"), strict=True)
     ]
     return Sheet(
         "groups",
         "Each group's own rates, alone and then joined",
-        "In percent, over the test rows of all seeds. “Favoured” is the share given the favourable "
-        "prediction; “rightly” counts among those whose recorded outcome is favourable, and "
-        "“wrongly” among the rest. A gap can widen while every group gains. Rows are left out "
-        "where a party has too few of their kind to report.",
-        ["Group", "Rows tested", "Favoured", "Rightly favoured", "Wrongly favoured", "Accuracy"],
+        "In percent, over the test rows of all seeds. "
+        + (
+            "“Favoured” is the share given the favourable prediction; “rightly” counts among those "
+            "whose recorded outcome is favourable, and “wrongly” among the rest. "
+        )
+        * (not focus.schema.classes)
+        + "A gap can widen while every group gains. Rows are left out where a party has too few "
+        "of their kind to report.",
+        ["Group", "Rows tested", *RATE_HEADER[-len(rates) :]],
         rows,
     )
 

@@ -19,6 +19,7 @@ METRICS = {
 }
 SHORT = {
     "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced",
     "dp_gap": "DP gap",
     "eo_gap": "EO gap",
     "opportunity_gap": "Opportunity gap",

@@ -11,7 +11,6 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri, stdtrit
 
 from fedfair.stats.gap_bias import Floats, largest_bias, noise_floor
@@ -167,6 +166,8 @@ class _Scatter(msgspec.Struct, frozen=True):
         """The two-sided level at which the margin equals `distance`."""
         if distance <= 0:
             return 1.0
+        from scipy.optimize import brentq  # slow to import, and needed only when a run closes
+
         z = Z_LARGEST
         if self.margin(z) > distance:
             z = brentq(lambda z: self.margin(z) - distance, 0.0, Z_LARGEST)

@@ -23,38 +23,61 @@ def make_up(focus: Focus) -> Chart | None:
         return None
     shares = table.pivot(index="party", columns="group", values="share")[focus.groups].fillna(0)
     shares = shares.sort_values(focus.groups[0], kind="stable")
+    rates = table.pivot(index="party", columns="group", values="favourable_rate").loc[shares.index]
+    reading = "Each party's groups, stacked in the legend's order. "
+    if focus.schema.classes:
+        figure, panels = style.panels(height=2.6)
+    else:
+        figure, panels = style.panels(1, 2, height=4.4, sharex=True)
+        size = style.dot_size(len(shares))
+        for at, group in enumerate(focus.groups[: style.MOST_GROUPS]):
+            look = {"color": style.PALETTE[at], "markersize": size}
+            panels[1].plot(100 * rates[group].to_numpy(), style.MARKERS[at], **look)
+        panels[1].set_ylabel("Favourable (%)")
+        reading += (
+            "Below, how often the largest groups have the favourable outcome in the party's own "
+            "records, before any model. "
+        )
+    _stack(panels[0], shares)
+    style.name_ticks(panels[-1], shares.index, f"{len(shares)} parties")
+    style.legend(figure, panels[0])
+    return Chart(
+        "Who each party holds", reading + "Groups too small to report are left blank.", figure
+    )
+
+
+def classes(focus: Focus) -> Chart | None:
+    rows = focus.table("classes").pivot(index="party", columns="class", values="rows")
+    if not rows.any(axis=None):
+        return None
+    rows = rows[rows.sum().sort_values(ascending=False, kind="stable").index]
+    figure, (axes,) = style.panels(height=2.9)
+    _stack(axes, rows.div(rows.sum(axis=1), axis=0).fillna(0))
+    style.name_ticks(axes, rows.index, f"{len(rows)} parties")
+    style.legend(figure, axes, ncols=8)
+    return Chart(
+        "The classes that each party holds",
+        "Stacked in the legend's order. A class with too few rows to report is left out.",
+        figure,
+    )
+
+
+def _stack(axes: Axes, shares: pd.DataFrame) -> None:
+    """A bar for each row, with the columns that the palette has no colour for merged."""
     if len(shares.columns) > (most := len(style.PALETTE)):
         rest = shares.iloc[:, most - 1 :].sum(axis=1).rename("(the rest)")
         shares = pd.concat([shares.iloc[:, : most - 1], rest], axis=1)
-    rates = table.pivot(index="party", columns="group", values="favourable_rate").loc[shares.index]
-
-    figure, (top, bottom) = style.panels(1, 2, height=4.4, sharex=True)
     edges, floor = np.arange(len(shares) + 1) - 0.5, np.zeros(len(shares))
-    for at, group in enumerate(shares):
-        ceiling, colour = floor + 100 * shares[group].to_numpy(), style.PALETTE[at]
-        top.stairs(
-            ceiling, edges, baseline=floor, fill=True, color=colour, label=style.short(group)
+    for colour, (name, share) in zip(style.PALETTE, shares.items(), strict=False):
+        ceiling = floor + 100 * share.to_numpy()
+        axes.stairs(
+            ceiling, edges, baseline=floor, fill=True, color=colour, label=style.short(name)
         )
         floor = ceiling
-        if at < style.MOST_GROUPS:
-            size = style.dot_size(len(shares))
-            bottom.plot(
-                100 * rates[group].to_numpy(), style.MARKERS[at], color=colour, markersize=size
-            )
     if len(shares) <= style.MOST_NAMED:
-        top.vlines(edges, 0, 100, color="white", linewidth=1)
-    top.set(ylabel="Share of rows (%)", ylim=(0, 100))
-    top.tick_params(axis="x", length=0)
-    bottom.set_ylabel("Favourable (%)")
-    style.name_ticks(bottom, shares.index, f"{len(shares)} parties")
-    style.legend(figure, top)
-    return Chart(
-        "Who each party holds",
-        "Above, each party's groups, stacked in the legend's order. Below, how often the largest "
-        "groups have the favourable outcome in the party's own records, before any model. Groups "
-        "too small to report are left blank.",
-        figure,
-    )
+        axes.vlines(edges, 0, 100, color="white", linewidth=1)
+    axes.set(ylabel="Share of rows (%)", ylim=(0, 100))
+    axes.tick_params(axis="x", length=0)
 
 
 def curves(focus: Focus) -> Chart | None:

@@ -58,7 +58,7 @@ def ranking(focus: Focus) -> Chart | None:
 
 
 def graph(focus: Focus) -> Chart | None:
-    if focus.sources.empty:
+    if focus.sources.empty or focus.only_pooled:
         return None
     pairs = _matrix(focus).stack().dropna().sort_values(kind="stable")
     pairs = pairs[[source != target for source, target in pairs.index]]
@@ -110,7 +110,7 @@ def graph(focus: Focus) -> Chart | None:
 
 
 def matrix(focus: Focus) -> Chart | None:
-    if (ranked := focus.sources).empty:
+    if (ranked := focus.sources).empty or focus.only_pooled:
         return None
     order = list(dict.fromkeys([*ranked["party"], *focus.parties]))
     values = _matrix(focus).reindex(index=ranked["party"], columns=order)
