@@ -25,7 +25,7 @@ def child(
     process dies, even by SIGKILL. In its own session, the child never sees Ctrl-C.
     """
     # With the package's own parent, a checkout called fedfair cannot hide an editable install.
-    entries = *sys.path, Path(__file__).parent.parent
+    entries = *sys.path, str(Path(__file__).parent.parent)
     search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in entries)
     process = subprocess.Popen(
         [sys.executable, "-P", "-m", module, *arguments],

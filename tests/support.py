@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 import fedfair
+from fedfair.data.settings import Data
+from fedfair.data.sources import load_federation
 
 ROOT = Path(__file__).parent.parent
 COLUMNS = {"party": "site", "label": "outcome", "sensitive": "sex,origin"}
@@ -49,6 +51,12 @@ def audit(table=None, set=None, explain=False, **options):
         set={"explain.enabled": explain, "model.hidden": 8, **(set or {})},
         **(COLUMNS | defaults | options),
     )
+
+
+def load(table, **settings):
+    if isinstance(table, Path):
+        return load_federation(Data(**COLUMNS | settings, path=table))
+    return load_federation(Data(**COLUMNS | settings), table)
 
 
 def command(*arguments):

@@ -13,6 +13,7 @@ import requests
 
 import fedfair
 from fedfair.data import acs
+from fedfair.data.acs_tasks import RELP_OF_RELSHIPP, TASKS
 from fedfair.data.sources import load_federation
 from fedfair.experiments import resolve
 
@@ -104,3 +105,46 @@ def test_federating_the_real_states_raises_accuracy_and_the_sex_gap(real_data):
     assert correlations.set_index("against").r["influence"] < -0.3
     own = result.attributions.query(f"{where} and party == '(all)' and column == 'SEX'")
     assert dict(zip(own.group, np.sign(own["mean"]), strict=True)) == {"Male": 1, "Female": -1}
+
+
+def test_the_codes_of_2019_map_to_those_of_2018_by_the_bureaus_own_labels(real_data):
+    def labels(year, column):
+        path = real_data / "acs" / "raw" / f"PUMS_Data_Dictionary_{year}.csv"
+        book = pd.read_csv(path, names=range(7), dtype=str)
+        rows = book[(book[0] == "VAL") & (book[1] == column)]
+        return dict(zip(rows[4].astype(int), rows[6].str.lower(), strict=True))
+
+    old, new = labels(2018, "RELP"), labels(2019, "RELSHIPP")
+    assert RELP_OF_RELSHIPP.keys() == new.keys()
+    renamed = {
+        new[code]: old[was] for code, was in RELP_OF_RELSHIPP.items() if new[code] != old[was]
+    }
+    assert {name: was for name, was in renamed.items() if "-sex" in name} == {
+        "opposite-sex husband/wife/spouse": "husband/wife",
+        "same-sex husband/wife/spouse": "husband/wife",
+        "opposite-sex unmarried partner": "unmarried partner",
+        "same-sex unmarried partner": "unmarried partner",
+    }
+    assert [was for name, was in renamed.items() if "-sex" not in name] == ["housemate or roommate"]
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_2023_file_is_read(real_data, task):
+    (path,) = (real_data / "acs" / "raw").glob("psam_p56_2023*")
+    raw, table = pd.read_csv(path), acs.prepare(path, TASKS[task])
+    assert set(table["ST"]) <= {"WY"}
+    if task == "employment":
+        assert list(table["RELP"]) == [RELP_OF_RELSHIPP[code] for code in raw["RELSHIPP"]]
+        assert list(table["label"]) == list(raw["ESR"] == 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "file"), [("employment", "*Employment*"), ("coverage", "*Coverage*")]
+)
+def test_the_other_tasks_learn(real_data, name, file):
+    (path,) = (real_data / "acs").glob(file)
+    settings = {"data.parties": "CA,NY,TX", "explain.enabled": False}
+    quick = {"seeds": 1, "rounds": 10, "workers": 1, "report": False, "progress": False}
+    result = fedfair.audit(f"acs-{name}", data=path, set=settings, **quick)
+    pooled = result.metrics.query("model == 'fedavg' and party == '(all)'")
+    assert pooled["balanced_accuracy"].min() > 0.6

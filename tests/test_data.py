@@ -7,20 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from support import COLUMNS, people
+from support import load, people
 
 from fedfair import InputError
 from fedfair.data.rows import split_rows
-from fedfair.data.settings import Data, Split
-from fedfair.data.sources import load_federation
+from fedfair.data.settings import Split
 
 PAPER = Split(train=1, test=2, validation=2, max_rows=5000)
-
-
-def load(table, **settings):
-    if isinstance(table, Path):
-        return load_federation(Data(**COLUMNS | settings, path=table))
-    return load_federation(Data(**COLUMNS | settings), table)
 
 
 @given(st.integers(2, 12000), st.integers(0, 30), st.sampled_from([Split(), PAPER]))

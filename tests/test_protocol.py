@@ -14,22 +14,6 @@ from fedfair.engines.grid import LocalGrid
 from fedfair.jobs import STANDALONE
 
 
-@pytest.fixture
-def traffic(monkeypatch):
-    """Every (request, answers) of the audits that follow."""
-    seen, send = [], LocalGrid.send_and_receive
-
-    def listen(self, messages, timeout=None):
-        messages = list(messages)
-        replies = send(self, messages)
-        answers = wire.unpack_answers(replies[0].content, wire.Answer)
-        seen.append((wire.unpack_request(messages[0].content).body, answers))
-        return replies
-
-    monkeypatch.setattr(LocalGrid, "send_and_receive", listen)
-    return seen
-
-
 @given(
     arrays.arrays(
         arrays.floating_dtypes() | arrays.integer_dtypes(),

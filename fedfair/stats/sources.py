@@ -47,8 +47,9 @@ def _slope(values: Array, size: Array) -> float:
     # Among parties of much the same size, a slope would be noise stretched over any odd one.
     if stats.iqr(size) < 0.1:
         return 0.0
-    fit = stats.theilslopes(values, size, alpha=0.8)
-    return float(np.clip(0, fit.low_slope, fit.high_slope))
+    with np.errstate(invalid="ignore"):  # with many ties it has no interval, and so no trend
+        fit = stats.theilslopes(values, size, alpha=0.8)
+    return float(np.nan_to_num(np.clip(0, fit.low_slope, fit.high_slope)))
 
 
 def _trend(values: Array, size: Array) -> Array:

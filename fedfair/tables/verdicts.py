@@ -92,7 +92,8 @@ def _rows(finding: Finding | None, evidence: Evidence) -> Iterator[dict[str, Any
                 yield row | {"reason": "the party has no labels to train a model of its own"}
             elif metric == "accuracy":
                 floor = evidence.experiment.groups.min_rows
-                yield row | {"reason": f"there are fewer than {floor} labelled test rows"}
+                hidden = ", or accuracy would give away a small count" * evidence.experiment.silos
+                yield row | {"reason": f"there are fewer than {floor} labelled test rows{hidden}"}
             else:
                 yield row | {"reason": why_missing(metric, evidence)}
 

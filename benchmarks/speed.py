@@ -1,0 +1,90 @@
+"""fedfair beside plain PyTorch and a stock Flower app, on ACSIncome and the same cores.
+
+The slow ones run a few rounds, and are scaled to 200.
+"""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import fedfair
+from fedfair.engines.ray import private_home
+
+from watching import audit, watch
+
+HERE, ROUNDS, SEEDS = Path(__file__).parent, 200, 5
+TRAINING_ONLY = "--seeds", 1, "--set", "explain.enabled=false"
+
+
+def agreement(name: str, theirs: dict[str, Any], result: fedfair.Result) -> None:
+    ours = result.metrics.query("attribute == 'SEX' and party != '(all)'").groupby("model")
+    means = ours[["accuracy", "dp_gap"]].mean()
+    apart = max(np.abs(means.loc[m] - theirs[m]).max() for m in means.index if m in theirs)
+    influence = result.influence.query("attribute == 'SEX' and metric == 'dp_gap'")["influence"]
+    r = np.corrcoef(influence, theirs["influence"])[0, 1]
+    print(f"    against {name}: mean accuracy and gap within {apart:.4f}, influence r = {r:.4f}")
+    if apart > 0.005 or r < 0.98:
+        raise SystemExit("They disagree.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="a prepared ACSIncome table")
+    parser.add_argument("--slow-rounds", type=int, default=6)
+    options = parser.parse_args()
+    data, few = options.data.absolute(), options.slow_rounds
+    with tempfile.TemporaryDirectory(dir="/tmp") as scratch:  # Ray needs a short path
+        home, others = Path(scratch), {}
+        for name, script, cores in (("(a)", "plain_pytorch", 1), ("(b)", "stock_flower", 2)):
+            out = home / f"{script}.json"
+            usage = watch(
+                HERE / f"{script}.py",
+                data,
+                few,
+                out,
+                out=out,
+                cores=cores,
+                environment=private_home(home),
+            )
+            others[name] = json.loads(out.read_text())
+            seconds = others[name]["seconds_a_round"]
+            print(
+                f"{name} {script}, {cores} core(s), {few} rounds: {seconds:.2f} s a round; peak {usage.total_mb:,.0f} MB"
+            )
+        plain, stock = (each["seconds_a_round"] for each in others.values())
+
+        for label, more in (("kernel", ()), ("PyTorch", ("--set", "model.backend=torch"))):
+            usage = audit(data, home / label, 1, *TRAINING_ONLY, "--rounds", few, *more)
+            print(f"(c) {label} path, 1 core, {few} rounds: {usage}")
+            for name, theirs in others.items():
+                agreement(name, theirs, fedfair.load(home / label))
+        print(f"    the PyTorch path is {plain * few / usage.phases['training']:.1f}x (a)")
+
+        usage = audit(data, home / "one-seed", 1, *TRAINING_ONLY)
+        print(f"(c) one seed, three models and exact influence, 1 core: {usage}")
+        print(f"    training is {plain * ROUNDS / usage.phases['training']:.0f}x (a)")
+
+        usage = audit(data, home / "ray", 2, *TRAINING_ONLY, "--engine", "ray")
+        same = (home / "ray/influence.csv").read_bytes() == (
+            home / "one-seed/influence.csv"
+        ).read_bytes()
+        print(f"(c) the same on Ray, 2 cores: {usage}")
+        print(
+            f"    a round is {stock * ROUNDS / usage.phases['training']:.1f}x (b); same tables: {same}"
+        )
+
+        one, two = (audit(data, home / f"whole-{cores}", cores) for cores in (1, 2))
+        print(
+            f"(c) the whole audit, 1 core: {one}\n    {plain * ROUNDS * SEEDS / one.seconds:.1f}x (a)"
+        )
+        print(
+            f"(c) the whole audit, 2 cores: {two}\n    {one.seconds / two.seconds:.2f}x from the second"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,133 @@
+"""Image sets: drawn ones in CelebA's layouts, the ISIC sample, and pretrained networks."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+import fedfair
+from fedfair.data import celeba, image_cache
+from fedfair.data.sources import load_federation
+from fedfair.experiments import resolve
+
+QUICK = {"seeds": 1, "workers": 1, "report": False, "progress": False}
+
+
+def load(experiment, **settings):
+    return load_federation(resolve(experiment, {f"data.{k}": v for k, v in settings.items()}).data)
+
+
+@pytest.fixture(scope="module")
+def drawn(tmp_path_factory):
+    """Young faces are bright. The same images stand in both layouts."""
+    root, rng = tmp_path_factory.mktemp("celeba"), np.random.default_rng(0)
+    names = [f"{number:06}.jpg" for number in range(1, 401)]
+    table = pd.DataFrame(rng.choice([1, -1], (400, 3)), names, ["Bald", "Male", "Young"])
+    official, kaggle = (
+        root / "official/img_align_celeba",
+        root / "kaggle/img_align_celeba/img_align_celeba",
+    )
+    for folder in (official, kaggle):
+        folder.mkdir(parents=True)
+    for name, young in table["Young"].items():
+        image = Image.new("RGB", (178, 218), tuple(128 + 50 * young + rng.integers(-30, 30, 3)))
+        for folder in (official, kaggle):
+            image.save(folder / name)
+    lines = [f"{name} " + " ".join(f"{v:2}" for v in row) for name, row in table.iterrows()]
+    (root / "official/list_attr_celeba.txt").write_text(
+        "\r\n".join(["400", "Bald Male Young ", *lines])
+    )
+    table.to_csv(root / "kaggle/list_attr_celeba.csv", index_label="image_id")
+    return root
+
+
+def test_both_layouts_are_one_data_set_and_are_decoded_once(drawn, monkeypatch):
+    official = load("celeba", path=drawn / "official")
+    assert official.fingerprint() == load("celeba", path=drawn / "kaggle").fingerprint()
+    monkeypatch.delattr(image_cache, "decode")
+    assert load("celeba", path=drawn / "official").fingerprint() == official.fingerprint()
+
+
+@pytest.mark.parametrize("partition", ["iid", "skewed", "concentrated"])
+def test_the_papers_cnn_learns_under_each_partition(drawn, partition):
+    settings = {
+        "data.options": {"partition": partition, "parties": 3, "size": 8},
+        "measure_every": 5,
+    }
+    result = fedfair.audit("celeba", data=drawn / "official", rounds=30, set=settings, **QUICK)
+    assert result.metrics.query("model == 'fedavg'")["accuracy"].min() > 0.85
+    assert result.influence.query("metric == 'dp_gap'")["influence"].notna().any()
+
+
+@given(st.integers(2, 12))
+def test_the_partitions_share_the_minority_as_the_paper_says(parties):
+    minority = np.arange(6000) % 5 == 0
+
+    def shares(kind, among):
+        owners = pd.Series(celeba.partition(minority, kind, parties)[among])
+        return owners.value_counts(normalize=True).sort_index().to_numpy()
+
+    assert shares("skewed", minority)[: parties // 2].sum() == pytest.approx(0.8, abs=0.002)
+    assert shares("concentrated", minority)[0] == pytest.approx(0.5, abs=0.002)
+    for kind, among in (("iid", minority), ("skewed", ~minority), ("concentrated", ~minority)):
+        np.testing.assert_allclose(shares(kind, among), 1 / parties, atol=0.002)
+
+
+def test_any_folder_with_a_table_is_audited_and_its_model_takes_files(drawn):
+    table = pd.read_csv(drawn / "kaggle/list_attr_celeba.csv").rename(columns={"image_id": "file"})
+    table = table.assign(
+        clinic=table.index % 2, file=table["file"].mask(table.index < 3, "gone.jpg")
+    )
+    table.to_csv("faces.csv", index=False)
+    folder = drawn / "official/img_align_celeba"
+    settings = {"data.source": "images", "data.options": {"folder": str(folder), "size": 8}}
+    roles = {"party": "clinic", "label": "Young", "sensitive": "Male"}
+    result = fedfair.audit(
+        data="faces.csv", **roles, rounds=10, set=settings, **QUICK | {"report": True}
+    )
+    assert "3 of the 400 listed images are absent" in result.report.read_text()
+    rows = table[3:].assign(file=[folder / name for name in table["file"][3:]])
+    assert (result.model("fedavg").predict(rows) == (rows["Young"] == 1)).mean() > 0.9
+
+
+def test_a_broken_image_is_named():
+    Path("a.jpg").write_text("no image")
+    with pytest.raises(fedfair.InputError, match=r"Cannot read a\.jpg as an image"):
+        image_cache.cache_files([Path("a.jpg")], 8)
+
+
+def test_isic_has_its_centres_and_runs_on_the_celeba_cnn(real_data):
+    sample = {"path": real_data / "isic2019", "min_party_rows": 1000, "options.size": 16}
+    federation = load("isic2019", **sample)
+    sizes = {name: len(rows.labels) for name, rows in federation.parties.items()}
+    assert sizes == {"HAM_rosendahl": 1259, "HAM_vidir_modern": 1346, "HAM_vidir_molemax": 1500}
+    assert "listed images are absent" in " ".join(federation.notes)
+    settings = {f"data.{key}": value for key, value in sample.items()}
+    settings["model"] = {"factory": "fedfair.models.networks:cnn"}
+    result = fedfair.audit("isic2019", rounds=2, set=settings, **QUICK)
+    assert result.metrics.query("model == 'centralized'")["balanced_accuracy"].iloc[-1] > 0.2
+
+
+@pytest.mark.newest
+def test_efficientnet_trains_on_isic(real_data):
+    pytest.importorskip("timm")
+    settings = {"data.min_party_rows": 1300, "data.options.size": 32, "split.max_rows": 200}
+    settings |= {"groups.min_rows": 5, "influence": "off"}
+    result = fedfair.audit("isic2019", data=real_data / "isic2019", rounds=1, set=settings, **QUICK)
+    assert result.metrics["accuracy_gap"].notna().all()
+    trained, first = (result.model("fedavg").weights, result.model("fedavg").backend.initial(0))
+    assert 0.9 < np.corrcoef(trained[:10_000], first[:10_000])[0, 1] < 1
+
+
+@pytest.mark.newest
+def test_a_pretrained_backbone_carries_office_classes_to_another_domain(real_data):
+    pytest.importorskip("timm")
+    settings = {"data.options.source": "webcam", "data.options.target": "dslr"}
+    options = {"strategy": "source-only", "rounds": 60, "set": settings}
+    result = fedfair.audit("fade-office", data=real_data / "office_caltech_10", **options, **QUICK)
+    targets = result.metrics[result.metrics["party"].str.startswith("target")]
+    assert targets.query("model == 'source-only'")["accuracy"].mean() > 0.7
