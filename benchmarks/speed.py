@@ -52,9 +52,8 @@ def main() -> None:
             )
             others[name] = json.loads(out.read_text())
             seconds = others[name]["seconds_a_round"]
-            print(
-                f"{name} {script}, {cores} core(s), {few} rounds: {seconds:.2f} s a round; peak {usage.total_mb:,.0f} MB"
-            )
+            print(f"{name} {script}, {cores} core(s), {few} rounds: {usage}")
+            print(f"    {seconds:.2f} s a round")
         plain, stock = (each["seconds_a_round"] for each in others.values())
 
         for label, more in (("kernel", ()), ("PyTorch", ("--set", "model.backend=torch"))):
@@ -73,17 +72,14 @@ def main() -> None:
             home / "one-seed/influence.csv"
         ).read_bytes()
         print(f"(c) the same on Ray, 2 cores: {usage}")
-        print(
-            f"    a round is {stock * ROUNDS / usage.phases['training']:.1f}x (b); same tables: {same}"
-        )
+        ratio = stock * ROUNDS / usage.phases["training"]
+        print(f"    a round is {ratio:.1f}x (b); the same tables as local: {same}")
 
         one, two = (audit(data, home / f"whole-{cores}", cores) for cores in (1, 2))
-        print(
-            f"(c) the whole audit, 1 core: {one}\n    {plain * ROUNDS * SEEDS / one.seconds:.1f}x (a)"
-        )
-        print(
-            f"(c) the whole audit, 2 cores: {two}\n    {one.seconds / two.seconds:.2f}x from the second"
-        )
+        print(f"(c) the whole audit, 1 core: {one}")
+        print(f"    {plain * ROUNDS * SEEDS / one.seconds:.1f}x (a)")
+        print(f"(c) the whole audit, 2 cores: {two}")
+        print(f"    {one.seconds / two.seconds:.2f}x from the second core")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Models and strategies such as a user would write."""
 
 import os
+from pathlib import Path
 
 import numpy as np
 from torch import nn
@@ -11,6 +12,12 @@ import fedfair
 def normalised(inputs, classes):
     layers = nn.Linear(inputs, 6), nn.BatchNorm1d(6), nn.Tanh(), nn.Dropout(0.2)
     return nn.Sequential(*layers, nn.Linear(6, classes))
+
+
+def noting_its_node(inputs, classes):
+    if node := os.environ.get("CLUSTER_NODE"):
+        Path(os.environ["NOTES"], f"{node}-gpu{os.environ.get('CUDA_VISIBLE_DEVICES')}").touch()
+    return nn.Linear(inputs, classes)
 
 
 def three_outputs(inputs, classes):

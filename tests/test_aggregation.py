@@ -19,6 +19,8 @@ from fedfair.reweighing import balancing_weights
 from fedfair.strategy import Consortium
 from fedfair.wire import Sounding
 
+pytestmark = pytest.mark.newest
+
 # Two weights and a buffer.
 LAYOUT = Layout((Tensor("w", (2,), "encoder"), Tensor("b", (1,), "buffers")))
 START = np.array([1, 1, 1], "f4")

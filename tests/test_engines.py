@@ -5,9 +5,11 @@ import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from pathlib import Path
 
 import psutil
@@ -15,6 +17,7 @@ import pytest
 from support import FLAGS, ROOT, audit, command, people, run, table_bytes, wait_until
 
 import fedfair
+from fedfair import costs
 from fedfair.engines.ray import private_home
 from fedfair.flower_runtime import free_port
 from fedfair.plugins import registered_strategies
@@ -135,6 +138,53 @@ def test_the_wheel_runs_on_ray_with_the_local_tables_and_leaves_no_process(tmp_p
     )
 
 
+@pytest.mark.newest
+def test_ray_attaches_to_a_cluster_and_uses_both_of_its_nodes():
+    address = f"127.0.0.1:{free_port()}"
+    with contextlib.ExitStack() as stack:
+        home = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
+        # Even with usage statistics off, a cluster reports once. This port of ours takes nothing.
+        sink = stack.enter_context(socket.socket())
+        sink.bind(("127.0.0.1", 0))
+        environment = os.environ | private_home(home) | {"NOTES": str(Path.cwd())}
+        environment["RAY_USAGE_STATS_REPORT_URL"] = f"http://127.0.0.1:{sink.getsockname()[1]}"
+        for name, role in (
+            ("head", ["--head", "--port", address.split(":")[1], "--include-dashboard=false"]),
+            ("second", ["--address", address]),
+        ):
+            resources = "--num-cpus=1", "--num-gpus=1", "--object-store-memory=100000000"
+            start = "ray", "start", *role, *resources, "--node-ip-address=127.0.0.1"
+            keeper = sys.executable, "-m", "fedfair.deploy.daemon", f"{name}.log"
+            node = subprocess.Popen(
+                [*keeper, *start, "--disable-usage-stats", "--block"],
+                env=environment | {"CLUSTER_NODE": name},
+                stdin=subprocess.PIPE,
+                start_new_session=True,
+            )
+            stack.enter_context(node)
+            log = Path(f"{name}.log")
+            wait_until(lambda log=log: log.exists() and "--block" in log.read_text())
+        own = "--set", "model.factory=plugins:noting_its_node"
+        done = run(
+            *arguments(
+                "ray", "--engine", "ray", "--ray-address", address, "--client-gpus", 0.5, *own
+            )
+        )
+    assert done.returncode == 0, done.stderr
+    assert sorted(path.name for path in Path().glob("*-gpu*")) == ["head-gpu0", "second-gpu0"]
+    expected = audit("people.csv", {"model.factory": "plugins:noting_its_node"}, seeds=2)
+    assert Path("ray/influence.csv").read_bytes() == (expected.path / "influence.csv").read_bytes()
+
+
+def test_a_large_run_keeps_one_seed_at_a_time_and_says_what_influence_costs(monkeypatch, capfd):
+    expected = table_bytes(audit(seeds=2).path)
+    monkeypatch.setattr(costs, "ENCODED_BYTES", 0)
+    monkeypatch.setattr(costs, "MANY_PARTIES", 3)
+    assert table_bytes(audit(seeds=2, progress=True).path) == expected
+    assert f"{2 * 4 * 3 * 192:,} predictions" in capfd.readouterr().err
+
+
+@pytest.mark.newest
 def test_a_failure_on_ray_is_a_failed_run_that_names_the_party():
     done = run(*arguments("run", "--engine", "ray", "--strategy", "plugins:Saboteur"))
     assert done.returncode == 1
@@ -154,6 +204,7 @@ def test_a_stopped_ray_run_leaves_no_process(stop):
     wait_until(lambda: not alive(started), 0 if stop == signal.SIGINT else 20)
 
 
+@pytest.mark.newest
 def test_the_readmes_flwr_run_command_writes_a_report(tmp_path, tmp_path_factory):
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     (block,) = (block for block in blocks if "flwr run ." in block)

@@ -201,6 +201,7 @@ def test_a_sweep_chooses_without_looking_at_test_rows():
         ("fedopt", {"optimizer": "momentum"}, "FedAvgM", {"server_momentum": "0.9"}),
     ],
 )
+@pytest.mark.newest
 def test_a_stock_flower_strategy_gives_the_influence_of_ours(ours, settings, theirs, arguments):
     stock = f"{FLOWER}:{theirs}"
     both = {f"settings.{ours}": settings, "settings": {stock: arguments}}

@@ -13,6 +13,8 @@ from fedfair.engines import grid
 from fedfair.engines.grid import LocalGrid
 from fedfair.jobs import STANDALONE
 
+pytestmark = pytest.mark.newest
+
 
 @given(
     arrays.arrays(
