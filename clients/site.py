@@ -54,7 +54,8 @@ class SiteRun:
         self._name, self._folder = settings.name, RunFolder(site.run(brief.run))
         self._cache = self._folder.path / "checkpoints" / "rows.msgpack"
         asked = json.loads(brief.experiment_json)
-        asked["data"] |= settings.reading | {"path": settings.data}
+        missing = {*asked["data"]["missing"], *settings.reading.get("missing", ())}
+        asked["data"] |= settings.reading | {"path": settings.data, "missing": sorted(missing)}
         asked["groups"]["min_rows"] = max(asked["groups"]["min_rows"], settings.floor)
         self._experiment = Experiment.model_validate(asked | {"silos": True})
 

@@ -18,6 +18,7 @@ from support import FLAGS, ROOT, audit, command, people, run, table_bytes, wait_
 
 import fedfair
 from fedfair import costs
+from fedfair.children import child
 from fedfair.engines.ray import private_home
 from fedfair.flower_runtime import free_port
 from fedfair.plugins import registered_strategies
@@ -139,37 +140,23 @@ def test_the_wheel_runs_on_ray_with_the_local_tables_and_leaves_no_process(tmp_p
 
 
 @pytest.mark.newest
-def test_ray_attaches_to_a_cluster_and_uses_both_of_its_nodes():
-    address = f"127.0.0.1:{free_port()}"
-    with contextlib.ExitStack() as stack:
-        home = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
+def test_ray_attaches_to_a_cluster_and_uses_both_of_its_nodes(monkeypatch):
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    with tempfile.TemporaryDirectory(dir="/tmp") as home, socket.socket() as sink:
         # Even with usage statistics off, a cluster reports once. This port of ours takes nothing.
-        sink = stack.enter_context(socket.socket())
         sink.bind(("127.0.0.1", 0))
-        environment = os.environ | private_home(home) | {"NOTES": str(Path.cwd())}
+        environment = private_home(Path(home)) | {"NOTES": str(Path.cwd())}
         environment["RAY_USAGE_STATS_REPORT_URL"] = f"http://127.0.0.1:{sink.getsockname()[1]}"
-        for name, role in (
-            ("head", ["--head", "--port", address.split(":")[1], "--include-dashboard=false"]),
-            ("second", ["--address", address]),
+        log, script = Path("cluster.log"), str(ROOT / "tests" / "ray_cluster.py")
+        log.touch()
+        with child(
+            "fedfair.deploy.daemon", str(log), sys.executable, script, environment=environment
         ):
-            resources = "--num-cpus=1", "--num-gpus=1", "--object-store-memory=100000000"
-            start = "ray", "start", *role, *resources, "--node-ip-address=127.0.0.1"
-            keeper = sys.executable, "-m", "fedfair.deploy.daemon", f"{name}.log"
-            node = subprocess.Popen(
-                [*keeper, *start, "--disable-usage-stats", "--block"],
-                env=environment | {"CLUSTER_NODE": name},
-                stdin=subprocess.PIPE,
-                start_new_session=True,
+            address = wait_until(lambda: re.search(r"address (\S+)\n", log.read_text()))[1]
+            on_cluster = "--engine", "ray", "--ray-address", address, "--client-gpus", 0.5
+            done = run(
+                *arguments("ray", *on_cluster, "--set", "model.factory=plugins:noting_its_node")
             )
-            stack.enter_context(node)
-            log = Path(f"{name}.log")
-            wait_until(lambda log=log: log.exists() and "--block" in log.read_text())
-        own = "--set", "model.factory=plugins:noting_its_node"
-        done = run(
-            *arguments(
-                "ray", "--engine", "ray", "--ray-address", address, "--client-gpus", 0.5, *own
-            )
-        )
     assert done.returncode == 0, done.stderr
     assert sorted(path.name for path in Path().glob("*-gpu*")) == ["head-gpu0", "second-gpu0"]
     expected = audit("people.csv", {"model.factory": "plugins:noting_its_node"}, seeds=2)

@@ -112,6 +112,27 @@ def test_isic_has_its_centres_and_runs_on_the_celeba_cnn(real_data):
     assert result.metrics.query("model == 'centralized'")["balanced_accuracy"].iloc[-1] > 0.2
 
 
+@pytest.mark.parametrize("partition", ["iid", "skewed", "concentrated"])
+def test_celebas_partitions_run_on_the_isic_images(real_data, partition):
+    folder = real_data / "isic2019"
+    files = sorted((folder / "ISIC_2019_Training_Input").iterdir())[::8]
+    names = [path.stem for path in files]
+    truth, about = (
+        pd.read_csv(folder / f"ISIC_2019_Training_{kind}.csv", index_col=0).loc[names]
+        for kind in ("GroundTruth", "Metadata")
+    )
+    Path("sample").mkdir()
+    for path in files:
+        Path("sample", path.name).symlink_to(path)
+    table = pd.DataFrame({"Naevus": truth["NV"] == 1, "Male": about["sex"] == "male"}) * 2 - 1
+    table.to_csv("sample/list_attr_celeba.csv")
+    settings = {"data.options": {"partition": partition, "parties": 2, "size": 8}}
+    result = fedfair.audit("celeba", data="sample", label="Naevus", rounds=3, set=settings, **QUICK)
+    assert result.metrics[["accuracy", "dp_gap"]].notna().all(axis=None)
+    women = result.make_up.query("group == '0'").set_index("party")["favourable_rate"]
+    assert (women["party-02"] - women["party-01"] > 0.15) == (partition == "skewed")
+
+
 @pytest.mark.newest
 def test_efficientnet_trains_on_isic(real_data):
     pytest.importorskip("timm")

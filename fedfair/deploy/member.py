@@ -46,8 +46,8 @@ def site_settings(
     allowed = [f"data.{key}" for key in READING]
     for key in assignments.keys() - allowed:
         raise InputError(f"A site cannot set {key}. {suggest(key, allowed)}")
-    reading = {key.removeprefix("data."): value for key, value in assignments.items()}
-    validated(Data, reading, "--set")
+    given = {key.removeprefix("data."): value for key, value in assignments.items()}
+    reading = validated(Data, given, "--set").model_dump(exclude_unset=True)
     return SiteSettings(
         FORMAT_VERSION, name, str(data.absolute()) if data else None, floor, reading
     )

@@ -66,13 +66,14 @@ def private_home(home: Path, cluster: str | None = None) -> dict[str, str]:
     """An environment in which Flower and Ray keep their state under `home` and stay offline."""
     # Without this file Ray queries cloud metadata addresses, even with usage statistics off.
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
-    loopback = cluster is None or cluster.startswith(("127.", "localhost"))
+    # Despite its name, this binds to loopback on Linux too. A cluster has its own addresses.
+    loopback = {} if cluster else {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
     return flower_environment(home / "flwr") | {
         "HOME": str(home),
         "XDG_CACHE_HOME": str(user_cache_path()),
         "FEDFAIR_CACHE": str(cache_folder()),
         "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0" if loopback else "1",  # on Linux too
+        **loopback,
         "RAY_TMPDIR": str(home),
         "RAY_ADDRESS": cluster or "local",
     }
