@@ -113,6 +113,8 @@ def test_an_unlabelled_targets_labels_only_score():
     assert np.abs(weights(true) - weights(true, "fedavg")).max() > 1e-3
     accuracies = [r.metrics.query("model == 'fade' and party == 'site-00'") for r in (true, false)]
     assert sum(each["accuracy"].iloc[0] for each in accuracies) == pytest.approx(1)
+    pooled = [r.verdicts.query("party == '(all)' and metric == 'accuracy'") for r in (true, false)]
+    assert list(pooled[0]["joined"]) == list(pooled[1]["joined"])
 
 
 def test_it_narrows_the_gap_and_the_report_shows_a_fresh_probe():

@@ -101,6 +101,7 @@ def harm(focus: Focus) -> Answer:
         others,
         _parties_sentence(counts),
         accuracy_sentence(focus.overall(metric="accuracy")),
+        "These figures leave out the parties without labels." * focus.has_unlabelled,
     )
     return Answer(f"Did joining make the model less fair by {focus.attribute}?", lead, detail, tone)
 
@@ -189,8 +190,19 @@ def _by_strategy(focus: Focus) -> Iterator[Remedy]:
         f"and accuracy {percent(rows['accuracy'][best])}, against {percent(now.accuracy)}."
         + " It needs each person's group to predict."
         * offsets,
-        now.gap - rows["gap"][best] > focus.overall().detectable,
+        _beats_noise(focus, best, now.gap - rows["gap"][best]),
     )
+
+
+def _beats_noise(focus: Focus, model: str, narrowing: float) -> bool:
+    """With no verdict to give the scale, every seed must narrow by more than the noise floor."""
+    if pd.notna(detectable := focus.overall().detectable):
+        return narrowing > detectable
+    now, other = (
+        focus.table("metrics", party=POOLED, model=m).set_index("seed")
+        for m in (focus.model, model)
+    )
+    return all(now[focus.metric] - other[focus.metric] > now[f"{focus.metric}_floor"])
 
 
 def _by_scaling(focus: Focus) -> Iterator[Remedy]:

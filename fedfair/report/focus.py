@@ -71,6 +71,11 @@ class Focus:
         """Those that the label allows."""
         return ["accuracy_gap"] if self.schema.classes else list(MEANINGS)
 
+    @property
+    def has_unlabelled(self) -> bool:
+        """Whether some parties have no model of their own."""
+        return self.by_party("metrics", model=STANDALONE)["party"].nunique() < len(self.parties)
+
     @cached_property
     def only_pooled(self) -> bool:
         """Whether no party has a gap of its own, as when each holds one group."""

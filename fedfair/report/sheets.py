@@ -5,7 +5,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from fedfair.data.rows import POOLED
-from fedfair.jobs import CENTRALIZED
+from fedfair.jobs import CENTRALIZED, STANDALONE
 from fedfair.metrics import ACCURACY, RATES
 from fedfair.report.answers import verdict_counts
 from fedfair.report.focus import Focus
@@ -73,7 +73,10 @@ def summary(focus: Focus, spread: bool = True) -> Sheet:
         return points(values.mean()) + (deviation if spread and values.count() > 1 else "")
 
     rows = [
-        [model_name(model), *(cell(means[m].xs((model, a))) for a, m in shown)]
+        [
+            model_name(model) + " (labelled only)" * (model == STANDALONE and focus.has_unlabelled),
+            *(cell(means[m].xs((model, a))) for a, m in shown),
+        ]
         for model in focus.result.models
     ]
     if focus.result.experiment.silos:

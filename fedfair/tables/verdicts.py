@@ -39,6 +39,12 @@ def verdicts(evidence: Evidence, metrics: pd.DataFrame) -> pd.DataFrame:
         return means.reindex(pd.MultiIndex.from_frame(keys)).to_numpy()
 
     table["standalone"], table["joined"] = look_up(STANDALONE), look_up(table["model"])
+    if not all(party.labelled for party in evidence.parties.values()):
+        # The pool compares only parties that can train alone, while its metrics cover everyone.
+        change = table["benefit"].where(table["metric"] == "accuracy", -table["benefit"])
+        table["joined"] = table["joined"].mask(
+            table["party"] == POOLED, table["standalone"] + change
+        )
     table["noise_floor"] = look_up(table["model"], "_floor")
     tested = table[(table["party"] != POOLED) & table["p_value"].notna()]
     adjusted = tested.groupby(["model", "attribute", "metric"])["p_value"].transform(
@@ -63,7 +69,9 @@ def _judged(evidence: Evidence, what_if: bool) -> pd.DataFrame:
             pooled = _pool([finding for finding in findings.values() if finding], evidence)
             for party, finding in {POOLED: pooled, **findings}.items():
                 who = {"model": asked.model, "without": ", ".join(asked.without), "party": party}
-                rows += [who | row for row in _rows(finding, evidence)]
+                partial = party == POOLED and None in findings.values()
+                among = "at the parties that can train alone, " * partial
+                rows += [who | row for row in _rows(finding, evidence, among)]
     numbers = list(Interval.__struct_fields__)
     table = pd.DataFrame(rows, columns=[*KEYS, "without", *numbers, "verdict", "reason"])
     return table.astype(dict.fromkeys(numbers, float))
@@ -81,7 +89,7 @@ def _pool(findings: list[Finding], evidence: Evidence) -> Finding:
     return Finding(mean_interval(overall), gaps, overall, by_attribute, None)
 
 
-def _rows(finding: Finding | None, evidence: Evidence) -> Iterator[dict[str, Any]]:
+def _rows(finding: Finding | None, evidence: Evidence, among: str) -> Iterator[dict[str, Any]]:
     for at, attribute in enumerate(evidence.attributes):
         intervals = [finding.accuracy, *finding.gaps[at]] if finding else [None] * (len(GAPS) + 1)
         for metric, interval in zip(("accuracy", *GAPS), intervals, strict=True):
@@ -95,7 +103,7 @@ def _rows(finding: Finding | None, evidence: Evidence) -> Iterator[dict[str, Any
                 hidden = ", or accuracy would give away a small count" * evidence.experiment.silos
                 yield row | {"reason": f"there are fewer than {floor} labelled test rows{hidden}"}
             else:
-                yield row | {"reason": why_missing(metric, evidence)}
+                yield row | {"reason": among + why_missing(metric, evidence)}
 
 
 def disjoint(evidence: Evidence) -> pd.DataFrame:
