@@ -14,16 +14,19 @@ Run = tuple[dict[str, Any], dict[str, dict[str, Any]]]  # settings, and models b
 ADULT = resolve("fade-adult", {}).settings["fade"] | {"strategy": "fade"}
 DANN = resolve("fade-digits", {}).settings["fade-dann"]
 CDAN = DANN | {"condition": "predictions"}
-LOSSES = {
-    "plain": ADULT,
-    "squared": ADULT | {"loss": "squared"},
-    "group-weights": ADULT | {"weighting": "groups"},
+# Users of the rarer sex hold more rows each, so the imbalance shows when users weigh the same.
+WEIGHTINGS = {
+    "by-user": ADULT | {"weighting": "parties"},
+    "by-user-squared": ADULT | {"weighting": "parties", "loss": "squared"},
+    "by-rows": ADULT,
+    "by-rows-squared": ADULT | {"loss": "squared"},
+    "by-group": ADULT | {"weighting": "groups"},
 }
 STUDIES: dict[str, dict[str, Run]] = {
     "imbalance": {
         f"{women} women and {20 - women} men": (
             {"data.options": {"female_users": women, "male_users": 20 - women}},
-            LOSSES,
+            WEIGHTINGS,
         )
         for women in (2, 18)
     },

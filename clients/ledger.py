@@ -1,14 +1,19 @@
 """A site's record of everything that it sends, written before it is sent."""
 
+import re
 import traceback
 from datetime import UTC, datetime
 
 import msgspec
+import numpy as np
 
 from fedfair import wire
+from fedfair.data.schema import Schema
 from fedfair.deploy.folders import SiteFolder
 from fedfair.errors import Refusal
+from fedfair.metrics import GAPS, RATES
 
+FIELD = re.compile(rb'(?<=[{,])"\w+":')  # each starts a line; indenting would give every number one
 CONTENTS = {
     "update": "model updates",
     "reading": "gaps and their gradients",
@@ -21,11 +26,20 @@ class Ledger:
     def __init__(self, folder: SiteFolder) -> None:
         self._folder, self._now = folder, datetime.now(UTC)
 
-    def record(self, run: str, body: object, answer: wire.Answer) -> None:
+    def record(self, run: str, schema: Schema, body: object, answer: wire.Answer) -> None:
         """A line in sent.log, and every number in a file beside it."""
         path = self._folder.path / "sent" / run / f"{self._now:%Y%m%dT%H%M%S.%f}.json"
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(msgspec.json.encode(answer, enc_hook=lambda array: array.tolist()))
+        key = {
+            "attributes": {each.name: each.groups for each in schema.attributes},
+            "columns": [column.name for column in schema.columns],
+            "rates": RATES,
+            "gaps": GAPS,
+            "tasks": [(task.job, task.round) for task in getattr(body, "tasks", ())],
+            "comparisons": getattr(body, "comparisons", ()),
+        }
+        record = msgspec.json.encode({"key": key, "sent": answer}, enc_hook=np.ndarray.tolist)
+        path.write_bytes(FIELD.sub(rb"\n\g<0>", record))
         if isinstance(body, wire.Round) and isinstance(answer, wire.Outcomes):
             held = [
                 text

@@ -80,16 +80,17 @@ class Party:
                 self._toolkit, holdings, task, scalers, model, outcome.update
             )
         if task.final:
-            final = _first(own, task.final.model)
+            final, repaired = _first(own, task.final.model), None
             if repair:
                 alone = memory.recall(Job(job.seed, STANDALONE), task.round + 1).model
                 repairer = Repairer(self._toolkit, holdings, task, scalers, repair)
-                kept = repairer.repair(final, _first(alone))
+                kept, repaired = repairer.repair(final, _first(alone))
             if job.audited:
                 final = _first(kept.model, final)
                 outcome.assessment = assess(
                     self._toolkit, holdings, task, scalers, final, kept.offsets
                 )
+                outcome.assessment.repaired = repaired
         if personal or repair:
             memory.keep(job, kept)
             if request.save:

@@ -1,5 +1,7 @@
 """The party's side of `no-harm`: narrow its own gap in its copy of the final model."""
 
+from typing import Literal
+
 import numpy as np
 from msgspec.structs import replace
 from scipy.special import expit
@@ -18,7 +20,7 @@ from fedfair.models.offsets import (
     rates_at,
     shifted,
 )
-from fedfair.wire import Objective, Repair, Task
+from fedfair.wire import Objective, Repair, Repaired, Task
 
 from .holdings import Holdings
 from .memory import Kept
@@ -56,21 +58,26 @@ class Repairer:
             asked.attribute, GAP_RATES[asked.metric], :
         ]
 
-    def repair(self, model: Array, standalone: Array) -> Kept:
-        curves, rows = self._curves(model)
-        choice = self._choose(curves, rows, standalone)
-        if not self._asked.epochs:
-            return Kept(self._task.round + 1, None, self._table(OFFSETS[choice]))
-        return Kept(self._task.round + 1, self._distil(model, rates_at(curves, choice), choice))
+    def repair(self, model: Array, standalone: Array) -> tuple[Kept, Repaired]:
+        asked, (curves, rows) = self._asked, self._curves(model)
+        bound = self._standalone_gap(standalone) if asked.budget is None else asked.budget
+        choice = self._choose(curves, rows, bound)
+        kept, rates = Kept(self._task.round + 1, None), rates_at(curves, choice)
+        if asked.epochs:
+            kept.model = self._distil(model, rates, choice)
+            rates = self._curves(kept.model)[0][..., ZERO]
+        else:
+            kept.offsets = self._table(OFFSETS[choice])
+        reached = _gap(rates) if self._counts.sum(axis=1).max() > 1 else np.nan
+        form: Literal["offsets", "training"] = "training" if asked.epochs else "offsets"
+        return kept, Repaired(asked.attribute, asked.metric, form, float(bound), float(reached))
 
-    def _choose(self, curves: Array, rows: Array, standalone: Array) -> Array:
+    def _choose(self, curves: Array, rows: Array, bound: float) -> Array:
         """Each group's offset, as an index into OFFSETS."""
-        budget = self._asked.budget
-        bound = self._standalone_gap(standalone) if budget is None else budget
         pooled = rate_curves(self._asked.pooled, self._asked.metric)
         prior = nearest(pooled[0], overall_rates(*pooled), np.full(rows.shape[1], ZERO))
         candidates = [_shrunk(curves, rows, prior, trust) for trust in TRUST]
-        if budget is not None:  # the least that meets it
+        if self._asked.budget is not None:  # the least that meets it
             doses = [np.rint(ZERO + dose * (candidates[0] - ZERO)).astype(int) for dose in DOSES]
             candidates = doses + candidates
         elif _gap(curves[..., ZERO]) < min(bound, *(_gap(rates_at(curves, c)) for c in candidates)):

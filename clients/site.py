@@ -16,6 +16,7 @@ from fedfair.errors import DivergenceError, Refusal
 from fedfair.folder import RunFolder
 from fedfair.models.backend import build_backend
 
+from .disclosure import disclose
 from .holdings import Holdings
 from .ledger import Ledger
 from .memory import Memory
@@ -35,8 +36,9 @@ def answer_at_site(folder: SiteFolder, message: Message) -> Message:
             raise Refusal(f"it has fedfair {__version__}, and the server has {request.version}")
         if isinstance(request.plan, str) or not re.fullmatch(r"[a-z0-9-]{1,60}", request.plan.run):
             raise Refusal("the request is not part of a deployed run")
-        answer = SiteRun(folder, settings, request.plan).answer(request.body)
-        ledger.record(request.plan.run, request.body, answer)
+        run = SiteRun(folder, settings, request.plan)
+        answer = run.answer(request.body)
+        ledger.record(request.plan.run, run.schema, request.body, answer)
         return Message(wire.pack({name: answer}), reply_to=message)
     except Exception as error:
         if isinstance(error, Refusal):
@@ -50,9 +52,11 @@ def answer_at_site(folder: SiteFolder, message: Message) -> Message:
 
 
 class SiteRun:
+    schema: Schema  # once it has answered
+
     def __init__(self, site: SiteFolder, settings: SiteSettings, brief: wire.Brief) -> None:
         self._name, self._folder = settings.name, RunFolder(site.run(brief.run))
-        self._cache = self._folder.path / "checkpoints" / "rows.msgpack"
+        self._site, self._cache = site, site.cached_rows(brief.run)
         asked = json.loads(brief.experiment_json)
         missing = {*asked["data"]["missing"], *settings.reading.get("missing", ())}
         asked["data"] |= settings.reading | {"path": settings.data, "missing": sorted(missing)}
@@ -64,6 +68,7 @@ class SiteRun:
         if hello or not self._cache.exists():
             self._read_rows()
         schema, rows = codec.read(self._cache, tuple[Schema, Rows])
+        self.schema = schema
         toolkit = Toolkit(experiment, schema, build_backend(experiment.model, schema))
         holdings = Holdings(self._name, rows, experiment, schema)
         self._require_enough_rows(holdings, toolkit)
@@ -72,8 +77,8 @@ class SiteRun:
         answer = party.answer(
             replace(body, save=True) if isinstance(body, wire.Round) else body, memory
         )
-        if isinstance(body, wire.Round) and isinstance(answer, wire.Outcomes):
-            keep_assessments(self._folder, body, answer)
+        if isinstance(body, wire.Round):
+            keep_assessments(self._folder, body, disclose(answer, experiment.groups.min_rows, None))
         if isinstance(body, wire.Close) and isinstance(answer, wire.Findings):
             publish_own(self._folder, party, toolkit, body, answer)
             self._cache.unlink()
@@ -84,9 +89,10 @@ class SiteRun:
         from fedfair.data.declared import declared_schema  # imports pandas
         from fedfair.data.site import site_rows
 
+        self._site.forget_rows()
         rows = site_rows(self._name, self._experiment.data)
         digest = hashlib.sha256(codec.encode(rows)).hexdigest()
-        pinned = self._cache.with_name("fingerprint.msgpack")
+        pinned = self._folder.path / "checkpoints" / "fingerprint.msgpack"
         if pinned.exists() and codec.read(pinned, str) != digest:
             raise Refusal("its rows have changed since this run began. Use a new --out")
         codec.save(pinned, digest)

@@ -7,7 +7,8 @@ from .party import Party
 from .toolkit import Toolkit
 
 
-def keep_assessments(folder: RunFolder, request: wire.Round, answer: wire.Outcomes) -> None:
+def keep_assessments(folder: RunFolder, request: wire.Round, answer: wire.Answer) -> None:
+    assert isinstance(answer, wire.Outcomes)
     for task, outcome in zip(request.tasks, answer.by_task, strict=True):
         if outcome.assessment:
             codec.save(folder.checkpoint(task.job), outcome.assessment)

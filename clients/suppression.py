@@ -6,22 +6,33 @@ while every block has no rows or at least the floor. That must hold in each part
 split, since parts can be subtracted too.
 """
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from fedfair.arrays import Array
+from fedfair.arrays import Array, ratio
 from fedfair.config import Experiment
+from fedfair.data.rows import Part
 from fedfair.data.schema import Schema
+from fedfair.metrics import GAP_RATES, RATES
 
 from .holdings import Holdings
+from .scoring import Scorer
+
+SCORED: tuple[Part, Part] = ("test", "validation")
 
 
 class Shown(NamedTuple):
     groups: Array  # (attribute, group): its rows may be counted
     labels: Array  # (attribute, group): and counted by label
     classes: Array  # (class): its rows may be counted, over all groups
+
+    @property
+    def cells(self) -> Array:
+        """By (attribute, rate, group). Accuracy counts a label's rows if predictions are alike."""
+        return np.stack([self.groups, *[self.labels] * (len(RATES) - 1)], axis=1)
 
 
 class Masks(NamedTuple):
@@ -32,6 +43,9 @@ class Masks(NamedTuple):
     attributed: Shown  # the test rows that attributions sample
     fitting: Shown  # training and validation rows together
     train: Shown  # either of them alone
+    test_steps: Array  # (attribute, gap): the most that one row of a hidden count moves it, or 0
+    validation_steps: Array
+    secret: str  # seeds the noise that hides those steps
 
 
 def choose_masks(holdings: Holdings, experiment: Experiment, schema: Schema) -> Masks:
@@ -47,7 +61,19 @@ def choose_masks(holdings: Holdings, experiment: Experiment, schema: Schema) -> 
     attributed = census.narrow(test, [part for rows in tests for part in np.split(rows, [sampled])])
     fitting = census.narrow(test, [*fits, *unused])
     train = census.narrow(fitting, [part for pair in apart for part in pair])
-    return Masks(whole, test, attributed, fitting, train)
+    test_steps, validation_steps = (
+        np.max([_steps(holdings.scorer(seed, part), shown) for seed in seeds], axis=0)
+        for part, shown in zip(SCORED, (test, train), strict=True)
+    )
+    secret = hashlib.sha256(holdings.rows.labels.tobytes() + holdings.rows.groups.tobytes())
+    return Masks(
+        whole, test, attributed, fitting, train, test_steps, validation_steps, secret.hexdigest()
+    )
+
+
+def _steps(scorer: Scorer, shown: Shown) -> Array:
+    by_rate = np.nan_to_num(ratio(scorer.estimable & ~shown.cells, scorer.totals)).max(axis=-1)
+    return np.stack([by_rate[:, rates].max(axis=1) for rates in GAP_RATES.values()], axis=1)
 
 
 def _never_tested(everyone: Array, tests: Sequence[Array]) -> Iterator[Array]:
@@ -78,7 +104,9 @@ class _Census:
             [np.bincount(self._kind_of[rows], minlength=len(self._labels)) for rows in parts]
         )
         groups, labels = np.zeros_like(allowed.groups), np.zeros_like(allowed.labels)
-        by_label = bool(allowed.classes.all())
+        # Any one attribute can add up to the totals by label, so those count as known to all.
+        undivided = np.zeros(len(self._labels), int)
+        by_label = self._safe_by_label(undivided)
         for family in self._families:
             cells = {
                 (attribute, group): self._groups[:, attribute] == group
@@ -87,12 +115,11 @@ class _Census:
             }
             ungrouped = self._groups[:, family].min(axis=1) < 0
             shown = self._separable(cells, ungrouped)
-            blocks, split = np.zeros(len(self._labels), int), np.zeros(len(self._labels), bool)
+            blocks = undivided
             for cell in shown:
                 groups[cell], finer = True, _cut(blocks, cells[cell])
-                if allowed.labels[cell] and self._safe_by_label(finer, split | cells[cell]):
-                    labels[cell], blocks, split = True, finer, split | cells[cell]
-            by_label &= self._safe_by_label(blocks, np.ones_like(split))
+                if by_label and allowed.labels[cell] and self._safe_by_label(finer):
+                    labels[cell], blocks = True, finer
         if not self._many_classes:
             return Shown(groups, labels, allowed.classes & by_label)
         classes = {each: self._classes == each for each in np.flatnonzero(allowed.classes)}
@@ -110,8 +137,8 @@ class _Census:
                 shown.append(cell)
         return shown
 
-    def _safe_by_label(self, blocks: Array, among: Array) -> bool:
-        sizes = self._sizes(3 * blocks + self._labels + 1, among)
+    def _safe_by_label(self, blocks: Array) -> bool:
+        sizes = self._sizes(3 * blocks + self._labels + 1, True)
         return bool(((sizes >= self._floor) | (sizes == 0)).all())
 
     def _sizes(self, blocks: Array, among: Array | bool) -> Array:

@@ -98,7 +98,7 @@ services:
   audit:
     <<: *fedfair
     network_mode: service:coordinator # the control port is on its loopback
-    command: [deploy, run, heart, --out, /runs/heart-deployed]
+    command: [deploy, run, heart, --out, /runs/heart]
     volumes: ["coordinator:/state", "${RUNS:?the folder for results}:/runs"]
     depends_on:
       {cleveland: *started, hungarian: *started, switzerland: *started, va: *started}

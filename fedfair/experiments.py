@@ -64,7 +64,17 @@ def resolve(source: str | Path | Experiment | None, overrides: Mapping[str, Any]
         _assign(tree, key, value)
     if isinstance(tree.get("data"), dict) and isinstance(tree["data"].get("path"), str | Path):
         tree["data"]["path"] = Path(tree["data"]["path"]).expanduser().absolute()
-    return validated(Experiment, tree, origin)
+    experiment = validated(Experiment, tree, origin)
+    # A file's settings may outlast a narrower --strategy. Any others would be ignored in silence.
+    checked: dict[str, Any] = {} if "strategies" in overrides else tree
+    for key, value in overrides.items() if "strategies" in overrides else ():
+        _assign(checked, key, value)
+    for section in ("settings", "sweep"):
+        for name in checked.get(section, {}).keys() - experiment.strategies:
+            raise InputError(
+                f"{section}.{name} is set, but is not in the run. Add it with --strategy."
+            )
+    return experiment
 
 
 def validated(kind: type[S], tree: Mapping[str, Any], origin: str) -> S:

@@ -39,7 +39,7 @@ class Job(Struct, frozen=True):
     @property
     def key(self) -> str:
         """A name that is safe for a file, and no other job's."""
-        name = re.sub(r"[^a-z0-9-]+", "_", self.model)[:60]
+        name = re.sub(r"[^a-z0-9-]+", "_", self.model.lower())[:60]
         if name != self.model or self.without:
             name += "." + hashlib.sha256(repr((self.model, self.without)).encode()).hexdigest()[:8]
         return f"{name}-seed{self.seed}"

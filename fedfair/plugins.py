@@ -35,5 +35,8 @@ def registered_strategies() -> dict[str, str]:
 def find_strategy(name: str) -> Any:
     known = registered_strategies()
     if name not in known and ":" not in name:
-        raise InputError(f"There is no strategy '{name}'. {suggest(name, sorted(known))}")
+        raise InputError(
+            f"There is no strategy '{name}'. {suggest(name, sorted(known))} "
+            "Name your own as module:Class."
+        )
     return load_object(known.get(name, name))

@@ -20,7 +20,7 @@ from fedfair.config import Experiment
 from fedfair.costs import exact_influence_cost, is_large
 from fedfair.data.federation import Federation
 from fedfair.data.sources import agreed_federation, load_federation
-from fedfair.errors import InputError, suggest
+from fedfair.errors import InputError, RunError, suggest
 from fedfair.folder import RunFolder, describe
 from fedfair.journal import Notice
 from fedfair.models.backend import build_backend
@@ -29,6 +29,8 @@ from fedfair.plugins import find_strategy, load_object
 from fedfair.stages import FLAGGED
 from fedfair.strategy import Strategy
 from fedfair.strategy_loading import make_strategy
+
+DESCRIBED = ("costs", "discloses", "uses_offsets", "ends_with_own_models", "alters_final_model")
 
 
 @contextmanager
@@ -90,11 +92,13 @@ def prepare(
             del federation, backend
             with plan.lock("launcher"):
                 yield plan
-        finally:
-            shutil.rmtree(folder.scratch, ignore_errors=True)
+        except (InputError, RunError):
             if deployment and not (folder.path / "checkpoints").exists():
                 # The pre-flight failed, so the folder is free for a corrected experiment.
-                (folder.path / "run.json").unlink(missing_ok=True)
+                (folder.path / "run.json").unlink()
+            raise
+        finally:
+            shutil.rmtree(folder.scratch, ignore_errors=True)
 
 
 def _check_what_if(experiment: Experiment, federation: Federation) -> None:
@@ -117,7 +121,7 @@ def _manifest(
         "code_fingerprint": _code_fingerprint(experiment),
         "notes": federation.notes,
         "strategies": {
-            model: {key: getattr(strategy, key) for key in ("costs", "discloses", "uses_offsets")}
+            model: {key: getattr(strategy, key) for key in DESCRIBED}
             for model, strategy in strategies.items()
         },
         "what_ifs": [],

@@ -21,9 +21,10 @@ def showing_progress(plan: Plan, shown: bool) -> Iterator[None]:
     console, experiment = Console(stderr=True, highlight=False, markup=False), plan.experiment
     jobs = main_jobs(experiment, len(plan.parties))
     verb = "Resuming" if any(plan.folder.checkpoint(job).exists() for job in jobs) else "Auditing"
+    name = "" if experiment.name == "audit" else f" {experiment.name}:"
     kind = "synthetic parties" if experiment.data.source == "demo" else "parties"
     console.print(
-        f"{verb} {experiment.name}: {len(plan.parties)} {kind}, {experiment.seeds} "
+        f"{verb}{name} {len(plan.parties)} {kind}, {experiment.seeds} "
         f"seed{'s' * (experiment.seeds > 1)}, {experiment.rounds} rounds"
     )
     inputs = "images" if plan.schema.images else listed((c.name for c in plan.schema.columns), 30)
@@ -54,6 +55,9 @@ def showing_progress(plan: Plan, shown: bool) -> Iterator[None]:
         follower.start()
         try:
             yield
+        except KeyboardInterrupt:
+            console.print("Stopped. Repeat the command to resume the run.")
+            raise
         finally:
             ended.set()
             follower.join()

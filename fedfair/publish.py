@@ -57,6 +57,7 @@ def build_tables(evidence: Evidence) -> dict[str, pd.DataFrame]:
         "benefits": performance.benefits(metrics),
         "verdicts": judged,
         "comparison": comparison.comparison(metrics, judged),
+        "repairs": comparison.repairs(evidence),
         "sweep": comparison.sweep(evidence),
         "groups": groups,
         "make_up": performance.make_up(evidence),

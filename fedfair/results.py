@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 TEXT_COLUMNS = {
     *("model", "party", "source", "target", "without", "attribute", "group", "higher", "lower"),
     *("column", "metric", "verdict", "reason", "note", "stage", "parameters", "against"),
-    *("strategy", "setting", "value", "worst_party", "class", "costs", "discloses"),
+    *("strategy", "setting", "value", "worst_party", "class", "costs", "discloses", "form"),
 }
-FLAG_COLUMNS = {"flagged", "discovery", "chosen", "uses_offsets"}
+FLAG_COLUMNS = {"flagged", "discovery", "chosen", "uses_offsets", "met"}
 
 # A spreadsheet would run a cell that starts so. An apostrophe keeps it text, and is itself
 # escaped so that reading gives back the very name.
@@ -97,8 +97,22 @@ class Result:
 
         if name not in self.models:
             raise InputError(f"This run has no model '{name}'. {suggest(name, self.models)}")
+        if seed not in range(seeds := self.experiment.seeds):
+            raise InputError(f"This run has seeds 0 to {seeds - 1}, not {seed}.")
+        if party is not None and party not in (parties := self.manifest["parties"]):
+            raise InputError(f"This run has no party '{party}'. {suggest(party, parties)}")
         path = self.folder.model(Job(seed, name))
+        if self.experiment.silos and "site" not in self.manifest and self._is_personal(name):
+            raise InputError(f"Each site keeps its own '{name}' model, in its own run folder.")
         return load_model(path, party, factory=self.experiment.model.factory)
+
+    def _is_personal(self, name: str) -> bool:
+        own_scaling = self.experiment.data.scaling == "per-party"
+        return (
+            own_scaling
+            or name == STANDALONE
+            or self.manifest["strategies"][name]["ends_with_own_models"]
+        )
 
     def __getattr__(self, name: str) -> Any:
         if name not in self.__dict__.get("manifest", {}).get("tables", ()):

@@ -71,6 +71,15 @@ class Strategy(FlowerInterface):
         hooks = "objective", "survey", "finish"
         return any(getattr(type(self), hook) is not getattr(Strategy, hook) for hook in hooks)
 
+    @property
+    def ends_with_own_models(self) -> bool:
+        return self.personal or self.repairs
+
+    @property
+    def alters_final_model(self) -> bool:
+        """Whether parties use another model than the shared one, on which influence is measured."""
+        return self.ends_with_own_models or type(self).finish is not Strategy.finish
+
     def check(self, experiment: config.Experiment, schema: Schema, parties: Sequence[str]) -> None:
         """Raise ValueError, before any training, if the settings do not fit this federation."""
         if isinstance(self.settings, Mitigation):

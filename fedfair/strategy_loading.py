@@ -14,7 +14,9 @@ def make_strategy(model: str, experiment: Experiment) -> Strategy:
     family, name, settings = experiment.variants[model]
     kind = find_strategy(name)
     if not (isinstance(kind, type) and issubclass(kind, flower.Strategy)):
-        raise InputError(f"'{name}' is neither a fedfair.Strategy nor a Flower Strategy.")
+        raise InputError(
+            f"'{name}' is neither a fedfair.Strategy nor a Strategy of flwr.serverapp.strategy."
+        )
     if not issubclass(kind, Strategy):
         return FlowerAdapter(kind, settings)
     return kind(**dict(validated(kind.Settings, settings, f"settings.{family}")))

@@ -197,6 +197,16 @@ class Score(Struct):
     gaps: np.ndarray  # (A, M)
 
 
+class Repaired(Struct):
+    """What a party asked of its repair, and what it reached on the rows that it fitted on."""
+
+    attribute: int
+    metric: str
+    form: Literal["offsets", "training"]
+    bound: float
+    reached: float
+
+
 class Assessment(Struct, omit_defaults=True):
     """All that is measured on a final model."""
 
@@ -208,6 +218,7 @@ class Assessment(Struct, omit_defaults=True):
     histogram: np.ndarray | None = None  # (A, G, label, SCORE_BINS)
     attributions: Attributions | None = None
     scaling: np.ndarray | None = None  # (A, sensitive or other, factor, accuracy then M)
+    repaired: Repaired | None = None
 
 
 class Probe(Struct):

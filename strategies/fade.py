@@ -57,8 +57,11 @@ class Fade(Strategy):
         for name in self.settings.opt_out:
             if name not in parties:
                 raise ValueError(f"opt_out: there is no party '{name}'. {suggest(name, parties)}")
-        if self.settings.pretraining_rounds >= experiment.rounds:
-            raise ValueError(f"pretraining_rounds must be under the run's {experiment.rounds}.")
+        if (pretraining := self.settings.pretraining_rounds) >= experiment.rounds:
+            raise ValueError(
+                f"its {pretraining} rounds of pretraining use up all {experiment.rounds}. "
+                "Raise --rounds, or lower settings.NAME.pretraining_rounds."
+            )
 
     def begin(self, model: Array) -> State:
         consortium, schema = self.consortium, self.consortium.schema
@@ -156,7 +159,6 @@ class Fade(Strategy):
 
 
 def _representation_width(experiment: Experiment, schema: Schema) -> int:
-    from fedfair.models.adversary import last_linear  # torch is slow to import
-    from fedfair.models.pytorch import TorchBackend
+    from fedfair.models.pytorch import TorchBackend  # torch is slow to import
 
-    return last_linear(TorchBackend(experiment.model, schema).module).in_features
+    return TorchBackend(experiment.model, schema).head.in_features

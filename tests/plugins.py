@@ -20,6 +20,19 @@ def noting_its_node(inputs, classes):
     return nn.Linear(inputs, classes)
 
 
+class HeadFirst(nn.Module):
+    def __init__(self, inputs, classes):
+        super().__init__()
+        self.head, self.body = nn.Linear(5, classes), nn.Linear(inputs, 5)
+
+    def forward(self, rows):
+        return self.head(self.body(rows).tanh())
+
+
+def probabilities(inputs, classes):
+    return nn.Sequential(nn.Linear(inputs, classes), nn.Softmax(dim=1))
+
+
 def three_outputs(inputs, classes):
     return nn.Linear(inputs, 3)
 

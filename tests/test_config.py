@@ -51,3 +51,10 @@ def test_a_mistake_is_named_with_its_file(text, message):
 def test_an_unknown_experiment_suggests_the_nearest():
     with pytest.raises(InputError, match="Did you mean 'acs-income'"):
         resolve("acs_income", {})
+
+
+def test_settings_for_a_strategy_outside_the_run_are_refused_unless_a_file_is_narrowed():
+    for overrides in ({}, {"strategies": "scaffold"}):
+        with pytest.raises(InputError, match=r"sweep\.fedprox is set, but is not in the run"):
+            resolve("demo", {"sweep.fedprox.mu": "0.1,1", **overrides})
+    assert list(resolve("fade-adult", {"strategies": "fedavg"}).variants) == ["fedavg"]

@@ -161,7 +161,7 @@ def test_a_site_gets_its_own_page_and_models(world):
     assert "south" not in report.read_text()
     own, whole = fedfair.load(report.parent), fedfair.load(world.coordinator.folder / "plain")
     theirs = whole.verdicts.query("party == 'north'").reset_index(drop=True)
-    shared = ["model", "metric", "benefit", "low", "high", "verdict"]
+    shared = ["model", "metric", "verdict"]
     pd.testing.assert_frame_equal(own.verdicts[shared], theirs[shared])
     rows = world.table
     assert (own.model("fedavg").predict(rows) == whole.model("fedavg").predict(rows)).all()

@@ -58,8 +58,8 @@ def test_its_commands_lead_to_the_report_of_a_local_run(real_data, tmp_path):
             processes[name] = machine.start(*command(*words, *["--rounds", 1] * (name == "audit")))
         finish(processes["audit"])
 
-    assert "Hungarian" in (tmp_path / "runs/heart-deployed/report.html").read_text()
+    assert "Hungarian" in (tmp_path / "runs/heart/report.html").read_text()
     expected = fedfair.audit(
         "heart", data=real_data / "heart", rounds=1, set={"silos": True}, workers=1, report=False
     )
-    assert table_bytes(tmp_path / "runs/heart-deployed") == table_bytes(expected.path)
+    assert table_bytes(tmp_path / "runs/heart") == table_bytes(expected.path)

@@ -164,6 +164,13 @@ def test_three_groups_and_a_resumed_run(monkeypatch):
     assert table_bytes(audit(**options, out="run").path) == expected
 
 
+def test_the_head_is_the_layer_that_runs_last():
+    result = audit(set={"model.factory": "plugins:HeadFirst"}, strategy="fade", rounds=1)
+    assert result.model("fade").backend.head.in_features == 5
+    with pytest.raises(fedfair.InputError, match="Remove its softmax"):
+        audit(set={"model.factory": "plugins:probabilities"})
+
+
 def test_the_probe_finds_what_no_line_separates_and_nothing_in_noise():
     rng = np.random.default_rng(0)
     points = rng.normal(size=(2, 2000, 2))

@@ -45,7 +45,7 @@ def test_a_run_stopped_between_any_two_checkpoints_resumes(saves_before_stop, mo
     ("change", "message"),
     [
         ({"rounds": 5}, r"rounds is 4, not 5"),
-        ({"set": {"training.batch_size": 8}}, r"training.batch_size is 32, not 8"),
+        ({"set": {"training.batch_size": 8}}, r"training.batch_size is None, not 8"),
         ({"table": people(seed=1)}, "other data"),
     ],
 )

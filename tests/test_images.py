@@ -94,6 +94,11 @@ def test_any_folder_with_a_table_is_audited_and_its_model_takes_files(drawn):
     assert (result.model("fedavg").predict(rows) == (rows["Young"] == 1)).mean() > 0.9
 
 
+def test_a_twelve_bit_scan_keeps_its_contrast():
+    Image.fromarray(np.array([[300, 4000], [300, 1040]], np.uint16)).save("scan.png")
+    assert image_cache.decode("scan.png", 2)[0].tolist() == [[0, 255], [0, 51]]
+
+
 def test_a_broken_image_is_named():
     Path("a.jpg").write_text("no image")
     with pytest.raises(fedfair.InputError, match=r"Cannot read a\.jpg as an image"):

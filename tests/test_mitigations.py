@@ -174,8 +174,19 @@ def test_stored_models_predict_raw_rows_as_the_audit_did(settings):
         )
     with pytest.raises(fedfair.InputError, match="name one"):
         result.model("ditto")
-    with pytest.raises(fedfair.InputError, match="'south' is not one of its categories"):
+    with pytest.raises(fedfair.InputError, match="'south' is not one of east, north, west"):
         result.model("fedavg", party="site-00").predict(test.assign(ward="south"))
+
+
+def test_the_repairs_table_has_each_partys_wish_and_what_came_of_it():
+    wishes = {"site-01": {"attribute": "origin", "budget": 0.03}, "site-02": {"form": "training"}}
+    result = audit(people([1500] * 3), {"settings.no-harm.parties": wishes}, strategy="no-harm")
+    own = result.repairs.set_index("party").loc["site-01"]
+    assert (own["attribute"], own["bound"], own["met"]) == ("origin", 0.03, True)
+    assert own["fitted_gap"] <= 0.03
+    tested = result.metrics.query("model == 'no-harm' and party == 'site-01'")
+    assert own["test_gap"] == tested.set_index("attribute")["dp_gap"]["origin"]
+    assert list(result.repairs["form"]) == ["offsets", "offsets", "training"]
 
 
 def test_a_sweep_chooses_without_looking_at_test_rows():

@@ -13,7 +13,7 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 
 import fedfair
 from fedfair.data.rows import POOLED
-from fedfair.report import answers, sheets
+from fedfair.report import answers, remedies, sheets
 from fedfair.report.charts import benefit, groups, influence, style
 from fedfair.report.figures import CHARTS, file_stems
 from fedfair.report.focus import focuses
@@ -158,8 +158,8 @@ def test_curves_match_scikit_learn():
 @pytest.mark.parametrize(
     ("verdict", "joined", "interval", "lead", "said"),
     [
-        ("worse", 0.15, (-0.07, -0.03), "Yes.", "widened from 10.0 .* to 15.0 .by 3.0 to 7.0,"),
-        ("better", 0.05, (0.03, 0.07), "No, fairer.", "narrowed from 10.0 .* 5.0 .by 3.0 to 7.0,"),
+        ("worse", 0.15, (-0.07, -0.03), "Yes.", "widened from 10.0 .* to 15.0 .*: 3.0 to 7.0"),
+        ("better", 0.05, (0.03, 0.07), "No, fairer.", "narrowed from 10.0 .* 5.0 .*: 3.0 to 7.0"),
         ("unclear", 0.11, (-0.04, 0.02), "Unclear.", "within noise. A change under about 4.0"),
         ("not estimable", np.nan, (np.nan,) * 2, "Cannot tell.", "cannot be estimated: too few"),
     ],
@@ -182,7 +182,7 @@ def test_a_calm_headline_does_not_hide_another_gap(focus):
     edit(set_verdicts(focus, "better"), {"party": POOLED, "metric": "eo_gap"}, verdict="worse")
     answer = answers.harm(focus)
     assert answer.lead == "By another measure, yes."
-    assert "But the equalized odds gap widened." in answer.detail
+    assert "But the equalized odds gap widened by" in answer.detail
 
 
 def test_the_answer_and_its_chart_count_the_same_parties(focus):
@@ -214,16 +214,32 @@ def test_gradient_influence_is_always_called_approximate(focus):
 
 
 @pytest.mark.parametrize(
-    ("shrunk", "lead"),
-    [(0.05, "Relying less on sex helps."), (0.19, "Nothing tried clearly helps.")],
+    ("shrunk", "accuracy", "lead", "said"),
+    [
+        (0.05, 0.78, "Relying less on sex helps.", "accuracy from 80.0% to 78.0%."),
+        (0.19, 0.78, "Nothing tried clearly helps.", "That is within noise."),
+        (0.05, 0.60, "Nothing tried clearly helps.", "That costs too much accuracy."),
+    ],
 )
-def test_a_remedy_must_beat_the_noise(focus, shrunk, lead):
+def test_a_remedy_must_beat_the_noise_and_keep_the_accuracy(focus, shrunk, accuracy, lead, said):
     set_verdicts(focus, "worse", detectable=0.04)
     edit(focus.result.scaling, {"factor": 1}, dp_gap=0.2, accuracy=0.8)
-    edit(focus.result.scaling, {"factor": answers.SHRINK}, dp_gap=shrunk, accuracy=0.78)
-    answer = answers.remedy(focus)
+    edit(focus.result.scaling, {"factor": remedies.SHRINK}, dp_gap=shrunk, accuracy=accuracy)
+    answer = answers.answers(focus)[2]
     assert answer.lead == lead
-    assert "accuracy from 80.0% to 78.0%" in answer.detail
+    assert said in answer.detail
+
+
+def test_the_answer_names_the_groups_at_each_end(focus):
+    edit(focus.result.groups, {"group": "_f"}, selection_rate=0.38)
+    edit(focus.result.groups, {"group": "<i>m"}, selection_rate=0.55)
+    assert "runs from 38.0% for _f to 55.0% for <i>m" in answers.harm(focus).detail
+
+
+def test_a_model_that_favours_nobody_is_not_called_fair(focus):
+    set_verdicts(focus, "better")
+    edit(focus.result.groups, {"model": "fedavg"}, selection_rate=0.0)
+    assert answers.harm(focus).lead == "Cannot tell."
 
 
 def test_a_run_that_can_estimate_nothing_claims_nothing(tmp_path):

@@ -20,13 +20,13 @@ from fedfair_clients.suppression import choose_masks
 FLOOR = 10
 
 
-@given(st.integers(0, 10**6), st.sampled_from([1, 2, 3]))
-def test_no_small_count_is_a_linear_combination_of_those_shown(seed, seeds):
+@given(st.integers(0, 10**6), st.sampled_from([1, 2, 3]), st.sampled_from(["", ",sex+origin"]))
+def test_no_small_count_is_a_linear_combination_of_those_shown(seed, seeds, intersection):
     rng = np.random.default_rng(seed)
     table = people((int(rng.integers(60, 900)), 60), seed)
     table["origin"] = rng.choice(list("abcd"), len(table), p=rng.dirichlet([4, 2, 1, 0.3]))
     table["sex"] = np.where(rng.random(len(table)) < rng.beta(1, 3), "f", "m")
-    data = {"party": "site", "label": "outcome", "sensitive": "sex,origin,sex+origin"}
+    data = {"party": "site", "label": "outcome", "sensitive": f"sex,origin{intersection}"}
     experiment = Experiment(data=data, seeds=seeds, silos=True)
     federation = load_federation(experiment.data, table)
     rows = federation.parties["site-00"]
@@ -73,6 +73,28 @@ def test_a_rare_group_takes_the_next_smallest_with_it_and_no_more(traffic):
     assert totals[SELECTION].sum() == 1500
 
 
+def test_a_second_attribute_does_not_give_away_a_rare_groups_labels(traffic):
+    table = people((1500, 1500))
+    rare = (table["site"] == "site-00") & (table["origin"] == "c")
+    table.loc[rare, "outcome"] = (table.index[rare] > 20).astype(int)
+    assert 0 < (table.loc[rare, "outcome"] == 0).sum() < FLOOR
+    audit(table, {"silos": True}, rounds=1)
+    by_sex, by_origin = traffic[0][1]["site-00"].make_up[:, FALSE_POSITIVE].sum(axis=-1)
+    assert by_sex - by_origin >= FLOOR
+
+
+def test_only_a_gap_on_a_withheld_count_is_noisy_and_by_under_half_a_row():
+    table = people((600, 600))
+    table.loc[:2, "origin"] = "rare"
+    sealed, exact = (
+        audit(table, {"silos": silos}).metrics.query("model == 'fedavg'") for silos in (True, False)
+    )
+    keys = ["party", "attribute"]
+    noise = (sealed.set_index(keys)["dp_gap"] - exact.set_index(keys)["dp_gap"]).abs()
+    assert 0 < noise["site-00", "origin"] <= 0.5 / FLOOR
+    assert noise["site-00", "sex"] == noise["site-01", "origin"] == 0
+
+
 def test_a_party_keeps_its_verdicts_and_its_own_models(traffic):
     table = people((900, 700, 90))
     options = {"strategy": "fedavg,no-harm,ditto", "explain": True, "seeds": 2}
@@ -93,7 +115,7 @@ def test_a_party_keeps_its_verdicts_and_its_own_models(traffic):
         rows = result.verdicts.query(
             "model == 'fedavg' and party != '(all)' and metric != 'accuracy'"
         )
-        return rows[["party", "metric", "benefit", "low", "high"]].reset_index(drop=True)
+        return rows[["party", "metric", "verdict"]].reset_index(drop=True)
 
     pd.testing.assert_frame_equal(own(sealed), own(audit(table, seeds=2)))
 

@@ -60,6 +60,8 @@ def test_the_higher_floor_holds_and_the_log_has_all_that_was_sent(site):
     answer = site(wire.Hello(), floor=1)
     line = Path("north/sent.log").read_text().splitlines()[-1]
     logged = json.loads(Path("north", line.rpartition("(")[2][:-1]).read_text())
+    assert logged["key"]["attributes"] == {"sex": ["f", "m"]}
+    logged = logged["sent"]
     assert logged["make_up"] == answer.make_up.tolist()
     assert logged.keys() == {"type", *answer.__struct_fields__}
 
@@ -78,6 +80,12 @@ def test_the_higher_floor_holds_and_the_log_has_all_that_was_sent(site):
 )
 def test_a_site_refuses(site, asked, reason):
     assert reason in site(wire.Hello(), **asked)
+
+
+def test_a_site_keeps_a_copy_of_its_rows_for_one_run_only(site):
+    for run in ("abandoned", "next"):
+        site(wire.Hello(), run=run)
+    assert [path.name for path in Path("north").rglob("rows*")] == ["rows-next.msgpack"]
 
 
 def test_a_site_refuses_to_resume_on_other_rows(site):

@@ -129,6 +129,27 @@ def test_each_decision_is_stated_and_can_be_set():
     assert (chosen.parties["NA"].labels == 1 - found.parties["NA"].labels).all()
 
 
+def test_hospital_habits_are_read_or_pointed_out():
+    table = people()
+    table["age"] = np.where(table.index % 30, (20 + table.index % 70).astype(str), "90+")
+    table["icd9"], table["datekey"] = 250 + table.index % 4, 20220101 + table.index % 28
+    table["hba1c"] = np.where(table.index % 10, 6 + table["hours"], -999)
+    table.loc[table["site"] == "site-01", "score"] *= 88
+    table.loc[table["site"] == "site-02", "hours"] = np.nan
+    found = load(table)
+    widths = {column.name: column.width for column in found.schema.columns}
+    assert widths["icd9"] == 4 and "datekey" not in widths
+    assert found.parties["site-00"].values[0, list(widths).index("age")] == 90
+    for said in ("bound in age", "-999 in hba1c", "units of 'score'", "every row at: site-02"):
+        assert said in " ".join(found.notes)
+
+
+def test_two_spellings_of_a_party_are_refused():
+    with pytest.raises(InputError, match="look like one party"):
+        load(people(names=["St Mary", "St. Mary", "North"]))
+    assert len(load(people(names=["1-11", "11-1", "111"])).parties) == 3
+
+
 def test_bands_equal_pandas_cut():
     table = people()
     groups = load(table, sensitive="score", bands={"score": "45,55"}).parties["site-00"].groups

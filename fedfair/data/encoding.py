@@ -7,9 +7,9 @@ import pandas as pd
 
 from fedfair.arrays import Array
 from fedfair.data.cells import MISSING, UNKNOWN, as_text, distinct, match, recode
-from fedfair.data.numerals import parse
+from fedfair.data.numerals import BOUND, parse
 from fedfair.data.schema import Attribute, Column
-from fedfair.data.wording import place
+from fedfair.data.wording import listed, place
 from fedfair.errors import InputError, suggest
 
 
@@ -27,9 +27,16 @@ def column_values(frame: pd.DataFrame, columns: Sequence[Column], origin: str) -
         cells = frame[column.name]
         if column.categories and not column.cuts:
             target[:] = _category_indices(cells, column)
-            expected, fix = "one of its categories", "Correct it, or leave the cell empty."
+            expected, fix = (
+                f"one of {listed(column.categories)}",
+                "Correct it, or leave the cell empty.",
+            )
         else:
             target[:] = parse(cells, column.decimal, column.symbol)
+            odd = np.flatnonzero(np.isnan(target) & cells.notna().to_numpy())
+            texts = as_text(cells.iloc[odd])
+            bounds = texts.mask(texts.isin(column.missing)).str.replace(BOUND, "", regex=True)
+            target[odd] = parse(bounds, column.decimal, column.symbol)
             expected = "a finite number"
             fix = "Correct it, or list it under data.missing, or the column under data.categorical."
         unread = np.flatnonzero(~np.isfinite(target) & cells.notna().to_numpy())

@@ -26,8 +26,10 @@ def decode(path: str | Path, size: int) -> Array:
         with Image.open(path) as image:
             image.draft("RGB", (size, size))
             upright = ImageOps.exif_transpose(image)
-            if upright.mode.startswith("I"):  # 16 bits, which converting would clip to white
-                upright = Image.fromarray((np.asarray(upright) >> 8).clip(0, 255).astype(np.uint8))
+            if upright.mode[0] in "IF":  # deep grey, of which a scanner may use any part
+                grey = np.array(upright, float)
+                grey -= grey.min()
+                upright = Image.fromarray((255 * grey / (grey.max() or 1)).round().astype(np.uint8))
             fitted = ImageOps.fit(upright.convert("RGB"), (size, size))
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(f"Cannot read {path} as an image: {error}") from error

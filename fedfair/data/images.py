@@ -39,7 +39,7 @@ def load(frame: pd.DataFrame | None, data: Data) -> Federation:
     options = validated(Options, data.options, "data.options")
     folder, origin = options.folder or Path(), "the DataFrame"
     if frame is None:
-        if data.path is None:
+        if data.path is None or data.path.is_dir():
             raise InputError("Give the table that lists the images with --data.")
         frame, origin = read_table(data.path, data), str(data.path)
         folder = data.path.parent / folder
@@ -101,4 +101,5 @@ def indexed(frame: pd.DataFrame, data: Data, origin: str) -> Federation:
 def with_images(federation: Federation, images: Images) -> Federation:
     columns = (Column(INDEX, binary=True),)  # as a flag, it is never scaled
     schema = msgspec.structs.replace(federation.schema, columns=columns, images=images)
-    return replace(federation, schema=schema)
+    notes = [note for note in federation.notes if not note.startswith("Read as numbers")]
+    return replace(federation, schema=schema, notes=notes)

@@ -14,7 +14,7 @@ from fedfair.data.encoding import column_values
 from fedfair.data.groups import sensitive_columns
 from fedfair.data.limits import MAX_CATEGORIES, require_within
 from fedfair.data.notation import Notation, notations
-from fedfair.data.numerals import parse
+from fedfair.data.numerals import BOUND, parse
 from fedfair.data.schema import Column
 from fedfair.data.settings import Data
 from fedfair.data.wording import listed
@@ -22,19 +22,24 @@ from fedfair.errors import InputError
 
 FEW = 20  # a column with no more values than this is never an identifier, nor cut into bands
 ID_NAME = re.compile(r"(^|[\W_])(id|uuid|guid|mrn|ssn|nbr|zip|zipcode|postcode)$|^(id[\W_]|index$)")
+CODE_NAME = re.compile(r"(^|[\W_])(icd\d*(cm)?|drg|cpt|snomed|code)$|^icd(\d|[\W_])", re.IGNORECASE)
+SENTINELS = (-9999, -999, -99, 999, 9999, 99999)
 SERIAL_NAME = re.compile(r"(id|no|nr|num|number|code|key|#)\.?$")
 MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE = (
     rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]+(?:\d\d?|{MONTH})[-/. ]+(?:\d\d|\d{{4}})"
     rf"|{MONTH} \d\d?,? \d{{4}})(?:,?[ T]\d\d?:.*)?"
 )
+DATE_KEY = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:\.0)?"
 
 # What is said of the columns of each kind.
 KINDS = {
-    "number": "Read as numbers: {} (data.categorical).",
+    "number": "Read as numbers: {} (change with data.categorical).",
+    "bound": "Cells such as <5 or 90+ are read as their bound in {}.",
+    "sentinel": "Read as real values: {}. If they stand for 'missing', set data.missing.",
     "comma": "Read with a decimal comma: {} (data.decimal).",
     "symbol": "Read without their unit: {}.",
-    "category": "Read as categories: {} (data.numeric).",
+    "category": "Read as categories: {} (change with data.numeric).",
     "identifier": "Left out as identifiers or free text: {} (data.numeric, data.categorical).",
     "repeating": "Values repeat in {}. If one is a person, keep their rows together (data.unit).",
     "date": "Left out as dates: {}. To use one, add a column such as age or year.",
@@ -114,6 +119,15 @@ class Inference:
         self._decided["number"].append(column.name)
         if column.decimal == ",":
             self._decided["comma"].append(column.name)
+        cells = self._frame[column.name]
+        if (
+            not pd.api.types.is_numeric_dtype(cells)
+            and as_text(cells[~missing]).str.contains(BOUND).any()
+        ):
+            self._decided["bound"].append(column.name)
+        for sentinel in np.intersect1d([np.nanmin(numbers), np.nanmax(numbers)], SENTINELS):
+            if (numbers == sentinel).sum() > 1:
+                self._decided["sentinel"].append(f"{sentinel:g} in {column.name}")
         if column.symbol:
             self._decided["symbol"].append(f"{column.name} ({column.symbol})")
         self._count_gaps(column.name, missing)
@@ -144,14 +158,15 @@ def _named_id(name: str) -> bool:
 
 
 def _are_dates(known: pd.Series) -> bool:
-    if pd.api.types.is_numeric_dtype(known):
-        return False
-    return bool(known.head(1000).str.fullmatch(DATE, case=False).mean() > 0.5)
+    texts = as_text(known.head(1000))
+    return bool(
+        texts.str.fullmatch(DATE, case=False).mean() > 0.5 or texts.str.fullmatch(DATE_KEY).all()
+    )
 
 
 def _are_codes(known: pd.Series) -> bool:
-    """Digits that name something: `ward_id`, or 02134."""
-    if _named_id(str(known.name)):
+    """Digits that name something: `ward_id`, `icd9`, or 02134."""
+    if _named_id(str(known.name)) or CODE_NAME.search(str(known.name)):
         return True
     return not pd.api.types.is_numeric_dtype(known) and known.str.fullmatch(r"0\d{3,}").any()
 

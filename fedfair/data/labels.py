@@ -66,7 +66,8 @@ def read_labels(cells: pd.Series, data: Data, origin: str, notes: list[str]) -> 
     others = listed(value for at, value in enumerate(values) if at != chosen)
     notes.append(
         f"The favourable outcome is {name} = {values[chosen]}{why} "
-        f"({counts[chosen] / counts.sum():.0%} of rows), against {others} (data.favourable)."
+        f"({counts[chosen] / counts.sum():.0%} of rows), against {others}. The DP, EO and accuracy "
+        "gaps are the same either way (data.favourable)."
     )
     return Labels(recode(codes, np.arange(len(values)) == chosen).astype(np.int8), values[chosen])
 

@@ -8,6 +8,7 @@ from fedfair.arrays import Array
 from fedfair.data.cells import as_text
 
 SPACERS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
+BOUND = "^(?:[<>]=?|[\N{LESS-THAN OR EQUAL TO}\N{GREATER-THAN OR EQUAL TO}]) *|[+]$"  # <5, or 90+
 
 
 def parse(cells: pd.Series, decimal: str = ".", symbol: str = "") -> Array:

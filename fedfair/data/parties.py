@@ -1,5 +1,7 @@
 """Which rows belong to which party and unit, and what a party's rows are too few to show."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -13,6 +15,7 @@ from fedfair.data.wording import counted, listed, place
 from fedfair.errors import InputError, suggest
 
 HANDFUL = 20
+PUNCTUATION = re.compile(r"(?<!\d)[-.,'_ ]|[-.,'_ ](?!\d)")  # but not between two digits
 TOTALS = ("total", "totals", "grand total", "sum", "all")
 
 
@@ -31,6 +34,14 @@ def named_parties(
         )
     if folded(names[owners[-1]]) in TOTALS and (owners == owners[-1]).sum() == 1:
         raise InputError(f"{where}: the last row holds totals. Remove it.")
+    spellings: dict[str, str] = {}
+    for name in () if cells.name in data.keep_case else names:
+        first = spellings.setdefault(PUNCTUATION.sub("", folded(name)), name)
+        if first != name:
+            raise InputError(
+                f"{where}: '{first}' and '{name}' look like one party. Spell them alike, or "
+                "if they differ, list the column under data.keep_case."
+            )
     if POOLED in names:
         raise InputError(f"{where}: the name '{POOLED}' is kept for pooled figures. Rename it.")
     return owners, names
@@ -101,6 +112,28 @@ def mark_shared(units: Array, parties: dict[str, Array], column: str, notes: lis
         if numbers[units[rows]].max() < ALWAYS_TRAINS:
             numbers[units[rows[0]]] = ALWAYS_TRAINS
     return numbers[units]
+
+
+def mismatches(parties: dict[str, Rows], schema: Schema) -> list[str]:
+    """Sentences on columns that some party lacks, or seems to hold in another unit."""
+    large = {
+        name: rows.values[:2000] for name, rows in parties.items() if len(rows.labels) >= HANDFUL
+    }
+    medians = pd.DataFrame({name: pd.DataFrame(values).median() for name, values in large.items()})
+    notes = []
+    for column, (_, own) in zip(schema.columns, medians.iterrows(), strict=False):
+        if lacking := [
+            name
+            for name in own.index[own.isna()]
+            if np.isnan(parties[name].values[:, schema.columns.index(column)]).all()
+        ]:
+            notes.append(f"'{column.name}' is missing in every row at: {listed(lacking)}.")
+        if not column.categories and 0 < own.min() < own.max() / 10:
+            notes.append(
+                f"Check the units of '{column.name}': its median is {own.min():g} at "
+                f"{own.idxmin()}, and {own.max():g} at {own.idxmax()}."
+            )
+    return notes
 
 
 def shortcomings(parties: dict[str, Rows], schema: Schema) -> list[str]:

@@ -11,6 +11,7 @@ from fedfair.data.declared import declared_schema
 from fedfair.data.federation import Federation
 from fedfair.data.rows import Rows
 from fedfair.data.settings import Data, Source
+from fedfair.data.wording import listed
 from fedfair.errors import InputError, suggest
 
 # Each has `load(frame, data)`, and is imported only when used, since some need an extra.
@@ -41,6 +42,11 @@ def agreed_federation(data: Data, admitted: Sequence[str]) -> Federation:
         if name not in admitted:
             raise InputError(f"The site '{name}' is not admitted. {suggest(name, admitted)}")
     if len(names := sorted(data.parties or admitted)) < 2 or not {*names} - {*data.unlabelled}:
-        raise InputError("An audit needs two sites or more, and labels at one. Admit them first.")
+        known = listed(admitted) or "none"
+        raise InputError(f"An audit needs two sites or more, and labels at one. Admitted: {known}.")
     nothing = Rows(np.zeros(0), np.zeros(0), np.zeros(0), labelled=True)
-    return Federation(declared_schema(data), dict.fromkeys(names, nothing))
+    return Federation(
+        declared_schema(data),
+        dict.fromkeys(names, nothing),
+        [f"The sites are {listed(names, 100)}."],
+    )

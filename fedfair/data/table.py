@@ -1,5 +1,7 @@
 """A user's own table: a file, a folder of the parties' files, or a DataFrame."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from fedfair.data.declared import as_written, declared_columns, declared_schema
@@ -8,6 +10,7 @@ from fedfair.data.federation import Federation, assemble, role_columns
 from fedfair.data.files import read_table, trimmed
 from fedfair.data.groups import sensitive_columns
 from fedfair.data.inference import Inference, without_markers
+from fedfair.data.parties import mismatches
 from fedfair.data.party_files import read_folder
 from fedfair.data.settings import Data
 from fedfair.data.wording import listed
@@ -25,7 +28,8 @@ def load(frame: pd.DataFrame | None, data: Data) -> Federation:
         frame, data = read_folder(path, data, notes)
     else:
         frame = read_table(path, data, notes)
-    return from_frame(frame, data, origin).after(notes)
+    found = from_frame(frame, data, origin)
+    return replace(found, notes=[*notes, *found.notes, *mismatches(found.parties, found.schema)])
 
 
 def from_frame(frame: pd.DataFrame, data: Data, origin: str) -> Federation:

@@ -1,5 +1,7 @@
 """Draft an experiment's agreed columns from one table."""
 
+import json
+
 import yaml
 
 from fedfair.config import Experiment
@@ -24,6 +26,8 @@ def draft(experiment: Experiment) -> str:
         frame = frame.drop(columns=data.party)
     dealt = data.model_copy(update={"party": None, "partition": Partition(parties=2)})
     schema = from_frame(frame, dealt, str(data.path)).schema
+    # A column of one value, such as the site's name, would be another value at the next site.
+    inputs = [column for column in schema.columns if len(column.categories) != 1]
     grouping = [column for attribute in schema.attributes for column in attribute.columns]
     columns = {
         c.name: list(c.categories)
@@ -31,7 +35,7 @@ def draft(experiment: Experiment) -> str:
         else "flag"
         if c.binary
         else "number"
-        for c in (*schema.columns, *grouping)
+        for c in (*inputs, *grouping)
     }
     absent = UNKNOWN - {text.casefold() for text in data.not_missing}
     columns[schema.label] = categorise(without_markers(frame[data.label], data), [], absent=absent)[
@@ -45,6 +49,10 @@ def draft(experiment: Experiment) -> str:
         "columns": columns,
     }
     tree = {"data": {key: value for key, value in found.items() if value}}
-    return HEADING + yaml.safe_dump(
-        tree, sort_keys=False, default_flow_style=None, allow_unicode=True
+    unused = [name for name in frame.columns if name not in (*columns, data.unit)]
+    comment = f"# Left out: {json.dumps(unused, ensure_ascii=False)}\n" if unused else ""
+    return (
+        HEADING
+        + comment
+        + yaml.safe_dump(tree, sort_keys=False, default_flow_style=None, allow_unicode=True)
     )

@@ -101,3 +101,11 @@ class SiteFolder:
 
     def run(self, name: str) -> Path:
         return self.path / "runs" / name
+
+    def cached_rows(self, run: str) -> Path:
+        return self.path / f"rows-{run}.msgpack"
+
+    def forget_rows(self) -> None:
+        """A run that needs them again reads the site's table."""
+        for path in self.path.glob("rows-*.msgpack"):
+            path.unlink(missing_ok=True)

@@ -4,6 +4,7 @@ import socket
 import ssl
 import time
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -58,10 +59,13 @@ def join(
 ) -> None:
     """Until it is stopped. A SuperNode that dies, or is turned away, tries again."""
     if not folder.private_key.exists():
-        raise InputError(f"{folder.path} holds no key. Make one with `fedfair deploy key`.")
+        others = [key.parent.name for key in folder.path.parent.glob("*/key")]
+        hint = f"{suggest(settings.name, others)} " if others else ""
+        raise InputError(f"{folder.path} holds no key. {hint}`fedfair deploy key` makes one.")
     invitation = read_json(invitation_path, Invitation, "Ask the coordinator for its invitation.")
     authority, log = folder.path / "ca.crt", folder.path / "node.log"
-    with in_charge_of(folder.path, "join"):
+    with in_charge_of(folder.path, "join"), ExitStack() as leaving:
+        leaving.callback(folder.forget_rows)
         write_json(folder.path / "site.json", settings)
         authority.write_text(invitation.authority)
         fingerprint = credentials.fingerprint(invitation.authority)

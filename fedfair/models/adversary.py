@@ -15,7 +15,7 @@ from fedfair.wire import Adversary
 def represent(backend: TorchBackend, features: Array) -> tuple[torch.Tensor, torch.Tensor]:
     """The representation, which is what the module's last linear layer reads, and the logits."""
     seen: list[torch.Tensor] = []
-    with last_linear(backend.module).register_forward_pre_hook(lambda _, given: seen.extend(given)):
+    with backend.head.register_forward_pre_hook(lambda _, given: seen.extend(given)):
         logits = backend.module(backend.inputs(features))
     return seen[-1], logits
 
@@ -27,13 +27,6 @@ def representations(backend: TorchBackend, model: Array, features: Array) -> tup
         parts = [represent(backend, features[rows]) for rows in backend.batches(features)]
     found, logits = (torch.cat(each).cpu().numpy() for each in zip(*parts, strict=True))
     return found, logits.argmax(axis=1)
-
-
-def last_linear(module: nn.Module) -> nn.Linear:
-    layers = [layer for layer in module.modules() if isinstance(layer, nn.Linear)]
-    if not layers or next(module.parameters()) is layers[-1].weight:
-        raise ValueError("the network needs an encoder, and then a linear layer as its head.")
-    return layers[-1]
 
 
 def train_against(

@@ -44,30 +44,35 @@ class Predictor:
 
     def predict(self, rows: pd.DataFrame) -> Array:
         """True where the favourable label is predicted; with more classes, the class's name."""
-        logits = self._logits(rows.rename(columns=column_name))
+        logits = self._logits(rows)
         if self.schema.classes:
             return np.array(self.schema.classes)[logits.argmax(axis=1)]
         return logits[:, 1] > logits[:, 0]
 
     def predict_proba(self, rows: pd.DataFrame) -> Array:
         """The probability of the favourable label, or a column for each of `schema.classes`."""
-        chances = softmax(self._logits(rows.rename(columns=column_name)), axis=1)
+        chances = softmax(self._logits(rows), axis=1)
         return chances if self.schema.classes else chances[:, 1]
 
-    def _logits(self, frame: pd.DataFrame) -> Array:
+    def _logits(self, rows: pd.DataFrame) -> Array:
+        if not isinstance(rows, pd.DataFrame):
+            raise InputError(f"Give a DataFrame with named columns, not {type(rows).__name__}.")
+        frame = rows.rename(columns=column_name)
         logits = np.concatenate([self.backend.logits(self.weights, x) for x in self._inputs(frame)])
         if self.offsets is None:
             return logits
         used = np.flatnonzero(self.offsets.any(axis=1))
-        groups = group_indices(frame, [self.schema.attributes[at] for at in used], "the new rows")
+        groups = group_indices(
+            frame, [self.schema.attributes[at] for at in used], "The table to predict"
+        )
         logits[:, 1] = shifted(logits[:, 1], groups, self.offsets[used])
         return logits
 
     def _inputs(self, frame: pd.DataFrame) -> Iterator[Array]:
         if not (images := self.schema.images):
-            values = column_values(frame, self.schema.columns, "the new rows")
+            values = column_values(frame, self.schema.columns, "The table to predict")
             return iter([self.schema.encode(values, self.scaler)])
-        require_columns(frame, ["file"], "the new rows")
+        require_columns(frame, ["file"], "The table to predict")
         files = list(frame["file"])
         chunks = (files[start : start + CHUNK] for start in range(0, len(files), CHUNK))
         pixels = decoded(chunks, images.size, images.backbone)
@@ -119,6 +124,8 @@ def _own_tensors(stored: dict[str, Array], names: list[str], party: str | None) 
     }
     if owners and party not in owners:
         hint = suggest(party or "", sorted(owners))
-        raise InputError(f"Each party has its own version of this model, so name one. {hint}")
+        raise InputError(
+            f"Each party has its own version of this model, so name one of them. {hint}"
+        )
     keys = [(name, key) for name in names for key in (name, f"parties/{party}/{name}")]
     return {name: stored[key] for name, key in keys if key in stored}

@@ -1,7 +1,7 @@
 """Any `torch.nn.Module`, on a CPU or a GPU, driven from a flat array."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from itertools import pairwise
 
@@ -160,6 +160,26 @@ class TorchBackend:
             yield
 
     @cached_property
+    def head(self) -> nn.Linear:
+        """The last linear layer to run, which need not be the last that the module declares."""
+        calls: list[tuple[nn.Linear, bool]] = []
+        with ExitStack() as hooks:
+            for layer in self.module.modules():
+                if isinstance(layer, nn.Linear):
+                    hooks.enter_context(
+                        layer.register_forward_pre_hook(
+                            lambda own, given: calls.append((own, given[0].requires_grad))
+                        )
+                    )
+            training = self.module.training
+            with torch.enable_grad():
+                self.module.eval()(torch.zeros(3, *self._shape, device=self.device))
+            self.module.train(training)
+        if not calls or not calls[-1][1]:
+            raise ValueError("the network needs an encoder, and then a linear layer as its head.")
+        return calls[-1][0]
+
+    @cached_property
     def _images(self) -> Array:
         assert self._schema.images
         return np.load(self._schema.images.path, mmap_mode="r")
@@ -201,7 +221,7 @@ class TorchBackend:
             factory = load_object(reference)
             try:
                 module = factory(inputs, classes, **self.settings.arguments).eval()
-                shape = tuple(module(torch.zeros(3, *self._shape)).shape)
+                outputs = module(torch.zeros(3, *self._shape)).detach()
             except InputError:
                 raise
             except Exception as error:
@@ -209,8 +229,10 @@ class TorchBackend:
                     f"model.factory: {reference}({inputs}, {classes}) must return a "
                     f"torch.nn.Module that takes {inputs} inputs, but: {error!r}"
                 ) from error
-        if shape != (3, classes):
+        if outputs.shape != (3, classes):
             raise InputError(f"model.factory: {reference} must give {classes} logits a row.")
+        if outputs.min() >= 0 and outputs.sum(dim=1).allclose(torch.ones(3)):
+            raise InputError(f"model.factory: {reference} must give logits. Remove its softmax.")
         return module
 
 

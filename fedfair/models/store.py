@@ -26,6 +26,8 @@ def save_models(evidence: Evidence, folder: RunFolder) -> None:
             tensors = _tensors(shared, evidence.layout, "")
         for party, findings in evidence.findings.items():
             tensors |= _tensors(findings.by_model[at], evidence.layout, f"parties/{party}/")
+        if not tensors:  # sites keep their own models
+            continue
         with atomic(folder.model(job)) as partial:
             save_file(tensors, partial, metadata)
 

@@ -1,17 +1,17 @@
 """The audit's three answers, in plain sentences."""
 
-import shlex
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import pandas as pd
 
 from fedfair.data.rows import POOLED
+from fedfair.metrics import GAP_RATES, RATES
 from fedfair.report.focus import Focus, clear_verdicts
+from fedfair.report.remedies import remedy
 from fedfair.report.words import (
     MEANINGS,
     METRICS,
-    TIMES,
+    RATE_NAMES,
     count,
     listing,
     paragraph,
@@ -20,8 +20,11 @@ from fedfair.report.words import (
 )
 from fedfair.stats.sources import MIN_PARTIES
 
-SHRINK = 0.1  # the paper's factor; choosing one from the sweep would be choosing on test rows
 NOTABLE = 0.1  # of the largest contribution, for an input to be named
+UNTRAINED = (
+    "The shared model does no better than giving everyone the same prediction, so its gaps mean "
+    "little. Try more rounds, or training.class_weights=balanced."
+)
 ELSEWHERE = "By another measure, yes."
 
 
@@ -32,14 +35,8 @@ class Answer(NamedTuple):
     tone: str = ""  # a verdict, where the answer is one
 
 
-class Remedy(NamedTuple):
-    name: str
-    outcome: str  # a sentence on the gap and on the cost in accuracy
-    helps: bool
-
-
 def answers(focus: Focus) -> list[Answer]:
-    return [harm(focus), origin(focus), remedy(focus)]
+    return [harm(focus), origin(focus), Answer("What fixes it?", *remedy(focus))]
 
 
 def gap_sentence(row: pd.Series) -> tuple[str, str]:
@@ -49,28 +46,42 @@ def gap_sentence(row: pd.Series) -> tuple[str, str]:
         return "Cannot tell.", f"{gap} cannot be estimated: {row.reason}."
     change = f"from {points(row.standalone)} points when training alone to {points(row.joined)}"
     if row.verdict == "unclear":
-        lead, sentence = (
-            "Unclear.",
-            (
-                f"{gap} went {change}, which is within noise. A change under about "
-                f"{points(row.detectable)} points could have gone unseen."
-            ),
-        )
+        unseen = f"A change under about {points(row.detectable)} points"
+        lead, sentence = "Unclear.", f"{gap} went {change}, which is within noise. "
+        sentence += f"{unseen if row.detectable < 1 else 'Any change'} could have gone unseen."
     else:
         lead, verb = ("Yes.", "widened") if row.verdict == "worse" else ("No, fairer.", "narrowed")
         least, most = (points(end) for end in sorted([abs(row.low), abs(row.high)]))
-        sentence = f"{gap} {verb} {change} (by {least} to {most}, with 95% confidence)."
+        sentence = f"{gap} {verb} {change} (95% interval for the change: {least} to {most})."
     if row.noise_floor > row.joined / 2:
         sentence += f" Even a fair model would show about {points(row.noise_floor)} on these rows."
     return lead, sentence
 
 
+def groups_sentence(focus: Focus, groups: pd.DataFrame) -> str:
+    """Which groups are at the two ends of the gap, from rows of the groups table."""
+    counted = groups[
+        groups["rows"] > focus.result.experiment.groups.min_share * groups["rows"].sum()
+    ]
+    rates = [counted.set_index("group")[RATES[at]].dropna() for at in GAP_RATES[focus.metric]]
+    rates = [each for each in rates if each.nunique() > 1]
+    if not rates:
+        return ""
+    rate = max(rates, key=lambda each: each.max() - each.min())
+    low, high = (f"{percent(rate[group])} for {group}" for group in (rate.idxmin(), rate.idxmax()))
+    return f"After joining, {RATE_NAMES[rate.name]} runs from {low} to {high}."
+
+
 def other_gaps_sentence(rows: pd.DataFrame, metric: str) -> str:
     """Keeps a calm answer on one gap from hiding harm on another."""
-    worse = list(rows.loc[(rows["verdict"] == "worse") & (rows["metric"] != "accuracy"), "metric"])
-    if not worse or metric in worse:
+    worse = rows[(rows["verdict"] == "worse") & (rows["metric"] != "accuracy")]
+    if worse.empty or metric in set(worse["metric"]):
         return ""
-    return f"But {listing([f'the {METRICS[name].lower()}' for name in worse])} widened."
+    gaps = [
+        f"the {METRICS[r.metric].lower()} widened by {points(-r.benefit)} points"
+        for r in worse.itertuples()
+    ]
+    return f"But {listing(gaps)}."
 
 
 def accuracy_sentence(row: pd.Series) -> str:
@@ -92,14 +103,21 @@ def harm(focus: Focus) -> Answer:
     overall, counts = focus.overall(), verdict_counts(focus.by_party("verdicts"))
     (lead, sentence), tone = gap_sentence(overall), overall.verdict
     others = other_gaps_sentence(focus.table("verdicts", party=POOLED, metric=None), focus.metric)
+    possibly = (focus.by_party("verdicts")["verdict"] == "worse").sum()
     if counts["worse"] and tone != "worse":
         lead, tone = "For some parties, yes.", "worse"
     elif others:
         lead, tone = ELSEWHERE, "worse"
+    if focus.untrained:
+        lead, tone = "Cannot tell.", "not estimable"
     detail = paragraph(
-        f"Overall, t{sentence[1:]}",
+        UNTRAINED * bool(focus.untrained),
+        f"Over everyone's rows, t{sentence[1:]}",
+        groups_sentence(focus, focus.table("groups", party=POOLED)),
         others,
         _parties_sentence(counts),
+        f"{count(possibly, 'party is', 'parties are')} possibly worse off."
+        * bool(possibly and not counts["worse"]),
         accuracy_sentence(focus.overall(metric="accuracy")),
         "These figures leave out the parties without labels." * focus.has_unlabelled,
     )
@@ -121,7 +139,7 @@ def _parties_sentence(counts: dict[str, int]) -> str:
 
 
 def origin(focus: Focus) -> Answer:
-    ranked, flagged = focus.sources, _flagged(focus)
+    ranked, flagged = focus.sources, focus.flagged
     widening = listing(ranked.loc[ranked["influence"] < 0, "party"].head(3))
     most = f"Updates from {widening} did most to widen the gap{focus.approximate}"
     if focus.result.experiment.influence == "off":
@@ -142,11 +160,9 @@ def origin(focus: Focus) -> Answer:
         detail = f"{most}, but with under {MIN_PARTIES} parties that cannot be told from chance."
     else:
         lead, detail = "No party stands out.", f"{most}, but no more than chance could explain."
+    if focus.altered and not ranked.empty:
+        detail += f" This is about the shared model, before {focus.model} changes it."
     return Answer("Whose updates widened the gap?", lead, paragraph(detail, _route(focus)))
-
-
-def _flagged(focus: Focus) -> list[str]:
-    return list(focus.sources.loc[focus.sources["flagged"].fillna(False), "party"])
 
 
 def _route(focus: Focus) -> str:
@@ -158,91 +174,3 @@ def _route(focus: Focus) -> str:
     names = [f"{name} itself" if name in focus.columns else name for name in top]
     unseen = "" if focus.columns else f"The model never sees {focus.attribute}. "
     return f"{unseen}The groups' predictions differ mainly through {listing(names)}."
-
-
-def remedy(focus: Focus) -> Answer:
-    """The first remedy that helps gives the lead. To report another kind, add it to `tried`."""
-    tried = [*_by_strategy(focus), *_by_scaling(focus), *_by_leaving_out(focus)]
-    outcomes = [each.outcome for each in tried]
-    if helpful := [each.name for each in tried if each.helps]:
-        lead = f"{helpful[0]} helps."
-    elif tried:
-        lead = "Nothing tried clearly helps."
-    elif focus.overall().verdict == "not estimable":
-        lead, outcomes = "Cannot tell.", ["A remedy cannot be tested on a gap that is unknown."]
-    else:
-        lead, outcomes = "No remedy was tested.", ["This run has no result for any remedy."]
-    return Answer("What fixes it?", lead, paragraph(*outcomes, _next_step(focus)))
-
-
-def _by_strategy(focus: Focus) -> Iterator[Remedy]:
-    """The other strategy with the narrowest gap. Of a sweep, only its chosen setting counts."""
-    rows, sweep = focus.compared().dropna(subset="gap"), focus.result.sweep
-    passed_over = [focus.model, *focus.baselines, *sweep.loc[~sweep["chosen"], "model"]]
-    others = rows.drop(passed_over, errors="ignore")
-    if others.empty or focus.model not in rows.index:
-        return
-    best, now = others["gap"].idxmin(), rows.loc[focus.model]
-    offsets = focus.result.manifest["strategies"][best]["uses_offsets"]
-    yield Remedy(
-        f"Switching to {best}",
-        f"With {best} the gap is {points(rows['gap'][best])} points, against {points(now.gap)}, "
-        f"and accuracy {percent(rows['accuracy'][best])}, against {percent(now.accuracy)}."
-        + " It needs each person's group to predict."
-        * offsets,
-        _beats_noise(focus, best, now.gap - rows["gap"][best]),
-    )
-
-
-def _beats_noise(focus: Focus, model: str, narrowing: float) -> bool:
-    """With no verdict to give the scale, every seed must narrow by more than the noise floor."""
-    if pd.notna(detectable := focus.overall().detectable):
-        return narrowing > detectable
-    now, other = (
-        focus.table("metrics", party=POOLED, model=m).set_index("seed")
-        for m in (focus.model, model)
-    )
-    return all(now[focus.metric] - other[focus.metric] > now[f"{focus.metric}_floor"])
-
-
-def _by_scaling(focus: Focus) -> Iterator[Remedy]:
-    sweep = focus.table("scaling", parameters="sensitive")
-    means = sweep.groupby("factor")[["accuracy", focus.metric]].mean().dropna()
-    if {SHRINK, 1} <= set(means.index):
-        (accuracy, gap), (new_accuracy, new_gap) = means.loc[1], means.loc[SHRINK]
-        yield Remedy(
-            f"Relying less on {focus.attribute}",
-            f"Shrinking the model's weights on {focus.attribute} ({TIMES}{SHRINK}) takes the "
-            f"average party's gap from {points(gap)} to {points(new_gap)} points, and its "
-            f"accuracy from {percent(accuracy)} to {percent(new_accuracy)}.",
-            gap - new_gap > focus.overall().detectable,
-        )
-
-
-def _by_leaving_out(focus: Focus) -> Iterator[Remedy]:
-    for row in focus.table("what_if", party=POOLED).dropna(subset="benefit").itertuples():
-        names = listing(row.without.split(", "), 4)
-        verb = "narrows" if row.benefit > 0 else "widens"
-        noise = " (within noise)" if row.verdict == "unclear" else ""
-        cost = focus.table("what_if", party=POOLED, metric="accuracy", without=row.without)
-        yield Remedy(
-            f"Training without {names}",
-            f"Retraining without {names} {verb} the gap by {points(abs(row.benefit))} "
-            f"points{noise} and changes accuracy by {points(cost['benefit'].mean(), True)} points.",
-            row.verdict == "better",
-        )
-
-
-def _next_step(focus: Focus) -> str:
-    """How to ask for the what-if, when the run has none and there is someone to leave out."""
-    experiment, ranked, names = focus.result.experiment, focus.sources, _flagged(focus)
-    default = (focus.attribute, focus.metric) == (experiment.data.sensitive[0], experiment.metric)
-    if names and default:
-        names = ["flagged"]
-    elif ranked["flagged"].isna().all():
-        names = list(ranked.loc[ranked["influence"] < 0, "party"].head(1))
-    if not names or len(focus.table("what_if")):
-        return ""
-    return (
-        f"To test what leaving would do, audit again with --without {shlex.quote(','.join(names))}."
-    )

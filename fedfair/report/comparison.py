@@ -29,8 +29,8 @@ def strategies(focus: Focus) -> Sheet:
     return Sheet(
         "strategies",
         "The strategies side by side",
-        "The average party's accuracy and gap, in percent and points; the gap is pooled if no "
-        "party has one of its own. Worse than alone counts parties by their own verdict, and in "
+        "The average party's accuracy and gap, in percent and points; both are pooled if no "
+        "party has its own gap. Worse than alone counts parties by their own verdict, and in "
         "brackets those that are clearly so."
         + " A sweep's setting is chosen on validation rows."
         * bool(chosen),
@@ -57,6 +57,25 @@ def costs(focus: Focus) -> Sheet:
         if _several(focus)
         else [],
         text_columns=4,
+    )
+
+
+def repairs(focus: Focus) -> Sheet:
+    return Sheet(
+        "repairs",
+        f"The parties that asked to narrow a gap by {focus.attribute}",
+        "In points. The bound is the party's budget, or else its gap when alone. It is enforced on "
+        "the rows that the repair was fitted on; test rows differ from those by chance.",
+        ["Model", "Party", "Gap", "Form", "Met in every seed", "Bound", "Fitted", "Tested"],
+        [
+            [
+                *(row.model, row.party, SHORT[row.metric], row.form),
+                MISSING if pd.isna(row.met) else "yes" if row.met else "no",
+                *map(points, (row.bound, row.fitted_gap, row.test_gap)),
+            ]
+            for row in focus.table("repairs", model=None, metric=None).itertuples()
+        ],
+        text_columns=5,
     )
 
 

@@ -43,10 +43,21 @@ class Focus:
         """The federation's verdict."""
         return self.table("verdicts", party=POOLED, **where).iloc[0]
 
-    def compared(self, attribute: str | None = None) -> pd.DataFrame:
-        """By model. The gap is the average party's, or the pooled one if no party has its own."""
-        rows = self.table("comparison", model=None, attribute=attribute or self.attribute)
-        return rows.assign(gap=rows["gap"].fillna(rows["pooled_gap"])).set_index("model")
+    def compared(self, attribute: str | None = None, metric: str | None = None) -> pd.DataFrame:
+        """By model: the average party's figures, or pooled ones if no party has its own gap."""
+        where = {"attribute": attribute or self.attribute, "metric": metric or self.metric}
+        rows = self.table("comparison", model=None, **where).set_index("model")
+        if self.only_pooled:
+            pooled = self.table("metrics", model=None, party=POOLED).groupby("model")
+            rows = rows.assign(accuracy=pooled["accuracy"].mean())
+        return rows.assign(gap=rows["gap"].fillna(rows["pooled_gap"]))
+
+    @property
+    def untrained(self) -> bool:
+        """Whether the model does no better than giving everyone the same prediction."""
+        balanced = self.table("metrics", party=POOLED)["balanced_accuracy"].mean()
+        favoured = set(self.table("groups", party=POOLED)["selection_rate"])
+        return balanced < 1 / self.schema.logits + 0.005 or favoured in ({0}, {1})
 
     def correlation(self, against: str) -> float:
         return self.table("correlations", against=against)["r"].astype(float).mean()
@@ -120,6 +131,15 @@ class Focus:
     def sources(self) -> pd.DataFrame:
         """The parties whose influence is known, the most widening first."""
         return self.table("sources").dropna(subset="influence").reset_index(drop=True)
+
+    @property
+    def flagged(self) -> list[str]:
+        return list(self.sources.loc[self.sources["flagged"].fillna(False), "party"])
+
+    @property
+    def altered(self) -> bool:
+        """Whether the strategy changes the shared model after training."""
+        return self.result.manifest["strategies"][self.model]["alters_final_model"]
 
     @property
     def approximate(self) -> str:

@@ -80,6 +80,7 @@ def _chapter(focus: Focus, figures: Path, stem: str) -> dict[str, Any]:
         comparison.by_group(focus),
         comparison.probes(focus),
         comparison.costs(focus),
+        comparison.repairs(focus),
     ]
     for table in tables:
         path = figures / f"{stem}-{table.name}.tex"

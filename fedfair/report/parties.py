@@ -12,17 +12,19 @@ from fedfair.report.answers import (
     Answer,
     accuracy_sentence,
     gap_sentence,
+    groups_sentence,
     other_gaps_sentence,
 )
 from fedfair.report.focus import Focus
 from fedfair.report.sheets import Sheet
-from fedfair.report.words import METRICS, listing, paragraph
+from fedfair.report.words import METRICS, listing, model_name, paragraph, points
 
 
 class Section(NamedTuple):
     answer: Answer
     verdicts: Sheet
     groups: Sheet
+    strategies: Sheet
     missing: list[str]
 
 
@@ -45,6 +47,8 @@ def _sections(focus: Focus) -> dict[str, Section]:
     rates = focus.table("groups", model=None)
     by_party = dict(list(rates.groupby(["party", "model"])))
     sources = focus.sources.set_index("party")
+    metrics = focus.table("metrics", model=None)
+    means = metrics.groupby(["party", "model"])[["accuracy", focus.metric]].mean()
     sections = {}
     for party, rows in focus.by_party("verdicts", metric=None).groupby("party"):
         headline = rows[rows["metric"] == focus.metric].iloc[0]
@@ -57,12 +61,33 @@ def _sections(focus: Focus) -> dict[str, Section]:
             lead, tone = ELSEWHERE, "worse"
         updates = _own_updates(sources.loc[party], focus) if party in sources.index else ""
         sections[party] = Section(
-            Answer(question, lead, paragraph(sentence, others, updates), tone),
+            Answer(
+                question,
+                lead,
+                paragraph(sentence, groups_sentence(focus, joined), others, updates),
+                tone,
+            ),
             sheets.verdicts(rows, f"Verdicts by {focus.attribute}"),
             sheets.group_rates(focus, alone, joined),
+            _under_each_strategy(focus, means.loc[party]),
             _why_missing(rows),
         )
     return sections
+
+
+def _under_each_strategy(focus: Focus, means: pd.DataFrame) -> Sheet:
+    models = [m for m in (STANDALONE, *focus.result.strategies) if m in means.index]
+    return Sheet(
+        "party-strategies",
+        "What the other strategies would give this party",
+        "Accuracy in percent, and the gap in points.",
+        ["Model", "Accuracy", METRICS[focus.metric]],
+        [
+            [model_name(m), *map(points, means.loc[m])]
+            for m in models
+            if len(focus.result.strategies) > 1
+        ],
+    )
 
 
 def _why_missing(verdicts: pd.DataFrame) -> list[str]:

@@ -91,7 +91,12 @@ def summary(focus: Focus, spread: bool = True) -> Sheet:
         "summary",
         "Over everyone's test rows" if focus.only_pooled else "The average party",
         "Accuracy in percent and gaps in points"
-        + (". " if focus.only_pooled else ", each measured on the party's own test rows. ")
+        + (
+            ". "
+            if focus.only_pooled
+            else ", each measured on the party's own test rows. The verdicts pool "
+            "everyone's rows instead, and so can differ. "
+        )
         + (
             "Balanced accuracy gives each class the same weight."
             if focus.schema.classes

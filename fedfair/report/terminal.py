@@ -11,7 +11,7 @@ from rich.text import Text
 from fedfair.report import sheets
 from fedfair.report.answers import answers, harm
 from fedfair.report.focus import focuses
-from fedfair.report.words import ONE_SEED, printable
+from fedfair.report.words import printable, seeds_caveat
 from fedfair.results import Result
 
 TONES = {"worse": "bold red", "better": "bold blue"}
@@ -36,6 +36,6 @@ def print_summary(result: Result, strategy: str | None = None, metric: str | Non
         lead = printable(answer.lead), TONES.get(answer.tone, "bold")
         console.print(Text.assemble(printable(answer.question), " ", lead))
         console.print(Padding(printable(answer.detail), (0, 0, 1, 2), expand=False))
-    if result.experiment.seeds == 1:
-        console.print(f"{ONE_SEED}\n")
+    if caveat := seeds_caveat(result.experiment.seeds):
+        console.print(f"{caveat}\n")
     console.print(f"Report: {result.report}", soft_wrap=True)

@@ -8,7 +8,6 @@ from fedfair.jobs import CENTRALIZED, STANDALONE
 
 MISSING = "\N{EN DASH}"
 TIMES = "\N{MULTIPLICATION SIGN}"
-ONE_SEED = "With one seed, the intervals leave out the luck of training and are too narrow."
 
 METRICS = {
     "accuracy": "Accuracy",
@@ -31,6 +30,18 @@ MEANINGS = {
     "opportunity_gap": "how often those with the favourable outcome are recognised",
     "accuracy_gap": "how often the model is right about them",
 }
+RATE_NAMES = {
+    "selection_rate": "the share favoured",
+    "true_positive_rate": "the share rightly favoured",
+    "false_positive_rate": "the share wrongly favoured",
+    "accuracy": "accuracy",
+}
+
+
+def seeds_caveat(seeds: int) -> str:
+    if seeds == 1:
+        return "With one seed, the intervals leave out the luck of training and are too narrow."
+    return f"With only {seeds} seeds the intervals are wide. Five will call more." * (seeds < 4)
 
 
 def model_name(model: str) -> str:

@@ -35,6 +35,28 @@ def comparison(metrics: pd.DataFrame, verdicts: pd.DataFrame) -> pd.DataFrame:
     ).reset_index()
 
 
+def repairs(evidence: Evidence) -> pd.DataFrame:
+    """What each party asked of a repair, and what came of it. Gaps are means over seeds."""
+    rows = []
+    for model, by_party in evidence.by_model_and_party():
+        for party, by_seed in by_party.items():
+            if not (done := [each.repaired for each in by_seed if each.repaired]):
+                continue
+            wish, cell = done[0], (done[0].attribute, GAPS.index(done[0].metric))
+            gaps = np.array(
+                [
+                    (r.bound, r.reached, a.score.gaps[cell])
+                    for r, a in zip(done, by_seed, strict=True)
+                ]
+            )
+            known = gaps[np.isfinite(gaps[:, 1])]
+            met = bool((known[:, 1] <= known[:, 0] + 1e-9).all()) if len(known) else None
+            about = model, party, evidence.attributes[wish.attribute], wish.metric, wish.form
+            rows.append((*about, *known_mean(gaps), met))
+    header = "model party attribute metric form bound fitted_gap test_gap met"
+    return pd.DataFrame(rows, columns=header.split())
+
+
 def sweep(evidence: Evidence) -> pd.DataFrame:
     """Of each sweep, the narrowest gap within the tolerance of its best accuracy is chosen.
 

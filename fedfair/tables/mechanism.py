@@ -115,5 +115,5 @@ def scaling(evidence: Evidence) -> pd.DataFrame:
                 axes["parameters"] = ["sensitive", "other"]
                 axes["factor"] = [float(factor) for factor in evidence.experiment.explain.factors]
                 frame = long(axes, columns(measures, known_mean(np.array(sweeps))))
-                frames.append(frame.dropna(subset=measures, how="all"))
-    return stack(frames, " ".join(["seed model attribute parameters factor", *measures]))
+                frames.append(frame.dropna(subset=measures, how="all").assign(parties=len(sweeps)))
+    return stack(frames, " ".join(["seed model attribute parameters factor", *measures, "parties"]))

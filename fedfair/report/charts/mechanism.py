@@ -232,6 +232,6 @@ def scaling(focus: Focus) -> Chart | None:
         "Scaling a few weights of the final model",
         "The average party's figures with some first-layer weights multiplied. If the gap follows "
         "the weights on the attribute while accuracy holds, the bias lives in them. The other "
-        "weights are the control. The factors are evenly spaced, not to scale.",
+        "weights are the control. The factors are drawn evenly spaced, not to scale.",
         figure,
     )
