@@ -41,7 +41,7 @@ RATE_NAMES = {
 def seeds_caveat(seeds: int) -> str:
     if seeds == 1:
         return "With one seed, the intervals leave out the luck of training and are too narrow."
-    return f"With only {seeds} seeds the intervals are wide. Five will call more." * (seeds < 4)
+    return f"With only {seeds} seeds the intervals are wide. Five would tell more." * (seeds < 4)
 
 
 def model_name(model: str) -> str:
