@@ -60,7 +60,7 @@ def load(table, **settings):
 
 
 def command(*arguments):
-    return [sys.executable, "-m", "fedfair", *map(str, arguments)]
+    return [sys.executable, "-P", "-m", "fedfair", *map(str, arguments)]
 
 
 def run(*arguments):

@@ -1,9 +1,13 @@
 """The compiled kernel against PyTorch."""
 
+import os
+import subprocess
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support import FLAGS, command, people, table_bytes
 
 from fedfair import InputError
 from fedfair.config import Model
@@ -71,6 +75,18 @@ def test_the_bound_never_clears_a_row_that_flips(shape, distance, share_moved):
         (kernel.margins(each, features, features[:, 0]) > 0) != (margins > 0) for each in variants
     ]
     np.testing.assert_array_equal(pairs, np.nonzero(expected))
+
+
+def test_the_run_that_compiles_the_kernel_equals_one_that_finds_it_cached(tmp_path):
+    people().to_csv("people.csv", index=False)
+    brief = "--seeds", 1, "--rounds", 2, "--workers", 1, "--set", "explain.enabled=false"
+    for out in ("fresh", "cached"):
+        subprocess.run(
+            command("audit", "--data", "people.csv", *FLAGS, *brief, "--out", out),
+            env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "numba")},
+            check=True,
+        )
+    assert table_bytes("fresh") == table_bytes("cached")
 
 
 @given(st.integers(1, 200), st.integers(1, 40), st.integers(1, 3))

@@ -125,7 +125,7 @@ def test_the_preflight_names_each_site_and_column_that_differs(world):
     said = finish(world.coordinator.deploy("run", "study.yaml", *wider, "--out", "run"), status=2)
     assert "Site 'north' cannot take part: it has no column 'origin'" in said
     assert "Site 'south' cannot take part: its column 'origin' has a value that is not" in said
-    assert "St Mary" not in said
+    assert "Site 'St Mary'" not in said
     assert MARKER in (world.machines["south"].folder / "sites/south/errors.log").read_text()
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from PIL import Image
-from pydantic import PositiveInt
 
 from fedfair.arrays import Array
 from fedfair.data import images, users
@@ -16,7 +15,6 @@ from fedfair.data.image_cache import cache_arrays
 from fedfair.data.settings import Data
 from fedfair.errors import InputError
 from fedfair.experiments import validated
-from fedfair.settings import Settings
 
 SIDE = 16
 FETCH = (
@@ -27,13 +25,8 @@ FETCH = (
 )
 
 
-class Options(Settings):
-    targets: PositiveInt = 3
-    by_class: bool = False
-
-
 def load(frame: pd.DataFrame | None, data: Data) -> Federation:
-    options = validated(Options, data.options, "data.options")
+    options = validated(users.Targets, data.options, "data.options")
     if frame is not None or data.path is None:
         raise InputError(FETCH)
     try:
@@ -42,7 +35,7 @@ def load(frame: pd.DataFrame | None, data: Data) -> Federation:
         raise InputError(f"Cannot read the digits in {data.path} ({error}). {FETCH}") from error
     domains = np.repeat(["USPS", "MNIST"], [len(each) for each in labels])
     table = pd.DataFrame({"digit": np.concatenate(labels), "domain": domains})
-    table, data = users.adapt(table, domains == "MNIST", data, options.targets, options.by_class)
+    table, data = users.adapt(table, domains == "MNIST", data, options)
     cached = cache_arrays((each[:, None] for each in pixels), len(table), SIDE)
     return images.with_images(images.indexed(table, data, str(data.path)), cached)
 

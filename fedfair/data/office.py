@@ -1,7 +1,6 @@
 """Any `<domain>/<class>/` folder of images, such as Office-31, OfficeHome or Office-Caltech-10."""
 
 import pandas as pd
-from pydantic import PositiveInt
 
 from fedfair.data import images, users
 from fedfair.data.federation import Federation
@@ -16,11 +15,9 @@ FETCH = (
 )
 
 
-class Options(images.Decoding):
+class Options(images.Decoding, users.Targets):
     source: str | None = None  # by default the first domain by name,
     target: str | None = None  # and the last
-    targets: PositiveInt = 3
-    by_class: bool = False
 
 
 def load(frame: pd.DataFrame | None, data: Data) -> Federation:
@@ -43,6 +40,6 @@ def load(frame: pd.DataFrame | None, data: Data) -> Federation:
         raise InputError(f"data.options: '{source}' cannot be both source and target.")
     table = table[table["domain"].isin([source, target])]
     is_target = (table["domain"] == target).to_numpy()
-    table, data = users.adapt(table, is_target, data, options.targets, options.by_class)
+    table, data = users.adapt(table, is_target, data, options)
     federation = images.from_files(table, list(table["path"]), options, data, str(data.path))
     return federation.after([f"The labelled source is {source}, and the target is {target}."])

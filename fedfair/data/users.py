@@ -2,10 +2,17 @@
 
 import numpy as np
 import pandas as pd
+from pydantic import PositiveInt
 
 from fedfair.arrays import Array, stream
 from fedfair.data.settings import Data
 from fedfair.errors import InputError
+from fedfair.settings import Settings
+
+
+class Targets(Settings):
+    targets: PositiveInt = 3
+    by_class: bool = False
 
 
 def deal(prefix: str, labels: Array, users: int, by_class: bool = False) -> Array:
@@ -21,11 +28,12 @@ def deal(prefix: str, labels: Array, users: int, by_class: bool = False) -> Arra
 
 
 def adapt(
-    table: pd.DataFrame, is_target: Array, data: Data, targets: int, by_class: bool
+    table: pd.DataFrame, is_target: Array, data: Data, options: Targets
 ) -> tuple[pd.DataFrame, Data]:
     """One labelled `source` party, and `target-N` parties whose labels are for scoring alone."""
     names = np.full(len(table), "source", object)
-    names[is_target] = deal("target", table[data.label].to_numpy()[is_target], targets, by_class)
+    labels = table[data.label].to_numpy()[is_target]
+    names[is_target] = deal("target", labels, options.targets, options.by_class)
     unlabelled = sorted(set(names[is_target]))
     return table.assign(**{str(data.party): names}), data.model_copy(
         update={"unlabelled": unlabelled}

@@ -185,13 +185,22 @@ def _reach(sheet: Array, variants: Array) -> Array:
 
 
 @compiled
+def _norm(features: Array, row: int) -> float:
+    """Of the row with a 1 appended, for the bias."""
+    whole, lanes = features.shape[1] // WIDTH * WIDTH, splat(0)
+    for column in range(0, whole, WIDTH):
+        lanes = lanes + load(features, row, column) * load(features, row, column)
+    squares = np.float32(1) + total(lanes)
+    for column in range(whole, features.shape[1]):
+        squares += features[row, column] * features[row, column]
+    return np.sqrt(squares)
+
+
+@compiled
 def _unsure_rows(features: Array, units: Array, margins: Array, reach: Array) -> Array:
     unsure, count = np.empty(len(features), np.int64), 0
     for row in range(len(features)):
-        squares = np.float32(1)
-        for column in range(features.shape[1]):
-            squares += features[row, column] * features[row, column]
-        norm, shift = splat(np.sqrt(squares)), splat(0)
+        norm, shift = splat(_norm(features, row)), splat(0)
         for k in range(0, units.shape[1], WIDTH):
             unit = load(units, row, k)
             most = load(reach, 1, k) * norm + load(reach, 2, k) * if_positive(unit, unit)

@@ -15,9 +15,8 @@ from numba.extending import intrinsic, models, overload, register_model
 from fedfair.arrays import Array
 
 WIDTH = 16
-# Sums may be reordered and fused, but NaN and infinity must survive to be reported.
-FLAGS = ("reassoc", "contract", "nsz")
-compiled = njit(cache=True, error_model="numpy", fastmath=set(FLAGS))
+# No fast-math: if LLVM may reorder sums, freshly compiled code and cached code round differently.
+compiled = njit(cache=True, error_model="numpy")
 
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _ZEROS = ir.Constant(_VECTOR, None)
@@ -85,12 +84,28 @@ def if_positive(_: Any, test: Any, value: Any) -> Any:
 
 
 @intrinsic
-def total(_: Any, value: Any) -> Any:
+def add_product(_: Any, value: Any, left: Any, right: Any) -> Any:
+    """value + left * right, in one instruction where the processor has it."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), _VECTOR])
-        name = f"llvm.vector.reduce.fadd.v{WIDTH}f32"
-        reduce = cgutils.get_or_insert_function(builder.module, kind, name)
-        return builder.call(reduce, [ir.FloatType()(0), arguments[0]], fastmath=FLAGS)
+        kind, name = ir.FunctionType(_VECTOR, [_VECTOR] * 3), f"llvm.fmuladd.v{WIDTH}f32"
+        fused = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(fused, [*arguments[1:], arguments[0]])
+
+    return _LANES(_LANES, _LANES, _LANES), emit
+
+
+@intrinsic
+def total(_: Any, value: Any) -> Any:
+    """The sum of the lanes, by folding them in half."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = arguments[0]
+        while half := lanes.type.count // 2:
+            picks = ir.VectorType(ir.IntType(32), half)
+            low, high = (picks(list(range(start, start + half))) for start in (0, half))
+            lanes = builder.fadd(*(builder.shuffle_vector(lanes, lanes, at) for at in (low, high)))
+        return builder.extract_element(lanes, ir.IntType(32)(0))
 
     return types.float32(_LANES), emit
 
@@ -99,7 +114,7 @@ def _define_operator(python: Any, instruction: str) -> None:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return getattr(builder, instruction)(*arguments, flags=FLAGS)
+            return getattr(builder, instruction)(*arguments)
 
         return _LANES(_LANES, _LANES), emit
 
@@ -125,10 +140,10 @@ def matmul(left: Array, right: Array, out: Array) -> None:
             s0 = s1 = s2 = s3 = splat(0)
             for k in range(left.shape[1]):
                 lanes = load(right, k, column)
-                s0 = s0 + splat(left[u0, k]) * lanes
-                s1 = s1 + splat(left[u1, k]) * lanes
-                s2 = s2 + splat(left[u2, k]) * lanes
-                s3 = s3 + splat(left[u3, k]) * lanes
+                s0 = add_product(s0, splat(left[u0, k]), lanes)
+                s1 = add_product(s1, splat(left[u1, k]), lanes)
+                s2 = add_product(s2, splat(left[u2, k]), lanes)
+                s3 = add_product(s3, splat(left[u3, k]), lanes)
             store(out, r0, column, s0)
             store(out, r1, column, s1)
             store(out, r2, column, s2)
