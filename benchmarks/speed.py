@@ -67,8 +67,8 @@ def main() -> None:
         print(f"(c) one seed, three models and exact influence, 1 core: {usage}")
         print(f"    training is {plain * ROUNDS / usage.phases['training']:.0f}x (a)")
 
-        usage = audit(data, home / "ray", 2, *TRAINING_ONLY, "--engine", "ray")
-        same = (home / "ray/influence.csv").read_bytes() == (
+        usage = audit(data, home / "on-ray", 2, *TRAINING_ONLY, "--engine", "ray")
+        same = (home / "on-ray/influence.csv").read_bytes() == (
             home / "one-seed/influence.csv"
         ).read_bytes()
         print(f"(c) the same on Ray, 2 cores: {usage}")
