@@ -1,5 +1,6 @@
 """A local worker: `python -m fedfair.engines.worker PLAN JOBS` trains the jobs that it claims."""
 
+import gc
 import os
 import sys
 
@@ -15,6 +16,7 @@ def main(plan: str, jobs: str) -> None:
         serve({"plan": plan, "jobs": jobs})
     except (InputError, RunError):
         sys.exit(1)  # the journal has the message
+    gc.freeze()  # or the run waits while Python collects all of torch on its way out
 
 
 if __name__ == "__main__":

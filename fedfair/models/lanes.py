@@ -10,7 +10,7 @@ from typing import Any
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from fedfair.arrays import Array
 
@@ -111,16 +111,13 @@ def total(_: Any, value: Any) -> Any:
 
 
 def _define_operator(python: Any, instruction: str) -> None:
-    @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return getattr(builder, instruction)(*arguments)
+    @type_callable(python)
+    def result_type(_: Any) -> Any:
+        return lambda left, right: _LANES if left == right == _LANES else None
 
-        return _LANES(_LANES, _LANES), emit
-
-    @overload(python, inline="always")
-    def choose(left, right):  # type: ignore[no-untyped-def]  # numba compares the signatures
-        return (lambda left, right: apply(left, right)) if left == right == _LANES else None
+    @lower_builtin(python, Lanes, Lanes)
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, instruction)(*arguments)
 
 
 _define_operator(operator.add, "fadd")

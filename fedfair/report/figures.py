@@ -1,13 +1,14 @@
 """Draw the charts, on every core, and save each as SVG and PDF."""
 
 import base64
+import gc
 import os
 import re
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -69,23 +70,25 @@ def file_stems(names: list[str]) -> dict[str, str]:
     return {name: f"{at + 1}-{stems[at]}".rstrip("-") for at, name in enumerate(names)}
 
 
-def draw_all(questions: Sequence[Focus], workers: int) -> list[dict[str, Picture | None]]:
-    """For each attribute, every chart by name. One that the run cannot draw is None."""
+@contextmanager
+def drawing(questions: Sequence[Focus], workers: int) -> Iterator[list[dict[str, Picture | None]]]:
+    """Other cores start on the charts while the block runs, and this one joins them after it.
+
+    The list then holds every chart by name, for each attribute. One that cannot be drawn is None.
+    """
     first = questions[0]
+    pictures: list[dict[str, Picture | None]] = []
     (first.result.path / "figures").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as board, ExitStack() as stack:
         arguments = __name__, board, str(first.result.path), first.model, first.metric
         helpers = [stack.enter_context(child(*arguments)) for _ in range(min(workers, 8) - 1)]
+        yield pictures
         _draw_unclaimed(questions, Path(board))
         if any(helper.wait() for helper in helpers):
             raise RunError("Drawing the figures failed. `fedfair report` tries again.")
-        return [
-            {
-                name: msgspec.json.decode(
-                    Path(board, f"{at}-{name}").read_bytes(), type=Picture | None
-                )
-                for name in CHARTS
-            }
+        decode = msgspec.json.Decoder(Picture | None).decode
+        pictures += [
+            {name: decode(Path(board, f"{at}-{name}").read_bytes()) for name in CHARTS}
             for at in range(len(questions))
         ]
 
@@ -124,4 +127,5 @@ def _draw(focus: Focus, name: str, path: Path) -> Picture | None:
 
 if __name__ == "__main__":
     when_parent_ends(lambda: os._exit(1))
+    gc.freeze()  # figures make much garbage, and each collection would walk the libraries too
     _draw_unclaimed(focuses(Result(sys.argv[2]), *sys.argv[3:]), Path(sys.argv[1]))

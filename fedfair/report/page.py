@@ -10,7 +10,7 @@ from fedfair.data.rows import POOLED
 from fedfair.jobs import STANDALONE
 from fedfair.report import comparison, sheets, words
 from fedfair.report.answers import answers
-from fedfair.report.figures import draw_all, file_stems
+from fedfair.report.figures import drawing, file_stems
 from fedfair.report.focus import Focus, focuses
 from fedfair.report.parties import party_pages
 from fedfair.results import Result
@@ -32,28 +32,21 @@ def write_report(
         return
     questions = focuses(result, strategy, metric)
     first, figures = questions[0], result.path / "figures"
-    pictures = draw_all(questions, workers)
     stems = file_stems([focus.attribute for focus in questions])
-    summary = sheets.summary(first)
-    _write(figures / "summary.tex", summary.latex())
-    shared = {
-        "result": result,
-        "experiment": result.experiment,
-        "focus": first,
-        "words": words,
-    }
-    pages = party_pages(questions)
-    chapters = [
-        _chapter(focus, figures, stems[focus.attribute]) | {"pictures": drawn}
-        for focus, drawn in zip(questions, pictures, strict=True)
-    ]
+    shared = {"result": result, "experiment": result.experiment, "focus": first, "words": words}
+    with drawing(questions, workers) as pictures:
+        summary = sheets.summary(first)
+        _write(figures / "summary.tex", summary.latex())
+        chapters = [_chapter(focus, figures, stems[focus.attribute]) for focus in questions]
+        pages = party_pages(questions)
+        party, names = TEMPLATES.get_template("party.html"), file_stems(first.parties)
+        for page in pages:
+            path = result.path / "parties" / f"{names[page.name]}.html"
+            _write(path, party.render(shared, page=page))
+    for chapter, drawn in zip(chapters, pictures, strict=True):
+        chapter["pictures"] = drawn
     report = TEMPLATES.get_template("report.html")
     _write(result.report, report.render(shared, summary=summary, chapters=chapters, pages=pages))
-    party, names = TEMPLATES.get_template("party.html"), file_stems(first.parties)
-    for page in pages:
-        _write(
-            result.path / "parties" / f"{names[page.name]}.html", party.render(shared, page=page)
-        )
 
 
 def write_site_page(result: Result, strategy: str | None = None, metric: str | None = None) -> None:
