@@ -22,6 +22,7 @@ TEXT_COLUMNS = {
     *("strategy", "setting", "value", "worst_party", "class", "costs", "discloses", "form"),
 }
 FLAG_COLUMNS = {"flagged", "discovery", "chosen", "uses_offsets", "met"}
+PIECE_ROWS = 200_000
 
 # A spreadsheet would run a cell that starts so. An apostrophe keeps it text, and is itself
 # escaped so that reading gives back the very name.
@@ -41,17 +42,26 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
         cells.to_csv(partial, index=False, lineterminator="\n", float_format="%.10g")
 
 
-def read_table(path: Path) -> pd.DataFrame:
+def read_table(path: Path, **where: str) -> pd.DataFrame:
+    """The rows that have these values. The others pass through in pieces, to spare memory."""
     types = dict.fromkeys(TEXT_COLUMNS, "str") | dict.fromkeys(FLAG_COLUMNS, "boolean")
     try:
-        table = pd.read_csv(path, dtype=types, keep_default_na=False, na_values=[""])
+        with pd.read_csv(
+            path, dtype=types, keep_default_na=False, na_values=[""], chunksize=PIECE_ROWS
+        ) as pieces:
+            return pd.concat((_matching(piece, where) for piece in pieces), ignore_index=True)
     except (OSError, ValueError) as error:
         raise InputError(
             f"Cannot read {path} ({error}). Run the audit again to restore it."
         ) from error
-    for name in TEXT_COLUMNS.intersection(table):
-        table[name] = table[name].fillna("").str.removeprefix("'")
-    return table
+
+
+def _matching(piece: pd.DataFrame, where: Mapping[str, str]) -> pd.DataFrame:
+    for name in TEXT_COLUMNS.intersection(piece):
+        piece[name] = piece[name].fillna("").str.removeprefix("'")
+    for name, value in where.items():
+        piece = piece[piece[name] == value]
+    return piece
 
 
 class Result:

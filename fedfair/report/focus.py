@@ -13,7 +13,7 @@ from fedfair.errors import InputError, suggest
 from fedfair.jobs import CENTRALIZED, STANDALONE
 from fedfair.metrics import INFLUENCE_GAPS
 from fedfair.report.words import MEANINGS
-from fedfair.results import Result
+from fedfair.results import Result, read_table
 
 
 @dataclass(frozen=True)
@@ -131,6 +131,13 @@ class Focus:
     def sources(self) -> pd.DataFrame:
         """The parties whose influence is known, the most widening first."""
         return self.table("sources").dropna(subset="influence").reset_index(drop=True)
+
+    @cached_property
+    def pairs(self) -> pd.DataFrame:
+        """Influence in points per round, with sources down and targets across."""
+        where = {"model": self.model, "attribute": self.attribute, "metric": self.metric}
+        rows = read_table(self.result.path / "influence.csv", **where)
+        return 100 * rows.groupby(["source", "target"])["influence"].mean().unstack() / self.rounds
 
     @property
     def flagged(self) -> list[str]:

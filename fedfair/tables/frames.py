@@ -12,7 +12,10 @@ from fedfair.data.schema import Schema
 
 def long(axes: Mapping[str, Any], values: Mapping[str, Array]) -> pd.DataFrame:
     """One row per combination of the axes' labels. An axis given as text or an int is constant."""
-    labels = [[axis] if isinstance(axis, str | int) else list(axis) for axis in axes.values()]
+    labels = [
+        [axis] if isinstance(axis, str | int) else axis if isinstance(axis, pd.Index) else [*axis]
+        for axis in axes.values()
+    ]
     frame = pd.MultiIndex.from_product(labels, names=list(axes)).to_frame(index=False)
     return frame.assign(**{name: np.ravel(array) for name, array in values.items()})
 

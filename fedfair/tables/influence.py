@@ -19,15 +19,17 @@ def _by_model(evidence: Evidence) -> dict[str, list[Influence]]:
 
 
 def influence(evidence: Evidence) -> pd.DataFrame:
-    frames = []
-    for model, by_seed in _by_model(evidence).items():
+    """Its labels are categorical, since its rows grow as the square of the parties."""
+    frames, by_model, parties = [], _by_model(evidence), list(evidence.parties)
+    for model, by_seed in by_model.items():
         totals = np.array([each.totals() for each in by_seed]).transpose(0, 3, 4, 1, 2)
-        axes = {"seed": range(len(by_seed)), "model": model, "attribute": evidence.attributes}
-        parties = list(evidence.parties)
-        axes |= {
-            "metric": INFLUENCE_GAPS,
-            "source": parties,
-            "target": POOLED if by_seed[0].pooled else parties,
+        axes = {
+            "seed": range(len(by_seed)),
+            "model": pd.CategoricalIndex([model], list(by_model)),
+            "attribute": pd.CategoricalIndex(evidence.attributes),
+            "metric": pd.CategoricalIndex(INFLUENCE_GAPS),
+            "source": pd.CategoricalIndex(parties),
+            "target": pd.CategoricalIndex([POOLED] if by_seed[0].pooled else parties),
         }
         frames.append(long(axes, {"influence": totals}))
     return stack(frames, "seed model attribute metric source target influence")

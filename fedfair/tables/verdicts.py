@@ -135,10 +135,9 @@ def correlations(
         "joined_gap": joined,
     }
     if len(influence):
-        by_source = influence.rename(columns={"source": "party", "influence": "y"})
-        pairs["influence"] = (
-            by_source.groupby(["model", *keys])["y"].mean().reset_index().merge(alone)
-        )
+        means = influence.groupby(["model", "seed", "source", "attribute", "metric"], observed=True)
+        by_source = means["influence"].mean().rename_axis(["model", *keys]).reset_index(name="y")
+        pairs["influence"] = by_source.astype({"model": "str"}).merge(alone)
     rows = []
     for against, frame in pairs.items():
         points = frame.dropna(subset=["x", "y"])

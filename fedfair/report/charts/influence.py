@@ -21,12 +21,6 @@ def _label(focus: Focus, unit: str = "points per round") -> str:
     return f"Influence{focus.approximate}\nin {unit}"
 
 
-def _matrix(focus: Focus) -> pd.DataFrame:
-    """Points per round, sources down and targets across."""
-    means = focus.table("influence").groupby(["source", "target"])["influence"].mean()
-    return 100 * means.unstack() / focus.rounds
-
-
 def ranking(focus: Focus) -> Chart | None:
     if (rows := focus.sources).empty:
         return None
@@ -60,7 +54,7 @@ def ranking(focus: Focus) -> Chart | None:
 def graph(focus: Focus) -> Chart | None:
     if focus.sources.empty or focus.only_pooled:
         return None
-    pairs = _matrix(focus).stack().dropna().sort_values(kind="stable")
+    pairs = focus.pairs.stack().dropna().sort_values(kind="stable")
     pairs = pairs[[source != target for source, target in pairs.index]]
     pairs = pd.concat([pairs[pairs < 0].head(PAIRS), pairs[pairs > 0].tail(PAIRS)])
     if pairs.empty:
@@ -113,7 +107,7 @@ def matrix(focus: Focus) -> Chart | None:
     if (ranked := focus.sources).empty or focus.only_pooled:
         return None
     order = list(dict.fromkeys([*ranked["party"], *focus.parties]))
-    values = _matrix(focus).reindex(index=ranked["party"], columns=order)
+    values = focus.pairs.reindex(index=ranked["party"], columns=order)
     figure, (axes,) = style.panels(height=min(6.5, 2.8 + 0.12 * len(order)))
     reach = float(np.nanquantile(values.abs(), 0.995)) or 1.0
     image = axes.imshow(
