@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from fedfair.children import usable_cores
 from fedfair.config import Experiment
@@ -90,6 +91,7 @@ def prepare(
             if cost := exact_influence_cost(experiment, federation, backend, plan.workers):
                 plan.journal.post(Notice(cost))
             del federation, backend
+            pa.default_memory_pool().release_unused()  # workers can use what reading took
             with plan.lock("launcher"):
                 yield plan
         except (InputError, RunError):

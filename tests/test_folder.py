@@ -115,3 +115,4 @@ def test_names_stay_text_in_a_spreadsheet_and_come_back_unchanged(names):
         cells = pd.read_csv(path, dtype=str, keep_default_na=False)
         assert not cells.party.str.startswith(tuple("=+-@")).any()
         assert read_table(path).to_dict("list") == {"party": names, "benefit": [-0.5] * len(names)}
+        assert list(read_table(path, party=names[0]).party) == [names[0]] * names.count(names[0])
