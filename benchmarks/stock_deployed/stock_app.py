@@ -10,7 +10,8 @@ from flwr.serverapp.strategy import FedAvg
 from torch import nn
 
 ROWS, INPUTS, ROUNDS = 2000, 16, 5
-client, server = ClientApp(), ServerApp()
+client = ClientApp()
+server = ServerApp()
 
 
 def network() -> nn.Module:
