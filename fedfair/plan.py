@@ -15,6 +15,7 @@ from fedfair.data.schema import Schema
 from fedfair.folder import RunFolder
 from fedfair.jobs import Job
 from fedfair.journal import Journal
+from fedfair.plugins import import_from
 
 
 class Deployment(Struct):
@@ -22,7 +23,6 @@ class Deployment(Struct):
 
     sites: list[str]
     wait: float  # seconds for which one may be away
-    directory: str  # where the user's own modules are
     run: str = ""  # by which sites know the run, however often it resumes
 
 
@@ -35,6 +35,7 @@ class Plan(Struct, dict=True):
     report: bool
     out: str
     scratch: str  # holds this plan, the parties' rows and the journal while the run lasts
+    directory: str  # where the user's own modules are
     deployment: Deployment | None = None
     large: bool = False  # too much so to keep every seed's encoded rows in memory
 
@@ -89,4 +90,6 @@ class Plan(Struct, dict=True):
 
 
 def read_plan(path: str) -> Plan:
-    return codec.read(Path(path), Plan)
+    plan = codec.read(Path(path), Plan)
+    import_from(plan.directory)
+    return plan

@@ -2,7 +2,9 @@
 
 import pkgutil
 import sys
+from dataclasses import dataclass
 from functools import cache
+from importlib.machinery import ModuleSpec, PathFinder
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
@@ -13,11 +15,29 @@ SERVER_APP = "fedfair_strategies.app:app"
 CLIENT_APP = "fedfair_clients.app:app"
 
 
+@dataclass
+class OwnModules:
+    """Imports the user's code from a folder, after all that is installed.
+
+    Were the folder on `sys.path`, a run called `coverage` would pass for the library of that name.
+    """
+
+    folder: str
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if path is None and (found := PathFinder.find_spec(name, [self.folder])):
+            return found if found.origin or any(Path(self.folder, name).rglob("*.py")) else None
+        return None
+
+
+def import_from(folder: str) -> None:
+    if OwnModules(folder) not in sys.meta_path:
+        sys.meta_path.append(OwnModules(folder))
+
+
 def load_object(reference: str) -> Any:
     """Import `module:attribute`, from what is installed or from the working directory."""
-    # Last on the path, so that a file there cannot shadow an installed package.
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
+    import_from(str(Path.cwd()))
     try:
         return pkgutil.resolve_name(reference)
     except Exception as error:

@@ -84,6 +84,7 @@ def prepare(
                 report,
                 str(folder.path),
                 tempfile.mkdtemp(dir=folder.scratch),  # which only this user can read
+                str(Path.cwd()),
                 deployment,
                 is_large(experiment, federation),
             )

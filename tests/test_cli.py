@@ -71,3 +71,14 @@ def test_help_imports_nothing_heavy():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"torch", "ray", "numba", "pandas", "flwr"}
+
+
+def test_own_code_is_found_in_the_working_directory_but_a_run_folder_is_no_module():
+    people().to_csv("people.csv", index=False)
+    Path("mine").mkdir()
+    Path("mine/rule.py").write_text("from sibling import FedAvg\nclass Own(FedAvg): ...")
+    Path("sibling.py").write_text("from fedfair_strategies.fedavg import FedAvg")
+    brief = "--seeds", 1, "--rounds", 1, "--workers", 2, "--set", "explain.enabled=false"
+    own = "--strategy", "mine.rule:Own", "--out", "coverage"  # numba imports that, if it can
+    done = run("audit", "--data", "people.csv", *FLAGS, *brief, *own)
+    assert done.returncode == 0, done.stderr

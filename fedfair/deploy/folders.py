@@ -85,7 +85,7 @@ class FederationFolder:
         return {path.stem: path for path in sorted(self.keys.glob("*.pub"))}
 
     def deployment(self, wait: float = WAIT_SECONDS) -> Deployment:
-        return Deployment(list(self.admitted()), wait, str(Path.cwd()))
+        return Deployment(list(self.admitted()), wait)
 
 
 @dataclass(frozen=True)

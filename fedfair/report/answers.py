@@ -154,7 +154,7 @@ def origin(focus: Focus) -> Answer:
         )
     elif not widening:
         lead = "No party stands out."
-        detail = f"No party's updates widened the gap more than the others'{focus.approximate}."
+        detail = f"On average, no party's updates widened the gap{focus.approximate}."
     elif ranked["flagged"].isna().all():
         lead = "Too few parties to say."
         detail = f"{most}, but with under {MIN_PARTIES} parties that cannot be told from chance."
