@@ -18,7 +18,7 @@ from fedfair.data.demo import PARTIES
 from fedfair.flower_runtime import flower_environment, free_port
 
 SITES, ROUNDS = PARTIES[:3], 6
-DEPLOY = [sys.executable, "-m", "fedfair", "deploy"]
+DEPLOY = [sys.executable, "-P", "-m", "fedfair", "deploy"]
 
 
 def seconds_a_round(seeds: int) -> float:

@@ -63,5 +63,5 @@ def watch(
 
 
 def audit(data: Path, out: Path, cores: int, *options: object) -> Usage:
-    words = "-m", "fedfair", "audit", "acs-income", "--data", data, "--out", out
+    words = "-P", "-m", "fedfair", "audit", "acs-income", "--data", data, "--out", out
     return watch(*words, *options, out=out, cores=cores)
