@@ -30,14 +30,10 @@ class OwnModules:
         return None
 
 
-def import_from(folder: str) -> None:
-    if OwnModules(folder) not in sys.meta_path:
-        sys.meta_path.append(OwnModules(folder))
-
-
 def load_object(reference: str) -> Any:
     """Import `module:attribute`, from what is installed or from the working directory."""
-    import_from(str(Path.cwd()))
+    if (finder := OwnModules(str(Path.cwd()))) not in sys.meta_path:
+        sys.meta_path.append(finder)
     try:
         return pkgutil.resolve_name(reference)
     except Exception as error:

@@ -119,7 +119,8 @@ def test_the_wheel_runs_on_ray_with_the_local_tables_and_leaves_no_process(tmp_p
     subprocess.run([sys.executable, "-m", *install], check=True)
     (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     Path("strategies.py").write_text("raise SystemExit('shadowed')")
-    where = subprocess.check_output([python, "-c", "import fedfair; print(fedfair.__file__)"])
+    Path("coverage").mkdir()  # which numba would import, if it could
+    where = subprocess.check_output([python, "-P", "-c", "import fedfair; print(fedfair.__file__)"])
     assert str(site) in where.decode()
     assert b"acs-income" in subprocess.check_output(["venv/bin/fedfair", "list"])
 
