@@ -1,8 +1,6 @@
 """A run's plan: what its server, and any simulated nodes, read to know their work."""
 
 import json
-import os
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -17,6 +15,7 @@ from fedfair.data.schema import Schema
 from fedfair.folder import RunFolder
 from fedfair.jobs import Job
 from fedfair.journal import Journal
+from fedfair.plugins import import_from
 
 
 class Deployment(Struct):
@@ -36,7 +35,7 @@ class Plan(Struct, dict=True):
     report: bool
     out: str
     scratch: str  # holds this plan, the parties' rows and the journal while the run lasts
-    directory: str
+    directory: str  # where the user's own modules are
     deployment: Deployment | None = None
     large: bool = False  # too much so to keep every seed's encoded rows in memory
 
@@ -91,8 +90,6 @@ class Plan(Struct, dict=True):
 
 
 def read_plan(path: str) -> Plan:
-    """Also moves this process to where the run was started, and the user's own code is."""
     plan = codec.read(Path(path), Plan)
-    with suppress(FileNotFoundError):  # on another node of a cluster
-        os.chdir(plan.directory)
+    import_from(plan.directory)
     return plan

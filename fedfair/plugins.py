@@ -2,9 +2,8 @@
 
 import pkgutil
 import sys
-from dataclasses import dataclass
 from functools import cache
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib import machinery
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
@@ -15,25 +14,29 @@ SERVER_APP = "fedfair_strategies.app:app"
 CLIENT_APP = "fedfair_clients.app:app"
 
 
-@dataclass
-class OwnModules:
-    """Imports the user's code from a folder, after all that is installed.
+class _CodeFinder(machinery.FileFinder):
+    """Passes over folders without code, or a run called `coverage` would pass for that library."""
 
-    Were the folder on `sys.path`, a run called `coverage` would pass for the library of that name.
-    """
+    def find_spec(self, name: str, target: Any = None) -> machinery.ModuleSpec | None:
+        found = super().find_spec(name, target)
+        if found and not found.loader and not any(Path(self.path, name).rglob("*.py")):
+            return None
+        return found
 
-    folder: str
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if path is None and (found := PathFinder.find_spec(name, [self.folder])):
-            return found if found.origin or any(Path(self.folder, name).rglob("*.py")) else None
-        return None
+def import_from(folder: str) -> None:
+    sys.path_importer_cache[folder] = _CodeFinder(
+        folder,
+        (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+        (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES),
+    )
+    if folder not in sys.path:  # last, so that a file there cannot shadow an installed package
+        sys.path.append(folder)
 
 
 def load_object(reference: str) -> Any:
     """Import `module:attribute`, from what is installed or from the working directory."""
-    if (finder := OwnModules(str(Path.cwd()))) not in sys.meta_path:
-        sys.meta_path.append(finder)
+    import_from(str(Path.cwd()))
     try:
         return pkgutil.resolve_name(reference)
     except Exception as error:

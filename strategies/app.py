@@ -33,6 +33,7 @@ def main(grid: Grid, context: Context) -> None:
     with contextlib.ExitStack() as stack:
         if plan.deployment:
             stack.enter_context(plan.lock("server"))
+            stack.enter_context(contextlib.chdir(plan.directory))
             plan.journal.post(Stage("Checking the sites"))
         try:
             if "jobs" in config:

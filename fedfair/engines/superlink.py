@@ -22,7 +22,6 @@ from fedfair.journal import Done, Failure, Journal
 def main(home: Path, federation: str, log_path: Path, journal: Journal) -> None:
     abandoned, descendants = threading.Event(), Descendants()
     when_parent_ends(abandoned.set)
-    os.chdir(home / "fedfair")  # Ray's workers import from here, so it must hold nothing of note
     try:
         with log_path.open("w") as log:
             port = free_port()
