@@ -9,11 +9,11 @@ demo: install
 	$(BIN)/fedfair audit demo
 
 test: install
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 # The simulation on the newest Flower that we support, and the tests that need the vision extra.
 test-newest: install-newest
-	$(NEWEST)/bin/python -m pytest -n 2 --dist loadfile -m newest
+	$(NEWEST)/bin/python -m pytest -m newest
 
 lint: install
 	$(BIN)/ruff check .

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from fedfair.plugins import inherited_path
+
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -25,7 +27,7 @@ def child(
     process dies, even by SIGKILL. In its own session, the child never sees Ctrl-C.
     """
     # With the package's own parent, a checkout called fedfair cannot hide an editable install.
-    entries = *sys.path, str(Path(__file__).parent.parent)
+    entries = *inherited_path(), str(Path(__file__).parent.parent)
     search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in entries)
     process = subprocess.Popen(
         [sys.executable, "-P", "-m", module, *arguments],

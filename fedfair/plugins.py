@@ -13,6 +13,8 @@ from fedfair.errors import InputError, suggest
 SERVER_APP = "fedfair_strategies.app:app"
 CLIENT_APP = "fedfair_clients.app:app"
 
+_added_folders: set[str] = set()
+
 
 class _CodeFinder(machinery.FileFinder):
     """Passes over folders without code, or a run called `coverage` would pass for that library."""
@@ -32,6 +34,12 @@ def import_from(folder: str) -> None:
     )
     if folder not in sys.path:  # last, so that a file there cannot shadow an installed package
         sys.path.append(folder)
+        _added_folders.add(folder)
+
+
+def inherited_path() -> list[str]:
+    """`sys.path` for a child process, which adds the user's folder for itself."""
+    return [entry for entry in sys.path if entry not in _added_folders]
 
 
 def load_object(reference: str) -> Any:

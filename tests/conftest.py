@@ -44,3 +44,8 @@ def traffic(monkeypatch):
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     os.environ["FEDFAIR_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+def pytest_collection_modifyitems(items):
+    """The files that mostly wait on Flower go first, so that the rest runs meanwhile."""
+    items.sort(key=lambda item: item.path.stem not in ("test_deployment", "test_docker"))
