@@ -140,7 +140,6 @@ def test_the_wheel_runs_on_ray_with_the_local_tables_and_leaves_no_process(tmp_p
     )
 
 
-@pytest.mark.newest
 def test_ray_attaches_to_a_cluster_and_uses_both_of_its_nodes(monkeypatch):
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     with tempfile.TemporaryDirectory(dir="/tmp") as home, socket.socket() as sink:
