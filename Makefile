@@ -3,13 +3,29 @@ BIN := .venv/bin
 NEWEST := .venv-newest
 PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 
-.PHONY: demo test test-newest lint install install-newest
+.PHONY: demo flwr-run leaderboard test test-gpu test-unit test-slow test-newest lint install install-newest
 
 demo: install
 	$(BIN)/fedfair audit demo
 
+# CONFIG is what `flwr run -c` takes. By default it audits the demo into runs/demo.
+flwr-run: install
+	$(BIN)/python -m fedfair.engines.flwr_run . "$$CONFIG"
+
+leaderboard: install
+	$(BIN)/python benchmarks/leaderboard.py "$$DATA"
+
 test: install
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m 'not slow and not gpu'
+
+test-slow: install
+	$(BIN)/pytest -m slow
+
+test-gpu: install
+	$(BIN)/pytest -m gpu -s
+
+test-unit: install
+	$(BIN)/pytest tests/unit
 
 # The simulation on the newest Flower that we support, and the tests that need the vision extra.
 test-newest: install-newest
@@ -19,13 +35,14 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 
 install: .venv/.installed
 install-newest: $(NEWEST)/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[deploy,dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[deploy,dev,onnx,xgboost]'
 	touch $@
 
 # It holds only what differs, and takes the rest from .venv.

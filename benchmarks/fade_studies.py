@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 import fedfair
-from fedfair.experiments import resolve
+from fedfair.config.loading import resolve
 
 Run = tuple[dict[str, Any], dict[str, dict[str, Any]]]  # settings, and models by name
 

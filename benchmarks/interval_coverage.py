@@ -8,17 +8,22 @@ import argparse
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from fedfair.stats.benefit import Moments, benefit_interval, mean_interval, paired_moments
+from fedfair.metrics import intervals
+from fedfair.metrics.gaps import FALSE_POSITIVE, SELECTION, TRUE_POSITIVE, Metrics
+from fedfair.metrics.intervals import gain_interval, gap_interval
+from fedfair.metrics.moments import Moments, Pairing
+from fedfair.metrics.tabulator import Rules, Said, Tabulator
+from fedfair.metrics.two_sample import change
 
 TARGET = 0.93
 TRUTH_SEEDS = 100_000
+METRICS = Metrics()
 
 Floats = NDArray[np.float64]
 Cells = Sequence[float] | Sequence[Sequence[float]]  # by group, or by rate kind and group
@@ -55,6 +60,8 @@ class Outcome:
     width: float
     called: float
     detectable: float
+    own_coverage: float  # of the interval for the second model's own gap
+    changed: float  # how often that gap is said to change from one draw to the next
 
 
 def draw_party(scenario: Scenario, rates: Floats, rng: np.random.Generator) -> Moments:
@@ -68,8 +75,6 @@ def draw_party(scenario: Scenario, rates: Floats, rng: np.random.Generator) -> M
         tested = np.arange(rows) // sizes.sum() == np.arange(seeds)[:, None]
     else:
         tested = rng.random((seeds, rows)) < 1 / copies
-    for used in tested:
-        used &= np.bincount(cell_of_row, used)[cell_of_row] >= scenario.fewest_rows
 
     # What the models do not share is half a lasting trait of each, half new with every seed.
     own = np.sqrt((1 - scenario.correlation) / 2)
@@ -82,43 +87,44 @@ def draw_party(scenario: Scenario, rates: Floats, rng: np.random.Generator) -> M
         score = lasting[:, used] + own * rng.standard_normal((2, len(used)))
         hit[seed][:, used] = score < thresholds[seed][:, cell_of_row[used]]
 
-    in_kind = cell_of_row // groups == np.arange(kinds)[:, None]
-    cell = np.where(tested[:, None] & in_kind, cell_of_row % groups, -1)
-    return paired_moments(np.broadcast_to(hit[:, :, None], (seeds, 2, kinds, rows)), cell, groups)
-
-
-def simulate(scenario: Scenario, simulations: int) -> Iterator[tuple[Moments, float]]:
-    """Yield Moments with the true benefit, which is over the cells that each seed kept."""
-    rng = np.random.default_rng(zlib.crc32(repr(scenario).encode()))
-    population = scenario.rates(TRUTH_SEEDS if any(scenario.seed_spread) else 1, rng)
-    population = np.ascontiguousarray(np.moveaxis(population, 0, -1))
-    _, kinds, groups, _ = population.shape
-
-    @cache
-    def true_benefit(kept_cells: bytes) -> float:
-        if groups == 1:
-            return float((population[1] - population[0]).mean())
-        kept = np.frombuffer(kept_cells, dtype=bool).reshape(kinds, groups)
-        gaps = np.max([np.ptp(population[:, k, kept[k]], axis=1) for k in range(kinds)], axis=0)
-        return float((gaps[0] - gaps[1]).mean())
-
-    while simulations:
-        rates = scenario.rates(scenario.seeds, rng)
-        first, *others = (draw_party(scenario, rates, rng) for _ in range(scenario.parties))
-        moments = sum(others, first)
-        counted = [kept for kept in moments.totals > 0 if kept.sum(-1).min() >= min(groups, 2)]
-        if counted:
-            simulations -= 1
-            yield moments, float(np.mean([true_benefit(kept.tobytes()) for kept in counted]))
+    seed_of, row = np.nonzero(tested)
+    kind, group = np.divmod(cell_of_row[row], groups)
+    tabulator = Tabulator(1 - kind, group[:, None], Rules(METRICS, groups, 1))
+    said = (Said(each, each) for each in hit[seed_of, :, row].T)
+    figures = [SELECTION] if kinds == 1 else [TRUE_POSITIVE, FALSE_POSITIVE]
+    return Pairing(tabulator, seed_of, row, seeds).moments(*said)[0, figures]
 
 
 def measure(scenario: Scenario, simulations: int) -> Outcome:
-    results = []
-    for moments, truth in simulate(scenario, simulations):
-        found = (mean_interval if moments.totals.shape[-1] == 1 else benefit_interval)(moments)
-        assert found is not None
+    """The truth is of the rates that training gives on average, over the cells that count."""
+    rng = np.random.default_rng(zlib.crc32(repr(scenario).encode()))
+    population = scenario.rates(TRUTH_SEEDS if any(scenario.seed_spread) else 1, rng).mean(axis=0)
+    results: list[tuple] = []
+    last = np.full(3, np.nan)
+    while len(results) < simulations:
+        rates = scenario.rates(scenario.seeds, rng)
+        first, *others = (draw_party(scenario, rates, rng) for _ in range(scenario.parties))
+        moments = sum(others, first)
+        present = moments.units >= scenario.fewest_rows
+        if population.shape[-1] == 1:
+            found, truth = (
+                gain_interval(intervals.Cells.of(moments)),
+                np.diff(population.ravel())[0],
+            )
+            gaps = np.full(2, np.nan)
+        elif np.isfinite(
+            (found := gap_interval(intervals.Cells.of(moments), present, True)).benefit
+        ):
+            kept = np.where(present[..., 0], population, np.nan)
+            gaps = (np.nanmax(kept, axis=2) - np.nanmin(kept, axis=2)).max(axis=1)
+            truth = gaps[0] - gaps[1]
+        else:
+            continue
         covered, called = found.low <= truth <= found.high, found.p_value < 0.05
-        results.append((truth, covered, found.high - found.low, called, found.detectable))
+        own = np.array([found.after, found.after_low, found.after_high])
+        alone = not (gaps[1] < own[1] or own[2] < gaps[1]), change(last, own)[2] < 0.05
+        results.append((truth, covered, found.high - found.low, called, found.detectable, *alone))
+        last = own
     return Outcome(*np.mean(results, axis=0))
 
 
@@ -211,18 +217,21 @@ def main() -> None:
     simulations = parser.parse_args().simulations
     print("| Scenario | Seeds | Test sets | Truth | Coverage | Mean width | Called | Detectable |")
     print("|---|--:|---|--:|--:|--:|--:|--:|")
-    coverages = []
+    outcomes = []
     for scenario in scenarios():
         outcome = measure(scenario, simulations)
-        coverages.append(outcome.coverage)
+        outcomes.append(outcome)
         print(
             f"| {scenario.name} | {scenario.seeds} | {scenario.split} | {outcome.truth:+.3f} "
             f"| {outcome.coverage:.1%} | {outcome.width:.3f} | {outcome.called:.0%} "
             f"| {outcome.detectable:.3f} |",
             flush=True,
         )
+    coverages = [each.coverage for each in outcomes]
     short = sum(coverage < TARGET for coverage in coverages)
     print(f"\nLowest coverage {min(coverages):.1%}; {short} of {len(coverages)} under {TARGET:.0%}")
+    print(f"Of a gap by itself: {min(each.own_coverage for each in outcomes):.1%}")
+    print(f"Called changed between two draws: at most {max(e.changed for e in outcomes):.1%}")
 
 
 if __name__ == "__main__":

@@ -17,10 +17,10 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from fedfair.arrays import Array, stream
+from fedfair.base.arrays import Array, stream
+from fedfair.config.loading import resolve
 from fedfair.data.rows import POOLED, split_rows
-from fedfair.data.sources import load_federation
-from fedfair.experiments import resolve
+from fedfair.datasets.sources import load_federation
 from fedfair.models import mlp
 
 INPUTS, HIDDEN = 54, 32

@@ -1,4 +1,4 @@
-"""Time and memory as parties, rows and rounds grow, with gradient influence.
+"""Time and memory as parties and rows grow, with gradient influence.
 
 The larger federations are drawn, with repeats, from ACSIncome's own states.
 """
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from fedfair.children import usable_cores
+from fedfair.base.processes import usable_cores
 
 from watching import audit
 
@@ -30,7 +30,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=5)
     options = parser.parse_args()
     table, rounds = pd.read_parquet(options.data), options.rounds
-    sizes = (1, 5000, rounds), (1, 5000, 10 * rounds), (1, 50_000, rounds), (10, 5000, rounds)
+    sizes = (1, 5000, rounds), (1, 50_000, rounds), (10, 5000, rounds)
     with tempfile.TemporaryDirectory() as scratch:
         for at, (copies, rows, length) in enumerate(sizes):
             grown(table, copies, rows).to_parquet(data := Path(scratch, "table.parquet"))

@@ -21,7 +21,10 @@ def main() -> None:
     states = sorted(pd.read_parquet(options.data, columns=["ST"])["ST"].unique())
     halves = {"SEX": states[::2], "RAC1P": states[1::2]}
     runs: dict[str, tuple[str, dict[str, Any]]] = {
-        "sex": (f"{SEX},fairfed,ditto,no-harm", {"sweep.no-harm.form": "offsets,training"}),
+        "sex": (
+            f"{SEX},fairfed,ditto,no-harm,distilled",
+            {"settings.distilled": {"strategy": "no-harm", "form": "training"}},
+        ),
         "race": (
             "reweigh-local,reweigh-global,no-harm",
             {

@@ -20,7 +20,7 @@ class Usage:
     seconds: float = 0.0
     phases: dict[str, float] = field(default_factory=dict)
     largest_mb: float = 0.0  # of any one process
-    total_mb: float = 0.0
+    total_mb: float = 0.0  # in which a page that processes share counts once
 
     def __str__(self) -> str:
         phases = ", ".join(f"{name} {seconds:.1f}" for name, seconds in self.phases.items())
@@ -45,7 +45,9 @@ def watch(
         )
     while process.poll() is None:
         with contextlib.suppress(psutil.Error, OSError):
-            sizes = [each.memory_info().rss / 1e6 for each in (process, *process.children(True))]
+            sizes = [
+                each.memory_full_info().pss / 1e6 for each in (process, *process.children(True))
+            ]
             usage.largest_mb = max(usage.largest_mb, *sizes)
             usage.total_mb = max(usage.total_mb, sum(sizes))
             for journal in out.glob(".scratch/*/journal.jsonl"):
@@ -53,7 +55,7 @@ def watch(
                 began |= {
                     p: time.monotonic() for p, w in PHASES.items() if w in text and p not in began
                 }
-        time.sleep(0.2)
+        time.sleep(0.3 if time.monotonic() - start < 30 else 1)  # reading memory takes time
     if process.returncode:
         sys.exit(out.with_suffix(".log").read_text())
     ends = [*list(began.values())[1:], time.monotonic()]

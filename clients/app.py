@@ -1,17 +1,19 @@
 """The ClientApp. Every engine runs this one; a node is either simulated or a real site."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from flwr.app import ConfigRecord, Context, Error, Message
 from flwr.clientapp import ClientApp
 
-from fedfair import __version__, wire
+from fedfair import __version__
 from fedfair.deploy.folders import SITE_VARIABLE, SiteFolder
-from fedfair.errors import RunError
+from fedfair.errors import Refusal, RunError
+from fedfair.protocol import messages
 
 from .simulation import simulation
-from .site import answer_at_site
+from .site.run import answer_at_site
 
 app = ClientApp()
 
@@ -24,13 +26,14 @@ def answer(message: Message, context: Context) -> Message:
     if folder := os.environ.get(SITE_VARIABLE):
         return answer_at_site(SiteFolder(Path(folder)), message)
     try:
-        answers = _simulated_answers(wire.unpack_request(message.content), context)
-    except RunError as error:
-        return Message(Error(wire.PARTY_FAILED, str(error)), reply_to=message)
-    return Message(wire.pack(answers), reply_to=message)
+        answers = _simulated_answers(messages.unpack_request(message.content), context)
+    except (Refusal, RunError) as error:
+        code = messages.SITE_REFUSED if isinstance(error, Refusal) else messages.PARTY_FAILED
+        return Message(Error(code, str(error)), reply_to=message)
+    return Message(messages.pack(answers), reply_to=message)
 
 
-def _simulated_answers(request: wire.Request, context: Context) -> dict[str, wire.Answer]:
+def _simulated_answers(request: messages.Request, context: Context) -> dict[str, messages.Answer]:
     if request.version != __version__:
         raise RunError(
             f"Node {context.node_id} has fedfair {__version__} and the server has "
@@ -39,15 +42,20 @@ def _simulated_answers(request: wire.Request, context: Context) -> dict[str, wir
     if not isinstance(request.plan, str):
         raise RunError(f"Node {context.node_id} was not started with `fedfair deploy join`.")
     world = simulation(request.plan)
-    memory = context.state.config_records.setdefault("fedfair", ConfigRecord())
-    answers = {}
-    for name in world.hosted(context.node_config, request.body):
+    held = context.state.config_records.setdefault("fedfair", ConfigRecord())
+    answers, names = {}, world.hosted(context.node_config)
+    if isinstance(request.body, messages.Round):
+        with suppress(Exception):  # the party that it is due to raises it again below, by name
+            world.train_together(names, request.body, held)
+    for name in names:
         try:
-            answers[name] = world.answer(name, request.body, memory)
+            answers[name] = world.answer(name, request, held)
         except RunError:
             raise
+        except Refusal as error:
+            raise Refusal(f"Party '{name}' could not take part as a site: {error}.") from error
         except Exception as error:
             raise RunError(f"Party '{name}' failed: {type(error).__name__}: {error}") from error
-    if isinstance(request.body, wire.Close):
+    if isinstance(request.body, messages.Close):
         simulation.cache_clear()
     return answers

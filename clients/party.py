@@ -1,152 +1,362 @@
 """One party: how it answers each of the server's three requests."""
 
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
-from fedfair import wire
-from fedfair.arrays import Array
-from fedfair.data.schema import Scaler
-from fedfair.jobs import STANDALONE, Job
+from fedfair.analyses.base import Moment, Tested, seeds_of
+from fedfair.base.arrays import Array, seeded
+from fedfair.config.privacy import PLAIN
+from fedfair.data.sample import Sample
+from fedfair.errors import Refusal
+from fedfair.methods.local_rule import LocalRule
+from fedfair.methods.method import Method
+from fedfair.methods.part import overrides
+from fedfair.models.base import TrainingPlan
+from fedfair.party.budget import Budget
+from fedfair.party.context import Model, PartyContext
+from fedfair.party.data import PartyData
+from fedfair.party.fit import Fit
+from fedfair.party.training import batch_size, train
+from fedfair.protocol.jobs import ALL_ROWS, TWIN, Job, all_seeds
+from fedfair.protocol.messages import (
+    Answer,
+    Body,
+    Close,
+    Final,
+    Hello,
+    Inquiry,
+    Objective,
+    Pooled,
+    Round,
+    Task,
+)
+from fedfair.protocol.noisy import NOISY
+from fedfair.protocol.policy import Policy
+from fedfair.protocol.rounds import Best, State, Update
+from fedfair.protocol.statistics import Descended, Introduction, Mean, Statistic
+from fedfair.runs.checkpoints import PartyState
+from fedfair.runs.model_files import Cut, OwnModel
+from fedfair.workflow.parts import Parts, checked
 
-from .assessment import assess
-from .disclosure import disclose
-from .holdings import Holdings
-from .memory import Kept, Memory
-from .reading import take_reading
-from .repair import Repairer
-from .suppression import Masks, choose_masks
-from .survey import sound, training_tally
-from .toolkit import Toolkit
-from .training import descend, train
-from .verdicts import Judge
+from .gate import Draft, release
+from .masks import SEEDS_AT_ONCE, choose_masks
+from .private import Private
+from .state import StateStore
+
+Planned = tuple[tuple[str, Job, bool], tuple[Array, TrainingPlan]]  # its key in `Study.ahead`
 
 
 class Party:
-    def __init__(self, holdings: Holdings, toolkit: Toolkit, state_folder: Path) -> None:
-        self.holdings, self.state_folder = holdings, state_folder
-        self._toolkit, self._experiment = toolkit, toolkit.experiment
+    def __init__(
+        self,
+        data: PartyData,
+        parts: Parts,
+        method: Callable[[Job], Method],
+        budget: Budget | None = None,
+    ) -> None:
+        """It needs a `budget` if the experiment has an epsilon."""
+        self.data, self._parts, self._method = data, parts, method
+        self._experiment, self._last = parts.experiment, parts.experiment.rounds + 1
+        self._policy, self._private = cache(self._policy_of), None
+        self._owns: dict[Job, bool] = {}
+        if self._experiment.privacy.epsilon:
+            assert budget
+            self._private = Private(data, budget)
 
-    def answer(self, body: wire.Hello | wire.Round | wire.Close, memory: Memory) -> wire.Answer:
+    def draft(self, body: Body, store: StateStore) -> list[Draft]:
         match body:
-            case wire.Hello():
-                return self.introduce()
-            case wire.Round():
-                return wire.Outcomes([self._do(task, body, memory) for task in body.tasks])
-            case wire.Close():
-                return self._close(body, memory)
+            case Hello():
+                return [{"hello": {"introduction": self.introduce()}}]
+            case Round():
+                return [self._do(task, body, store) for task in body.tasks]
+            case Inquiry():
+                return [self._inquired(body, store)]
+            case Close():
+                return self._close(body, store)
 
-    def disclosed(self, answer: wire.Answer) -> wire.Answer:
-        return disclose(answer, self._experiment.groups.min_rows, self._masks)
+    def released(self, body: Body, drafts: list[Draft]) -> Answer:
+        """What is about all seeds leaves by the last one's policy, which shows the least."""
+        if self._private:
+            drafts = self._private.accounted(body, drafts)
+        seeds = [self._experiment.seeds - 1] * len(drafts)
+        seeds = [max(task.job.seed, 0) for task in body.tasks] if isinstance(body, Round) else seeds
+        policies = (self._policy(seed // SEEDS_AT_ONCE) for seed in seeds)
+        return list(map(release, drafts, policies))
 
-    @cached_property
-    def _masks(self) -> Masks | None:
-        experiment, schema = self._experiment, self._toolkit.schema
-        return choose_masks(self.holdings, experiment, schema) if experiment.silos else None
+    def introduce(self) -> Introduction:
+        data, experiment, seeds = self.data, self._experiment, all_seeds(self._experiment)
+        train_rows = [len(data.indices(seed, "train")) for seed in seeds]
+        for training in experiment.trainings if experiment.silos else ():
+            fewest, steps = min(train_rows), training.local_steps
+            drawn = steps * batch_size(training, data.study.schema, fewest) if steps else fewest
+            self._policy(0).require(min(fewest, drawn))
+        if experiment.score and experiment.privacy.secure and np.isnan(data.rows.values[0]).any():
+            raise Refusal(f"it has no baseline, and a secure sum is of all sites. {PLAIN[:-1]}")
+        pooled, classes = experiment.pools_scaling, data.study.schema.logits
 
-    def introduce(self) -> wire.Introduction:
-        holdings, seeds = self.holdings, range(self._experiment.seeds)
-        pooled = self._experiment.data.scaling == "pooled"
-        return wire.Introduction(
-            labelled=holdings.rows.labelled,
-            train_rows=[len(holdings.indices(seed, "train")) for seed in seeds],
-            sums=[holdings.sums(seed) for seed in seeds if pooled],
-            make_up=holdings.scorer_of().totals,
-            class_rows=np.bincount(
-                holdings.rows.labels + 1, minlength=self._toolkit.schema.logits + 1
-            )[1:],
+        def by_class(rows: Array | slice) -> Array:
+            return np.bincount(data.rows.labels[rows] + 1, minlength=classes + 1)[1:]
+
+        return Introduction(
+            labelled=data.rows.labelled,
+            rows=len(data.rows.labels),
+            train_rows=train_rows,
+            sums=[data.sums(seed, shielded=True) for seed in seeds if pooled],
+            make_up=data.tabulator(np.s_[:], data.study.metrics.core).totals,
+            class_rows=by_class(np.s_[:]),
+            fitting_rows=np.array(
+                [
+                    by_class(data.indices(s, "train")) + by_class(data.indices(s, "validation"))
+                    for s in seeds
+                ]
+            ),
         )
 
-    def _do(self, task: wire.Task, request: wire.Round, memory: Memory) -> wire.Outcome:
-        job, holdings, scalers = task.job, self.holdings, request.scalers
-        personal = task.personal and self._learns(job)
-        own = self._own_model(task, memory) if personal else None
-        model = own if task.model is None else task.model
-        if model is None:
-            return wire.Outcome()
-        objective = task.objectives.get(holdings.name)
-        if task.survey:
-            sounding = sound(self._toolkit, holdings, task, scalers, model) if objective else None
-            return wire.Outcome(sounding=sounding)
+    def context(self, job: Job, round_: int, pooled: Pooled, store: StateStore) -> PartyContext:
+        round_ = min(round_, self._experiment.rounds)
+        return PartyContext(
+            self.data, job, round_, pooled, lambda j: store.recall(j, self._last).model
+        )
 
-        outcome = wire.Outcome()
-        if objective:
-            outcome.update, own = self._train(task, objective, scalers, model, own)
-        kept = Kept(task.round + 1, own)
-        repair = task.final.repairs.get(holdings.name) if task.final else None
-        if job.audited:
-            outcome.reading = take_reading(
-                self._toolkit, holdings, task, scalers, model, outcome.update
+    def plans(self, request: Round, store: StateStore) -> Iterator[Planned]:
+        """The training that the request asks for, which a node may do for many parties at once."""
+        for task in request.tasks:
+            if (objective := task.objectives.get(self.data.name)) and not task.query:
+                party, state = self._resumed(task, request, store)
+                local = self._method(task.job).local
+                yield from shared_plan(party, local, task, objective)
+                if not _choose_own_round(party, state) and state.model is not None:
+                    with draws(party, local):
+                        plan = local.plan_own(party, state.model, task.model)
+                    yield (party.name, task.job, True), (state.model, plan)
+
+    def _resumed(
+        self, task: Task, request: Round, store: StateStore
+    ) -> tuple[PartyContext, PartyState]:
+        party = self.context(task.job, task.round, request.pooled, store)
+        state = PartyState(min(task.round + 1, self._last), None)
+        if self._has_own(party) and task.round:
+            before = store.recall(task.job, task.round)
+            state.model, state.best = before.model, before.best
+        elif self._has_own(party):
+            state.model = party.study.backend.initial(party.seed)
+        return party, state
+
+    def _do(self, task: Task, request: Round, store: StateStore) -> Draft:
+        (party, state), method = self._resumed(task, request, store), self._method(task.job)
+        objective, draft = task.objectives.get(party.name), Draft()
+        if task.query:
+            return {"query": {"answer": self._answer(party, task, state)}} if objective else {}
+
+        stopped = _choose_own_round(party, state)
+        received, trained = state.model if task.model is None else task.model, None
+        if objective and task.model is not None:
+            draft["update"], trained = update(party, method, task, objective, self._private)
+        if objective and state.model is not None and not stopped:
+            with draws(party, method.local):
+                plan = method.local.plan_own(party, state.model, task.model)
+            state.model = train(party, state.model, plan, own=True).model
+        if received is not None and task.round < self._last and not self._private:
+            moment, watching = (
+                Moment(party, task, received, trained),
+                self._parts.covering(task.job, "watch"),
             )
+            draft["watch"] = {each.name: each.watch(party, moment) for each in watching}
         if task.final:
-            final, repaired = _first(own, task.final.model), None
-            if repair:
-                alone = memory.recall(Job(job.seed, STANDALONE), task.round + 1).model
-                repairer = Repairer(self._toolkit, holdings, task, scalers, repair)
-                kept, repaired = repairer.repair(final, _first(alone))
-            if job.audited:
-                final = _first(kept.model, final)
-                outcome.assessment = assess(
-                    self._toolkit, holdings, task, scalers, final, kept.offsets
-                )
-                outcome.assessment.repaired = repaired
-        if personal or repair:
-            memory.keep(job, kept)
+            draft["measure"] = self._measure(party, task, state, store)
+        if state.model is not None or state.arrays is not None:
+            store.keep(task.job, state)
             if request.save:
-                memory.save(job, kept, task.confirmed)
-        return outcome
+                store.save(task.job, state, task.confirmed)
+        return draft
 
-    def _train(
-        self,
-        task: wire.Task,
-        objective: wire.Objective,
-        scalers: dict[int, Scaler],
-        model: Array,
-        own: Array | None,
-    ) -> tuple[wire.Update | None, Array | None]:
-        """The update to send, and the model to keep."""
-        toolkit, holdings, job = self._toolkit, self.holdings, task.job
-        sample = holdings.training_sample(job, scalers)
-        update = train(toolkit, holdings.name, sample, model, task)
-        if job.alone:
-            return None, update.model
-        if objective.report_tally:
-            update.tally = training_tally(toolkit, holdings, job, scalers, model)
-        if own is not None and objective.personal is not None:
-            pulled = wire.Objective(proximal=objective.personal, anchor=model)
-            own = descend(toolkit, holdings.name, sample, own, task, pulled)
-        return update, own
+    def _answer(self, party: PartyContext, task: Task, state: PartyState) -> Statistic | None:
+        """Once the training is over, the question is the post-processor's."""
+        method = self._method(task.job)
+        if method.post and task.round == self._last:
+            model = self._unprocessed(party, task.model, state)
+            assert model
+            with draws(party, method.post):
+                if task.pooled:
+                    return method.post.refine(self._fitting(party), model, task.pooled.open())
+                return method.post.query(self._fitting(party), model)
+        assert task.query and task.model is not None
+        with draws(party, method.local):
+            return method.local.answer(party, task.model, task.query)
 
-    def _learns(self, job: Job) -> bool:
-        holdings = self.holdings
-        rows = holdings.indices(job.seed, holdings.learns_from(job))
-        return holdings.rows.labelled and len(rows) > 0 and holdings.name not in job.without
+    def _measure(
+        self, party: PartyContext, task: Task, state: PartyState, store: StateStore
+    ) -> dict[str, Statistic | None]:
+        assert task.final
+        found = {}
+        if self._method(task.job).post and party.learns:
+            if old := store.settled(task.job, self._last):
+                state.arrays, state.settled = old.arrays, True
+                state.weights = old.model if old.weights is None else old.weights
+            else:
+                found["post"] = self._fit(party, task.final, state)
+        if model := self._final(party, task.final.model, state):
+            for analysis in self._parts.covering(task.job, "measure"):
+                if "pooled rows" not in analysis.needs:
+                    found[analysis.name] = analysis.measure(party, model)
+        return found
 
-    def _own_model(self, task: wire.Task, memory: Memory) -> Array | None:
-        if task.round:
-            return memory.recall(task.job, task.round).model
-        return self._toolkit.backend.initial(task.job.seed)
+    def _fit(self, party: PartyContext, final: Final, state: PartyState) -> Statistic | None:
+        post, unprocessed = (
+            self._method(party.job).post,
+            self._unprocessed(party, final.model, state),
+        )
+        assert post and unprocessed
+        with draws(party, post):
+            fitted = post.fit(
+                self._fitting(party), unprocessed, final.pooled and final.pooled.open()
+            )
+        if not all(name.isidentifier() and name != "deciding" for name in fitted.arrays):
+            raise ValueError("a post-processor's arrays need plain names, other than 'deciding'")
+        state.arrays = {name: np.asarray(array) for name, array in fitted.arrays.items()}
+        state.weights = fitted.weights
+        return fitted.report
 
-    def _close(self, request: wire.Close, memory: Memory) -> wire.Findings:
-        last, holdings = self._experiment.rounds + 1, self.holdings
-        predictions, fitted = {}, []
-        for finished in request.models:
-            job, kept = finished.job, Kept(last, None)
-            if finished.personal and self._learns(job):
-                kept = memory.recall(job, last)
-                memory.forget_before(job, last)
-            if kept.model is not None or finished.model is not None:
-                test, model = (
-                    holdings.sample(job, "test", request.scalers),
-                    _first(kept.model, finished.model),
-                )
-                predictions[job] = self._toolkit.margins(model, test, kept.offsets) > 0
-            shown = kept.model if job.audited else None
-            fitted.append(wire.Fitted(shown, holdings.own_scaler(job), kept.offsets))
-        judge = Judge(holdings, self._experiment, predictions)
-        return wire.Findings([judge.finding(asked) for asked in request.comparisons], fitted)
+    def _final(self, party: PartyContext, shared: Array | None, state: PartyState) -> Model | None:
+        """The model by which the party decides."""
+        plain, post = self._unprocessed(party, shared, state), self._method(party.job).post
+        if not (plain and post) or (arrays := state.arrays) is None:
+            return plain
+
+        def repair(margins: Array, sample: Sample) -> Array:
+            hidden = replace(sample, labels=np.full_like(sample.labels, -1))
+            return checked(
+                post.apply(arrays, margins, hidden), sample, f"{type(post).__name__}.apply"
+            )
+
+        return replace(plain, repair=repair, deciding=state.weights)
+
+    def _unprocessed(
+        self, party: PartyContext, shared: Array | None, state: PartyState
+    ) -> Model | None:
+        """A party without labels has no standalone model."""
+        if (name := party.job.model) in self._experiment.scorers:
+            return Model(lambda _, sample: self._parts.score(name, sample), None, party.cutter())
+        if score := party.study.score_of(name):
+            return party.given(score.name)
+        weights = shared if state.model is None else state.model
+        return None if weights is None else party.model(weights)
+
+    def _inquired(self, request: Inquiry, store: StateStore) -> Draft:
+        final = []
+        for seed, weights in enumerate(request.final):
+            party = self.context(Job(seed, request.job.model), self._last, request.pooled, store)
+            model = self._unprocessed(party, weights, PartyState(self._last, None))
+            assert model
+            final.append(Tested(party, model))
+        if self._private:
+            return {NOISY: {"scores": self._private.scores(final)}}
+        (analysis,) = (each for each in self._parts.analyses if each.name == request.analysis)
+        answer = analysis.answer(final, request.question, request.own.get(self.data.name))
+        return {"inquiry": {"answer": answer}}
+
+    def _close(self, request: Close, store: StateStore) -> list[Draft]:
+        final, drafts, parties = {}, {}, {}
+        for job, shared in request.models:
+            party = parties[job] = self.context(job, self._last, request.pooled, store)
+            state, drafts[job] = PartyState(self._last, None), Draft(measure={})
+            if self._has_own(party) or (self._method(job).post and party.learns):
+                state = store.recall(job, self._last)
+                store.forget_before(job, self._last)
+            if (model := self._final(party, shared, state)) and job.seed != ALL_ROWS:
+                final[job] = Tested(party, model)
+            if model and job.kept and not model.decided:
+                fitted = model.cutter.rows is not None
+                drafts[job]["measure"]["cut"] = Cut(model.cut, len(self.data.rows.labels), fitted)
+            if job.kept and (self._experiment.trains(job.model) or state.arrays):
+                own = OwnModel(state.model, self.data.own_scaler(job), state.arrays, state.weights)
+                drafts[job]["measure"]["own model"] = own
+        for job in (job for job in drafts if job.seed == 0):
+            comparing = self._parts.covering(job, "compare")
+            drafts[job]["compare"] = {
+                each.name: each.compare(parties[job], final) for each in comparing
+            }
+            if self._private and job.federated:
+                drafts[job][NOISY] = self._private.counts(seeds_of(job, final), request.pooled)
+        return list(drafts.values())
+
+    def _fitting(self, party: PartyContext) -> PartyContext:
+        return replace(party, hides_validation=self._experiment.is_swept(party.job.model))
+
+    def _has_own(self, party: PartyContext) -> bool:
+        if (job := party.job) not in self._owns:
+            own = job.alone or "own models" in self._method(job).needs
+            self._owns[job] = own and party.learns and self._experiment.trains(job.model)
+        return self._owns[job]
+
+    def _policy_of(self, block: int) -> Policy:
+        floor, metrics = self._experiment.groups.min_rows, self.data.study.metrics
+        if not self._experiment.silos:
+            return Policy(metrics)
+        masks, privacy = choose_masks(self.data, block * SEEDS_AT_ONCE), self._experiment.privacy
+        keeps = self.data.name in privacy.keep_verdict
+        return Policy(metrics, floor, masks, self.data.secret, privacy.secure, keeps)
 
 
-def _first(*models: Array | None) -> Array:
-    return next(model for model in models if model is not None)
+def shared_plan(
+    party: PartyContext, local: LocalRule, task: Task, objective: Objective
+) -> Iterator[Planned]:
+    if task.model is not None and not overrides(local, LocalRule, "loss"):
+        with draws(party, local):
+            plan = local.plan(party, task.model, objective)
+        yield (party.name, task.job, False), (task.model, plan)
+
+
+def update(
+    party: PartyContext,
+    method: Method,
+    task: Task,
+    objective: Objective,
+    private: Private | None = None,
+) -> tuple[dict[str, Statistic | None], Array]:
+    """What the party sends of a round's training, and the model in that."""
+    model = task.model
+    assert model is not None
+    with draws(party, method.local):
+        plan = method.local.plan(party, model, objective)
+        if private:
+            plan = private.plan(plan, objective)
+        trained = private.train(party, task, plan) if private else train(party, model, plan)
+        sent: dict[str, Statistic | None] = {**method.local.reply(party, model, objective, trained)}
+    rows, steps = len(plan.targets), len(plan.bounds) - 1
+    if "losses" in method.needs:
+        sample = party.training_sample()
+        losses = party.study.backend.row_losses(model, sample.features, sample.labels)
+        sent["loss"] = Mean(float(losses.mean()), rows)
+    if party.experiment.privacy.secure:
+        method.strategy.layout = party.study.backend.layout
+        own = Update(party.name, trained.model, rows, steps, plan.learning_rate, sent)
+        return {"model": method.strategy.share(State(model, task.memory), own)}, trained.model
+    sent["model"] = Descended(trained.model, rows, steps, plan.learning_rate)
+    return sent, trained.model
+
+
+def _choose_own_round(party: PartyContext, state: PartyState) -> bool:
+    """Whether its own model has stopped, and is now that of its best round."""
+    training, now = party.training, party.round
+    if state.model is None or not training.chooses_round or party.job.model == TWIN:
+        return False
+    if party.experiment.measures(now):
+        cost = Fit.of(party, party.model(state.model)).cost(training.monitor)
+        state.best = Best(now, cost, State(state.model)).or_better(state.best)
+    best = state.best
+    if not (best and (now == party.experiment.rounds or best.is_stale(now, training.patience))):
+        return False
+    state.model = best.state.model
+    return True
+
+
+def draws(party: PartyContext, part: object) -> AbstractContextManager[None]:
+    """A part's random draws repeat with the request, and the server cannot foresee them."""
+    if type(part) is LocalRule:
+        return nullcontext()
+    return seeded(party.data.secret, party.seed, party.round)

@@ -1,92 +1,134 @@
 """The simulated world: which parties a node hosts, and the pool that only it can have."""
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
-import numpy as np
 from flwr.app import ConfigRecord
 
-from fedfair import wire
 from fedfair.data.rows import POOLED
-from fedfair.data.schema import Scaler
-from fedfair.models.backend import build_backend
-from fedfair.plan import read_plan
+from fedfair.data.sample import Sample, joined
+from fedfair.models.backends.device import choose_device
+from fedfair.party.budget import Budget
+from fedfair.party.context import Pool
+from fedfair.party.data import PartyData
+from fedfair.party.study import Study
+from fedfair.protocol.messages import Answer, Close, Inquiry, Reply, Request, Round, Task
+from fedfair.protocol.policy import Policy
+from fedfair.protocol.sums import masked, occasion
+from fedfair.runs.plan import read_plan
+from fedfair.workflow.parts import Parts
 
-from .holdings import Holdings, Sample, joined
-from .memory import Memory
-from .party import Party
-from .toolkit import Toolkit
-from .training import train
+from .gate import Draft, release
+from .party import Party, Planned, shared_plan, update
+from .state import StateStore
 
 
 class Simulation:
     def __init__(self, plan_path: str) -> None:
         self._plan = plan = read_plan(plan_path)
-        self.experiment = plan.experiment
-        backend = build_backend(self.experiment.model, plan.schema)
-        self._toolkit = Toolkit(self.experiment, plan.schema, backend)
+        if (device := plan.device) == "auto":  # on Ray, whose GPUs only a client can try
+            device = choose_device(plan.experiment.model, plan.schema).name
+        self._parts = Parts(
+            Study(plan.experiment, plan.schema, followed=plan.followed, device=device)
+        )
+        self._method = cache(self._parts.method)
         self._parties: dict[str, Party] = {}
-        self._pools: dict[tuple[int, bool], Sample] = {}
-        self._sizes: dict[tuple[int, bool], int] = {}
+        self._folders = {name: plan.folder.party_state(at) for at, name in enumerate(plan.parties)}
+        self._pools: dict[tuple[int, bool], tuple[Sample, int]] = {}
         self._seeds: set[int] = set()
 
-    def hosted(self, node_config: Mapping[str, Any], body: object) -> list[str]:
+    def hosted(self, node_config: Mapping[str, Any]) -> list[str]:
         """Parties are dealt round the nodes, so a simulation runs on any number of them."""
         node, nodes = int(node_config["partition-id"]), int(node_config["num-partitions"])
         names = self._plan.parties[node::nodes]
-        return [*names, POOLED] if node == 0 and isinstance(body, wire.Round) else names
+        return [*names, POOLED] if node == 0 and not self._plan.experiment.silos else names
 
-    def answer(
-        self, name: str, body: wire.Hello | wire.Round | wire.Close, held: ConfigRecord
-    ) -> wire.Answer:
-        if self._plan.large and isinstance(body, wire.Round):
-            self._keep_only({task.job.seed for task in body.tasks})
-        if name == POOLED and isinstance(body, wire.Round):
-            return wire.Outcomes([self._do_pooled(task, body.scalers) for task in body.tasks])
-        party = self._party(name)
-        answer = party.disclosed(party.answer(body, Memory(name, held, party.state_folder)))
-        if isinstance(body, wire.Close):
+    def train_together(self, names: list[str], request: Round, held: ConfigRecord) -> None:
+        """In one batched step, if the model is in PyTorch. Sites train alone, so `silos` do too."""
+        plan, study = self._plan, self._parts.study
+        if plan.large:
+            self._keep_only({task.job.seed for task in request.tasks})
+        if plan.experiment.silos or plan.experiment.score or not hasattr(study.backend, "stack"):
+            return
+        planned: list[Planned] = []
+        for name in names:
+            if name != POOLED:
+                planned += self._party(name).plans(
+                    request, StateStore(name, held, self._folders[name])
+                )
+        for task in request.tasks if POOLED in names else ():
+            if objective := task.objectives.get(POOLED):
+                pool, local = self._pool(task, request, held), self._method(task.job).local
+                planned += shared_plan(pool, local, task, objective)
+        trained = study.pytorch.stack.train([work for _, work in planned])
+        study.ahead = {key: each for (key, _), each in zip(planned, trained, strict=True) if each}
+
+    def answer(self, name: str, request: Request, held: ConfigRecord) -> Answer:
+        body, plan = request.body, self._plan
+        if name == POOLED:
+            tasks = body.tasks if isinstance(body, Round) else ()
+            return [self._do_pooled(task, body, held) for task in tasks]  # type: ignore[arg-type]
+        party, store = self._party(name), StateStore(name, held, self._folders[name])
+        answer = party.released(body, party.draft(body, store))
+        if plan.large and isinstance(body, Inquiry):
+            party.data.forget_samples()
+        if isinstance(body, Close):
             del self._parties[name]
-        return answer
+        if not plan.experiment.privacy.secure:
+            return answer
+        return masked(answer, name, self._secrets(name), occasion(request, name), len(plan.parties))
+
+    def _secrets(self, name: str) -> dict[str, bytes]:
+        """Masks with its two neighbours give the sums that masks with every site would."""
+        names = self._plan.parties
+        peers = {names[(names.index(name) + step) % len(names)] for step in (-1, 1)} - {name}
+        return {peer: repr((self._plan.scratch, *sorted((name, peer)))).encode() for peer in peers}
 
     def _keep_only(self, seeds: set[int]) -> None:
         if seeds != self._seeds:
             self._seeds = seeds
             self._pools.clear()
             for party in self._parties.values():
-                party.holdings.forget_samples()
+                party.data.forget_samples()
 
     def _party(self, name: str) -> Party:
         if name not in self._parties:
-            holdings = Holdings(name, self._plan.rows(name), self.experiment, self._plan.schema)
-            folder = self._plan.folder.party_state(self._plan.parties.index(name))
-            self._parties[name] = Party(holdings, self._toolkit, folder)
+            data = PartyData(name, self._plan.rows(name), self._parts.study)
+            budget = Budget(self._folders[name] / "spent.sqlite", "")
+            self._parties[name] = Party(data, self._parts, self._method, budget)
         return self._parties[name]
 
-    def _do_pooled(self, task: wire.Task, scalers: dict[int, Scaler]) -> wire.Outcome:
-        job, everyone = task.job, (self._party(name).holdings for name in self._plan.parties)
-        if task.final and task.final.probe and task.final.model is not None:
-            from .probe import probe  # imports torch and scikit-learn
+    def _do_pooled(self, task: Task, request: Round, held: ConfigRecord) -> Reply:
+        objective, draft, study = task.objectives.get(POOLED), Draft(), self._parts.study
+        measuring = self._parts.covering(task.job, "measure") if task.final else []
+        measuring = [each for each in measuring if "pooled rows" in each.needs]
+        if task.model is None or not (objective or measuring):
+            return {}
+        pool, method = self._pool(task, request, held), self._method(task.job)
+        if objective:
+            draft["update"], _ = update(pool, method, task, objective)
+        if task.final and task.final.model is not None:
+            model = pool.model(task.final.model)
+            draft["measure"] = {each.name: each.measure(pool, model) for each in measuring}
+        return release(draft, Policy(study.metrics))
 
-            held = [
-                (h.training_sample(job, scalers), h.sample(job, "test", scalers)) for h in everyone
-            ]
-            owners = np.repeat(np.arange(len(held)), [len(test.labels) for _, test in held])
-            fit, test = map(joined, zip(*held, strict=True))
-            return wire.Outcome(
-                probe=probe(self._toolkit, task.final.model, job.seed, fit, test, owners)
+    def _pool(self, task: Task, request: Round, held: ConfigRecord) -> Pool:
+        members = [
+            self._party(name).context(
+                task.job, task.round, request.pooled, StateStore(name, held, folder)
             )
-        if POOLED not in task.objectives or task.model is None:
-            return wire.Outcome()
-        # Rows without labels are of use only to an adversary.
-        key = job.seed, task.objectives[POOLED].adversary is not None
-        if key not in self._pools:
-            useful = [h for h in everyone if h.rows.labelled or key[1]]
-            self._pools[key] = joined([h.training_sample(job, scalers) for h in useful])
-            self._sizes[key] = len(useful)
-        sample, parties = self._pools[key], self._sizes[key]
-        return wire.Outcome(train(self._toolkit, POOLED, sample, task.model, task, parties))
+            for name, folder in self._folders.items()
+        ]
+        key = task.job.seed, "unlabelled rows" in self._method(task.job).needs
+
+        def trains_on() -> tuple[Sample, int]:
+            if key not in self._pools:
+                useful = [each for each in members if each.data.rows.labelled or key[1]]
+                self._pools[key] = joined([each.training_sample() for each in useful]), len(useful)
+            return self._pools[key]
+
+        return Pool(**vars(members[0]), members=members, trains_on=trains_on)
 
 
 # Ray moves nodes between its worker processes, so this is kept by run and not by node.

@@ -1,9 +1,13 @@
-FROM python:3.11-slim
+# Any Debian-like base with Python 3.11 and its venv module.
+ARG BASE=python:3.11-slim
+FROM $BASE
+# pip's options for finding torch. The CPU build is a tenth of the size of the default one.
+ARG TORCH_SOURCE="--index-url https://download.pytorch.org/whl/cpu"
 
 COPY . /source
-# The CPU build of PyTorch is a tenth of the size of the default one.
-RUN pip install --no-cache-dir --constraint /source/constraints.txt \
-        --index-url https://download.pytorch.org/whl/cpu --no-deps torch \
+ENV PATH=/opt/fedfair/bin:$PATH
+RUN python3 -m venv /opt/fedfair \
+    && pip install --no-cache-dir --constraint /source/constraints.txt $TORCH_SOURCE --no-deps torch \
     && pip install --no-cache-dir --constraint /source/constraints.txt '/source[deploy]' \
     && rm -r /source \
     && useradd --uid 10001 fedfair \

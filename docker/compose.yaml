@@ -1,5 +1,6 @@
 # A coordinator and the four heart hospitals, over TLS. Start it with ./audit.sh.
 # Each has a private /state. Only public files pass through /post: the invitation and the keys.
+# Each hospital approves the study `heart`, among the sites whose keys it finds there.
 name: fedfair
 
 x-fedfair: &fedfair
@@ -16,7 +17,7 @@ x-started: &started {condition: service_started}
 services:
   init:
     <<: *fedfair
-    build: {context: .., dockerfile: docker/Dockerfile}
+    build: {context: .., dockerfile: docker/Dockerfile, args: [BASE, TORCH_SOURCE]}
     network_mode: none
     command: [deploy, init, "coordinator:9092", --invitation, /post/invitation.json]
     volumes: ["coordinator:/state", "post:/post"]
@@ -29,7 +30,7 @@ services:
 
   cleveland:
     <<: *fedfair
-    command: [deploy, join, Cleveland, --data, /data/heart.data, --invitation, /post/invitation.json]
+    command: [deploy, join, Cleveland, --data, /data/heart.data, --invitation, /post/invitation.json, --study, heart]
     volumes:
       - cleveland:/state
       - post:/post:ro
@@ -44,7 +45,7 @@ services:
 
   hungarian:
     <<: *fedfair
-    command: [deploy, join, Hungarian, --data, /data/heart.data, --invitation, /post/invitation.json]
+    command: [deploy, join, Hungarian, --data, /data/heart.data, --invitation, /post/invitation.json, --study, heart]
     volumes:
       - hungarian:/state
       - post:/post:ro
@@ -59,7 +60,7 @@ services:
 
   switzerland:
     <<: *fedfair
-    command: [deploy, join, Switzerland, --data, /data/heart.data, --invitation, /post/invitation.json]
+    command: [deploy, join, Switzerland, --data, /data/heart.data, --invitation, /post/invitation.json, --study, heart]
     volumes:
       - switzerland:/state
       - post:/post:ro
@@ -74,7 +75,7 @@ services:
 
   va:
     <<: *fedfair
-    command: [deploy, join, VA, --data, /data/heart.data, --invitation, /post/invitation.json]
+    command: [deploy, join, VA, --data, /data/heart.data, --invitation, /post/invitation.json, --study, heart]
     volumes:
       - va:/state
       - post:/post:ro

@@ -17,5 +17,7 @@ training:
   learning_rate: 0.1
   centralized_learning_rate: 0.001
   clip_norm: 1
+threshold: 0.5
+averaging: gaps
 rounds: 200
 seeds: 5

@@ -4,6 +4,7 @@ data:
   source: acs
   party: ST
   label: label
+  favourable: 1
   outcome: an income over $50,000
   sensitive: [SEX, RAC1P]
   scaling: per-party
@@ -11,5 +12,7 @@ split: {train: 1, test: 2, validation: 2, max_rows: 5000}
 groups: {min_rows: 1, min_share: 0.01}
 model: {hidden: 32}
 training: {local_epochs: 1, batch_size: 32, learning_rate: 0.1, clip_norm: 1}
+threshold: 0.5
+averaging: gaps
 rounds: 200
 seeds: 5

@@ -11,6 +11,8 @@ data:
 split: {train: 6, test: 2, validation: 2}
 model: {factory: "fedfair.models.networks:cnn"}
 training: {local_epochs: 1, batch_size: 128, learning_rate: 0.1}
+threshold: 0.5
+averaging: gaps
 rounds: 500
 measure_every: 10
 seeds: 5

@@ -3,6 +3,7 @@ data:
   source: demo
   party: party
   label: high_income
+  favourable: 1
   outcome: a high income
   sensitive: [sex, ethnicity]
   columns:

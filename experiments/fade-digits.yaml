@@ -9,6 +9,8 @@ data:
 split: {train: 0.7, test: 0.2, validation: 0.1}
 model: {factory: "fedfair.models.networks:digits"}
 training: {local_steps: 1, batch_size: 64, learning_rate: 0.1, schedule: cosine, clip_norm: 5}
+threshold: 0.5
+averaging: gaps
 rounds: 1600
 measure_every: 100
 seeds: 3

@@ -4,6 +4,7 @@ data:
   source: heart
   party: hospital
   label: disease
+  adverse: 1
   outcome: a diagnosis of heart disease
   sensitive: [sex]
   columns:

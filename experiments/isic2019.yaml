@@ -14,5 +14,7 @@ model:
   factory: "fedfair.models.networks:pretrained"
   options: {name: efficientnet_b0.ra_in1k}
 training: {local_epochs: 1, batch_size: 32, learning_rate: 0.1, class_weights: balanced}
+threshold: 0.5
+averaging: gaps
 rounds: 20
 seeds: 4

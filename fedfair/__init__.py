@@ -18,45 +18,51 @@ os.environ.setdefault("FLWR_DISABLE_UPDATE_CHECK", "1")
 __version__ = version("fedfair")
 
 if TYPE_CHECKING:
-    from fedfair.api import audit, load
-    from fedfair.config import Experiment
+    from fedfair.analyses.base import Analysis
+    from fedfair.api import audit, check, load
+    from fedfair.base.settings import Settings
+    from fedfair.config.experiment import Experiment
+    from fedfair.data.sample import Sample
     from fedfair.errors import InputError, RunError
-    from fedfair.flower_interface import State
-    from fedfair.models.predictor import Predictor, load_model
-    from fedfair.results import Result
-    from fedfair.settings import Settings
-    from fedfair.strategy import Strategy
-    from fedfair.wire import Objective, Update
+    from fedfair.methods.local_rule import LocalRule
+    from fedfair.methods.part import Mitigation
+    from fedfair.methods.postprocessor import Fitted, PostProcessor
+    from fedfair.methods.strategy import Strategy
+    from fedfair.metrics.metric import Average, Metric, Rate
+    from fedfair.protocol.messages import Objective, Query
+    from fedfair.protocol.rounds import State, Update
+    from fedfair.protocol.statistics import GroupSums, Histogram, Mean, Statistic, Vector
+    from fedfair.runs.journal import Round
+    from fedfair.runs.predictor import Predictor, load_model
+    from fedfair.runs.result import Result
+    from fedfair.use import compare, evaluate, export, predict
 
-__all__ = [
-    "Experiment",
-    "InputError",
-    "Objective",
-    "Predictor",
-    "Result",
-    "RunError",
-    "Settings",
-    "State",
-    "Strategy",
-    "Update",
-    "audit",
-    "load",
-    "load_model",
-]
+_EXPORTS = {
+    "api": "audit check load",
+    "analyses.base": "Analysis",
+    "base.settings": "Settings",
+    "config.experiment": "Experiment",
+    "data.sample": "Sample",
+    "errors": "InputError RunError",
+    "methods.local_rule": "LocalRule",
+    "methods.part": "Mitigation",
+    "methods.postprocessor": "Fitted PostProcessor",
+    "methods.strategy": "Strategy",
+    "metrics.metric": "Average Metric Rate",
+    "protocol.messages": "Objective Query",
+    "protocol.rounds": "State Update",
+    "protocol.statistics": "GroupSums Histogram Mean Statistic Vector",
+    "runs.journal": "Round",
+    "runs.predictor": "Predictor load_model",
+    "runs.result": "Result",
+    "use": "compare evaluate export predict",
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `fedfair --help` and each worker start quickly."""
-    if name in __all__:
-        for module in (
-            "errors",
-            "config",
-            "wire",
-            "strategy",
-            "results",
-            "models.predictor",
-            "api",
-        ):
-            if found := getattr(import_module(f"fedfair.{module}"), name, None):
-                return found
-    raise AttributeError(f"module 'fedfair' has no attribute '{name}'")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fedfair' has no attribute '{name}'")
+    return getattr(import_module(f"fedfair.{_HOMES[name]}"), name)

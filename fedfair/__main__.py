@@ -1,3 +1,3 @@
-from fedfair.cli import main
+from fedfair.cli.main import main
 
 main()

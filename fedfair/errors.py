@@ -1,7 +1,4 @@
-"""The ways an audit can stop, and help with wording them."""
-
-from collections.abc import Iterable
-from difflib import get_close_matches
+"""The ways an audit can stop."""
 
 
 class InputError(ValueError):
@@ -20,10 +17,8 @@ class DivergenceError(RunError):
     """A model turned non-finite. The message holds no data, so a site may send it."""
 
 
-def suggest(wrong: str, known: Iterable[str]) -> str:
-    """A sentence offering the nearest known name, or listing them if none is near."""
-    by_lower = {name.lower(): name for name in known}
-    if near := get_close_matches(wrong.lower(), by_lower, n=1):
-        return f"Did you mean '{by_lower[near[0]]}'?"
-    names = list(by_lower.values())
-    return f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
+class DiskFullError(RunError):
+    def __init__(self, cause: str = "No space left on device") -> None:
+        super().__init__(
+            f"{cause}. Free some space, and repeat the command: the run resumes from what it saved."
+        )

@@ -6,20 +6,26 @@ It minimises the party's loss + pull / 2 * |v - shared|^2, so a pull of 0 is tra
 from pydantic import NonNegativeFloat
 
 import fedfair
-from fedfair.strategy import State
-from fedfair.wire import Objective
+from fedfair.base.arrays import Array
+from fedfair.methods.local_rule import LocalRule
+from fedfair.models.base import TrainingPlan
+from fedfair.party.context import PartyContext
 
-from .fedavg import FedAvg
 
-
-class Ditto(FedAvg):
+class Ditto(LocalRule):
     """Give each party a personal model that is pulled toward the shared one."""
 
     costs = "Twice the local training, and a model for each party."
-    personal = True
+    discloses = "Each party's update and its number of rows."
+    needs = frozenset({"own models"})
 
     class Settings(fedfair.Settings):
         pull: NonNegativeFloat = 1.0
 
-    def objective(self, state: State, party: str) -> Objective:
-        return Objective(personal=self.settings.pull)
+    def plan_own(self, party: PartyContext, own: Array, shared: Array | None) -> TrainingPlan:
+        assert shared is not None
+        return (
+            super()
+            .plan_own(party, own, shared)
+            ._replace(proximal=self.settings.pull, anchor=shared)
+        )

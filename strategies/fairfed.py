@@ -12,14 +12,26 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat
+from pydantic import NonNegativeFloat
 
-from fedfair.arrays import Array, ratio
-from fedfair.metrics import ACCURACY, GAP_RATES
-from fedfair.strategy import Mitigation, State
-from fedfair.wire import Objective, Update
+from fedfair.base.arrays import Array, ratio
+from fedfair.methods.local_rule import LocalRule
+from fedfair.methods.part import Mitigation
+from fedfair.metrics.gaps import ACCURACY, SELECTION, TRUE_POSITIVE
+from fedfair.models.base import Trained
+from fedfair.party.context import PartyContext
+from fedfair.protocol.messages import Objective, Query
+from fedfair.protocol.rounds import State, Update
+from fedfair.protocol.statistics import Statistic
 
 from .fedavg import FedAvg
+
+
+class WithCounts(LocalRule):
+    def reply(
+        self, party: PartyContext, model: Array, objective: Objective, trained: Trained
+    ) -> dict[str, Statistic]:
+        return {"counts": self.answer(party, model, Query("counts"))}
 
 
 class FairFed(FedAvg):
@@ -27,11 +39,13 @@ class FairFed(FedAvg):
 
     costs = "Each party also scores the shared model on its training rows, each round."
     discloses = "As FedAvg, and each party's rates by group, each round."
+    needs = frozenset({"two classes"})
+    local = WithCounts
 
     class Settings(Mitigation):
         beta: NonNegativeFloat = 1.0
         metric: Literal["dp_gap", "opportunity_gap"] = "dp_gap"
-        reweigh: float = Field(1.0, ge=0, le=1)
+        reweigh: NonNegativeFloat = 1.0
 
     def begin(self, model: Array) -> State:
         rows = [
@@ -40,8 +54,7 @@ class FairFed(FedAvg):
         return State(model, {"weights": np.divide(rows, sum(rows))})
 
     def objective(self, state: State, party: str) -> Objective:
-        attribute = self.consortium.attribute(self.settings.attribute)
-        return Objective(attribute, reweigh=self.settings.reweigh, report_tally=True)
+        return Objective(self.attribute, reweigh=self.settings.reweigh)
 
     def weights(self, state: State, updates: Sequence[Update]) -> Array:
         return self._moved(*self._gather(state, updates))
@@ -66,14 +79,14 @@ class FairFed(FedAvg):
 
     def _gather(self, state: State, updates: Sequence[Update]) -> tuple[Array, Array, Array]:
         """By party: the last weight, and hits and totals by (rate, group)."""
-        attribute = self.consortium.attribute(self.settings.attribute)
-        tallies = [update.tally for update in updates if update.tally]
+        attribute = self.attribute
+        tallies = [update.statistics["counts"].tally for update in updates]
         hits = np.array([tally.hits[attribute] for tally in tallies])
         totals = np.array([tally.totals[attribute] for tally in tallies])
         return state.memory["weights"][self._places(updates)], hits, totals
 
     def _moved(self, weights: Array, hits: Array, totals: Array) -> Array:
-        (rate,) = GAP_RATES[self.settings.metric]
+        rate = SELECTION if self.settings.metric == "dp_gap" else TRUE_POSITIVE
         right, rows = hits[:, ACCURACY].sum(axis=1), totals[:, ACCURACY].sum(axis=1)
         distance = np.abs(ratio(right, rows) - ratio(right.sum(), rows.sum()))
         pooled = ratio(hits[:, rate].sum(axis=0), totals[:, rate].sum(axis=0))

@@ -1,7 +1,8 @@
 """FedAvg (McMahan et al. 2017): the next model is the mean of the parties', weighted by rows."""
 
-from fedfair.arrays import Array
-from fedfair.strategy import State, Strategy
+from fedfair.base.arrays import Array
+from fedfair.methods.strategy import Strategy
+from fedfair.protocol.rounds import State
 
 
 class FedAvg(Strategy):

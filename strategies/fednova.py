@@ -2,15 +2,18 @@
 
 from typing import Any
 
-from fedfair.arrays import Array
-from fedfair.strategy import State
-from fedfair.wire import Update
+from fedfair.base.arrays import Array
+from fedfair.protocol.rounds import State, Update
 
 from .fedavg import FedAvg
 
 
 class FedNova(FedAvg):
     """Average progress per step, so that parties that take more steps do not dominate."""
+
+    needs = frozenset({"plain SGD"})
+    leave_one_out = FedAvg.leave_one_out  # each update's terms are its own
+    summable = True
 
     def terms(self, state: State, update: Update) -> dict[str, Any]:
         return {"direction": (state.model - update.model) / update.steps, "steps": update.steps}

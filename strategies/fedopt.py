@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 import fedfair
-from fedfair.arrays import Array
-from fedfair.strategy import State
+from fedfair.base.arrays import Array
+from fedfair.protocol.rounds import State
 
 from .fedavg import FedAvg
 

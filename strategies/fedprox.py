@@ -3,8 +3,8 @@
 from pydantic import NonNegativeFloat
 
 import fedfair
-from fedfair.strategy import State
-from fedfair.wire import Objective
+from fedfair.protocol.messages import Objective
+from fedfair.protocol.rounds import State
 
 from .fedavg import FedAvg
 

@@ -9,15 +9,15 @@ then uses the server's momentum m, which stays fixed for the round:
 Afterwards m <- (1 - beta) * c + beta * m. With variance_reduction 0 this is MimeLite.
 """
 
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 import fedfair
-from fedfair.arrays import Array
-from fedfair.strategy import State
-from fedfair.wire import Objective, Sounding, Survey
+from fedfair.base.arrays import Array
+from fedfair.protocol.messages import Objective, Query
+from fedfair.protocol.rounds import State
 
 from .fedavg import FedAvg
 
@@ -27,6 +27,7 @@ class Mime(FedAvg):
 
     costs = "Two exchanges a round, and three times the local computation."
     discloses = "As FedAvg, and each party's gradient at the shared model."
+    needs = frozenset({"plain SGD"})
 
     class Settings(fedfair.Settings):
         beta: float = Field(0.9, ge=0, lt=1)
@@ -35,12 +36,14 @@ class Mime(FedAvg):
     def begin(self, model: Array) -> State:
         return State(model, {"m": np.zeros(len(model), np.float32)})
 
-    def survey(self, state: State, round_: int) -> Survey | None:
-        return "gradient" if round_ < self.consortium.experiment.rounds else None
+    def query(self, state: State, round_: int) -> Query | None:
+        """A gradient is as costly as training, so it is asked only of those who will train."""
+        more = round_ < self.consortium.experiment.rounds
+        return Query("gradient", trainers_only=True) if more else None
 
-    def surveyed(self, state: State, soundings: Sequence[Sounding]) -> State:
-        gradients = np.array([each.gradient for each in soundings])
-        mean = np.average(gradients, axis=0, weights=[each.rows for each in soundings])
+    def receive(self, state: State, answers: dict[str, Any]) -> State:
+        gradients = np.array([each.values for each in answers.values()])
+        mean = np.average(gradients, axis=0, weights=[each.rows for each in answers.values()])
         return State(state.model, state.memory | {"c": mean.astype(np.float32)})
 
     def objective(self, state: State, party: str) -> Objective:

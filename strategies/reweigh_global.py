@@ -1,14 +1,15 @@
 """Global reweighing (Abay et al. 2020): one table of weights, from everyone's summed counts."""
 
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from pydantic import Field
+from pydantic import NonNegativeFloat
 
-from fedfair.metrics import FALSE_POSITIVE, TRUE_POSITIVE
-from fedfair.reweighing import balancing_weights
-from fedfair.strategy import Mitigation, State
-from fedfair.wire import Objective, Sounding, Survey
+from fedfair.methods.part import Mitigation
+from fedfair.metrics.gaps import FALSE_POSITIVE, TRUE_POSITIVE
+from fedfair.party.reweighing import balancing_weights
+from fedfair.protocol.messages import Objective, Query
+from fedfair.protocol.rounds import State
 
 from .fedavg import FedAvg
 
@@ -18,19 +19,19 @@ class ReweighGlobal(FedAvg):
 
     costs = "One more exchange, at the start."
     discloses = "As FedAvg, and each party's training rows by group and label."
+    needs = frozenset({"two classes"})
 
     class Settings(Mitigation):
-        strength: float = Field(1.0, ge=0, le=1)
+        strength: NonNegativeFloat = 1.0
 
-    def survey(self, state: State, round_: int) -> Survey | None:
-        return "tally" if round_ == 0 else None
+    def query(self, state: State, round_: int) -> Query | None:
+        return Query("counts") if round_ == 0 else None
 
-    def surveyed(self, state: State, soundings: Sequence[Sounding]) -> State:
-        totals = np.sum([each.tally.totals for each in soundings if each.tally], axis=0)
-        attribute = self.consortium.attribute(self.settings.attribute)
-        counts = totals[attribute, [FALSE_POSITIVE, TRUE_POSITIVE]].T
-        return State(state.model, {"weights": balancing_weights(counts, self.settings.strength)})
+    def receive(self, state: State, answers: dict[str, Any]) -> State:
+        totals = np.sum([each.tally.totals for each in answers.values()], axis=0)
+        cells = (totals[at, [FALSE_POSITIVE, TRUE_POSITIVE]].T for at in self.attributes)
+        weights = [balancing_weights(counts, self.settings.strength) for counts in cells]
+        return State(state.model, {"weights": np.array(weights)})
 
     def objective(self, state: State, party: str) -> Objective:
-        attribute = self.consortium.attribute(self.settings.attribute)
-        return Objective(attribute, cell_weights=state.memory["weights"])
+        return Objective(self.attributes, cell_weights=state.memory["weights"])

@@ -1,9 +1,10 @@
 """Local reweighing (Abay et al. 2020): each party balances its own (group, label) cells."""
 
-from pydantic import Field
+from pydantic import NonNegativeFloat
 
-from fedfair.strategy import Mitigation, State
-from fedfair.wire import Objective
+from fedfair.methods.part import Mitigation
+from fedfair.protocol.messages import Objective
+from fedfair.protocol.rounds import State
 
 from .fedavg import FedAvg
 
@@ -11,9 +12,10 @@ from .fedavg import FedAvg
 class ReweighLocal(FedAvg):
     """Weight each party's rows so that its labels are independent of the group."""
 
+    needs = frozenset({"two classes", "exact counts"})
+
     class Settings(Mitigation):
-        strength: float = Field(1.0, ge=0, le=1)
+        strength: NonNegativeFloat = 1.0
 
     def objective(self, state: State, party: str) -> Objective:
-        attribute = self.consortium.attribute(self.settings.attribute)
-        return Objective(attribute, reweigh=self.settings.strength)
+        return Objective(self.attributes, reweigh=self.settings.strength)

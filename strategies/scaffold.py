@@ -11,9 +11,9 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat
 
 import fedfair
-from fedfair.arrays import Array
-from fedfair.strategy import State
-from fedfair.wire import Objective, Update
+from fedfair.base.arrays import Array
+from fedfair.protocol.messages import Objective
+from fedfair.protocol.rounds import State, Update
 
 from .fedavg import FedAvg
 
@@ -22,6 +22,8 @@ class Scaffold(FedAvg):
     """Correct each party's drift toward its own data with control variates."""
 
     costs = "Sends each party a second array the size of the model."
+    needs = frozenset({"plain SGD"})
+    leave_one_out = FedAvg.leave_one_out  # `aggregate` adds only to the memory
 
     class Settings(fedfair.Settings):
         strength: NonNegativeFloat = 1.0

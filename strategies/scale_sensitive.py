@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from pydantic import NonNegativeFloat
 
-from fedfair.arrays import Array
-from fedfair.config import Experiment
+from fedfair.base.arrays import Array
+from fedfair.config.experiment import Experiment
 from fedfair.data.schema import Schema
-from fedfair.models.backend import build_backend
+from fedfair.methods.part import Mitigation
+from fedfair.models.backends.select import build_backend
 from fedfair.models.first_layer import FirstLayer
-from fedfair.strategy import Mitigation, State
+from fedfair.protocol.rounds import State
 
 from .fedavg import FedAvg
 
@@ -17,19 +18,18 @@ from .fedavg import FedAvg
 class ScaleSensitive(FedAvg):
     """After FedAvg, shrink the first-layer weights that read the attribute."""
 
-    needs_two_classes = False
-
     class Settings(Mitigation):
         factor: NonNegativeFloat = 0.1
 
     def check(self, experiment: Experiment, schema: Schema, parties: Sequence[str]) -> None:
         super().check(experiment, schema, parties)
-        name = self.settings.attribute or experiment.data.sensitive[0]
+        at = experiment.attribute(self.settings.attribute)
         layer = FirstLayer(build_backend(experiment.model, schema).layout, schema)
-        if not layer.reads[experiment.data.sensitive.index(name)].any():
+        if not layer.reads[at].any():
+            name = experiment.data.sensitive[at]
             raise ValueError(f"no weights to scale: '{name}' must feed a linear first layer.")
 
     def finish(self, state: State) -> Array:
         layer = FirstLayer(self.layout, self.consortium.schema)
-        reads = layer.reads[self.consortium.attribute(self.settings.attribute)]
+        reads = layer.reads[self.attribute]
         return layer.scaled(state.model, reads, self.settings.factor)

@@ -1,12 +1,19 @@
 import os
+import sys
+from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import settings
+from support import people
+
+from fedfair.cli import main as cli
+from fedfair.engines.grid import LocalGrid
 
 # Importing fedfair turns off Flower's telemetry, before any test imports Flower.
-from fedfair import wire
-from fedfair.engines.grid import LocalGrid
+from fedfair.protocol import messages as wire
+from fedfair.report import figures
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -25,15 +32,44 @@ def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def draw_figures():
+    """Their files take most of a small audit's time, so only this fixture's users get them."""
+    draw = figures._draw
+
+    @contextmanager
+    def drawing():
+        with mock.patch.object(figures, "_draw", draw):
+            yield
+
+    with mock.patch.object(figures, "_draw", lambda *_: None):
+        yield drawing
+
+
+def opened(reply):
+    return {
+        section: {name: packed.open() for name, packed in statistics.items()}
+        for section, statistics in reply.items()
+    }
+
+
 @pytest.fixture
 def traffic(monkeypatch):
-    """Every (request, answers) of the audits that follow."""
+    """Each exchange of the audits that follow: (request body, {party: [reply, ...]}).
+
+    A reply is {section: {name: statistic}}, with the statistics opened.
+    """
     seen, send = [], LocalGrid.send_and_receive
 
     def listen(self, messages, timeout=None):
         messages = list(messages)
         replies = send(self, messages)
-        answers = wire.unpack_answers(replies[0].content, wire.Answer)
+        answers = {
+            party: [opened(reply) for reply in answer]
+            for message in replies
+            if message.has_content()
+            for party, answer in wire.unpack_answers(message.content).items()
+        }
         seen.append((wire.unpack_request(messages[0].content).body, answers))
         return replies
 
@@ -46,6 +82,24 @@ def own_cache(tmp_path_factory):
     os.environ["FEDFAIR_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
 def pytest_collection_modifyitems(items):
-    """The files that mostly wait on Flower go first, so that the rest runs meanwhile."""
-    items.sort(key=lambda item: item.path.stem not in ("test_deployment", "test_docker"))
+    for item in items:
+        if item.path.is_relative_to(Path(__file__).parent / "system"):
+            item.add_marker(pytest.mark.system)
+    # The long files, which mostly wait, go first, so that the workers end together.
+    items.sort(key=lambda item: item.path.parent.name != "system")
+
+
+@pytest.fixture
+def invoke(monkeypatch, capsys):
+    """Calls the command in this process, beside people.csv, for its status, output and errors."""
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["fedfair", *arguments])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code, *capsys.readouterr()
+
+    people().to_csv("people.csv", index=False)
+    return call

@@ -3,21 +3,40 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from fedfair import codec
+from fedfair.base import codec
+from fedfair.base.arrays import Array
+from fedfair.base.limits import MAX_ENCODED_CELLS, MAX_FEATURES, require_within
+from fedfair.base.problems import Problems
+from fedfair.base.text import listed
+from fedfair.config.data import Data
 from fedfair.data import partitions
-from fedfair.data.declared import declared_labels
-from fedfair.data.encoding import column_values, group_indices, require_columns
-from fedfair.data.groups import read_attributes
-from fedfair.data.labels import read_labels
-from fedfair.data.limits import MAX_ENCODED_CELLS, MAX_FEATURES, require_within
-from fedfair.data.parties import choose, mark_shared, named_parties, read_units, shortcomings
+from fedfair.data.columns.cells import row_name
+from fedfair.data.columns.declared import declared_labels
+from fedfair.data.columns.encoding import column_values, find_columns, group_indices
+from fedfair.data.columns.groups import read_attributes, sensitive_columns
+from fedfair.data.columns.labels import Labels, read_labels
+from fedfair.data.flaws.codes import compare_codes
+from fedfair.data.flaws.extremes import blank_absurd
+from fedfair.data.flaws.leaks import leaks
+from fedfair.data.parties import choose, named_parties, shortcomings
 from fedfair.data.rows import Rows
 from fedfair.data.schema import Column, Schema
-from fedfair.data.settings import Data
+from fedfair.data.units import find_units, mark_shared
 from fedfair.errors import InputError
+
+
+class Table(NamedTuple):
+    """Where a federation's rows came from."""
+
+    frame: pd.DataFrame
+    origin: str
+    positions: dict[str, Array]  # by party: its rows' places in the frame
 
 
 @dataclass(frozen=True)
@@ -25,6 +44,7 @@ class Federation:
     schema: Schema
     parties: dict[str, Rows]  # in name order
     notes: list[str] = field(default_factory=list)  # each decision about the data, as a sentence
+    table: Table | None = None
 
     def fingerprint(self) -> str:
         """Of what the rows mean, whichever way their numbers were written."""
@@ -33,17 +53,29 @@ class Federation:
         groups = [(attribute.name, attribute.groups) for attribute in schema.attributes]
         outcome = schema.label, schema.favourable, schema.classes
         digest = hashlib.sha256(codec.encode((inputs, groups, outcome)))
+        digest.update("".join(column.name for column in schema.columns if column.raw).encode())
         digest.update(schema.images.digest.encode() if schema.images else b"")
         for party in self.parties.items():
             digest.update(codec.encode(party))
         return digest.hexdigest()
+
+    def keeping(self, rows: dict[str, Array], notes: Sequence[str]) -> "Federation":
+        """With only some rows of some parties, and the notes that say why."""
+        assert self.table
+        rows = {name: kept for name, kept in rows.items() if kept.any()}
+        parties = {name: self.parties[name].take(kept) for name, kept in rows.items()}
+        positions = {name: self.table.positions[name][kept] for name, kept in rows.items()}
+        outdated = shortcomings(self.parties, self.schema)
+        said = [note for note in self.notes if note not in outdated]
+        said += [*notes, *shortcomings(parties, self.schema)]
+        return Federation(self.schema, parties, said, self.table._replace(positions=positions))
 
     def after(self, notes: Sequence[str]) -> "Federation":
         """With the notes of earlier decisions ahead of its own."""
         return replace(self, notes=[*notes, *self.notes])
 
 
-def role_columns(frame: pd.DataFrame, data: Data, origin: str) -> list[str]:
+def role_columns(data: Data, origin: str) -> list[str]:
     """The columns of the party, label and unit, which are never model inputs."""
     if data.label is None or not data.sensitive:
         raise InputError(f"Say which columns of {origin} to use: --party, --label and --sensitive.")
@@ -56,9 +88,7 @@ def role_columns(frame: pd.DataFrame, data: Data, origin: str) -> list[str]:
         raise InputError(f"'{data.label}' is the label, so it can have no other role.")
     if data.unit is not None and data.unit == data.party:
         raise InputError("data.unit names the party column. Name that of a patient or the like.")
-    roles = [name for name in (data.party, data.label, data.unit) if name is not None]
-    require_columns(frame, [*roles, *data.drop], origin)
-    return roles
+    return [name for name in (data.party, data.label, data.unit) if name is not None]
 
 
 def assemble(
@@ -67,34 +97,58 @@ def assemble(
     data: Data,
     origin: str,
     captions: Mapping[str, Sequence[str]] | None = None,
+    problems: Problems | None = None,
+    as_published: bool = False,
+    scores: Sequence[str] | None = None,
 ) -> Federation:
-    """Deal the table's rows to parties. `captions` gives readable names to coded categories."""
+    """Deal the table's rows to parties. `captions` gives readable names to coded categories.
+
+    The `problems` found so far are refused along with any that are found here. A table that is
+    to stay `as_published` is not searched for flaws. One that is audited by its `scores`, rather
+    than trained on, may be a single party's.
+    """
     notes: list[str] = []
-    excluded = {*role_columns(frame, data, origin), *data.drop}
+    excluded = [*role_columns(data, origin), *data.drop]
     inputs = tuple(column for column in columns if column.name not in excluded)
-    _require_inputs(inputs, len(frame), origin)
+    problems = problems or Problems()
+    find_columns(frame, excluded, origin, problems)
+    named = None
+    if data.party and not data.partition:
+        cells = frame.get(data.party)
+        named = problems.attempt(data.party, named_parties, cells, data, origin, notes)
+    if named and not as_published:
+        compare_codes(frame, columns, data, _taking_part(*named, data), problems)
+    values, read = _read_cells(frame, inputs, data, origin, problems, notes)
+    labels, favourable, classes = read
     attributes = read_attributes(frame, columns, data, captions or {}, origin, notes)
-    labels, favourable, classes = (
-        declared_labels(frame, data, origin)
-        if data.columns
-        else read_labels(frame[data.label], data, origin, notes)
-    )
     schema = Schema(inputs, attributes, str(data.label), favourable, classes)
     groups = group_indices(frame, attributes, origin)
-    units = read_units(frame[data.unit]) if data.unit else None
+
+    # Simulated parties are dealt whole units, so until then the table is one party.
+    chosen = {"": np.arange(len(frame))}
+    if named:
+        chosen = choose(*named, labels, data, origin, notes, 2 if scores is None else 1)
+    if as_published:
+        data = data.model_copy(update={"repeats": "apart"})
+    else:
+        blank_absurd(values, groups, schema, data, partial(row_name, frame.index), notes)
+        wanted = [*sensitive_columns(data, frame), *data.numeric, *data.categorical, *data.columns]
+        if leaking := leaks(values, inputs, labels, chosen, wanted, notes):
+            values = values[:, [column.name not in leaking for column in inputs]]
+            inputs = tuple(column for column in inputs if column.name not in leaking)
+            _require_inputs(inputs, len(frame), f"{origin}, without {listed(leaking)},")
+            schema = Schema(inputs, attributes, schema.label, favourable, classes)
+    table = Rows(values, labels, groups, True)
+    units = find_units(frame, table, schema, chosen, data, notes, scores)
 
     if data.partition:
-        owners, names = partitions.deal(labels, groups[:, 0], units, data.partition)
         notes.append(partitions.describe(data.partition, schema))
-    else:
-        owners, names = named_parties(frame[data.party], data, origin, notes)
-    chosen = choose(owners, names, labels, data, origin, notes)
+        dealt = partitions.deal(labels, groups[:, 0], units, data.partition)
+        chosen = choose(*dealt, labels, data, origin, notes)
     if data.partition and data.partition.by == "planted":
         labels = partitions.plant_bias(labels, groups[:, 0], chosen, data.partition, schema, notes)
     if units is not None:
-        units = mark_shared(units, chosen, str(data.unit), notes)
-
-    values = column_values(frame, inputs, origin)
+        units = mark_shared(units, chosen)
     parties = {
         name: Rows(
             values[rows],
@@ -105,7 +159,39 @@ def assemble(
         )
         for name, rows in chosen.items()
     }
-    return Federation(schema, parties, notes + shortcomings(parties, schema))
+    notes += shortcomings(parties, schema)
+    return Federation(schema, parties, notes, Table(frame, origin, chosen))
+
+
+def _taking_part(owners: Array, names: list[str], data: Data) -> dict[str, Array]:
+    found = {names[at]: rows for at, rows in pd.Series(owners).groupby(owners).indices.items()}
+    large = (name for name in found if len(found[name]) >= data.min_party_rows)
+    return {name: found[name] for name in large if name in (data.parties or names)}
+
+
+def _read_cells(
+    frame: pd.DataFrame,
+    inputs: Sequence[Column],
+    data: Data,
+    origin: str,
+    problems: Problems,
+    notes: list[str],
+) -> tuple[Array, Labels]:
+    """The inputs' values and the labels, or else one error for every problem in the table."""
+    label = str(data.label)
+    if data.columns:
+        labels = problems.attempt(label, declared_labels, frame, data, origin)
+    else:
+        labels = problems.attempt(label, read_labels, frame.get(label), data, origin, notes)
+    if inputs or not problems.found:
+        problems.attempt("", _require_inputs, inputs, len(frame), origin)
+    values = np.empty((0 if "" in problems else len(inputs), len(frame)))
+    for target, column in zip(values, inputs, strict=False):
+        read = problems.attempt(column.name, column_values, frame, [column], origin)
+        target[:] = np.nan if read is None else read[:, 0]
+    problems.refuse()
+    assert labels
+    return values.T, labels
 
 
 def _require_inputs(inputs: Sequence[Column], rows: int, origin: str) -> None:

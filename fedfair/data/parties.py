@@ -5,18 +5,37 @@ import re
 import numpy as np
 import pandas as pd
 
-from fedfair.arrays import Array
-from fedfair.data.cells import as_text, categorise, folded, tidy
-from fedfair.data.limits import MAX_PARTIES, require_within
-from fedfair.data.rows import ALWAYS_TRAINS, POOLED, Rows
+from fedfair.base.arrays import Array
+from fedfair.base.limits import MAX_PARTIES, require_within
+from fedfair.base.text import counted, listed, suggest
+from fedfair.config.data import Data
+from fedfair.data.columns.cells import categorise, distinct, folded, place, plain, verbatim
+from fedfair.data.rows import POOLED, Rows
 from fedfair.data.schema import Schema
-from fedfair.data.settings import Data
-from fedfair.data.wording import counted, listed, place
-from fedfair.errors import InputError, suggest
+from fedfair.errors import InputError
 
 HANDFUL = 20
 PUNCTUATION = re.compile(r"(?<!\d)[-.,'_ ]|[-.,'_ ](?!\d)")  # but not between two digits
 TOTALS = ("total", "totals", "grand total", "sum", "all")
+
+
+def party_codes(cells: pd.Series, data: Data, notes: list[str]) -> tuple[Array, list[str]]:
+    """A party 7.0 is called 7, unless that would make two parties one."""
+    written = {verbatim(value) for value in cells.dropna().unique()}
+    spelling = plain if len({*map(plain, written)}) == len(written) else verbatim
+    return categorise(cells, notes, cells.name in data.keep_case, spelling=spelling)
+
+
+def with_a_party(frame: pd.DataFrame, data: Data, notes: list[str]) -> pd.DataFrame:
+    """Without the rows that name none, if the settings allow that."""
+    if data.blank_party == "refuse" or data.party not in frame.columns:
+        return frame
+    named = distinct(frame[data.party])[0] >= 0
+    if not named.any():
+        return frame
+    if blank := (~named).sum():
+        notes.append(f"Left out for having no party: {counted(blank, 'row')} (data.blank_party).")
+    return (frame.rename_axis("row") if frame.index.nlevels == 1 else frame)[named]
 
 
 def named_parties(
@@ -26,11 +45,12 @@ def named_parties(
     where = f"{origin}, column '{cells.name}'"
     fix = "Check that --party names the right column."
     require_within(cells.nunique(), MAX_PARTIES, "parties", where, fix)
-    owners, names = categorise(cells, notes, cells.name in data.keep_case)
-    if (owners < 0).any():
+    owners, names = party_codes(cells, data, notes)
+    if blank := (owners < 0).sum():
         raise InputError(
-            f"{place(cells, int(owners.argmin()), origin)}: the party is missing. "
-            "Fill it in, or remove the row if it is a total or a footnote."
+            f"{place(cells, int(owners.argmin()), origin)}: the party is missing"
+            f"{f', as in {blank - 1:,} more' * bool(blank > 1)}. Fill it in, or leave such rows "
+            "out with --set data.blank_party=drop."
         )
     if folded(names[owners[-1]]) in TOTALS and (owners == owners[-1]).sum() == 1:
         raise InputError(f"{where}: the last row holds totals. Remove it.")
@@ -48,7 +68,13 @@ def named_parties(
 
 
 def choose(
-    owners: Array, names: list[str], labels: Array, data: Data, origin: str, notes: list[str]
+    owners: Array,
+    names: list[str],
+    labels: Array,
+    data: Data,
+    origin: str,
+    notes: list[str],
+    fewest: int = 2,
 ) -> dict[str, Array]:
     """The rows of each party that takes part, in name order."""
     for name in (*data.parties, *data.unlabelled):
@@ -78,40 +104,14 @@ def choose(
             f"Left out for having under {counted(data.min_party_rows, 'row')}: {listed(small)} "
             "(data.min_party_rows)."
         )
-    if len(chosen) < 2 or not chosen.keys() - data.unlabelled:
-        needed = f"{origin}: an audit needs two parties or more, and labels at one."
+    if len(chosen) < fewest or not chosen.keys() - data.unlabelled:
+        needed = (
+            f"{origin}: an audit needs {'two parties' if fewest > 1 else 'one party'} or more, "
+        )
+        needed += "and labels at one."
         raise InputError(" ".join([needed, *reasons]))
     notes += reasons
     return chosen
-
-
-def read_units(cells: pd.Series) -> Array:
-    """Each row's unit, numbered from 0. A row that names none is a unit of its own."""
-    text = as_text(tidy(cells)).str.lower().str.replace(r"\.0$", "", regex=True)
-    units, names = pd.factorize(text)
-    units[units < 0] = len(names) + np.arange((units < 0).sum())
-    return units
-
-
-def mark_shared(units: Array, parties: dict[str, Array], column: str, notes: list[str]) -> Array:
-    """The units, with those that several parties hold numbered down from -2 instead.
-
-    A party with no unit to itself could be left nothing to train on, so one of its units
-    becomes ALWAYS_TRAINS, everywhere.
-    """
-    held = np.concatenate([np.unique(units[rows]) for rows in parties.values()])
-    holders = np.bincount(held, minlength=units.max() + 1)
-    shared = holders > 1
-    across = f", {shared.sum():,} of them at several parties" if shared.any() else ""
-    notes.append(
-        f"Rows with one '{column}' stay on one side of the split: "
-        f"{counted((holders > 0).sum(), 'unit')}{across} (data.unit)."
-    )
-    numbers = np.where(shared, -1 - np.cumsum(shared), np.arange(len(shared)))
-    for rows in parties.values():
-        if numbers[units[rows]].max() < ALWAYS_TRAINS:
-            numbers[units[rows[0]]] = ALWAYS_TRAINS
-    return numbers[units]
 
 
 def mismatches(parties: dict[str, Rows], schema: Schema) -> list[str]:
@@ -155,6 +155,6 @@ def shortcomings(parties: dict[str, Rows], schema: Schema) -> list[str]:
         if unknown := sum((each < 0).sum() for each in groups.values()):
             notes.append(
                 f"'{attribute.name}' is unknown in {counted(unknown, 'row')}. "
-                "Such rows train, but form no group (data.not_missing)."
+                "Such rows are used, but form no group (data.not_missing)."
             )
     return notes

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from fedfair.arrays import Array, stream
-from fedfair.data.cells import match
+from fedfair.base.arrays import Array, stream
+from fedfair.base.text import counted, listed, suggest
+from fedfair.config.data import Partition
+from fedfair.data.columns.cells import match
 from fedfair.data.schema import Schema
-from fedfair.data.settings import Partition
-from fedfair.data.wording import counted, listed
-from fedfair.errors import InputError, suggest
+from fedfair.errors import InputError
 
 
 def deal(
@@ -49,9 +49,9 @@ def plant_bias(
     schema: Schema,
     notes: list[str],
 ) -> Array:
-    """The labels, with the first parties recording some of one group's favourable ones as not."""
+    """The labels, with the first parties recording some of one group's positives as negative."""
     if schema.classes:
-        raise InputError("A planted bias needs a favourable outcome. Set data.favourable.")
+        raise InputError("A planted bias needs a label of two values. Set data.positive.")
     if partition.planted >= len(parties):
         raise InputError(f"data.partition.planted must be under the {len(parties)} parties.")
     names = schema.attributes[0].groups
@@ -70,8 +70,8 @@ def plant_bias(
         shuffled = stream("planted", partition.seed, name).permutation(exposed)
         changed[shuffled[: round(partition.share * len(exposed))]] = 0
     notes.append(
-        f"Bias is planted at {listed(planted)}: {partition.share:.0%} of the favourable labels of "
-        f"{schema.attributes[0].name} = {names[group]} are made unfavourable, "
+        f"Bias is planted at {listed(planted)}: {partition.share:.0%} of the positive labels of "
+        f"{schema.attributes[0].name} = {names[group]} are made negative, "
         f"{counted((changed != labels).sum(), 'row')} in all (data.partition)."
     )
     return changed

@@ -3,23 +3,35 @@
 from typing import Literal
 
 import numpy as np
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
-from fedfair.arrays import Array, stream
-from fedfair.data.settings import Split
+from fedfair.base.arrays import Array, stream
+from fedfair.config.data import Split
 
 POOLED = "(all)"  # stands for every party together in the result tables
 ALWAYS_TRAINS = -1  # a unit that is never tested
 
 Part = Literal["train", "validation", "test"]
+PARTS: tuple[Part, ...] = ("train", "validation", "test")
 
 
 class Rows(Struct):
     values: np.ndarray  # (row, column): numbers and category indices, NaN if missing
-    labels: np.ndarray  # 1 favourable and 0 not, or the index of a class; -1 unknown
+    labels: np.ndarray  # 1 positive and 0 not, or the index of a class; -1 unknown
     groups: np.ndarray  # (row, attribute), -1 if unknown
     labelled: bool  # if not, any labels are for scoring alone
     units: np.ndarray | None = None  # each row's patient, say; negative if other parties share it
+    parts: np.ndarray | UnsetType = UNSET  # each row's index into PARTS, if a column gives it
+
+    def take(self, rows: Array) -> "Rows":
+        return Rows(
+            self.values[rows],
+            self.labels[rows],
+            self.groups[rows],
+            self.labelled,
+            None if self.units is None else self.units[rows],
+            UNSET if self.parts is UNSET else self.parts[rows],
+        )
 
 
 def split_rows(
@@ -42,6 +54,21 @@ def split_rows(
         )
         for part, chosen in dealt.items()
     }
+
+
+def split_as_given(
+    parts: Array, split: Split, party: str, seed: int, units: Array | None
+) -> dict[Part, Array]:
+    """Every seed tests the same rows. Unless they are given too, it draws its validation rows."""
+    train, validation, test = (np.flatnonzero(parts == at) for at in range(len(PARTS)))
+    if not len(validation):
+        owners = train if units is None else units[train]
+        distinct = stream("split", seed, party).permutation(np.unique(owners))
+        count = int(len(distinct) * split.validation / (split.train + split.validation))
+        drawn = np.isin(owners, distinct[:count])
+        train, validation = train[~drawn], train[drawn]
+    shuffled = map(stream("given split", party).permutation, (test, validation, train))
+    return dict(zip(PARTS[::-1], shuffled, strict=True))
 
 
 def _draw(shared: Array, split: Split, used: float, seed: int) -> dict[Part, Array]:

@@ -1,13 +1,15 @@
 """The one encoding that all parties share."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
-from fedfair.arrays import Array, ratio
-from fedfair.cache import cache_folder
+from fedfair.base.arrays import Array, ratio
+from fedfair.base.files import cache_folder
 
 
 class Column(Struct, frozen=True):
@@ -20,10 +22,18 @@ class Column(Struct, frozen=True):
     decimal: str = "."
     symbol: str = ""  # a currency or per cent sign that its numbers carry
     missing: tuple[str, ...] = ()  # the user's own ways to write "missing"
+    # If it is a given model's log-odds, what those tell; or else the margins by which one decides.
+    tells: Literal["", "risk", "rank", "decision", "margin"] = ""
+    span: tuple[float, ...] = ()  # of a score in points: the least and the most
+    raw: bool = False  # it is never scaled
 
     @property
     def width(self) -> int:
         return len(self.categories) or 1
+
+    @property
+    def is_standardised(self) -> bool:
+        return not (self.categories or self.binary or self.raw)
 
 
 class Attribute(Struct, frozen=True):
@@ -37,6 +47,11 @@ class Attribute(Struct, frozen=True):
 class Scaler(Struct):
     mean: np.ndarray
     scale: np.ndarray
+
+    def scaled(self, features: Array) -> Array:
+        found = ((features - self.mean) / self.scale).astype(np.float32)
+        found[np.isnan(found)] = 0
+        return found
 
 
 class Sums(Struct):
@@ -74,12 +89,16 @@ class Images(Struct, frozen=True):
     def path(self) -> Path:
         return cache_folder() / "images" / f"{self.digest}.npy"
 
+    def at(self, values: Array) -> Array:
+        """Of the rows whose one value is each image's place in the cache."""
+        return np.load(self.path, mmap_mode="r")[values[:, 0].astype(np.intp)]
+
 
 class Schema(Struct, frozen=True):
     columns: tuple[Column, ...]
     attributes: tuple[Attribute, ...]
     label: str
-    favourable: str  # empty if there are classes
+    favourable: str  # the positive value, good or bad; empty if there are classes
     classes: tuple[str, ...] = ()  # of a label with more than two values
     images: Images | None = None  # if so, the one column is an index into them
 
@@ -91,13 +110,35 @@ class Schema(Struct, frozen=True):
     def outcome(self) -> str:
         return self.label if self.classes else f"{self.label} = {self.favourable}"
 
+    def place(self, name: str, margin: bool = False) -> int | None:
+        """Of a given model's column."""
+        fitting = (c.name == name and (c.tells == "margin") == margin for c in self.columns)
+        return next((at for at, fits in enumerate(fitting) if fits), None)
+
+    @property
+    def given_decisions(self) -> Column | None:
+        """They cannot be cut, so other scores are cut to flag as many people as these do."""
+        return next((column for column in self.columns if column.tells == "decision"), None)
+
     def is_opposed(self, column: Column) -> bool:
         """Whether attributions measure the column against its opposite value, not its mean."""
-        return column.width == 2 and any(column in each.columns for each in self.attributes)
+        stated = (replace(each, raw=column.raw) for a in self.attributes for each in a.columns)
+        return column.width == 2 and column in stated
+
+    @property
+    def pixels(self) -> Images | None:
+        """The images, unless a backbone has made numbers of them, which are then as a table's."""
+        return self.images if self.images and len(self.images.shape) > 1 else None
+
+    @property
+    def widths(self) -> list[int]:
+        """Of each column, once it is encoded."""
+        frozen = self.images and not self.pixels
+        return [*self.images.shape] if self.images and frozen else [c.width for c in self.columns]
 
     @property
     def width(self) -> int:
-        return sum(column.width for column in self.columns)
+        return sum(self.widths)
 
     @property
     def group_count(self) -> int:
@@ -107,23 +148,34 @@ class Schema(Struct, frozen=True):
     def spans(self) -> Iterator[tuple[Column, slice]]:
         """Each column with the encoded features it becomes."""
         start = 0
-        for column in self.columns:
-            yield column, slice(start, start + column.width)
-            start += column.width
+        for column, width in zip(self.columns, self.widths, strict=True):
+            yield column, slice(start, start + width)
+            start += width
 
     def features_of(self, attribute: Attribute) -> Array:
         """Which encoded features state the attribute. None do if it is not an input."""
         names = {column.name for column in attribute.columns}  # a banded input is still a number
         stated = [column.name in names for column in self.columns]
-        return np.repeat(stated, [column.width for column in self.columns])
+        return np.repeat(stated, self.widths)
 
     def continuous(self) -> Array:
-        """Which encoded features are numbers other than 0/1 flags."""
-        kinds = [not (column.categories or column.binary) for column in self.columns]
-        return np.repeat(kinds, [column.width for column in self.columns])
+        """Which encoded features are numbers to standardise: not 0/1 flags, and not raw."""
+        kinds = [column.is_standardised for column in self.columns]
+        return np.repeat(kinds, self.widths)
+
+    def scaled(self) -> Array:
+        """Which encoded features are not raw."""
+        return np.repeat([not c.raw for c in self.columns], self.widths)
+
+    def leaving_raw(self, names: Collection[str]) -> "Schema":
+        columns = tuple(replace(c, raw=True) if c.name in names else c for c in self.columns)
+        return replace(self, columns=columns)
 
     def sums(self, values: Array) -> Sums:
         count, mean, squares = np.zeros((3, self.width))
+        if self.images and not self.pixels and len(values):
+            features = self.images.at(values).astype(float)
+            return Sums(count + len(values), features.mean(0), len(values) * features.var(0))
         for (column, span), cells in zip(self.spans(), values.T, strict=True):
             known = cells[~np.isnan(cells)]
             if column.categories and cells.size:
@@ -137,8 +189,9 @@ class Schema(Struct, frozen=True):
 
     def encode(self, values: Array, scaler: Scaler) -> Array:
         """Model inputs. A missing number becomes 0 after scaling; a missing category, no one."""
+        if self.images and not self.pixels:
+            return scaler.scaled(self.images.at(values))
         features = np.empty((len(values), self.width))
         for (column, span), cells in zip(self.spans(), values.T[:, :, None], strict=True):
             features[:, span] = cells == np.arange(column.width) if column.categories else cells
-        scaled = (features - scaler.mean) / scaler.scale
-        return np.where(np.isnan(scaled), 0, scaled).astype(np.float32)
+        return scaler.scaled(features)

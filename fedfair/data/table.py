@@ -1,53 +1,82 @@
 """A user's own table: a file, a folder of the parties' files, or a DataFrame."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pandas as pd
 
-from fedfair.data.declared import as_written, declared_columns, declared_schema
-from fedfair.data.encoding import require_columns
+from fedfair.base.problems import Problems
+from fedfair.base.text import listed
+from fedfair.config.data import Data
+from fedfair.data.columns.declared import as_written, declared_columns, declared_schema
+from fedfair.data.columns.encoding import find_columns
+from fedfair.data.columns.groups import sensitive_columns
+from fedfair.data.columns.inference import Inference, without_markers
 from fedfair.data.federation import Federation, assemble, role_columns
-from fedfair.data.files import read_table, trimmed
-from fedfair.data.groups import sensitive_columns
-from fedfair.data.inference import Inference, without_markers
-from fedfair.data.parties import mismatches
-from fedfair.data.party_files import read_folder
-from fedfair.data.settings import Data
-from fedfair.data.wording import listed
+from fedfair.data.flaws.codes import input_mismatches
+from fedfair.data.parties import mismatches, with_a_party
+from fedfair.data.periods import within_period
+from fedfair.data.reading.files import read_table, trimmed
+from fedfair.data.reading.folder import read_folder
 from fedfair.errors import InputError
 
 
 def load(frame: pd.DataFrame | None, data: Data) -> Federation:
     notes: list[str] = []
+    frame, data, origin = read(frame, data, notes)
+    found = from_frame(frame, without_calendar(data), origin)
+    parties, schema = found.parties, found.schema
+    doubts = *mismatches(parties, schema), *input_mismatches(parties, schema)
+    return replace(found, notes=[*notes, *found.notes, *doubts])
+
+
+def read(
+    frame: pd.DataFrame | None, data: Data, notes: list[str]
+) -> tuple[pd.DataFrame, Data, str]:
+    """The rows that are asked for, the settings with what a folder showed, and what to call it."""
     origin = str(data.path) if frame is None else "the DataFrame"
     if frame is not None:
-        frame = trimmed(frame, origin, notes)
+        frame = trimmed(frame, data, origin, notes)
     elif (path := data.path) is None:
         raise InputError("The experiment names no table. Give one with --data.")
     elif path.is_dir():
         frame, data = read_folder(path, data, notes)
     else:
         frame = read_table(path, data, notes)
-    found = from_frame(frame, data, origin)
-    return replace(found, notes=[*notes, *found.notes, *mismatches(found.parties, found.schema)])
+    return with_a_party(within_period(frame, data, origin, notes), data, notes), data, origin
 
 
-def from_frame(frame: pd.DataFrame, data: Data, origin: str) -> Federation:
+def without_calendar(data: Data, *others: str) -> Data:
+    """The column of a period or of a split is no input, as the next one will have other values."""
+    asked_for = *data.sensitive, *data.numeric, *data.categorical, *data.drop
+    dropped = [name for name in dict.fromkeys([*data.period, *others]) if name not in asked_for]
+    return data.model_copy(update={"drop": [*data.drop, *dropped]})
+
+
+def from_frame(
+    frame: pd.DataFrame, data: Data, origin: str, scores: Sequence[str] | None = None
+) -> Federation:
     """Infer the kind of each column, unless they are declared, and deal the rows to parties."""
-    unused = {*role_columns(frame, data, origin), *data.drop}
+    unused, problems = {*role_columns(data, origin), *data.drop}, Problems()
+    sensitive = sensitive_columns(data, frame)
+    named = data.model_copy(update={"sensitive": []}).named_columns
+    find_columns(frame, [*named, *sensitive], origin, problems)
     if data.columns:
         declared_schema(data)  # which checks them
         others = listed(name for name in frame.columns if name not in {*unused, *data.columns})
         notes = [f"Left out, as data.columns does not list them: {others}."] if others else []
-        declared = as_written(frame, declared_columns(data), data, origin)
-        return assemble(frame, declared, data, origin).after(notes)
-    sensitive = sensitive_columns(data, frame)
-    require_columns(frame, [*sensitive, *data.categorical, *data.numeric, *data.keep_case], origin)
-    if both := [name for name in data.categorical if name in (*data.numeric, *data.bands)]:
-        raise InputError(f"'{both[0]}' is under data.categorical, and also set to be a number.")
-    inference = Inference(frame, data, origin)
+        present = [column for column in declared_columns(data) if column.name not in problems]
+        declared = as_written(frame, present, data, origin, problems)
+        return assemble(frame, declared, data, origin, problems=problems, scores=scores).after(
+            notes
+        )
+    for name in {*data.categorical} & {*data.numeric, *data.bands}:
+        problems.add(name, f"'{name}' is under data.categorical, and also set to be a number.")
+    inference = Inference(frame, data, origin, problems)
     columns = inference.columns([n for n in frame.columns if n in sensitive or n not in unused])
     frame = frame.copy(deep=False)
-    for name in filter(None, (data.label, data.unit)):
+    for name in frame.columns.intersection([data.label, data.unit]):
         frame[name] = without_markers(frame[name], data)
-    return assemble(frame, columns, data, origin).after(inference.notes())
+    found = assemble(frame, columns, data, origin, problems=problems, scores=scores)
+    left_out = {column.name for column in columns} - {c.name for c in found.schema.columns}
+    return found.after(inference.notes(left_out - {*sensitive}))

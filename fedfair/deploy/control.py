@@ -1,20 +1,18 @@
 """The SuperLink's control interface, on the coordinator's loopback."""
 
-import hashlib
+import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import httpx
-from flwr.cli.build import build_fab_from_disk
-from flwr.proto import control_pb2 as control
-from flwr.proto.fab_pb2 import Fab
-from flwr.supercore.control import ControlHttpClient
-from flwr.supercore.primitives.asymmetric import public_key_to_bytes
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
+from fedfair.base.flower_api import ControlPort, control_port
 from fedfair.deploy.credentials import read_public_key
 from fedfair.deploy.folders import FederationFolder
+from fedfair.engines.runtime import unproxied_loopback
 
 
 class UnreachableError(Exception):
@@ -23,46 +21,41 @@ class UnreachableError(Exception):
 
 class Control:
     def __init__(self, folder: FederationFolder) -> None:
-        self._folder, self._port = folder, folder.settings().control_port
+        self._folder = folder
+        os.environ.update(unproxied_loopback())
 
     def nodes(self) -> dict[str, Any]:
         """By site, those that are registered."""
-        with self._client() as client:
-            found = client.ListNodes(control.ListNodesRequest()).nodes_info
-        return {node.name: node for node in found if node.status != "unregistered"}
+        with self._port() as port:
+            return {node.name: node for node in port.nodes() if node.status != "unregistered"}
 
     def match_admitted(self) -> list[str]:
         """Register the admitted keys and no others. Returns the sites whose key was struck off."""
-        admitted = self._folder.admitted().items()
-        keys = {name: public_key_to_bytes(read_public_key(path)[0]) for name, path in admitted}
-        with self._client() as client:
-            known = client.ListNodes(control.ListNodesRequest()).nodes_info
-            current = [node for node in known if node.status != "unregistered"]
-            for node in current:
-                if keys.get(node.name) != node.public_key:
-                    client.UnregisterNode(control.UnregisterNodeRequest(node_id=node.node_id))
+        keys = {
+            name: read_public_key(path)[0].public_bytes(
+                Encoding.PEM, PublicFormat.SubjectPublicKeyInfo
+            )
+            for name, path in self._folder.admitted().items()
+        }
+        with self._port() as port:
+            for node in (known := port.nodes()):
+                if node.status != "unregistered" and keys.get(node.name) != node.public_key:
+                    port.unregister(node.node_id)
             for name, key in keys.items():
                 if all(node.public_key != key for node in known):
-                    client.RegisterNode(control.RegisterNodeRequest(public_key=key, name=name))
+                    port.register(name, key)
         struck_off = {node.public_key for node in known if node.status == "unregistered"}
         return [name for name, key in keys.items() if key in struck_off]
 
     def start(self, app: Path) -> int:
-        content = build_fab_from_disk(app)
-        bundle = Fab(hash_str=hashlib.sha256(content).hexdigest(), content=content)
-        with self._client() as client:
-            return client.StartRun(control.StartRunRequest(fab=bundle)).run_id
+        with self._port() as port:
+            return port.start(app)
 
     @contextmanager
-    def _client(self) -> Iterator[ControlHttpClient]:
-        client = ControlHttpClient.from_server_address(
-            server_address=f"127.0.0.1:{self._port}",
-            insecure=False,
-            root_certificates=self._folder.authority.read_bytes(),
-            interceptors=[],
-        )
+    def _port(self) -> Iterator[ControlPort]:
+        address = f"127.0.0.1:{self._folder.settings().control_port}"
         try:
-            with closing(client):
-                yield client
+            with control_port(address, self._folder.authority.read_bytes()) as port:
+                yield port
         except httpx.TransportError as error:
             raise UnreachableError from error

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from fedfair.codec import atomic
+from fedfair.base.files import atomic
 from fedfair.deploy import credentials
 from fedfair.deploy.control import Control, UnreachableError
 from fedfair.deploy.daemon import POLL_SECONDS, daemon, in_charge_of
@@ -20,8 +20,9 @@ from fedfair.deploy.folders import (
     require_site_name,
     write_json,
 )
+from fedfair.engines.runtime import free_port, write_connection
 from fedfair.errors import InputError, RunError
-from fedfair.flower_runtime import free_port, write_connection
+from fedfair.protocol.roster import fingerprint, key_fingerprint
 
 DEFAULT_PORT = 9092
 
@@ -29,7 +30,7 @@ DEFAULT_PORT = 9092
 def init(folder: FederationFolder, address: str, invitation: Path) -> str:
     """Returns the invitation's fingerprint. Repeating it changes no key."""
     host, port = host_and_port(address)
-    address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    address = _joined(host, port)
     if not (folder.path / "federation.json").exists():
         if folder.path.exists() and (not folder.path.is_dir() or any(folder.path.iterdir())):
             raise InputError(f"{folder.path} holds other files. Choose another --folder.")
@@ -43,7 +44,7 @@ def init(folder: FederationFolder, address: str, invitation: Path) -> str:
         )
     authority = folder.authority.read_text()
     write_json(invitation, Invitation(FORMAT_VERSION, address, authority))
-    return credentials.fingerprint(authority)
+    return fingerprint(authority)
 
 
 def host_and_port(address: str) -> tuple[str, int]:
@@ -52,6 +53,10 @@ def host_and_port(address: str) -> tuple[str, int]:
         if parts.netloc == address and re.fullmatch(r"[a-z0-9._:-]+", parts.hostname or ""):
             return str(parts.hostname), parts.port or DEFAULT_PORT
     raise InputError(f"'{address}' is no address. Write HOST or HOST:PORT, as sites will reach it.")
+
+
+def _joined(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def admit(folder: FederationFolder, path: Path) -> tuple[str, str]:
@@ -68,30 +73,46 @@ def admit(folder: FederationFolder, path: Path) -> tuple[str, str]:
     line = path.read_text("utf-8")
     with atomic(folder.keys / f"{name}.pub") as partial:
         partial.write_text(line, "utf-8")
-    return name, credentials.fingerprint(line.split()[1])
+    return name, key_fingerprint(line)
 
 
-def serve(folder: FederationFolder, say: Callable[[str], None]) -> None:
+def serve(
+    folder: FederationFolder,
+    say: Callable[[str], None],
+    listen: str | None,
+    control_port: int | None,
+) -> None:
     """Until it is stopped. A SuperLink that dies is started again."""
     settings, log = folder.settings(), folder.path / "superlink.log"
     host, port = host_and_port(settings.address)
     local = host in ("localhost", "127.0.0.1")
-    listen = f"{'127.0.0.1' if local else '[::]' if ':' in host else '0.0.0.0'}:{port}"
+    host = "127.0.0.1" if local else "::" if ":" in host else "0.0.0.0"
+    host, port = host_and_port(listen) if listen else (host, port)
+    settings.control_port = control_port or settings.control_port
+    environment = {
+        FEDERATION_VARIABLE: str(folder.path),
+        "FLWR_SUPEREXEC_TASK_POLL_INTERVAL": "0.25",
+    }
+    # With no --database, messages stay off the disk and pass several times faster. All that must
+    # outlast it is in the admitted keys and the run's checkpoints.
     command: list[str | Path] = [
-        *("flower-superlink", "--fleet-api-address", listen),
+        *("--fleet-api-address", _joined(host, port)),
         *("--host", "127.0.0.1", "--port", str(settings.control_port)),
         *("--ssl-ca-certfile", folder.authority),
         *("--ssl-certfile", folder.path / "server.crt"),
         *("--ssl-keyfile", folder.path / "server.key"),
-        *("--database", folder.path / "superlink.db"),
         *("--enable-supernode-auth", "--disable-runtime-dependency-installation"),
     ]
     with in_charge_of(folder.path, "serve"):
+        if control_port:
+            write_json(folder.path / "federation.json", settings)
         write_connection(
             folder.path / "flower", "federation", settings.control_port, folder.authority
         )
         while True:
-            with daemon(folder.path, FEDERATION_VARIABLE, log, *command) as link:
+            with daemon(
+                folder.path, environment, log, "fedfair.deploy.superlink", *command
+            ) as link:
                 states: dict[str, str] | None = None
                 while link.poll() is None:
                     time.sleep(POLL_SECONDS)
@@ -104,7 +125,7 @@ def serve(folder: FederationFolder, say: Callable[[str], None]) -> None:
             if states is None:
                 raise RunError(
                     f"The SuperLink did not start. Are ports {port} and {settings.control_port} "
-                    f"free? See {log}."
+                    f"free? --listen and --control-port choose others. See {log}."
                 )
             say("The SuperLink stopped. Starting it again.")
 
@@ -114,4 +135,6 @@ def site_states(folder: FederationFolder) -> dict[str, str]:
     struck_off = control.match_admitted()
     words = {"registered": "admitted, and has not joined yet"}
     states = {name: words.get(node.status, node.status) for name, node in control.nodes().items()}
-    return states | dict.fromkeys(struck_off, "its key was removed once, so it needs a new one")
+    return states | dict.fromkeys(
+        struck_off, "its key was removed, so start `serve` again to admit it"
+    )

@@ -1,6 +1,5 @@
 """The federation's certificates, and the sites' keys."""
 
-import hashlib
 import ipaddress
 import os
 from datetime import UTC, datetime, timedelta
@@ -65,8 +64,21 @@ def site_public_key(private: Path) -> bytes:
     """In OpenSSH's form. The private key is made if there is none, and never replaced."""
     if not private.exists():
         _write_secret(private, ec.generate_private_key(ec.SECP384R1()), forms.PrivateFormat.OpenSSH)
-    key = forms.load_ssh_private_key(private.read_bytes(), None).public_key()
+    key = site_key(private).public_key()
     return key.public_bytes(forms.Encoding.OpenSSH, forms.PublicFormat.OpenSSH)
+
+
+def site_key(private: Path) -> ec.EllipticCurvePrivateKey:
+    key = forms.load_ssh_private_key(private.read_bytes(), None)
+    assert isinstance(key, ec.EllipticCurvePrivateKey)
+    return key
+
+
+def shared_secret(own: ec.EllipticCurvePrivateKey, peer: str) -> bytes:
+    """What two sites can each work out from its own key and the other's, and nobody else can."""
+    key = forms.load_ssh_public_key(peer.encode())
+    assert isinstance(key, ec.EllipticCurvePublicKey)
+    return own.exchange(ec.ECDH(), key)
 
 
 def read_public_key(path: Path) -> tuple[ec.EllipticCurvePublicKey, str]:
@@ -82,11 +94,6 @@ def read_public_key(path: Path) -> tuple[ec.EllipticCurvePublicKey, str]:
             "`fedfair deploy key` wrote."
         ) from error
     return key, "".join(line.split(maxsplit=2)[2:])
-
-
-def fingerprint(text: str) -> str:
-    """Short enough to read out on the telephone."""
-    return hashlib.sha256("".join(text.split()).encode()).digest()[:16].hex("-", 2)
 
 
 def _name(text: str) -> x509.Name:

@@ -1,26 +1,21 @@
-"""Run one of Flower's daemons so that nothing it started outlives it, or us.
-
-`python -m fedfair.deploy.daemon LOG COMMAND...` is the process in between, which sees to that.
-"""
+"""Run a SuperLink or a site's node for a deployment's folder."""
 
 import contextlib
 import signal
 import subprocess
 import sys
-import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib.metadata import version
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from fedfair.children import child, when_parent_ends
-from fedfair.descendants import Descendants
+from fedfair.engines.runtime import flower_environment
+from fedfair.engines.supervisor import supervised
 from fedfair.errors import InputError
-from fedfair.flower_runtime import flower_environment
 
 POLL_SECONDS = 1.0
-GOODBYE_SECONDS = 10  # a SuperNode that says goodbye can rejoin at once
+GOODBYE_SECONDS = 10  # for a node to tell the coordinator that it is leaving
 
 
 def require_flower() -> None:
@@ -45,28 +40,9 @@ def in_charge_of(folder: Path, command: str) -> Iterator[None]:
 
 
 def daemon(
-    folder: Path, variable: str, log: Path, *command: str | Path
+    folder: Path, settings: Mapping[str, str], log: Path, module: str, *arguments: str | Path
 ) -> contextlib.AbstractContextManager[subprocess.Popen[bytes]]:
-    environment = flower_environment(folder / "flower") | {variable: str(folder)}
-    environment["FLWR_SUPEREXEC_TASK_POLL_INTERVAL"] = "0.25"
-    return child(__name__, str(log), *map(str, command), environment=environment)
-
-
-def _keep(log_path: str, *command: str) -> int:
-    abandoned, descendants = threading.Event(), Descendants()
-    when_parent_ends(abandoned.set)
-    try:
-        with Path(log_path).open("ab") as log:
-            process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
-        while process.poll() is None and not abandoned.wait(POLL_SECONDS):
-            descendants.look()
-        process.terminate()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(GOODBYE_SECONDS)
-        return int(process.returncode != 0)
-    finally:
-        descendants.end()
-
-
-if __name__ == "__main__":
-    sys.exit(_keep(*sys.argv[1:]))
+    """`settings` are for its environment."""
+    environment = {**flower_environment(folder / "flower"), **settings}
+    command = sys.executable, "-P", "-m", module, *arguments
+    return supervised(command, log, environment, grace=GOODBYE_SECONDS)

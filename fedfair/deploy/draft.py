@@ -1,20 +1,22 @@
 """Draft an experiment's agreed columns from one table."""
 
 import json
+from typing import Any
 
 import yaml
 
-from fedfair.config import Experiment
-from fedfair.data.cells import UNKNOWN, categorise
-from fedfair.data.files import read_table
-from fedfair.data.inference import without_markers
-from fedfair.data.settings import Partition
+from fedfair.config.data import Partition
+from fedfair.config.experiment import Experiment
+from fedfair.data.columns.cells import UNKNOWN, categorise
+from fedfair.data.columns.inference import without_markers
+from fedfair.data.reading.files import read_table
 from fedfair.data.table import from_frame
+from fedfair.datasets.images import indexed, options_of
 
 HEADING = """\
 # Every site must have these columns, with no category but those listed.
-# Drafted from one table: add the other sites' categories, and before you share it,
-# check that no rare value here points to a person.
+# `fedfair deploy merge` joins several sites' drafts. Before you share one, check that no
+# rare value in it points to a person.
 """
 
 
@@ -25,9 +27,10 @@ def draft(experiment: Experiment) -> str:
     if data.party in frame.columns:
         frame = frame.drop(columns=data.party)
     dealt = data.model_copy(update={"party": None, "partition": Partition(parties=2)})
-    schema = from_frame(frame, dealt, str(data.path)).schema
+    pictured = data.source == "images"
+    schema = (indexed if pictured else from_frame)(frame, dealt, str(data.path)).schema
     # A column of one value, such as the site's name, would be another value at the next site.
-    inputs = [column for column in schema.columns if len(column.categories) != 1]
+    inputs = [column for column in schema.columns if len(column.categories) != 1 and not pictured]
     grouping = [column for attribute in schema.attributes for column in attribute.columns]
     columns = {
         c.name: list(c.categories)
@@ -41,18 +44,25 @@ def draft(experiment: Experiment) -> str:
     columns[schema.label] = categorise(without_markers(frame[data.label], data), [], absent=absent)[
         1
     ]
-    kept = {"party", "label", "sensitive", "unit", "drop", "missing"}
+    kept = {"party", "label", "sensitive", "unit", "drop", "missing", "keep_extreme", "repeats"}
+    kept |= {"source", "options"}
     found = {
         **data.model_dump(include=kept, exclude_defaults=True),
-        "favourable": schema.favourable,
+        next(
+            (k for k in ("favourable", "adverse") if getattr(data, k)), "positive"
+        ): schema.favourable,
         "bands": {column.name: list(column.cuts) for column in grouping if column.cuts},
         "columns": columns,
     }
     tree = {"data": {key: value for key, value in found.items() if value}}
-    unused = [name for name in frame.columns if name not in (*columns, data.unit)]
+    unused = [
+        name
+        for name in frame.columns
+        if name not in (*columns, data.unit, pictured and options_of(data).column)
+    ]
     comment = f"# Left out: {json.dumps(unused, ensure_ascii=False)}\n" if unused else ""
-    return (
-        HEADING
-        + comment
-        + yaml.safe_dump(tree, sort_keys=False, default_flow_style=None, allow_unicode=True)
-    )
+    return HEADING + comment + as_yaml(tree)
+
+
+def as_yaml(tree: dict[str, Any]) -> str:
+    return yaml.safe_dump(tree, sort_keys=False, default_flow_style=None, allow_unicode=True)

@@ -8,13 +8,13 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from fedfair.codec import atomic
+from fedfair.base.files import atomic
 from fedfair.errors import InputError
-from fedfair.plan import Deployment
+from fedfair.runs.plan import Deployment
 
 # Flower's daemons pass these on to the apps that they start.
 FEDERATION_VARIABLE, SITE_VARIABLE = "FEDFAIR_FEDERATION", "FEDFAIR_SITE"
-FORMAT_VERSION = 1  # of the invitation, federation.json and site.json
+FORMAT_VERSION = 1  # of the invitation, federation.json, site.json and an approval
 WAIT_SECONDS = 600
 
 
@@ -38,6 +38,9 @@ class SiteSettings(Struct):
     data: str | None
     floor: int
     reading: dict[str, Any]  # keys of `data` that say how its file is written
+    images: str | None = None  # their folder, if that is not the table's
+    keep_verdict: bool = False
+    cap: tuple[float, float] | None = None  # on epsilon and delta, over all its runs
 
 
 def write_json(path: Path, value: Struct) -> None:
@@ -85,7 +88,9 @@ class FederationFolder:
         return {path.stem: path for path in sorted(self.keys.glob("*.pub"))}
 
     def deployment(self, wait: float = WAIT_SECONDS) -> Deployment:
-        return Deployment(list(self.admitted()), wait)
+        return Deployment(
+            {name: path.read_text("utf-8") for name, path in self.admitted().items()}, wait
+        )
 
 
 @dataclass(frozen=True)
@@ -102,10 +107,20 @@ class SiteFolder:
     def run(self, name: str) -> Path:
         return self.path / "runs" / name
 
-    def cached_rows(self, run: str) -> Path:
-        return self.path / f"rows-{run}.msgpack"
+    @property
+    def spent(self) -> Path:
+        return self.path / "spent.sqlite"
 
-    def forget_rows(self) -> None:
-        """A run that needs them again reads the site's table."""
-        for path in self.path.glob("rows-*.msgpack"):
-            path.unlink(missing_ok=True)
+    @property
+    def masks(self) -> Path:
+        return self.path / "masks.sqlite"
+
+    @property
+    def approved(self) -> Path:
+        """A file for each study."""
+        return self.path / "approved"
+
+    @property
+    def waiting(self) -> Path:
+        """The last study that the coordinator asked for, if it is not approved."""
+        return self.path / "waiting.json"

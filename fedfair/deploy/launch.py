@@ -6,21 +6,38 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from fedfair.config.loading import resolve
+from fedfair.datasets.sources import federation_of
+from fedfair.deploy.consent import as_sent, study_id
 from fedfair.deploy.control import Control, UnreachableError
 from fedfair.deploy.daemon import require_flower
+from fedfair.deploy.draft import as_yaml
 from fedfair.deploy.folders import FederationFolder
+from fedfair.engines.runtime import write_app
 from fedfair.errors import RunError
-from fedfair.experiments import resolve
-from fedfair.flower_runtime import write_app
-from fedfair.journal import Done, Entry, Failure, Journal, Notice, Progress
-from fedfair.plan import Plan
-from fedfair.prepare import prepare
-from fedfair.progress import showing_progress
-from fedfair.results import Result
+from fedfair.protocol.roster import with_sites
+from fedfair.runs.journal import Done, Entry, Failure, Journal, Notice, Progress
+from fedfair.runs.manifest import without_paths
+from fedfair.runs.plan import Plan
+from fedfair.runs.result import Result
+from fedfair.workflow.prepare import examine, prepare
+from fedfair.workflow.progress import showing_progress
 
 POLL_SECONDS = 0.2
 START_SECONDS = 60  # for the SuperLink to answer, and then for its ServerApp to begin
 MOST_FRUITLESS = 3  # starts in a row that get no further
+
+
+def study_text(folder: FederationFolder, source: str, overrides: Mapping[str, Any]) -> str:
+    """It is checked as a run would be, so that no site approves what cannot start."""
+    folder.settings()
+    deployment = folder.deployment()
+    experiment = with_sites(resolve(source, {**overrides, "silos": True}), deployment.keys)
+    examine(experiment, federation_of, deployment)
+    given = experiment.model_fields_set - {"silos"}
+    tree = without_paths(experiment).model_dump(mode="json", include=given, exclude_unset=True)
+    tree["data"] = {key: each for key, each in tree["data"].items() if key != "path" and each != {}}
+    return f"# The study's fingerprint is {study_id(as_sent(experiment))}\n{as_yaml(tree)}"
 
 
 def run(

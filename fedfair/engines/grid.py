@@ -1,24 +1,23 @@
 """A Flower Grid whose nodes are a ClientApp called in this very process."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from itertools import count
+from typing import Any
 
 from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid
-from flwr.supercore.run import Run
-from flwr.supercore.task_identity import TaskIdentity
 
-from fedfair.plugins import CLIENT_APP, SERVER_APP, load_object
+from fedfair.base import flower_api
+from fedfair.base.registry import CLIENT_APP, SERVER_APP, load_object
 
-RUN_ID, SERVER_NODE, FIRST_NODE = 1, 1, 2
+RUN_ID, SERVER_NODE, FIRST_NODE = 1, 1, 2**62  # a real node's id has up to 64 bits
 
 
 class LocalGrid(Grid):
     def __init__(self, client_app: ClientApp, nodes: int = 1) -> None:
-        # Flower refuses to make a Message until its runtime has set these.
-        TaskIdentity.run_id, TaskIdentity.node_id, TaskIdentity.task_id = RUN_ID, SERVER_NODE, 1
-        self._app, self._run, self._ids = client_app, Run.create_empty(RUN_ID), count()
+        flower_api.identify(RUN_ID, SERVER_NODE)
+        self._app, self._run, self._ids = client_app, flower_api.empty_run(RUN_ID), count()
         self._replies: dict[str, Message] = {}
         self._contexts = {
             node: Context(
@@ -27,11 +26,11 @@ class LocalGrid(Grid):
             for at, node in enumerate(range(FIRST_NODE, FIRST_NODE + nodes))
         }
 
-    def set_run(self, run: Run) -> None:
+    def set_run(self, run: Any) -> None:
         self._run = run
 
     @property
-    def run(self) -> Run:
+    def run(self) -> Any:
         return self._run
 
     def create_message(
@@ -51,7 +50,7 @@ class LocalGrid(Grid):
         ids = []
         for message in messages:
             ids.append(str(next(self._ids)))
-            vars(message.metadata)["_message_id"] = ids[-1]  # as Flower's grids do: no setter
+            flower_api.number(message, ids[-1])
             self._replies[ids[-1]] = self._app(
                 message, self._contexts[message.metadata.dst_node_id]
             )
@@ -66,7 +65,10 @@ class LocalGrid(Grid):
         return self.pull_messages(self.push_messages(messages))
 
 
-def serve(run_config: Mapping[str, str]) -> None:
-    """Run the ServerApp to its end against the ClientApp, both in this process."""
-    context = Context(RUN_ID, SERVER_NODE, {}, RecordDict(), dict(run_config))
-    load_object(SERVER_APP)(LocalGrid(load_object(CLIENT_APP)), context)
+def serve(plan: str, jobs: str = "", client_app: Any = None, grid: Grid | None = None) -> None:
+    """Run the ServerApp to its end against the ClientApp, both in this process.
+
+    Given `jobs`, it is one worker among several, and trains only those that it claims.
+    """
+    context = Context(RUN_ID, SERVER_NODE, {}, RecordDict(), {"plan": plan, "jobs": jobs})
+    load_object(SERVER_APP)(grid or LocalGrid(client_app or load_object(CLIENT_APP)), context)

@@ -1,42 +1,53 @@
-"""The local engine: the in-process grid, with jobs shared among worker processes."""
+"""The local engine: this process and its helpers share out the jobs, or else the parties."""
 
-import time
 from collections.abc import Sequence
-from contextlib import ExitStack
 
 import msgspec
 
-from fedfair.children import child
+from fedfair.base.registry import CLIENT_APP, load_object
 from fedfair.engines.grid import serve
+from fedfair.engines.helpers import Helper, SharedGrid, Train, helpers
 from fedfair.errors import RunError
-from fedfair.jobs import CENTRALIZED, Job
-from fedfair.plan import Plan
-from fedfair.record import is_finished
-from fedfair.stages import stages
+from fedfair.models.backends.select import is_compiled
+from fedfair.protocol.jobs import CENTRALIZED, Job, main_jobs
+from fedfair.runs.plan import Plan
+from fedfair.workflow.schedule import Schedule
 
 
 def run(plan: Plan) -> None:
-    # Workers take one job at a time, which also bounds the memory of a large run.
-    for jobs in stages(plan) if plan.workers > 1 or plan.large else ():
-        _train(plan, sorted((job for job in jobs if not is_finished(plan.folder, job)), key=_turn))
-    serve({"plan": str(plan.path)})  # trains whatever is left, and closes the run
+    """Whole jobs need no waiting for each other. Parties can use more cores, and less memory."""
+    jobs, parties = len(main_jobs(plan.experiment, len(plan.parties))), len(plan.parties)
+    by_job = jobs >= min(plan.workers, parties) and not plan.large
+    workers = 1 if plan.experiment.score else min(plan.workers, jobs if by_job else parties)
+    with helpers(workers - 1) as others:
+        for stage in Schedule(plan).stages() if by_job and others else ():
+            _train(plan, stage, others)
+        # This trains whatever is left, and closes the run.
+        shared = SharedGrid(load_object(CLIENT_APP), others[: parties - 1]) if others else None
+        serve(str(plan.path), grid=shared)
 
 
-def _turn(job: Job) -> int:
-    """The dearest jobs go first, so that the workers end together."""
-    return 0 if job.federated and job.audited else 1 if job.model == CENTRALIZED else 2
+def _train(plan: Plan, jobs: Sequence[Job], others: list[Helper]) -> None:
+    order = Train(str(plan.path), msgspec.json.encode(_lots(plan, jobs)).decode())
+    try:
+        for helper in others:
+            helper.begin(order)
+        serve(order.plan, order.jobs)
+        for helper in others:
+            helper.end()
+    except RunError:
+        plan.journal.raise_failure()
+        raise
 
 
-def _train(plan: Plan, jobs: Sequence[Job]) -> None:
-    arguments = str(plan.path), msgspec.json.encode(jobs).decode()
-    with ExitStack() as stack:
-        running = [
-            stack.enter_context(child("fedfair.engines.worker", *arguments))
-            for _ in range(min(plan.workers, len(jobs)))
-        ]
-        while set(statuses := [process.poll() for process in running]) - {0}:
-            if failed := next(filter(None, statuses), None):
-                plan.journal.raise_failure()
-                how = f"was killed by signal {-failed}" if failed < 0 else "crashed"
-                raise RunError(f"A worker process {how}. Repeat the command to resume the run.")
-            time.sleep(0.05)
+def _lots(plan: Plan, jobs: Sequence[Job]) -> list[list[Job]]:
+    """The dearest go first, so that the workers end together."""
+    stacked = not (is_compiled(plan.experiment.model, plan.schema) or plan.schema.pixels)
+    together = [job for job in jobs if job.model == CENTRALIZED and stacked]  # in one batched step
+    alone = sorted(
+        (job for job in jobs if job not in together),
+        key=lambda job: (
+            0 if job.federated and job.audited else 1 if job.model == CENTRALIZED else 2
+        ),
+    )
+    return [together] * bool(together) + [[job] for job in alone]

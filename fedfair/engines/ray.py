@@ -2,18 +2,31 @@
 
 import os
 import socket
+import subprocess
 import tempfile
+import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from platformdirs import user_cache_path
 
-from fedfair.cache import cache_folder
-from fedfair.children import child
+from fedfair.base.files import cache_folder
+from fedfair.config.experiment import Model
+from fedfair.data.schema import Schema
+from fedfair.engines.runtime import (
+    CLIENTS_VARIABLE,
+    flower_environment,
+    free_port,
+    write_app,
+    write_connection,
+)
+from fedfair.engines.supervisor import supervised
 from fedfair.errors import InputError, RunError
-from fedfair.flower_runtime import flower_environment, write_app
-from fedfair.journal import Done
-from fedfair.plan import Plan
+from fedfair.models.backends.device import Device, choose_device
+from fedfair.models.backends.select import is_compiled
+from fedfair.runs.journal import Done, Failure, Journal
+from fedfair.runs.plan import Plan
 
 MOST_NODES = 64  # on a cluster; each hosts a share of the parties
 
@@ -21,7 +34,19 @@ MOST_NODES = 64  # on a cluster; each hosts a share of the parties
 class Resources(NamedTuple):
     address: str | None = None  # of an existing cluster
     cpus: int = 1  # for each client
-    gpus: float = 0.0
+    gpus: float | None = None  # by default, a share of this machine's, if the model can use them
+
+    def device(self, settings: Model, schema: Schema) -> Device:
+        """Ray shows a client only the GPUs that it was given, and this machine may have none."""
+        if is_compiled(settings, schema) or settings.device == "cpu":
+            return Device()
+        if self.gpus:
+            return Device(settings.device, f"Each client has {self.gpus:g} of a GPU, for PyTorch.")
+        if self.gpus is None and not self.address:
+            return choose_device(settings, schema)
+        if settings.device != "auto":
+            raise InputError(f"model.device is {settings.device}, so give --client-gpus.")
+        return Device("cpu", "PyTorch trains on the CPU, since no --client-gpus are given.")
 
 
 def run(plan: Plan, resources: Resources, clients: int | None) -> None:
@@ -29,27 +54,66 @@ def run(plan: Plan, resources: Resources, clients: int | None) -> None:
     nodes = min(clients or default, len(plan.parties))
     federation = (
         f"num-supernodes={nodes} client-resources-num-cpus={resources.cpus} "
-        f"client-resources-num-gpus={float(resources.gpus)}"
+        f"client-resources-num-gpus={float(resources.gpus or _gpu_share(plan, nodes))}"
     )
     if not resources.address:
         federation += f" init-args-num-cpus={nodes * resources.cpus}"
     log = plan.folder.path / "ray.log"
-    # A short path, since Ray puts sockets under it and those are limited to about 100 bytes.
-    home = Path(tempfile.mkdtemp(prefix="ff", dir="/tmp" if os.name == "posix" else None))
-    write_app(home / "fedfair", plan.path)
-    arguments = str(home), federation, str(log), str(plan.journal.path)
-    with child(
-        "fedfair.engines.superlink", *arguments, environment=private_home(home, resources.address)
-    ) as link:
-        link.wait()
+    write_app((home := new_home()) / "fedfair", plan.path, "fedfair_clients.on_ray:app")
+    environment = private_home(home, resources.address) | {CLIENTS_VARIABLE: str(nodes)}
+    journal, arguments = plan.journal, [str(home / "fedfair"), "--federation-config", federation]
+    submit(arguments, home, environment, log, lambda: has_ended(journal))
     plan.journal.raise_failure()
     # `flwr run` exits with 0 even when the app fails, so only the app's own word counts.
     if Done() not in plan.journal.news():
         raise RunError(f"Flower's runtime stopped before the audit ended. See {log}.")
 
 
+def new_home() -> Path:
+    """A short path, since Ray puts sockets under it and those are limited to about 100 bytes."""
+    return Path(tempfile.mkdtemp(prefix="ff", dir="/tmp" if os.name == "posix" else None))
+
+
+def submit(
+    arguments: list[str],
+    home: Path,
+    environment: dict[str, str],
+    log: Path,
+    ended: Callable[[], bool],
+) -> None:
+    """`flwr run`, on a SuperLink that goes, with `home`, once the run has `ended`."""
+    write_connection(home / "flwr", "private", port := free_port())
+    link = "flower-superlink", "--insecure", "--simulation", "--host", "127.0.0.1", "--port"
+    with supervised([*link, str(port)], log, environment, temporary=home) as superlink:
+        _wait(superlink, lambda: _listening(port))
+        with supervised(["flwr", "run", *arguments, "--stream"], log, environment) as submitted:
+            _wait(submitted, ended)
+
+
+def has_ended(journal: Journal) -> bool:
+    return any(isinstance(entry, Done | Failure) for entry in journal.news())
+
+
+def _gpu_share(plan: Plan, nodes: int) -> float:
+    if not plan.device.startswith("cuda"):
+        return 0
+    import torch
+
+    return 1 / -(-nodes // torch.cuda.device_count())
+
+
+def _wait(process: subprocess.Popen[bytes], condition: Callable[[], bool]) -> None:
+    while process.poll() is None and not condition():
+        time.sleep(0.1)
+
+
+def _listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def check(resources: Resources) -> None:
-    if resources.cpus < 1 or resources.gpus < 0:
+    if resources.cpus < 1 or (resources.gpus or 0) < 0:
         raise InputError("A client needs 1 CPU or more, and 0 GPUs or more.")
     if resources.address:  # Ray itself would retry for minutes
         host, _, port = resources.address.rpartition(":")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedfair.arrays import Array, ratio
+from fedfair.base.arrays import Array, ratio
 from fedfair.data.schema import Schema
 from fedfair.models.layout import Layout
 

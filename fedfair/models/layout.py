@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from fedfair.arrays import Array
+from fedfair.base.arrays import Array
 
 Role = Literal["encoder", "head", "buffers"]
 

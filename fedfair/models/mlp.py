@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fedfair.arrays import Array, stream
+from fedfair.base.arrays import Array, stream
 from fedfair.models.layout import Layout, Tensor
 
 

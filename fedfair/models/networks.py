@@ -1,6 +1,8 @@
 """The built-in networks. Each takes (inputs, classes): a width, or an image's shape."""
 
+import math
 from collections import OrderedDict
+from typing import Self
 
 import torch
 from torch import nn
@@ -15,6 +17,13 @@ def default(inputs: int | Shape, classes: int, hidden: int) -> nn.Module:
         return cnn(inputs, classes, hidden)
     encoder, head = nn.Linear(inputs, hidden), nn.Linear(hidden, classes)
     return nn.Sequential(OrderedDict(encoder=encoder, relu=nn.ReLU(), head=head))
+
+
+def logistic(inputs: int | Shape, classes: int) -> nn.Module:
+    head = nn.Linear(math.prod(inputs) if isinstance(inputs, tuple) else inputs, classes)
+    for tensor in head.parameters():
+        nn.init.zeros_(tensor)
+    return nn.Sequential(OrderedDict(flatten=nn.Flatten(), head=head))
 
 
 def cnn(inputs: Shape, classes: int, channels: int = 32) -> nn.Module:
@@ -51,10 +60,28 @@ def digits(inputs: Shape, classes: int, width: int = 64) -> nn.Module:
     return _encoder_and_head(layers, width, classes)
 
 
-def pretrained(inputs: Shape, classes: int, name: str = "efficientnet_b0.ra_in1k") -> nn.Module:
+def pretrained(
+    inputs: Shape, classes: int, name: str = "efficientnet_b0.ra_in1k", frozen_norms: bool = True
+) -> nn.Module:
     """A timm network with its ImageNet weights, from Hugging Face, under a new head."""
     encoder, width = backbone(name)
-    return _encoder_and_head(tuple(encoder), width, classes)
+    network = _encoder_and_head(tuple(encoder), width, classes)
+    return FrozenNorms(OrderedDict(network.named_children())) if frozen_norms else network
+
+
+class FrozenNorms(nn.Sequential):
+    """Its BatchNorm keeps the statistics that it came with.
+
+    Otherwise each party trains on inputs that are centred on its own mix of classes and cameras,
+    and the mean of their statistics suits none of them.
+    """
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for layer in self.modules():
+            if isinstance(layer, nn.modules.batchnorm._BatchNorm):
+                layer.eval()
+        return self
 
 
 def backbone(name: str) -> tuple[nn.Sequential, int]:
@@ -65,8 +92,14 @@ def backbone(name: str) -> tuple[nn.Sequential, int]:
         raise InputError(
             "Pretrained networks need the vision extra: pip install '.[vision]'."
         ) from error
+    # A transformer is built for one size of image, unless it is told otherwise.
+    sizes = (
+        {"dynamic_img_size": True, "dynamic_img_pad": True}
+        if name.startswith(("vit_", "deit"))
+        else {}
+    )
     try:
-        network = timm.create_model(name, pretrained=True, num_classes=0)
+        network = timm.create_model(name, pretrained=True, num_classes=0, **sizes)
     except Exception as error:
         raise InputError(f"Cannot get the pretrained network '{name}': {error}") from error
     trained_on = network.pretrained_cfg

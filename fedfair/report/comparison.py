@@ -2,10 +2,11 @@
 
 import pandas as pd
 
+from fedfair.base.text import in_prose
 from fedfair.data.rows import POOLED
 from fedfair.report.focus import Focus
 from fedfair.report.sheets import Sheet
-from fedfair.report.words import MISSING, SHORT, model_name, points
+from fedfair.report.words import MISSING, model_name, points
 
 
 def strategies(focus: Focus) -> Sheet:
@@ -28,15 +29,17 @@ def strategies(focus: Focus) -> Sheet:
 
     return Sheet(
         "strategies",
-        "The strategies side by side",
+        f"The {'scores' if focus.result.experiment.score else 'strategies'} side by side",
         "The average party's accuracy and gap, in percent and points; both are pooled if no "
         "party has its own gap. Worse than alone counts parties by their own verdict, and in "
         "brackets those that are clearly so."
         + " A sweep's setting is chosen on validation rows."
         * bool(chosen),
-        ["Model", "Accuracy", SHORT[focus.metric], "Worst party", "Worse than alone"]
-        + [f"Gap by {name}" for name in others],
-        [line(model, row) for model, row in rows.iterrows()] if _several(focus) else [],
+        ["Model", "Accuracy", focus.short[focus.metric], "Worst party", "Worse than alone"]
+        + [f"Gap by {focus.word(name)}" for name in others],
+        [line(model, row) for model, row in rows.iterrows() if model in focus.shortlist]
+        if _several(focus)
+        else [],
     )
 
 
@@ -44,43 +47,71 @@ def costs(focus: Focus) -> Sheet:
     variants = focus.result.experiment.variants
     rows: dict[tuple[str, tuple[str, ...]], list[str]] = {}
     for model, about in focus.result.manifest["strategies"].items():
+        if focus.result.experiment.score and model not in variants:
+            continue
         needs = "Yes: an offset by group" if about["uses_offsets"] else "No more than its inputs"
-        cells = needs, about["costs"], about["discloses"]
-        rows.setdefault((variants[model].family, cells), []).append(model)
+        aimed = in_prose(map(focus.word, focus.aimed(model))) or "No gap" * ("aimed" in about)
+        cells = about.get("does", ""), aimed, needs, about["costs"], about["discloses"]
+        rows.setdefault((variants[model].family if model in variants else model, cells), []).append(
+            model
+        )
     return Sheet(
         "costs",
-        "What each strategy costs and discloses",
+        "What each strategy does, costs and discloses",
         "Some rules forbid treating people by their group when a prediction is made. A strategy "
         "that works in training alone adds no such step.",
-        ["Strategy", "Needs the attribute to predict", "Costs", "The server sees"],
+        [
+            "Strategy",
+            "What it does",
+            "Aimed at",
+            "Needs the attribute to predict",
+            "Costs",
+            "The server sees",
+        ],
         [[m[0] if len(m) == 1 else name, *cells] for (name, cells), m in rows.items()]
         if _several(focus)
         else [],
-        text_columns=4,
+        text_columns=6,
     )
 
 
 def repairs(focus: Focus) -> Sheet:
     return Sheet(
         "repairs",
-        f"The parties that asked to narrow a gap by {focus.attribute}",
+        f"The parties that asked to narrow a gap by {focus.name}",
         "In points. The bound is the party's budget, or else its gap when alone. It is enforced on "
         "the rows that the repair was fitted on; test rows differ from those by chance.",
         ["Model", "Party", "Gap", "Form", "Met in every seed", "Bound", "Fitted", "Tested"],
         [
             [
-                *(row.model, row.party, SHORT[row.metric], row.form),
+                *(row.model, row.party, focus.short[row.metric], row.form),
                 MISSING if pd.isna(row.met) else "yes" if row.met else "no",
                 *map(points, (row.bound, row.fitted_gap, row.test_gap)),
             ]
             for row in focus.table("repairs", model=None, metric=None).itertuples()
+            if row.model in focus.shortlist
         ],
         text_columns=5,
     )
 
 
 def _several(focus: Focus) -> bool:
-    return focus.result.strategies != ["fedavg"]
+    strategies = focus.result.strategies
+    return len(strategies) > 1 if focus.result.experiment.score else strategies != ["fedavg"]
+
+
+def group_cuts(focus: Focus) -> Sheet:
+    return Sheet(
+        "group-cuts",
+        "Where each party would cut the score, for each group",
+        "To use the repair, predict positive above these. Each is the mean over the folds' fits.",
+        ["Model", "Party", "Group", "Cut"],
+        [
+            [r.model, r.party, r.group, f"{r.threshold:.4g}"]
+            for r in focus.table("group_cuts", model=None).itertuples()
+        ],
+        text_columns=3,
+    )
 
 
 def probes(focus: Focus) -> Sheet:
@@ -109,7 +140,7 @@ def by_group(focus: Focus) -> Sheet:
     rates = focus.table("groups", model=None, party=POOLED).pivot(
         index="model", columns="group", values="accuracy"
     )
-    rates = rates.reindex(index=focus.result.models, columns=focus.groups)
+    rates = rates.reindex(index=focus.shortlist, columns=focus.groups)
     return Sheet(
         "accuracy-by-group",
         "Each group's accuracy under each model",

@@ -1,38 +1,29 @@
-"""Draw the charts, on every core, and save each as SVG and PDF."""
+"""The charts by name, and their files: SVG, PDF, and the rows as CSV."""
 
-import base64
-import gc
-import os
 import re
-import sys
-import tempfile
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from itertools import product
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
-import matplotlib as mpl
-import msgspec
-from matplotlib.layout_engine import ConstrainedLayoutEngine
-
-from fedfair.children import child, when_parent_ends
-from fedfair.errors import RunError
+from fedfair.base.files import atomic
 from fedfair.report.charts import (
     benefit,
     groups,
     influence,
     mechanism,
     representation,
+    rounds,
     strategies,
-    style,
 )
-from fedfair.report.focus import Focus, focuses
-from fedfair.results import Result
+from fedfair.report.charts.chart import Chart
+from fedfair.report.drawing import drawn
+from fedfair.report.focus import Focus
+from fedfair.runs.tables import write_table
 
-CHARTS: dict[str, Callable[[Focus], style.Chart | None]] = {
+CHARTS: dict[str, Callable[[Focus], Chart | None]] = {
     "benefit-by-party": benefit.by_party,
+    "gap-by-party": benefit.gap_by_party,
     "benefit-spread": benefit.spread,
     "benefit-against-bias": benefit.against_bias,
     "bias-across-attributes": benefit.across_attributes,
@@ -40,25 +31,23 @@ CHARTS: dict[str, Callable[[Focus], style.Chart | None]] = {
     "classes": groups.classes,
     "curves": groups.curves,
     "source-ranking": influence.ranking,
-    "influence-graph": influence.graph,
+    "influence-graph": influence.strongest,
     "influence-matrix": influence.matrix,
     "influence-against-bias": influence.against_bias,
-    "gap-by-round": mechanism.tug_of_war,
+    "learning": rounds.learning,
+    "gap-by-round": rounds.tug_of_war,
+    "reliance": rounds.reliance,
+    "weights": rounds.weights,
     "direct-effect": mechanism.direct_effect,
     "attributions": mechanism.all_inputs,
     "proxies": mechanism.proxies,
-    "reliance": mechanism.reliance,
-    "weights": mechanism.weights,
     "scaling": mechanism.scaling,
     "trade-off": strategies.trade_off,
+    "front": strategies.front,
     "representation": representation.by_group,
 }
 
-
-class Picture(NamedTuple):
-    title: str
-    reading: str
-    source: str  # a data URL, so that the report is one file
+Save = Callable[[str, Mapping[str, Chart | None]], None]  # the files' stem, and charts by name
 
 
 def file_stems(names: list[str]) -> dict[str, str]:
@@ -71,61 +60,28 @@ def file_stems(names: list[str]) -> dict[str, str]:
 
 
 @contextmanager
-def drawing(questions: Sequence[Focus], workers: int) -> Iterator[list[dict[str, Picture | None]]]:
-    """Other cores start on the charts while the block runs, and this one joins them after it.
+def saving(folder: Path, synthetic: bool) -> Iterator[Save]:
+    """The files are drawn on other cores while the block runs."""
+    note, begun = "synthetic data" * synthetic, []
+    with ThreadPoolExecutor(2) as threads:
 
-    The list then holds every chart by name, for each attribute. One that cannot be drawn is None.
-    """
-    first = questions[0]
-    pictures: list[dict[str, Picture | None]] = []
-    (first.result.path / "figures").mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory() as board, ExitStack() as stack:
-        arguments = __name__, board, str(first.result.path), first.model, first.metric
-        helpers = [stack.enter_context(child(*arguments)) for _ in range(min(workers, 8) - 1)]
-        yield pictures
-        _draw_unclaimed(questions, Path(board))
-        if any(helper.wait() for helper in helpers):
-            raise RunError("Drawing the figures failed. `fedfair report` tries again.")
-        decode = msgspec.json.Decoder(Picture | None).decode
-        pictures += [
-            {name: decode(Path(board, f"{at}-{name}").read_bytes()) for name in CHARTS}
-            for at in range(len(questions))
-        ]
+        def save(stem: str, charts: Mapping[str, Chart | None]) -> None:
+            by_path = {folder / f"{stem}-{name}": chart for name, chart in charts.items()}
+            begun.append(threads.submit(_draw, by_path, note))
+
+        yield save
+        for each in begun:
+            each.result()
 
 
-def _draw_unclaimed(questions: Sequence[Focus], board: Path) -> None:
-    """Whichever process first creates a chart's file on the board draws it."""
-    stems = file_stems([focus.attribute for focus in questions])
-    for (at, focus), name in product(enumerate(questions), CHARTS):
-        with suppress(FileExistsError), (board / f"{at}-{name}").open("xb") as claim:
-            path = focus.result.path / "figures" / f"{stems[focus.attribute]}-{name}"
-            claim.write(msgspec.json.encode(_draw(focus, name, path)))
-
-
-def _draw(focus: Focus, name: str, path: Path) -> Picture | None:
-    """Save one chart at `path`, with each suffix."""
-    with mpl.rc_context(style.RC), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has other fonts
-        if (chart := CHARTS[name](focus)) is None:
-            for suffix in (".pdf", ".svg"):  # of an earlier report on another strategy or gap
-                path.with_suffix(suffix).unlink(missing_ok=True)
-            return None
-        figure = chart.figure
-        strip = 0.0
-        if focus.result.synthetic:
-            figure.text(1, 0, "synthetic data", ha="right", va="bottom", size=7, color=style.GREY)
-            strip = 0.12 / figure.get_figheight()
-        # Laid out once, rather than for each format.
-        ConstrainedLayoutEngine(rect=(0, strip, 1, 1 - strip)).execute(figure)
-        figure.set_layout_engine(None)
-        figure.savefig(path.with_suffix(".pdf"), metadata={"CreationDate": None})
-        figure.savefig(path.with_suffix(".svg"), metadata={"Date": None})
-    svg = path.with_suffix(".svg").read_bytes().replace(b"'DejaVu Sans'", b"'DejaVu Sans', Verdana")
-    source = f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
-    return Picture(chart.title, chart.reading, source)
-
-
-if __name__ == "__main__":
-    when_parent_ends(lambda: os._exit(1))
-    gc.freeze()  # figures make much garbage, and each collection would walk the libraries too
-    _draw_unclaimed(focuses(Result(sys.argv[2]), *sys.argv[3:]), Path(sys.argv[1]))
+def _draw(charts: Mapping[Path, Chart | None], note: str) -> None:
+    present = {path: chart for path, chart in charts.items() if chart}
+    for path in charts.keys() - present.keys():
+        for suffix in (".csv", ".pdf", ".svg"):  # of an earlier report on another strategy or gap
+            path.with_suffix(suffix).unlink(missing_ok=True)
+    files = drawn([chart.whole(note) for chart in present.values()])
+    for (path, chart), contents in zip(present.items(), files, strict=True):
+        write_table(path.with_suffix(".csv"), chart.table.round(6))
+        for suffix, content in zip((".svg", ".pdf"), contents, strict=True):
+            with atomic(path.with_suffix(suffix)) as partial:
+                partial.write_bytes(content)

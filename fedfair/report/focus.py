@@ -1,19 +1,26 @@
 """One question put to a run: this strategy, this attribute, this gap."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import msgspec
+import numpy as np
 import pandas as pd
 
+from fedfair.base.text import counted, suggest
+from fedfair.config.scores import score_name
+from fedfair.config.threshold import Threshold
 from fedfair.data.rows import POOLED
 from fedfair.data.schema import Schema
-from fedfair.errors import InputError, suggest
-from fedfair.jobs import CENTRALIZED, STANDALONE
-from fedfair.metrics import INFLUENCE_GAPS
-from fedfair.report.words import MEANINGS
-from fedfair.results import Result, read_table
+from fedfair.errors import InputError
+from fedfair.metrics.comparison import OVERALL
+from fedfair.metrics.gaps import ALWAYS_TRACED
+from fedfair.protocol.jobs import STANDALONE
+from fedfair.report.titles import TITLES
+from fedfair.report.words import seeds_caveat
+from fedfair.runs.result import Result
+
+LONG_SWEEP = 8
 
 
 @dataclass(frozen=True)
@@ -22,18 +29,22 @@ class Focus:
     model: str
     attribute: str
     metric: str
+    _tables: dict[Any, pd.DataFrame] = field(default_factory=dict, compare=False)
 
     def table(self, name: str, **where: Any) -> pd.DataFrame:
         """The rows about this question. A keyword replaces a filter, and None lifts it."""
-        table = getattr(self.result, name)
+        if (table := getattr(self.result, name, None)) is None:  # a run of an earlier release
+            return pd.DataFrame()
         wanted = {"model": self.model, "attribute": self.attribute, "metric": self.metric} | where
-        keep = pd.Series(True, index=table.index)
-        for column, value in wanted.items():
-            if value is not None and column in table:
-                keep &= table[column] == value
-        if wanted["metric"] is None and "metric" in table:
-            keep &= table["metric"].isin(["accuracy", *self.gaps])
-        return table[keep]
+        if (key := (name, *wanted.items())) not in self._tables:
+            keep = np.ones(len(table), bool)
+            for column, value in wanted.items():
+                if value is not None and column in table:
+                    keep &= (table[column] == value).to_numpy(bool, na_value=False)
+            if wanted["metric"] is None and "metric" in table:
+                keep &= table["metric"].isin([*OVERALL, *self.gaps]).to_numpy()
+            self._tables[key] = table[keep]
+        return self._tables[key]
 
     def by_party(self, name: str, **where: Any) -> pd.DataFrame:
         table = self.table(name, **where)
@@ -48,19 +59,51 @@ class Focus:
         where = {"attribute": attribute or self.attribute, "metric": metric or self.metric}
         rows = self.table("comparison", model=None, **where).set_index("model")
         if self.only_pooled:
-            pooled = self.table("metrics", model=None, party=POOLED).groupby("model")
-            rows = rows.assign(accuracy=pooled["accuracy"].mean())
-        return rows.assign(gap=rows["gap"].fillna(rows["pooled_gap"]))
+            rows = rows.assign(accuracy=[self.levels(m)["accuracy"][POOLED] for m in rows.index])
+        own = rows["gap"].mask(pd.Series(self.summed, rows.index))
+        return rows.assign(own_gap=own, gap=own.fillna(rows["pooled_gap"]))
 
-    @property
-    def untrained(self) -> bool:
-        """Whether the model does no better than giving everyone the same prediction."""
-        balanced = self.table("metrics", party=POOLED)["balanced_accuracy"].mean()
-        favoured = set(self.table("groups", party=POOLED)["selection_rate"])
-        return balanced < 1 / self.schema.logits + 0.005 or favoured in ({0}, {1})
+    def levels(self, model: str | None = None, attribute: str | None = None) -> pd.DataFrame:
+        """By party, a model's figures over the test rows of all seeds."""
+        where = {"model": model or self.model, "attribute": attribute or self.attribute}
+        name = "performance" if "performance" in self.result.manifest["tables"] else "metrics"
+        if (key := ("levels", *where.values())) not in self._tables:
+            self._tables[key] = self.table(name, **where).groupby("party").mean(numeric_only=True)
+        return self._tables[key]
+
+    @cached_property
+    def own_levels(self) -> pd.DataFrame:
+        return self.levels()
+
+    @cached_property
+    def selection_rates(self) -> list[pd.Series]:
+        """By party, alone and then joined."""
+        return [self.levels(model)["selection_rate"] for model in (STANDALONE, self.model)]
 
     def correlation(self, against: str) -> float:
         return self.table("correlations", against=against)["r"].astype(float).mean()
+
+    def word(self, column: str) -> str:
+        """A column, or an intersection, in the data's own words."""
+        data = self.result.experiment.data
+        known = TITLES.get(data.source, {}) | data.titles
+        return known.get(column) or "+".join(known.get(part, part) for part in column.split("+"))
+
+    @property
+    def name(self) -> str:
+        return self.word(self.attribute)
+
+    @property
+    def inputs(self) -> list[str]:
+        """In words, and as the table has them."""
+        names = (column.name for column in self.schema.columns)
+        return [
+            name if self.word(name) == name else f"{self.word(name)} ({name})" for name in names
+        ]
+
+    def aimed(self, model: str) -> list[str]:
+        """The attributes whose gaps a strategy was set to narrow."""
+        return self.result.manifest["strategies"].get(model, {}).get("aimed", [])
 
     @property
     def parties(self) -> list[str]:
@@ -75,35 +118,163 @@ class Focus:
         """A sentence on what is predicted."""
         if classes := self.schema.classes:
             return f"The model predicts {self.outcome}, one of {len(classes)} classes."
-        return f"The favourable prediction is {self.outcome}."
+        data = self.result.experiment.data
+        worth = "a favourable" if data.favourable else "an adverse" if data.adverse else ""
+        return f"“Positive” means {self.outcome}{f', {worth} outcome' * bool(worth)}. {self.cut}"
+
+    @property
+    def cut(self) -> str:
+        """A sentence on where scores become decisions."""
+        rule, tells = (
+            Threshold.read(self.result.experiment.threshold),
+            {c.tells for c in self.schema.columns},
+        )
+        if self.is_evaluation:
+            return "Each model decides by the cut that was saved with it."
+        if tells == {"decision"}:
+            return "The decisions are taken as they were given."
+        if rule.kind == "probability":
+            return f"Every model predicts it at a risk above {rule.value:g}."
+        aim = {
+            "prevalence": "as many people as have that outcome there",
+            "top": f"the {100 * rule.value:g}% at the highest risk",
+            "sensitivity": f"enough people to find {100 * rule.value:g}% of those who have it",
+        }
+        if given := self.schema.given_decisions:
+            name = score_name(self.result.experiment.scores[given.name])
+            aim["prevalence"] = f"as many people as {name} does there"
+        which = "a model that gives scores" if given else "every model"
+        if self.noisy:
+            roughly = aim[rule.kind].removesuffix(" there")
+            return f"All sites share one cut, to predict it for about {roughly}."
+        ties = ", or as near that as tied scores allow" * ("rank" in tells)
+        return f"At each party, {which} is cut to predict it for {aim[rule.kind]}{ties}."
+
+    @property
+    def subject(self) -> str:
+        """A sentence on what was audited."""
+        experiment, parties = self.result.experiment, counted(len(self.parties), "party", "parties")
+        if self.is_app or not experiment.score:
+            return f"{parties} trained one model together ({self.model})."
+        against = (
+            f", against each one's own ({score_name(experiment.baseline)})"
+            if experiment.baseline
+            else ""
+        )
+        return f"A model that exists ({self.model}) was measured at {parties}{against}."
+
+    @property
+    def is_app(self) -> bool:
+        """Whether the user's own Flower app did the training."""
+        return self.result.manifest.get("app", False)
+
+    @property
+    def summed(self) -> bool:
+        """Whether its counts are only sums over all sites."""
+        return self.result.experiment.privacy.summed and "site" not in self.result.manifest
+
+    @property
+    def noisy(self) -> bool:
+        return self.summed and self.result.experiment.privacy.epsilon is not None
+
+    @property
+    def is_evaluation(self) -> bool:
+        """Whether the models are those of an earlier run."""
+        return any(column.tells == "margin" for column in self.schema.columns)
+
+    @property
+    def paired(self) -> bool:
+        """Whether any party has a model of its own to compare with."""
+        return STANDALONE in self.result.models
+
+    @cached_property
+    def with_baseline(self) -> set[str]:
+        return set(self.levels(STANDALONE).index) - {POOLED}
+
+    @property
+    def caveat(self) -> str:
+        experiment = self.result.experiment
+        if self.noisy:
+            budget = f"epsilon {experiment.privacy.epsilon:g}, delta {experiment.privacy.delta:g}"
+            return (
+                f"Each site added noise to all that it sent ({budget}). The intervals include it."
+            )
+        if not experiment.score:
+            return seeds_caveat(experiment.seeds)
+        return "The figures hold only if no model was trained on these rows."
+
+    @cached_property
+    def titles(self) -> dict[str, str]:
+        return {"accuracy": "Accuracy", "auroc": "AUROC"} | self._said("title")
+
+    @cached_property
+    def short(self) -> dict[str, str]:
+        return {"accuracy": "Accuracy", "balanced_accuracy": "Balanced"} | self._said("short")
+
+    @cached_property
+    def meanings(self) -> dict[str, str]:
+        return self._said("meaning")
+
+    @cached_property
+    def figures(self) -> dict[str, dict[str, list[str]]]:
+        """By gap, its columns of the groups table, each in words and as a heading."""
+        return self._said("figures")
+
+    def _said(self, key: str) -> dict[str, Any]:
+        return {name: about[key] for name, about in self.result.manifest["metrics"].items()}
+
+    @property
+    def traced(self) -> list[str]:
+        """The gaps whose course and sources the run has."""
+        always = list(self.meanings)[:ALWAYS_TRACED]
+        return list(dict.fromkeys([*always, self.result.manifest["metric"]]))
 
     @property
     def gaps(self) -> list[str]:
         """Those that the label allows."""
-        return ["accuracy_gap"] if self.schema.classes else list(MEANINGS)
+        return ["accuracy_gap"] if self.schema.classes else list(self.meanings)
 
     @property
     def has_unlabelled(self) -> bool:
         """Whether some parties have no model of their own."""
-        return self.by_party("metrics", model=STANDALONE)["party"].nunique() < len(self.parties)
+        return 0 < len(self.with_baseline) < len(self.parties)
 
     @cached_property
     def only_pooled(self) -> bool:
-        """Whether no party has a gap of its own, as when each holds one group."""
-        own = self.by_party("metrics", attribute=None)[self.gaps].notna().any(axis=None)
-        return not own and self.table("metrics", attribute=None)[self.gaps].notna().any(axis=None)
+        """Whether no party has a gap of its own, as when each holds one group, or sends none."""
+        if self.summed:
+            return True
+        own = (
+            self.table("comparison", attribute=None, metric=None)[["gap", "pooled_gap"]]
+            .notna()
+            .any()
+        )
+        return not own["gap"] and own["pooled_gap"]
 
     @property
     def rounds(self) -> int:
         return self.result.experiment.rounds
 
-    @property
-    def baselines(self) -> list[str]:
-        return [model for model in (STANDALONE, CENTRALIZED) if model in self.result.models]
+    @cached_property
+    def passed_over(self) -> set[str]:
+        """A sweep's points that were not chosen. A site's own folder knows of none."""
+        if "sweep" not in self.result.manifest["tables"]:
+            return set()
+        return {*self.result.sweep.query("not chosen")["model"]} - {self.model}
 
     @cached_property
+    def shortlist(self) -> list[str]:
+        """Every model, but of a long sweep only the points that were chosen."""
+        left_out = self.passed_over if len(self.passed_over) > LONG_SWEEP else ()
+        return [model for model in self.result.models if model not in left_out]
+
+    @property
+    def baselines(self) -> list[str]:
+        return [model for model in self.result.models if model not in self.result.strategies]
+
+    @property
     def schema(self) -> Schema:
-        return msgspec.convert(self.result.manifest["schema"], Schema)
+        return self.result.schema
 
     @cached_property
     def columns(self) -> list[str]:
@@ -115,8 +286,8 @@ class Focus:
     @cached_property
     def bias(self) -> pd.Series:
         """Each party's standalone gap, least first."""
-        alone = self.by_party("metrics", model=STANDALONE)
-        return alone.groupby("party")[self.metric].mean().dropna().sort_values(kind="stable")
+        gaps = self.levels(STANDALONE)[self.metric].drop(POOLED, errors="ignore")
+        return gaps.dropna().sort_values(kind="stable")
 
     @property
     def extremes(self) -> dict[str, str]:
@@ -130,18 +301,27 @@ class Focus:
     @cached_property
     def sources(self) -> pd.DataFrame:
         """The parties whose influence is known, the most widening first."""
-        return self.table("sources").dropna(subset="influence").reset_index(drop=True)
+        return (
+            self.table("sources")
+            .dropna(subset="influence")
+            .sort_values("influence", kind="stable", ignore_index=True)
+        )
+
+    @cached_property
+    def suspects(self) -> pd.DataFrame:
+        """The parties that the source test judged, the flagged ones first."""
+        return self.table("sources").dropna(subset=["flagged", "score"]).reset_index(drop=True)
 
     @cached_property
     def pairs(self) -> pd.DataFrame:
         """Influence in points per round, with sources down and targets across."""
         where = {"model": self.model, "attribute": self.attribute, "metric": self.metric}
-        rows = read_table(self.result.path / "influence.csv", **where)
+        rows = self.result.read("influence", **where)
         return 100 * rows.groupby(["source", "target"])["influence"].mean().unstack() / self.rounds
 
-    @property
+    @cached_property
     def flagged(self) -> list[str]:
-        return list(self.sources.loc[self.sources["flagged"].fillna(False), "party"])
+        return list(self.suspects.query("flagged")["party"])
 
     @property
     def altered(self) -> bool:
@@ -168,9 +348,29 @@ def clear_verdicts(verdicts: pd.DataFrame) -> pd.Series:
 
 def focuses(result: Result, model: str | None = None, metric: str | None = None) -> list[Focus]:
     """One for each attribute. By default, on the first strategy and the experiment's metric."""
-    model, metric = model or result.strategies[0], metric or result.experiment.metric
+    model, metric = model or _first_model(result), metric or result.manifest["metric"]
     if model not in result.strategies:
         raise InputError(f"This run has no strategy '{model}'. {suggest(model, result.strategies)}")
-    if metric not in INFLUENCE_GAPS:
-        raise InputError(f"There is no metric '{metric}'. {suggest(metric, INFLUENCE_GAPS)}")
-    return [Focus(result, model, name, metric) for name in result.experiment.data.sensitive]
+    found = [Focus(result, model, name, metric) for name in result.experiment.data.sensitive]
+    if metric not in (known := found[0].meanings):
+        raise InputError(f"There is no metric '{metric}'. {suggest(metric, known)}")
+    if metric not in found[0].traced:
+        raise InputError(f"The run has no influence on {metric}. Audit again with it as --metric.")
+    return found
+
+
+def _first_model(result: Result) -> str:
+    """Of a swept strategy, the point with its usual settings, or else the one that was chosen."""
+    first = result.strategies[0]
+    if not (variant := result.experiment.variants.get(first)) or not variant.point:
+        return first
+    chosen = result.read("sweep", strategy=variant.family).query("chosen")["model"]
+    return next(each for each in (variant.family, *chosen, first) if each in result.strategies)
+
+
+def grid_focuses(result: Result, metric: str | None = None) -> list[Focus]:
+    """Of a grid of runs, whose tables are about no one model."""
+    metric, known = metric or result.manifest["metric"], result.manifest["metrics"]
+    if metric not in known:
+        raise InputError(f"There is no metric '{metric}'. {suggest(metric, known)}")
+    return [Focus(result, "", name, metric) for name in result.experiment.data.sensitive]

@@ -1,19 +1,30 @@
-"""Assemble report.html, the party pages, the figures and the LaTeX tables."""
+"""Assemble report.html, the party pages, the card, the figures and the LaTeX tables."""
 
+import hashlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from fedfair.codec import atomic
+from fedfair.base.files import atomic
+from fedfair.base.text import counted
 from fedfair.data.rows import POOLED
-from fedfair.jobs import STANDALONE
-from fedfair.report import comparison, sheets, words
+from fedfair.errors import InputError
+from fedfair.protocol.jobs import STANDALONE
+from fedfair.report import comparison, leaderboard, scripts, sheets, words
 from fedfair.report.answers import answers
-from fedfair.report.figures import drawing, file_stems
-from fedfair.report.focus import Focus, focuses
+from fedfair.report.card import card
+from fedfair.report.charts import strategies
+from fedfair.report.charts.chart import CONFIG, Chart
+from fedfair.report.explorer import explorer
+from fedfair.report.figures import CHARTS, Save, file_stems, saving
+from fedfair.report.focus import Focus, focuses, grid_focuses
 from fedfair.report.parties import party_pages
-from fedfair.results import Result
+from fedfair.report.sheets import Sheet
+from fedfair.report.shortfalls import unjudged
+from fedfair.report.usefulness import unconverged
+from fedfair.runs.result import Result
 
 TEMPLATES = Environment(
     loader=PackageLoader("fedfair.report"),
@@ -22,72 +33,184 @@ TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+TEMPLATES.globals |= {"counted": counted, "words": words, "scripts": scripts, "config": CONFIG}
+TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 
 
-def write_report(
-    result: Result, workers: int, strategy: str | None = None, metric: str | None = None
-) -> None:
+def write_report(result: Result, strategy: str | None = None, metric: str | None = None) -> None:
     if "site" in result.manifest:
         write_site_page(result, strategy, metric)
         return
-    questions = focuses(result, strategy, metric)
-    first, figures = questions[0], result.path / "figures"
-    stems = file_stems([focus.attribute for focus in questions])
-    shared = {"result": result, "experiment": result.experiment, "focus": first, "words": words}
-    with drawing(questions, workers) as pictures:
-        summary = sheets.summary(first)
-        _write(figures / "summary.tex", summary.latex())
-        chapters = [_chapter(focus, figures, stems[focus.attribute]) for focus in questions]
-        pages = party_pages(questions)
-        party, names = TEMPLATES.get_template("party.html"), file_stems(first.parties)
-        for page in pages:
-            path = result.path / "parties" / f"{names[page.name]}.html"
-            _write(path, party.render(shared, page=page))
-    for chapter, drawn in zip(chapters, pictures, strict=True):
-        chapter["pictures"] = drawn
-    report = TEMPLATES.get_template("report.html")
-    _write(result.report, report.render(shared, summary=summary, chapters=chapters, pages=pages))
+    with saving(result.path / "figures", result.synthetic) as save:
+        if result.runs:
+            _write_grid(result, metric, save)
+        else:
+            _write_run(focuses(result, strategy, metric), save)
+
+
+def _write_run(questions: list[Focus], save: Save) -> None:
+    first, result = questions[0], questions[0].result
+    stems, names = file_stems([focus.attribute for focus in questions]), file_stems(first.parties)
+    charts = [{name: make(focus) for name, make in CHARTS.items()} for focus in questions]
+    for each in charts[1:]:
+        each["learning"] = each["classes"] = None  # which are the same for every attribute
+    for stem, own in zip(stems.values(), charts, strict=True):
+        save(stem, own)
+    chapters = [
+        _chapter(focus, stems[focus.attribute], own)
+        for focus, own in zip(questions, charts, strict=True)
+    ]
+    _write(result.path / "figures" / "summary.tex", (summary := sheets.summary(first)).latex())
+    shared, pages = (
+        {"result": result, "experiment": result.experiment, "focus": first},
+        party_pages(questions),
+    )
+    for page in pages:
+        _render(
+            "party.html", result.path / "parties" / f"{names[page.name]}.html", shared, page=page
+        )
+    _render(
+        "report.html",
+        result.report,
+        shared,
+        summary=summary,
+        chapters=chapters,
+        pages=pages,
+        explorer=explorer(questions),
+        unconverged=unconverged(first),
+    )
+    if (result.path / "card.html").exists():  # it must not outlast its tables
+        write_card(result, first.model, first.metric)
+
+
+def _write_grid(result: Result, metric: str | None, save: Save) -> None:
+    questions, chapters = grid_focuses(result, metric), []
+    worlds = (
+        list(result.leaderboard["condition"].unique())
+        if "leaderboard" in result.manifest["tables"]
+        else []
+    )
+    asked = {
+        f"{world} {focus.attribute}".strip(): (world, focus)
+        for world in worlds
+        for focus in questions
+    }
+    for (world, focus), stem in zip(asked.values(), file_stems(list(asked)).values(), strict=True):
+        save(stem, charts := {"front": strategies.front(focus, world)})
+        tables = leaderboard.leaderboard(focus, world), leaderboard.contrasts(focus, world)
+        chapters.append(
+            {
+                "world": world,
+                "focus": focus,
+                "charts": charts,
+                "sheets": _saved(tables, result, stem),
+            }
+        )
+    _render(
+        "grid.html",
+        result.report,
+        {"result": result, "experiment": result.experiment},
+        chapters=chapters,
+    )
 
 
 def write_site_page(result: Result, strategy: str | None = None, metric: str | None = None) -> None:
     """A real site's report is its own page."""
-    questions = focuses(result, strategy, metric)
-    (page,), template = party_pages(questions), TEMPLATES.get_template("party.html")
-    _write(
-        result.report, template.render(result=result, focus=questions[0], words=words, page=page)
-    )
+    (page,) = party_pages(questions := focuses(result, strategy, metric))
+    _render("party.html", result.report, {"result": result, "focus": questions[0]}, page=page)
 
 
-def _chapter(focus: Focus, figures: Path, stem: str) -> dict[str, Any]:
+def write_card(result: Result, strategy: str | None = None, metric: str | None = None) -> Path:
+    if result.runs or "site" in result.manifest:
+        where = f"one of those under {result.path / 'runs'}" if result.runs else "the coordinator's"
+        raise InputError(f"A card is of one whole run. Name {where}.")
+    questions, path = focuses(result, strategy, metric), result.path / "card.html"
+    files = [result.path / "run.json"]
+    if result.experiment.trains(model := questions[0].model):
+        files.append(result.model_path(model))
+    digests = {
+        each.name: hashlib.sha256(each.read_bytes()).hexdigest()[:16]
+        for each in files
+        if each.exists()
+    }
+    shared = {"result": result, "experiment": result.experiment, "focus": questions[0]}
+    _render("card.html", path, shared | card(questions), digests=digests)
+    return path
+
+
+def in_a_notebook(result: Result) -> str:
+    if result.runs or "site" in result.manifest:
+        found = (
+            [each.answer for each in party_pages(focuses(result))[0].sections]
+            if not result.runs
+            else []
+        )
+    else:
+        found = answers(focuses(result)[0])
+    return TEMPLATES.get_template("notebook.html").render(result=result, answers=found)
+
+
+def _chapter(focus: Focus, stem: str, charts: Mapping[str, Chart | None]) -> dict[str, Any]:
     """All that the report says about one attribute."""
     everyone = focus.table("verdicts", party=POOLED, metric=None)
-    rates = (focus.table("groups", party=POOLED, model=m) for m in (STANDALONE, focus.model))
-    tables = [
-        sheets.verdicts(everyone, "The federation's verdicts, over everyone's rows"),
-        sheets.group_rates(focus, *rates),
-        sheets.tallies(focus),
-        sheets.party_verdicts(focus),
-        sheets.sources(focus),
-        sheets.what_if(focus),
-        comparison.strategies(focus),
-        comparison.by_group(focus),
-        comparison.probes(focus),
-        comparison.costs(focus),
-        comparison.repairs(focus),
-    ]
+    alone, joined = (
+        focus.table("groups", party=POOLED, model=m) for m in (STANDALONE, focus.model)
+    )
+    tables = (
+        sheets.verdicts(
+            focus, everyone, f"The federation's verdicts by {focus.name}, over everyone's rows"
+        )
+        if focus.paired
+        else sheets.gap_levels(focus, everyone),
+        sheets.group_rates(focus, alone, joined),
+        sheets.group_intervals(focus, joined),
+        *(
+            make(focus)
+            for make in (
+                sheets.cuts,
+                sheets.tallies,
+                sheets.party_verdicts,
+                sheets.sources,
+                sheets.what_if,
+            )
+        ),
+        *(
+            make(focus)
+            for make in (
+                comparison.strategies,
+                comparison.by_group,
+                comparison.probes,
+                comparison.costs,
+            )
+        ),
+        *(
+            make(focus)
+            for make in (
+                comparison.repairs,
+                comparison.group_cuts,
+                leaderboard.leaderboard,
+                leaderboard.contrasts,
+            )
+        ),
+    )
+    found = {"answers": answers(focus), "unjudged": unjudged(focus), "charts": charts}
+    return found | {"focus": focus, "sheets": _saved(tables, focus.result, stem)}
+
+
+def _saved(tables: tuple[Sheet, ...], result: Result, stem: str) -> dict[str, Sheet]:
     for table in tables:
-        path = figures / f"{stem}-{table.name}.tex"
+        path = result.path / "figures" / f"{stem}-{table.name}.tex"
         if table.rows:
             _write(path, table.latex())
         else:
             path.unlink(missing_ok=True)  # of an earlier report on another strategy or gap
-    return {
-        "focus": focus,
-        "answers": answers(focus),
-        "sheets": {table.name: table for table in tables},
-    }
+    return {table.name: table for table in tables}
+
+
+def _render(template: str, path: Path, shared: Mapping[str, Any], **more: Any) -> None:
+    _write(path, TEMPLATES.get_template(template).render(shared, **more))
 
 
 def _write(path: Path, text: str) -> None:
     with atomic(path) as partial:
-        partial.write_text(text, encoding="utf-8")
+        partial.write_text(text, encoding="utf-8", newline="\n")

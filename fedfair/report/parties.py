@@ -5,106 +5,217 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from fedfair.jobs import STANDALONE
+from fedfair.base.text import in_prose, paragraph
+from fedfair.protocol.jobs import CENTRALIZED, STANDALONE
 from fedfair.report import sheets
-from fedfair.report.answers import (
-    ELSEWHERE,
-    Answer,
-    accuracy_sentence,
+from fedfair.report.answer import Answer
+from fedfair.report.focus import Focus
+from fedfair.report.harm import ELSEWHERE, gap_alone, in_short
+from fedfair.report.remedies import DEAREST, by_shrinking
+from fedfair.report.sentences import (
+    LEADS,
+    cuts_sentence,
     gap_sentence,
     groups_sentence,
+    other_gaps,
     other_gaps_sentence,
+    quality_sentences,
+    unequal_shares,
 )
-from fedfair.report.focus import Focus
 from fedfair.report.sheets import Sheet
-from fedfair.report.words import METRICS, listing, model_name, paragraph, points
+from fedfair.report.unpaired import is_unpaired, level_quality
+from fedfair.report.usefulness import accuracy_caveat, untraceable
+from fedfair.report.words import lowered, model_name, percent, points
+
+FAR_OFF = 0.05  # a mean risk, from the recorded rate
 
 
 class Section(NamedTuple):
     answer: Answer
     verdicts: Sheet
     groups: Sheet
+    intervals: Sheet
+    pulls: Sheet
     strategies: Sheet
     missing: list[str]
 
 
 class PartyPage(NamedTuple):
     name: str
-    accuracy: str
+    quality: str
     sections: list[Section]
 
 
 def party_pages(focuses: Sequence[Focus]) -> list[PartyPage]:
     sections = [_sections(focus) for focus in focuses]
-    accuracy = focuses[0].by_party("verdicts", metric="accuracy")
     return [
-        PartyPage(row.party, accuracy_sentence(row), [each[row.party] for each in sections])
-        for _, row in accuracy.iterrows()
+        PartyPage(
+            party,
+            paragraph(
+                quality_sentences(rows) or _own_quality(focuses[0], party),
+                accuracy_caveat(focuses[0], party),
+                _miscalibration(focuses[0], party),
+            ),
+            [each[party] for each in sections],
+        )
+        for party, rows in focuses[0].by_party("verdicts", metric=None).groupby("party", sort=False)
     ]
+
+
+def _miscalibration(focus: Focus, party: str) -> str:
+    """The party's own cut hides this from every figure that rests on decisions."""
+    own = focus.own_levels.reindex(
+        [party], columns=["calibration_low", "calibration_high", "calibration"]
+    )
+    low, high, off = own.iloc[0]
+    if not (low > FAR_OFF or high < -FAR_OFF):
+        return ""
+    way = "high" if off > 0 else "low"
+    return f"The model's risks are {points(abs(off))} points too {way} here, on average."
+
+
+def _own_quality(focus: Focus, party: str) -> str:
+    return level_quality(focus, party) if focus.result.experiment.score else ""
 
 
 def _sections(focus: Focus) -> dict[str, Section]:
     rates = focus.table("groups", model=None)
     by_party = dict(list(rates.groupby(["party", "model"])))
-    sources = focus.sources.set_index("party")
-    metrics = focus.table("metrics", model=None)
-    means = metrics.groupby(["party", "model"])[["accuracy", focus.metric]].mean()
-    sections = {}
+    levels = {
+        model: focus.levels(model)
+        for model in focus.shortlist
+        if model != CENTRALIZED or focus.result.experiment.score
+    }
+    cuts, pulls = (
+        dict(list(table.groupby("party"))) if len(table) else {}
+        for table in map(focus.table, ("cuts", "pulls"))
+    )
+    sections, at_site = {}, "site" in focus.result.manifest  # which has no pooled figures
+    blameless, shared_remedy = "" if at_site else untraceable(focus), _shared_remedy(focus)
     for party, rows in focus.by_party("verdicts", metric=None).groupby("party"):
         headline = rows[rows["metric"] == focus.metric].iloc[0]
-        question = f"Did joining make the model less fair by {focus.attribute} here?"
         alone, joined = (
             by_party.get((party, m), rates.iloc[:0]) for m in (STANDALONE, focus.model)
         )
-        (lead, sentence), tone = gap_sentence(headline), headline.verdict
-        if others := other_gaps_sentence(rows, focus.metric):
-            lead, tone = ELSEWHERE, "worse"
-        updates = _own_updates(sources.loc[party], focus) if party in sources.index else ""
+        cut, pulled = (each.get(party, pd.DataFrame()) for each in (cuts, pulls))
+        pulled = pulled.iloc[:0] if blameless else pulled
+        own = {model: each.loc[party] for model, each in levels.items() if party in each.index}
+        if unpaired := is_unpaired(focus, headline):
+            answer = gap_alone(focus, party, rows, joined)
+        else:
+            detail = paragraph(
+                gap_sentence(focus, headline),
+                unequal_shares(focus, party),
+                groups_sentence(focus, joined, headline.joined),
+                cuts_sentence(focus, cut, headline.verdict),
+                other_gaps_sentence(focus, rows),
+                "" if blameless else _own_updates(focus, party, pulled),
+            )
+            answer = in_short(focus, rows)._replace(detail=detail)
+        if answer.lead in (LEADS["worse"], ELSEWHERE):
+            gaps = other_gaps(focus, rows, "worse") if answer.lead == ELSEWHERE else None
+            metric = focus.metric if gaps is None else gaps.loc[gaps["benefit"].idxmin(), "metric"]
+            fix = _own_remedy(focus, own, metric) or shared_remedy * (gaps is None)
+            answer = answer._replace(step=fix or _what_to_ask(focus, own, metric))
         sections[party] = Section(
-            Answer(
-                question,
-                lead,
-                paragraph(sentence, groups_sentence(focus, joined), others, updates),
-                tone,
-            ),
-            sheets.verdicts(rows, f"Verdicts by {focus.attribute}"),
+            answer,
+            sheets.gap_levels(focus, rows)
+            if unpaired
+            else sheets.verdicts(focus, rows, f"Verdicts by {focus.name}"),
             sheets.group_rates(focus, alone, joined),
-            _under_each_strategy(focus, means.loc[party]),
-            _why_missing(rows),
+            sheets.group_intervals(focus, joined),
+            sheets.pulls(focus, pulled),
+            _under_each_strategy(focus, own),
+            _why_missing(focus, rows[rows["joined"].isna()] if unpaired else rows),
         )
     return sections
 
 
-def _under_each_strategy(focus: Focus, means: pd.DataFrame) -> Sheet:
-    models = [m for m in (STANDALONE, *focus.result.strategies) if m in means.index]
+def _own_remedy(focus: Focus, levels: dict[str, pd.Series], metric: str) -> str:
+    """Another model of the run that gives the party a gap no wider than alone, or half as wide."""
+    now = levels[focus.model]
+    enough = levels[STANDALONE][metric] if STANDALONE in levels else now[metric] / 2
+    barred = {STANDALONE, focus.model, *focus.passed_over}
+    found = {
+        model: own
+        for model, own in levels.items()
+        if model not in barred
+        and own[metric] <= enough
+        and now["accuracy"] - own["accuracy"] <= DEAREST
+    }
+    if not found:
+        return ""
+    model = max(found, key=lambda each: found[each]["accuracy"])
+    return (
+        f"Ask for {model}, which gives this party a gap of {points(found[model][metric])} points "
+        f"and an accuracy of {percent(found[model]['accuracy'])}."
+    )
+
+
+def _shared_remedy(focus: Focus) -> str:
+    """Leaving a party out is none, since this page names no other."""
+    if not any(each.helps for each in by_shrinking(focus)):
+        return ""
+    return f"Ask for a model that relies less on {focus.name}, which narrowed the federation's gap."
+
+
+def _what_to_ask(focus: Focus, levels: dict[str, pd.Series], metric: str) -> str:
+    repairable = metric in ("dp_gap", "eo_gap", "opportunity_gap") and not focus.schema.classes
+    ask = (
+        "the repair “no-harm”, with which this party can narrow this gap"
+        if repairable
+        else "an audit of other strategies"
+    )
+    if STANDALONE not in levels:
+        return f"Ask for {ask}."
+    gap, accuracy = points(levels[STANDALONE][metric]), percent(levels[STANDALONE]["accuracy"])
+    return (
+        f"Ask for {ask}. Until then, its own model has a gap of {gap} points and is {accuracy} "
+        "accurate."
+    )
+
+
+def _under_each_strategy(focus: Focus, levels: dict[str, pd.Series]) -> Sheet:
     return Sheet(
         "party-strategies",
-        "What the other strategies would give this party",
+        "What the other models would give this party",
         "Accuracy in percent, and the gap in points.",
-        ["Model", "Accuracy", METRICS[focus.metric]],
+        ["Model", "Accuracy", focus.titles[focus.metric]],
         [
-            [model_name(m), *map(points, means.loc[m])]
-            for m in models
+            [model_name(model), points(own["accuracy"]), points(own[focus.metric])]
+            for model, own in levels.items()
             if len(focus.result.strategies) > 1
         ],
     )
 
 
-def _why_missing(verdicts: pd.DataFrame) -> list[str]:
+def _why_missing(focus: Focus, verdicts: pd.DataFrame) -> list[str]:
     """One line for each reason, however many measures share it."""
     measures: dict[str, list[str]] = {}
     for row in verdicts[verdicts["verdict"] == "not estimable"].itertuples():
-        measures.setdefault(row.reason, []).append(METRICS[row.metric].lower())
-    return [f"{listing(names).capitalize()}: {reason}." for reason, names in measures.items()]
+        measures.setdefault(row.reason, []).append(lowered(focus.titles[row.metric]))
+    lines = (f"{in_prose(names, 12)}: {reason}." for reason, names in measures.items())
+    return [line[0].upper() + line[1:] for line in lines]
 
 
-def _own_updates(source: pd.Series, focus: Focus) -> str:
-    """An interval over seeds would single out identical parties, so only a flag is a finding."""
-    if pd.isna(source.flagged):
+def _own_updates(focus: Focus, party: str, pulls: pd.DataFrame) -> str:
+    if party not in set(focus.suspects["party"]):
         return ""
-    if source.flagged:
-        return (
-            "This party's updates widened the shared model's gap by more than chance "
-            f"explains{focus.approximate}. That is an effect, not a finding of fault."
+    if party not in focus.flagged:
+        return "This party's records do not stand out as widening the shared model's gap."
+    finding = (
+        "Row for row, this party's records pull the shared model's gap wider than the others' "
+        "do, by more than chance explains."
+    )
+    most = ""
+    if len(pulls) and (top := pulls.loc[pulls["pull"].idxmin()])["pull"] < 0:
+        whose = f"{focus.name} = {top['group']}{sheets.WITH.get(top['label'], '')}"
+        here, elsewhere = percent(top["share"]), percent(top["share_elsewhere"])
+        shares = f"{here} of its rows, against {elsewhere} elsewhere"
+        fewer = top["mean_score"] >= 0 or pd.isna(top["mean_score"])
+        most = f"The largest part comes from its records of {whose}, which are {shares}"
+        most += ". Such records narrow the gap, and this party's add less than others' do." * bool(
+            fewer
         )
-    return f"This party's updates do not stand out as widening the gap{focus.approximate}."
+        most += "." * (not fewer)
+    return paragraph(finding, most, "That is an effect, not a finding of fault.")

@@ -4,22 +4,22 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from fedfair.base.text import paragraph, printable
 from fedfair.data.rows import POOLED
-from fedfair.jobs import CENTRALIZED, STANDALONE
-from fedfair.metrics import ACCURACY, RATES
-from fedfair.report.answers import verdict_counts
+from fedfair.metrics.comparison import OVERALL
+from fedfair.protocol.jobs import CENTRALIZED, STANDALONE
 from fedfair.report.focus import Focus
+from fedfair.report.harm import verdict_counts
 from fedfair.report.words import (
-    METRICS,
     MISSING,
-    SHORT,
+    between,
     change,
+    lowered,
     model_name,
+    percent,
     points,
-    printable,
     span,
 )
-from fedfair.stats.sources import MIN_PARTIES
 
 _LATEX = {
     "\\": r"\textbackslash{}",
@@ -44,56 +44,86 @@ class Sheet(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     text_columns: int = 1  # the rest are numbers
+    bold: frozenset[tuple[int, int]] = frozenset()  # by row and column
 
     def latex(self) -> str:
-        def line(cells: list[str]) -> str:
-            return " & ".join(printable(cell).translate(str.maketrans(_LATEX)) for cell in cells)
+        def line(cells: list[str], row: int = -1) -> str:
+            texts = (printable(cell).translate(str.maketrans(_LATEX)) for cell in cells)
+            return " & ".join(
+                f"\\textbf{{{t}}}" if (row, at) in self.bold else t for at, t in enumerate(texts)
+            )
 
         alignment = ("l" * self.text_columns).ljust(len(self.header), "r")
-        body = "".join(f"{line(row)} \\\\\n" for row in self.rows)
+        body = "".join(f"{line(row, at)} \\\\\n" for at, row in enumerate(self.rows))
         return (
-            f"% {line([self.title])}. Needs the booktabs package.\n"
+            f"% {line([self.title])}. Needs the booktabs package.\n% {line([self.reading])}\n"
             f"\\begin{{tabular}}{{{alignment}}}\n\\toprule\n{line(self.header)} \\\\\n"
             f"\\midrule\n{body}\\bottomrule\n\\end{{tabular}}\n"
         )
 
 
 def summary(focus: Focus, spread: bool = True) -> Sheet:
-    """The paper's Table 1: the mean over parties, then its mean and deviation over seeds."""
+    """The paper's Table 1: the mean over parties, and its deviation over seeds."""
     gaps = ["accuracy_gap"] if focus.schema.classes else ["dp_gap", "eo_gap"]
     overall = ["accuracy", "balanced_accuracy"] if focus.schema.classes else ["accuracy"]
     metrics = focus.table("metrics", model=None, attribute=None)
     metrics = metrics[(metrics["party"] == POOLED) == focus.only_pooled]
     means = metrics.groupby(["model", "attribute", "seed"])[overall + gaps].mean()
-    attributes = focus.result.experiment.data.sensitive
+    attributes, trained = focus.result.experiment.data.sensitive, not focus.result.experiment.score
+    spread = spread and trained and focus.result.experiment.seeds > 1
     shown = [*((attributes[0], m) for m in overall), *((a, g) for a in attributes for g in gaps)]
 
-    def cell(values: pd.Series) -> str:
+    compared = {(a, gap): focus.compared(a, gap) for a in attributes for gap in gaps}
+
+    def cell(model: str, attribute: str, measure: str) -> str:
+        values = means[measure].xs((model, attribute))
+        if measure in gaps:
+            level = compared[attribute, measure]["gap" if focus.only_pooled else "own_gap"][model]
+        else:
+            level = (
+                compared[attribute, gaps[0]]["accuracy"][model]
+                if measure == "accuracy"
+                else values.mean()
+            )
         deviation = f" \N{PLUS-MINUS SIGN}{points(values.std())}"
-        return points(values.mean()) + (deviation if spread and values.count() > 1 else "")
+        return points(level) + deviation * bool(spread and values.count() > 1 and pd.notna(level))
 
     rows = [
         [
-            model_name(model) + " (labelled only)" * (model == STANDALONE and focus.has_unlabelled),
-            *(cell(means[m].xs((model, a))) for a, m in shown),
+            model_name(model)
+            + f" ({'labelled only' if trained else 'where given'})"
+            * (model == STANDALONE and focus.has_unlabelled),
+            *(cell(model, a, m) for a, m in shown),
         ]
-        for model in focus.result.models
+        for model in focus.shortlist
     ]
-    if focus.result.experiment.silos:
+    if focus.has_unlabelled and not (trained or focus.only_pooled):  # so that like meets like
+        there = [
+            focus.levels(attribute=a).loc[sorted(focus.with_baseline), m]
+            for a, m in shown
+            if m != "balanced_accuracy"
+        ]
+        cells = [points(each.mean()) for each in there]
+        cells[1:1] = [MISSING] * (len(shown) - len(cells))
+        rows.insert(1, [f"{focus.model} (at those parties)", *cells])
+    if focus.result.experiment.silos and trained and focus.paired:
         rows.insert(1, [model_name(CENTRALIZED), "unavailable", *[MISSING] * (len(shown) - 1)])
     # An average over the few parties that can measure a gap must not pass for everyone's.
     measured = [
-        focus.by_party("metrics", attribute=a).dropna(subset=m)["party"].nunique() for a, m in shown
+        focus.levels(attribute=a).get(m, focus.levels()["accuracy"]).drop(POOLED).count()
+        for a, m in shown
     ]
     if min(measured) < len(focus.parties) and not focus.only_pooled:
         rows.append(["Parties averaged", *map(str, measured)])
     return Sheet(
         "summary",
-        "Over everyone's test rows" if focus.only_pooled else "The average party",
+        "Over everyone's test rows"
+        if focus.only_pooled or len(focus.parties) == 1
+        else "The average party",
         "Accuracy in percent and gaps in points"
         + (
             ". "
-            if focus.only_pooled
+            if focus.only_pooled or len(focus.parties) == 1
             else ", each measured on the party's own test rows. The verdicts pool "
             "everyone's rows instead, and so can differ. "
         )
@@ -102,19 +132,24 @@ def summary(focus: Focus, spread: bool = True) -> Sheet:
             if focus.schema.classes
             else "DP is demographic parity; EO, equalized odds."
         )
-        + " After \N{PLUS-MINUS SIGN} comes the standard deviation over seeds."
-        * (focus.result.experiment.seeds > 1),
-        ["Model", *(SHORT[m] if m in overall else f"{a} {SHORT[m]}" for a, m in shown)],
+        + " After \N{PLUS-MINUS SIGN} comes the standard deviation over seeds." * spread,
+        [
+            "Model",
+            *(
+                focus.short[m] if m in overall else f"{focus.word(a)} {focus.short[m]}"
+                for a, m in shown
+            ),
+        ],
         rows,
     )
 
 
-RATE_HEADER = ["Favoured", "Rightly favoured", "Wrongly favoured", "Accuracy"]
+WITH = {0: " without the outcome", 1: " with the outcome"}
 VERDICT_HEADER = ["Alone", "Joined", "Noise floor", "Benefit", "95% interval", "Detectable"]
 VERDICT_READING = (
-    "In points; accuracy in percent. A positive benefit is good: more accuracy, or less gap. "
-    "The noise floor is the gap that a perfectly fair model would still show on these rows. "
-    "Detectable is the smallest change that this audit would usually have seen."
+    "In points; accuracy and AUROC in percent. A positive benefit is good: more of those, or "
+    "less gap. The noise floor is the gap that a perfectly fair model would still show on these "
+    "rows. Detectable is the smallest change that this audit would usually have seen."
 )
 
 
@@ -124,7 +159,7 @@ def verdict_cells(row: pd.Series) -> list[str]:
     return [row.verdict, *levels, *interval]
 
 
-def verdicts(rows: pd.DataFrame, title: str) -> Sheet:
+def verdicts(focus: Focus, rows: pd.DataFrame, title: str) -> Sheet:
     """One party's, or the federation's, verdict on each measure."""
     by_metric = rows.set_index("metric")
     return Sheet(
@@ -134,19 +169,43 @@ def verdicts(rows: pd.DataFrame, title: str) -> Sheet:
         ["Measure", "Verdict", *VERDICT_HEADER],
         [
             [name, *verdict_cells(by_metric.loc[metric])]
-            for metric, name in METRICS.items()
+            for metric, name in focus.titles.items()
             if metric in by_metric.index
         ],
         text_columns=2,
     )
 
 
+def gap_levels(focus: Focus, rows: pd.DataFrame, by: str = "metric") -> Sheet:
+    """In place of verdicts, where there is no baseline: a row for each gap, or for each party."""
+    by_party = by == "party"
+    return Sheet(
+        "parties" if by_party else "verdicts",
+        f"Every party: {lowered(focus.titles[focus.metric])}"
+        if by_party
+        else f"Gaps by {focus.name}",
+        "In points. The noise floor is the gap that a perfectly fair model would still show on "
+        "these rows.",
+        ["Party" if by_party else "Measure", "Gap", "95% interval", "Noise floor"],
+        [
+            [
+                r.party if by_party else focus.titles[r.metric],
+                points(r.joined),
+                between(r.joined_low, r.joined_high),
+                points(r.noise_floor),
+            ]
+            for r in rows[rows["metric"].isin(focus.gaps)].itertuples()
+        ],
+    )
+
+
 def tallies(focus: Focus) -> Sheet:
     rows = [
         [name, model_name(model), *map(str, verdict_counts(found).values())]
-        for metric, name in METRICS.items()
+        for metric, name in focus.titles.items()
         for model in (focus.model, *focus.baselines[1:])
-        if metric in ("accuracy", *focus.gaps)
+        if focus.paired
+        and metric in (*OVERALL, *focus.gaps)
         and len(found := focus.by_party("verdicts", model=model, metric=metric))
     ]
     return Sheet(
@@ -161,38 +220,85 @@ def tallies(focus: Focus) -> Sheet:
     )
 
 
+def _figures(focus: Focus) -> dict[str, str]:
+    """Headings, by column of the groups table. Specificity says what false positives would."""
+    found = {name: said[1] for gap in focus.gaps for name, said in focus.figures[gap].items()}
+    return {
+        name: said
+        for name, said in found.items()
+        if name != "false_positive_rate" or "specificity" not in found
+    }
+
+
 def group_rates(focus: Focus, alone: pd.DataFrame, joined: pd.DataFrame) -> Sheet:
-    rates = RATES[ACCURACY:] if focus.schema.classes else RATES
-    before = alone.set_index("group").reindex(joined["group"])
+    figures, before = _figures(focus), alone.set_index("group").reindex(joined["group"])
+
+    def cell(was: float, now: float) -> str:
+        return change(was, now) if len(alone) else points(now)
+
     rows = [
-        [
-            row["group"],
-            f"{row['rows']:,}",
-            *(change(was[rate], row[rate]) for rate in rates),
-        ]
+        [row["group"], f"{row['rows']:,}", *(cell(was[name], row[name]) for name in figures)]
         for was, row in zip(before.to_dict("records"), joined.to_dict("records"), strict=True)
     ]
     return Sheet(
         "groups",
-        "Each group's own rates, alone and then joined",
-        "In percent, over the test rows of all seeds. "
-        + (
-            "“Favoured” is the share given the favourable prediction; “rightly” counts among those "
-            "whose recorded outcome is favourable, and “wrongly” among the rest. "
-        )
-        * (not focus.schema.classes)
-        + "A gap can widen while every group gains. Rows are left out where a party has too few "
-        "of their kind to report.",
-        ["Group", "Rows tested", *RATE_HEADER[-len(rates) :]],
+        "Each group's own figures" + ", alone and then joined" * bool(len(alone)),
+        paragraph(
+            "In percent, over all test rows.",
+            "A gap can widen while every group gains." * bool(len(alone)),
+            "A figure is left out where it rests on too few rows.",
+        ),
+        ["Group", "Rows tested", *figures.values()],
         rows,
     )
 
 
+def group_intervals(focus: Focus, joined: pd.DataFrame) -> Sheet:
+    figures = {"outcome_rate": "Recorded outcome"} | _figures(focus)
+    known = [name for name in figures if f"{name}_low" in joined and joined[name].notna().any()]
+    return Sheet(
+        "group-intervals",
+        "How sure each group's figures are" + ", after joining" * focus.paired,
+        "95% intervals in percent, for these trained models. Calibration is the mean predicted "
+        "risk less the recorded rate.",
+        ["Group", *(figures[name] for name in known)],
+        [
+            [row["group"], *(between(row[f"{name}_low"], row[f"{name}_high"]) for name in known)]
+            for row in joined.to_dict("records")
+            if known
+        ],
+    )
+
+
+def cuts(focus: Focus) -> Sheet:
+    return Sheet(
+        "cuts",
+        "The federation's verdict at other cuts",
+        "In points. At each party, both models predict positive for the same share of people.",
+        ["Predicted positive", "Verdict", "Alone", "Joined", "Benefit", "95% interval"],
+        [
+            [
+                f"Top {r.share:.0%}",
+                r.verdict,
+                points(r.standalone),
+                points(r.joined),
+                points(r.benefit, True),
+                span(r.low, r.high),
+            ]
+            for r in focus.table("cuts", party=POOLED).itertuples()
+        ],
+        text_columns=2,
+    )
+
+
 def party_verdicts(focus: Focus) -> Sheet:
+    if not focus.paired:
+        widest = focus.by_party("verdicts").sort_values("joined", ascending=False, kind="stable")
+        return gap_levels(focus, widest, "party")
     rows = focus.by_party("verdicts").sort_values("benefit", kind="stable")
     return Sheet(
         "parties",
-        f"Every party: {METRICS[focus.metric].lower()}",
+        f"Every party: {lowered(focus.titles[focus.metric])}",
         "Most harmed first. Each party's verdict uses its own 95% interval.",
         ["Party", "Verdict", *VERDICT_HEADER],
         [[row.party, *verdict_cells(row)] for _, row in rows.iterrows()],
@@ -201,25 +307,46 @@ def party_verdicts(focus: Focus) -> Sheet:
 
 
 def sources(focus: Focus, most: int = 10) -> Sheet:
-    ranked = focus.sources[focus.sources["influence"] < 0]
-    rows = [
-        [
-            row.party,
-            MISSING if pd.isna(row.flagged) else "yes" if row.flagged else "no",
-            points(row.influence / focus.rounds, True, 3),
-            span(row.low / focus.rounds, row.high / focus.rounds, 3),
-        ]
-        for row in ranked[(ranked.index < most) | ranked["flagged"].fillna(False)].itertuples()
-    ]
+    tested = focus.suspects.reindex(
+        columns=["party", "flagged", "score", "pull", "pull_low", "pull_high"]
+    )
     return Sheet(
         "sources",
-        f"The updates that widened the gap most{focus.approximate}",
-        "In points per round, averaged over all parties. The interval covers the luck of training "
-        "only, so it can miss zero by chance. “Stands out” is the test: it compares parties, "
-        f"allows for their size, and needs {MIN_PARTIES} of them.",
-        ["Updates from", "Stands out", f"Influence{focus.approximate}", "95% interval"],
-        rows,
+        "Whose records pull the gap wider",
+        "Pull is how much one training step on the party's rows narrows the pooled gap, in points, "
+        "less what a step on everyone else's does: below zero widens it. It does not grow with the "
+        "party's size. “Stands out” allows for testing several parties (Benjamini-Hochberg, 5%).",
+        ["Party", "Stands out", "Pull", "95% interval", "z"],
+        [
+            [
+                r.party,
+                "yes" if r.flagged else "no",
+                points(r.pull, True, 2),
+                span(r.pull_low, r.pull_high, 2),
+                points(r.score / 100, True),
+            ]
+            for r in tested[(tested.index < most) | tested["flagged"]].itertuples()
+        ],
         text_columns=2,
+    )
+
+
+def pulls(focus: Focus, rows: pd.DataFrame) -> Sheet:
+    return Sheet(
+        "pulls",
+        "Which of this party's records pull",
+        "Each kind's part in the party's pull on the gap, in points a training step, against the "
+        "same kind elsewhere. Below zero widens the gap.",
+        ["Records of", "Share here", "Share elsewhere", "Pull"],
+        [
+            [
+                r.group + WITH.get(r.label, ""),
+                percent(r.share),
+                percent(r.share_elsewhere),
+                points(r.pull, True, 2),
+            ]
+            for r in rows.itertuples()
+        ],
     )
 
 
@@ -232,7 +359,13 @@ def what_if(focus: Focus) -> Sheet:
         "Positive is good: more accuracy, or less gap.",
         ["Without", "Measure", "Verdict", "Benefit", "95% interval"],
         [
-            [r.without, METRICS[r.metric], r.verdict, points(r.benefit, True), span(r.low, r.high)]
+            [
+                r.without,
+                focus.titles[r.metric],
+                r.verdict,
+                points(r.benefit, True),
+                span(r.low, r.high),
+            ]
             for r in found.itertuples()
         ],
         text_columns=3,

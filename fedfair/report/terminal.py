@@ -1,6 +1,7 @@
 """The closing summary."""
 
 import re
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
@@ -8,12 +9,20 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from fedfair.base.text import paragraph, printable
 from fedfair.report import sheets
-from fedfair.report.answers import answers, harm
-from fedfair.report.focus import focuses
-from fedfair.report.words import printable, seeds_caveat
-from fedfair.results import Result
+from fedfair.report.answers import answers
+from fedfair.report.focus import Focus, focuses, grid_focuses
+from fedfair.report.harm import harm
+from fedfair.report.leaderboard import leaderboard
+from fedfair.report.shortfalls import unjudged
+from fedfair.report.usefulness import unconverged
+from fedfair.runs.result import Result
 
+if TYPE_CHECKING:
+    from fedfair.report.changes import Compared
+
+MOST_UNJUDGED = 6
 TONES = {"worse": "bold red", "better": "bold blue"}
 
 
@@ -22,20 +31,70 @@ def print_summary(result: Result, strategy: str | None = None, metric: str | Non
     if "site" in result.manifest:
         console.print(f"Report: {result.report}", soft_wrap=True)
         return
-    first, *others = focuses(result, strategy, metric)
+    if result.runs:
+        first, board = grid_focuses(result, metric)[0], result.tables.get("leaderboard")
+        for world in () if board is None else board["condition"].unique():
+            _print_leaderboard(console, first, world)
+    else:
+        _print_run(console, *focuses(result, strategy, metric))
+    console.print(f"Report: {result.report}", soft_wrap=True)
+
+
+def _print_run(console: Console, first: Focus, *others: Focus) -> None:
     sheet = sheets.summary(first, spread=False)
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for at, heading in enumerate(sheet.header):
-        stacked = re.sub(r" (?=\w+ gap$)", "\n", printable(heading))  # the attribute over its gap
-        table.add_column(stacked, justify="right" if at else "left", overflow="fold")
-    for row in sheet.rows:
-        table.add_row(*row)
-    title = f"{sheet.title}, in percent" + (" (synthetic data)" if result.synthetic else "")
-    console.print("", Text(title, "bold"), table, "", sep="\n")
+    title = f"{sheet.title}, in percent" + (" (synthetic data)" if first.result.synthetic else "")
+    console.print("", Text(title, "bold"), _table(sheet), "", sep="\n")
+    _print_leaderboard(console, first, "")
     for answer in [*answers(first), *map(harm, others)]:
         lead = printable(answer.lead), TONES.get(answer.tone, "bold")
         console.print(Text.assemble(printable(answer.question), " ", lead))
-        console.print(Padding(printable(answer.detail), (0, 0, 1, 2), expand=False))
-    if caveat := seeds_caveat(result.experiment.seeds):
+        figure = f"{answer.figure.value} {answer.figure.about}." * bool(answer.figure.value)
+        step = f"Next: {answer.step}" + f" Add {answer.options}" * bool(answer.options)
+        lines = paragraph(answer.sentence, figure), step, answer.detail
+        console.print(
+            Padding("\n".join(map(printable, filter(None, lines))), (0, 0, 1, 2), expand=False)
+        )
+    if short := unjudged(first)[:MOST_UNJUDGED]:
+        console.print(
+            printable(paragraph(f"Parties with no verdict by {first.name}:", *short)) + "\n"
+        )
+    for caveat in filter(None, (unconverged(first), first.caveat)):
         console.print(f"{caveat}\n")
-    console.print(f"Report: {result.report}", soft_wrap=True)
+
+
+def _print_leaderboard(console: Console, focus: Focus, condition: str) -> None:
+    """Without the intervals, which the report has room for."""
+    if (sheet := leaderboard(focus, condition)).rows:
+        rows = [[row[0], *(cell.partition(" (")[0] for cell in row[2:-2])] for row in sheet.rows]
+        brief = sheet._replace(header=[sheet.header[0], *sheet.header[2:-2]], text_columns=1)
+        chosen = [printable(f"Chosen for {row[0]}: {row[1]}") for row in sheet.rows if row[1]]
+        table = _table(brief._replace(rows=rows))
+        console.print(Text(printable(sheet.title), "bold"), table, *chosen, "", sep="\n")
+
+
+def print_changes(compared: "Compared") -> None:
+    console = Console(highlight=False, markup=False, emoji=False)
+    for note in compared.notes:
+        console.print(printable(f"- {note}"), soft_wrap=True)
+    for heading, (sentence, (everyone, *_)) in compared.chapters.items():
+        console.print(
+            "",
+            Text(printable(heading), "bold"),
+            printable(sentence),
+            "",
+            _table(everyone),
+            sep="\n",
+        )
+    console.print(f"\nReport: {compared.report}", soft_wrap=True)
+
+
+def _table(sheet: sheets.Sheet) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for at, heading in enumerate(sheet.header):
+        stacked = re.sub(r" (?=\w+ gap$)", "\n", printable(heading))  # the attribute over its gap
+        table.add_column(
+            stacked, justify="left" if at < sheet.text_columns else "right", overflow="fold"
+        )
+    for row in sheet.rows:
+        table.add_row(*map(printable, row))
+    return table

@@ -1,1 +1,1 @@
-"""The report's figures. Each function draws one, or returns None if the run cannot."""
+"""The report's charts. Each function defines one, or returns None if the run has nothing for it."""

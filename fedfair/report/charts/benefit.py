@@ -1,154 +1,217 @@
 """Did joining make the model less fair?"""
 
 import numpy as np
+import pandas as pd
 
-from fedfair.jobs import MIN_PARTIES_TO_CORRELATE, STANDALONE
-from fedfair.report.charts import style
-from fedfair.report.charts.style import Chart
+from fedfair.base.text import counted, paragraph
+from fedfair.protocol.jobs import MIN_PARTIES_TO_CORRELATE, STANDALONE
+from fedfair.report.charts import chart
+from fedfair.report.charts.chart import PANEL, Chart, Spec, layer, number, panel
 from fedfair.report.focus import Focus, clear_verdicts
-from fedfair.report.words import METRICS, SHORT, count, model_name, paragraph
+from fedfair.report.words import lowered, model_name
 
-WORSE = {"color": style.VERMILION, "marker": "v"}
-BETTER = {"color": style.BLUE, "marker": "^"}
-LOOKS: dict[str, dict[str, str]] = {
-    "clearly worse": WORSE,
-    "possibly worse": WORSE | {"markerfacecolor": "white"},
-    "unclear": {"color": style.GREY, "marker": "o"},
-    "possibly better": BETTER | {"markerfacecolor": "white"},
-    "clearly better": BETTER,
+BENEFIT = "Benefit (points)"
+LOOKS = {
+    "clearly less fair": (chart.VERMILION, "triangle-left"),
+    "possibly less fair": (chart.ORANGE, "diamond"),
+    "unclear": (chart.GREY, "circle"),
+    "possibly fairer": (chart.SKY, "square"),
+    "clearly fairer": (chart.BLUE, "triangle-right"),
 }
 
 
+def findings(verdicts: pd.DataFrame) -> pd.Series:
+    """Each party's verdict as one of LOOKS."""
+    own = verdicts["verdict"]
+    said = own.map({"worse": "less fair", "better": "fairer"}).astype(object)
+    sure = pd.Series(
+        np.where(own == clear_verdicts(verdicts), "clearly ", "possibly "), own.index, object
+    )
+    return (sure + said).fillna(own)
+
+
+def benefit_panel(parties: int, present: list[str]) -> Spec:
+    looks = chart.kinds("Finding", present, "shape")
+    for channel, own in zip(
+        looks.values(), zip(*map(LOOKS.get, present), strict=True), strict=True
+    ):
+        channel["scale"]["range"] = list(own)
+    value = number(BENEFIT, [BENEFIT, "← less fair · fairer →"], zero=True)
+    marks = chart.whiskers(chart.names("Party", parties), value, **looks)
+    return panel(chart.rule_at(x=0), *marks, height=chart.tall(parties))
+
+
 def by_party(focus: Focus) -> Chart | None:
-    rows = focus.by_party("verdicts").dropna(subset="benefit")
+    rows = focus.by_party("verdicts").dropna(subset="benefit").sort_values("benefit", kind="stable")
     if rows.empty:
         return None
-    rows = rows.sort_values("benefit", kind="stable").reset_index(drop=True)
-    own = rows["verdict"]
-    kinds = ("clearly " + own).where(own == clear_verdicts(rows), "possibly " + own)
-    kinds = kinds.mask(own == "unclear", own)
-    figure, (axes,) = style.panels(height=2.8)
-    size = 1.15 * style.dot_size(len(rows))
-    for kind, look in LOOKS.items():
-        chosen = rows[kinds == kind]
-        label = f"{kind} ({len(chosen)})"
-        style.intervals(axes, chosen, "benefit", 100, label=label, markersize=size, **look)
-    style.zero_line(axes)
-    style.name_ticks(axes, rows["party"], f"{len(rows)} parties, from least benefit to most")
-    axes.set_ylabel("Benefit (points)\n← less fair · fairer →")
-    style.legend(figure, axes, ncols=len(LOOKS), markerscale=7 / size, handletextpad=0)
-    unjudged = len(focus.parties) - len(rows)
+    table = pd.DataFrame({"Party": rows["party"], "Finding": findings(rows)})
+    table[[BENEFIT, "Low", "High"]] = 100 * rows[["benefit", "low", "high"]]
+    unjudged, present = (
+        len(focus.parties) - len(rows),
+        [k for k in LOOKS if k in {*table["Finding"]}],
+    )
     return Chart(
-        f"What joining did to each party's {METRICS[focus.metric].lower()} by {focus.attribute}",
+        f"What joining did to each party's {lowered(focus.titles[focus.metric])} by {focus.name}",
         paragraph(
-            "Below the line, the gap is wider than when the party trains alone. Whiskers are 95% "
+            "Left of the line, the gap is wider than when the party trains alone. Whiskers are 95% "
             "intervals.",
-            "A hollow mark is a change by the party's own interval, but with several parties "
-            "tested it could be chance." * kinds.str.startswith("possibly").any().item(),
-            f"Not shown: {count(unjudged, 'party', 'parties')} that cannot be judged."
+            "“Possibly” is a change by the party's own interval that, with several parties "
+            "tested, could be chance." * any(each.startswith("possibly") for each in present),
+            f"Not shown: {counted(unjudged, 'party', 'parties')} that cannot be judged."
             * (unjudged > 0),
         ),
-        figure,
+        table,
+        [benefit_panel(len(rows), present)],
+    )
+
+
+def gap_panel(parties: int) -> Spec:
+    marks = chart.whiskers(chart.names("Party", parties), number("Gap (points)", zero=True))
+    return panel(*marks, height=chart.tall(parties))
+
+
+def gap_by_party(focus: Focus) -> Chart | None:
+    """Where there is no baseline, and so no benefit."""
+    rows = focus.by_party("verdicts").dropna(subset="joined")
+    if focus.paired or len(rows) < 2:
+        return None
+    rows = rows.sort_values("joined", ascending=False, kind="stable")
+    table = pd.DataFrame({"Party": rows["party"]})
+    table[["Gap (points)", "Low", "High"]] = 100 * rows[["joined", "joined_low", "joined_high"]]
+    return Chart(
+        f"Each party's {lowered(focus.titles[focus.metric])} by {focus.name}",
+        "Whiskers are 95% intervals. One that reaches zero could be noise.",
+        table,
+        [gap_panel(len(rows))],
     )
 
 
 def spread(focus: Focus) -> Chart | None:
-    if focus.bias.empty:
+    models, measures = (
+        [focus.model, *focus.baselines[1:]],
+        ["accuracy", "dp_gap", "eo_gap", focus.metric],
+    )
+    rows = focus.by_party("verdicts", model=None, metric=None).dropna(subset="benefit")
+    rows = rows[rows["model"].isin(models) & rows["metric"].isin(measures)]
+    rows = rows[rows.groupby("metric")["party"].transform("nunique") >= MIN_PARTIES_TO_CORRELATE]
+    if rows.empty:
         return None
-    measures = list(dict.fromkeys(["accuracy", "dp_gap", "eo_gap", focus.metric]))
-    models = [focus.model, *focus.baselines[1:]]
-    figure, panels = style.panels(len(measures), height=1.9, sharey=True)
-    for axes, measure in zip(panels, measures, strict=True):
-        for at, model in enumerate(models):
-            gains = (
-                focus.by_party("benefits", model=model).groupby("party")[measure].mean().dropna()
-            )
-            jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(gains))
-            look = {"color": style.PALETTE[2 * at], "markersize": style.dot_size(len(gains))}
-            axes.plot(100 * gains, at + jitter, "o", alpha=0.6, mew=0, **look)
-            axes.vlines(100 * gains.mean(), at - 0.4, at + 0.4, color=style.INK, linewidth=2)
-        axes.axvline(0, color=style.GREY, linewidth=0.8, zorder=0)
-        axes.set(title=SHORT[measure], xlabel="Benefit (points)", ylim=(len(models) - 0.5, -0.5))
-    panels[0].set_yticks(range(len(models)), [style.short(model_name(m)) for m in models])
+    table = pd.DataFrame(
+        {PANEL: rows["metric"].map(focus.short), "Model": rows["model"].map(model_name)}
+    )
+    table = table.assign(Party=rows["party"], **{BENEFIT: 100 * rows["benefit"]})
+    table["_jitter"] = np.random.default_rng(0).random(len(table))
+    x, y = number(BENEFIT, zero=True), chart.names("Model")
+    dots = layer(
+        {"type": "point", "size": 30, "opacity": 0.6},
+        x=x,
+        y=y,
+        yOffset=number("_jitter", domain=[-0.3, 1.3]),
+    )
+    mean = layer(
+        {"type": "tick", "thickness": 3, "color": chart.VERMILION, "aria": False},
+        x=x | {"aggregate": "mean"},
+        y=y,
+    )
     return Chart(
         "The spread of benefit over parties",
         paragraph(
-            "A dot is a party and the bar is their mean. Right of zero is better than training "
-            "alone.",
+            (
+                "A dot is a party and the bar is their mean. Right of zero is better than "
+                "training alone."
+            ),
             "A clear difference between the two rows comes from how the model was trained, since "
-            "both learn from the same data." * (len(models) > 1),
+            "both learn from the same data." * (table["Model"].nunique() > 1),
         ),
-        figure,
+        table,
+        [
+            panel(chart.rule_at(x=0), dots, mean, of=each, height=110)
+            for each in table[PANEL].unique()
+        ],
     )
 
 
 def against_bias(focus: Focus) -> Chart | None:
-    if focus.bias.empty:
+    if len(focus.bias) < MIN_PARTIES_TO_CORRELATE or focus.summed or focus.result.experiment.score:
         return None
-    pairs = focus.table("disjoint")
-    r_apart = focus.correlation("benefit_disjoint")
-    figure, (published, *middle, plain) = style.panels(2 if np.isnan(r_apart) else 3)
-    bias, named = 100 * focus.bias, list(focus.extremes)
-    joined = 100 * focus.by_party("metrics").groupby("party")[focus.metric].mean()
-    style.scatter(published, bias, bias - joined, named)
-    published.set(
-        title=style.with_r("Same rows", focus.correlation("benefit")),
-        xlabel="Gap alone (points)",
-        ylabel="Benefit (points)",
+    bias, joined = 100 * focus.bias, 100 * focus.levels()[focus.metric].reindex(focus.bias.index)
+    alone, apart, r_apart = (
+        "Gap alone (points)",
+        focus.table("disjoint"),
+        focus.correlation("benefit_disjoint"),
     )
-    for apart in middle:
-        style.scatter(apart, 100 * pairs["bias"], 100 * pairs["benefit"])
-        apart.set(
-            title=style.with_r("Separate rows", r_apart),
-            xlabel="Gap alone, on other rows",
-            ylabel="Benefit (points)",
-        )
-    style.scatter(plain, bias, joined, named)
-    plain.axline((bias.mean(), bias.mean()), slope=1, color=style.INK, linewidth=0.7)
-    plain.set(
-        title=style.with_r("Both gaps", focus.correlation("joined_gap")),
-        xlabel="Gap alone (points)",
-        ylabel="Gap joined (points)",
+    frames = {
+        chart.with_r("Same rows", focus.correlation("benefit")): {
+            alone: bias,
+            BENEFIT: bias - joined,
+        },
+        chart.with_r("Both gaps", focus.correlation("joined_gap")): {
+            alone: bias,
+            "Gap joined (points)": joined,
+        },
+    }
+    same, both = frames
+    dots = layer("point", x=number(alone), y=number(BENEFIT))
+    diagonal = layer(
+        {"type": "line", "color": chart.GREY, "strokeWidth": 1},
+        x=number(alone),
+        y=number(alone, "Gap joined (points)"),
     )
-    for axes in (published, *middle):
-        style.zero_line(axes)
+    panels = [panel(chart.rule_at(y=0), dots, of=same)]
+    if separate := pd.notna(r_apart):
+        apart = 100 * apart.set_index("party")[["bias", "benefit"]].dropna()
+        frames[title := chart.with_r("Separate rows", r_apart)] = {
+            alone: apart["bias"],
+            BENEFIT: apart["benefit"],
+        }
+        panels.append(panel(chart.rule_at(y=0), dots, of=title))
+    panels.append(
+        panel(diagonal, layer("point", x=number(alone), y=number("Gap joined (points)")), of=both)
+    )
+    table = pd.concat(
+        {name: pd.DataFrame(each) for name, each in frames.items()}, names=[PANEL, "Party"]
+    )
     return Chart(
         "Do the less biased parties lose most?",
         paragraph(
-            "A rising trend says yes. But the left panel, the published form, has the gap alone "
+            "A rising trend says yes. But the first panel, the published form, has the gap alone "
             "in both axes, so noise by itself makes it rise.",
-            "Trust the middle, where the axes share no training or test row (a dot is a party "
-            "and seed; each r is a mean over seeds)."
-            if middle
-            else f"The form free of that needs {MIN_PARTIES_TO_CORRELATE} parties that can "
-            "measure the gap on validation rows too.",
-            "On the right, parties above the diagonal lost.",
+            "Trust the second, where the axes share no training or test row (a dot is a party "
+            "and seed; each r is a mean over seeds)." * separate,
+            "In the last, parties above the diagonal lost.",
         ),
-        figure,
+        table.reset_index(),
+        panels,
     )
 
 
 def across_attributes(focus: Focus) -> Chart | None:
-    others = [name for name in focus.result.experiment.data.sensitive if name != focus.attribute]
-    if (
-        not others
-        or focus.bias.empty
-        or focus.attribute != focus.result.experiment.data.sensitive[0]
+    first, *others = focus.result.experiment.data.sensitive
+    both = {
+        focus.word(name): pd.DataFrame(
+            {"This gap": focus.bias, "That gap": focus.levels(STANDALONE, name)[focus.metric]}
+        ).dropna()
+        for name in others[:3]
+        if focus.attribute == first and len(focus.bias)
+    }
+    if not (
+        both := {
+            name: 100 * each for name, each in both.items() if len(each) >= MIN_PARTIES_TO_CORRELATE
+        }
     ):
         return None
-    figure, panels = style.panels(max(2, min(len(others), 3)), height=2.7)
-    for axes, other in zip(panels, others, strict=False):
-        alone = focus.by_party("metrics", model=STANDALONE, attribute=other)
-        style.scatter(axes, 100 * focus.bias, 100 * alone.groupby("party")[focus.metric].mean())
-        axes.set(
-            xlabel=f"Gap alone by {style.short(focus.attribute)}",
-            ylabel=f"Gap alone by {style.short(other, 16)}",
-        )
-    for axes in panels[len(others) :]:
-        axes.set_axis_off()
+    x = number("This gap", f"Gap alone by {chart.short(focus.name)} (points)")
     return Chart(
         "Do parties face the same problem?",
         "A dot is a party. Where the dots do not line up, parties differ in which attribute "
         "matters to them, and a remedy for one attribute may not serve all.",
-        figure,
+        pd.concat(both, names=[PANEL, "Party"]).reset_index(),
+        [
+            panel(
+                layer("point", x=x, y=number("That gap", f"Gap alone by {chart.short(name)}")),
+                of=name,
+            )
+            for name in both
+        ],
     )

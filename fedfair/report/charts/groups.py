@@ -2,119 +2,117 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 
-from fedfair.arrays import Array, ratio
+from fedfair.base.arrays import Array, ratio
+from fedfair.base.text import paragraph, printable
 from fedfair.data.rows import POOLED
-from fedfair.report.charts import style
-from fedfair.report.charts.style import Chart
+from fedfair.report.charts import chart
+from fedfair.report.charts.chart import PANEL, Chart, Spec, layer, number, panel
 from fedfair.report.focus import Focus
 from fedfair.report.words import model_name
 
 CALIBRATION_BINS = 10
 FEWEST_TO_CALIBRATE = 20  # rows in a bin
-ACROSS = "False-positive rate", "Recall", "Predicted probability"
-UP = "True-positive rate", "Precision", "Share favourable"
+SHARE, OUTCOME, REST = "Share of rows (%)", "With the outcome (%)", "(the rest)"
+AXES = {
+    "ROC": ("False-positive rate", "True-positive rate"),
+    "Precision and recall": ("Recall", "Precision"),
+    "Calibration": ("Predicted probability", "Recorded rate"),
+}
 
 
 def make_up(focus: Focus) -> Chart | None:
     table = focus.table("make_up")
-    if table.empty:
+    if table.empty or focus.summed:
         return None
-    shares = table.pivot(index="party", columns="group", values="share")[focus.groups].fillna(0)
-    shares = shares.sort_values(focus.groups[0], kind="stable")
-    rates = table.pivot(index="party", columns="group", values="favourable_rate").loc[shares.index]
-    reading = "Each party's groups, stacked in the legend's order. "
-    if focus.schema.classes:
-        figure, panels = style.panels(height=2.6)
-    else:
-        figure, panels = style.panels(1, 2, height=4.4, sharex=True)
-        size = style.dot_size(len(shares))
-        for at, group in enumerate(focus.groups[: style.MOST_GROUPS]):
-            look = {"color": style.PALETTE[at], "markersize": size}
-            panels[1].plot(100 * rates[group].to_numpy(), style.MARKERS[at], **look)
-        panels[1].set_ylabel("Favourable (%)")
-        reading += (
-            "Below, how often the largest groups have the favourable outcome in the party's own "
-            "records, before any model. "
-        )
-    _stack(panels[0], shares)
-    style.name_ticks(panels[-1], shares.index, f"{len(shares)} parties")
-    style.legend(figure, panels[0])
+    largest = table[table["group"] == focus.groups[0]].set_index("party")["share"]
+    table = table.iloc[np.argsort(table["party"].map(largest).fillna(0).to_numpy(), kind="stable")]
+    rows = pd.DataFrame(
+        {"Party": table["party"], "Group": table["group"], SHARE: 100 * table["share"]}
+    )
+    rows, count = rows.assign(**{OUTCOME: 100 * table["favourable_rate"]}), table["party"].nunique()
+    rows, stacked = _stacked(rows, "Group", focus.groups)
+    panels, shown = [stacked], focus.groups[: chart.MOST_GROUPS]
+    if rates := rows[OUTCOME].notna().any():
+        looks = chart.kinds("Group", shown, "shape")
+        y = chart.names("Party", count) | {
+            "scale": {"domain": [*map(printable, rows["Party"].unique())]}
+        }
+        dots = layer("point", chart.among("Group", shown), x=number(OUTCOME), y=y, **looks)
+        panels.append(panel(dots, height=chart.tall(count)))
     return Chart(
-        "Who each party holds", reading + "Groups too small to report are left blank.", figure
+        "Who each party holds",
+        paragraph(
+            "Each party's groups, stacked in the legend's order.",
+            "The dots are how often the largest groups have the outcome in the party's own records."
+            * bool(rates),
+            "What is left blank is rows whose group is withheld, too small to report or unrecorded."
+            * bool(rows.groupby("Party")[SHARE].sum().min() < 99.5),
+        ),
+        rows.dropna(axis=1, how="all"),
+        panels,
     )
 
 
 def classes(focus: Focus) -> Chart | None:
-    rows = focus.table("classes").pivot(index="party", columns="class", values="rows")
-    if not rows.any(axis=None):
+    table = focus.table("classes")
+    if focus.summed or (table := table[table["rows"] > 0]).empty:
         return None
-    rows = rows[rows.sum().sort_values(ascending=False, kind="stable").index]
-    figure, (axes,) = style.panels(height=2.9)
-    _stack(axes, rows.div(rows.sum(axis=1), axis=0).fillna(0))
-    style.name_ticks(axes, rows.index, f"{len(rows)} parties")
-    style.legend(figure, axes, ncols=8)
-    return Chart(
-        "The classes that each party holds",
-        "Stacked in the legend's order. A class with too few rows to report is left out.",
-        figure,
-    )
+    shares = 100 * table["rows"] / table.groupby("party")["rows"].transform("sum")
+    order = table.groupby("class")["rows"].sum().sort_values(ascending=False, kind="stable").index
+    rows = pd.DataFrame({"Party": table["party"], "Class": table["class"], SHARE: shares})
+    rows, stacked = _stacked(rows, "Class", list(order))
+    reading = "Stacked in the legend's order. A class with too few rows to report is left out."
+    return Chart("The classes that each party holds", reading, rows, [stacked])
 
 
-def _stack(axes: Axes, shares: pd.DataFrame) -> None:
-    """A bar for each row, with the columns that the palette has no colour for merged."""
-    if len(shares.columns) > (most := len(style.PALETTE)):
-        rest = shares.iloc[:, most - 1 :].sum(axis=1).rename("(the rest)")
-        shares = pd.concat([shares.iloc[:, : most - 1], rest], axis=1)
-    edges, floor = np.arange(len(shares) + 1) - 0.5, np.zeros(len(shares))
-    for colour, (name, share) in zip(style.PALETTE, shares.items(), strict=False):
-        ceiling = floor + 100 * share.to_numpy()
-        axes.stairs(
-            ceiling, edges, baseline=floor, fill=True, color=colour, label=style.short(name)
-        )
-        floor = ceiling
-    if len(shares) <= style.MOST_NAMED:
-        axes.vlines(edges, 0, 100, color="white", linewidth=1)
-    axes.set(ylabel="Share of rows (%)", ylim=(0, 100))
-    axes.tick_params(axis="x", length=0)
+def _stacked(rows: pd.DataFrame, column: str, order: list[str]) -> tuple[pd.DataFrame, Spec]:
+    """A bar for each party. What the palette has no colour for shares the last."""
+    shown = order if len(order) <= len(chart.PALETTE) else [*order[: len(chart.PALETTE) - 1], REST]
+    rows = rows.assign(_kind=rows[column].where(rows[column].isin(shown), REST))
+    rows, count = rows.assign(_place=rows[column].map(order.index)), rows["Party"].nunique()
+    x, y = number(SHARE, domain=[0, 100]), chart.names("Party", count)
+    bars = layer("bar", x=x, y=y, order={"field": "_place"}, **chart.kinds("_kind", shown))
+    return rows, panel(bars, height=chart.tall(count))
 
 
 def curves(focus: Focus) -> Chart | None:
-    if focus.table("scores").empty:
+    frames, shown = {}, focus.groups[: chart.MOST_GROUPS]
+    for model in (*focus.baselines, focus.model):
+        scores = focus.table("scores", model=model, party=POOLED)
+        for group, rows in scores[scores["group"].isin(shown)].groupby("group"):
+            for kind, curve in zip(AXES, _curves(rows), strict=True):
+                points = pd.DataFrame(np.column_stack(curve), columns=["Across", "Up"]).dropna()
+                if len(points) > 2:
+                    frames[kind, f"{model_name(model)}: {kind}", group] = points
+    if not frames:
         return None
-    models = [*focus.baselines, focus.model]
-    figure, flat = style.panels(len(models), 3, height=7, sharex=True, sharey=True)
-    grid = flat.reshape(3, -1)
-    widest = [
-        party for party in list(focus.extremes)[:1] if len(focus.table("scores", party=party))
-    ]
-    whose = {POOLED: "-", **dict.fromkeys(widest, "--")}
-    for column, model in zip(grid.T, models, strict=True):
-        for party, dashes in whose.items():
-            scores = focus.table("scores", model=model, party=party)
-            for at, group in enumerate(focus.groups[: style.MOST_GROUPS]):
-                look: dict[str, object] = {"color": style.PALETTE[at], "linestyle": dashes}
-                if party == POOLED:
-                    look |= {"label": style.short(group), "marker": style.MARKERS[at]}
-                if len(rows := scores[scores["group"] == group]):
-                    _draw_curves(column, rows, linewidth=1.2, markersize=3.5, **look)
-        column[0].set_title(style.short(model_name(model)))
-        for axes, label in zip(column, ACROSS, strict=True):
-            axes.set(xlabel=label, xlim=(0, 1), ylim=(0, 1.02))
-        for axes in column[::2]:
-            axes.plot([0, 1], [0, 1], color=style.GREY, linewidth=0.6)
-    for axes, label in zip(grid[:, 0], UP, strict=True):
-        axes.set_ylabel(label)
-    style.legend(figure, grid[0, -1])
-    dashed = "".join(f"; dashed, {party}, whose gap alone is widest" for party in widest)
+    rows = pd.concat(frames, names=["_kind", PANEL, "Group", "_step"]).reset_index()
+    present, panels = [each for each in shown if each in {*rows["Group"]}], []
+    for kind, (across, up) in AXES.items():
+        x, y = number("Across", across, domain=[0, 1]), number("Up", up, domain=[0, 1])
+        ends = {"data": {"values": [{"Across": 0, "Up": 0}, {"Across": 1, "Up": 1}]}}
+        diagonal = ends | layer(
+            {"type": "line", "color": chart.GREY, "strokeWidth": 1, "aria": False}, x=x, y=y
+        )
+        marks = [diagonal] * (up != "Precision") + chart.lines(
+            x, y, "Group", present, order={"field": "_step"}
+        )
+        panels += [
+            panel(*marks, of=each, height=190)
+            for each in rows.loc[rows["_kind"] == kind, PANEL].unique()
+        ]
     return Chart(
         "ROC, precision-recall and calibration by group",
-        f"Solid lines are all parties together{dashed}. In the top two rows higher is better. "
-        "In the bottom row, a group above the diagonal has the favourable outcome more often "
-        f"than predicted. At most the {style.MOST_GROUPS} largest groups are drawn, and only where "
-        "they have enough rows.",
-        figure,
+        paragraph(
+            "Over all parties' test rows. In ROC and precision, higher is better.",
+            "In calibration, a group above the diagonal has the outcome more often than predicted."
+            * bool((rows["_kind"] == "Calibration").any()),
+            f"Only the {len(present)} largest groups are drawn."
+            * (len(present) < len(focus.groups)),
+        ),
+        rows,
+        panels,
     )
 
 
@@ -125,15 +123,10 @@ def operating_points(scores: pd.DataFrame) -> tuple[Array, Array, Array]:
     return ratio(wrong, wrong[-1]), ratio(right, right[-1]), ratio(right, right + wrong)
 
 
-def _draw_curves(column: list[Axes], scores: pd.DataFrame, **look: object) -> None:
+def _curves(scores: pd.DataFrame) -> list[tuple[Array, Array]]:
     false_positives, recall, precision = operating_points(scores)
-    rows = scores["favourable"] + scores["unfavourable"]
-    bins = (scores["score"] * CALIBRATION_BINS).astype(int)
-    size, predicted, observed = (
-        values.groupby(bins).sum()
-        for values in (rows, rows * scores["score"], scores["favourable"])
-    )
-    size = size.where(size >= FEWEST_TO_CALIBRATE)
-    lines = (false_positives, recall), (recall, precision), (predicted / size, observed / size)
-    for axes, (x, y) in zip(column, lines, strict=True):
-        axes.plot(x, y, markevery=max(1, len(x) // 6))[0].set(**look)
+    risks, events = scores["score"].to_numpy(), scores["favourable"].to_numpy()
+    rows, bins = events + scores["unfavourable"].to_numpy(), (risks * CALIBRATION_BINS).astype(int)
+    size, predicted, observed = (np.bincount(bins, each) for each in (rows, rows * risks, events))
+    size[size < FEWEST_TO_CALIBRATE] = np.nan
+    return [(false_positives, recall), (recall, precision), (predicted / size, observed / size)]

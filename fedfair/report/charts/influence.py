@@ -2,163 +2,171 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
-from matplotlib.colors import CenteredNorm, LinearSegmentedColormap
 
-from fedfair.report.charts import style
-from fedfair.report.charts.style import Chart
+from fedfair.base.text import paragraph, printable
+from fedfair.protocol.jobs import MIN_PARTIES_TO_CORRELATE
+from fedfair.report.charts import chart
+from fedfair.report.charts.chart import PANEL, Chart, layer, number, panel
 from fedfair.report.focus import Focus
-from fedfair.report.words import count
 
-PAIRS = 10  # of each sign, in the graph
+PAIRS = 10  # of each sign, among the strongest
 TRACKED = 5  # parties at each end, in the cumulative chart
-DIVERGING = LinearSegmentedColormap.from_list("influence", [style.VERMILION, "white", style.BLUE])
-SHADES = colormaps["cividis"].with_extremes(bad="white")
-DIRECTION = "← widens · narrows →"
-
-
-def _label(focus: Focus, unit: str = "points per round") -> str:
-    return f"Influence{focus.approximate}\nin {unit}"
+MOST_STEPS = 25  # of that chart's lines
+INFLUENCE, SOURCE, TARGET = "Influence (points a round)", "Updates from", "Felt by"
+AXIS = [INFLUENCE, "← widens · narrows →"]
 
 
 def ranking(focus: Focus) -> Chart | None:
     if (rows := focus.sources).empty:
         return None
-    figure, (axes,) = style.panels(height=2.9)
-    flagged, scale = rows["flagged"].fillna(False), 100 / focus.rounds
-    size = style.dot_size(len(rows))
-    style.intervals(
-        axes, rows[~flagged], "influence", scale, color=style.GREY, marker="o", markersize=size
+    stands = rows["flagged"].fillna(False).map({True: "stands out", False: "does not"})
+    table = pd.DataFrame({"Party": rows["party"], "Source test": stands})
+    table[[INFLUENCE, "Low", "High"]] = 100 * rows[["influence", "low", "high"]] / focus.rounds
+    looks = chart.kinds("Source test", {"stands out": 1, "does not": 7}, "shape")
+    if not (stands == "stands out").any():
+        table, looks = table.drop(columns="Source test"), {}
+    marks = chart.whiskers(
+        chart.names("Party", len(rows)), number(INFLUENCE, AXIS, zero=True), **looks
     )
-    if flagged.any():
-        look = {
-            "color": style.VERMILION,
-            "marker": "v",
-            "markersize": max(size, 5),
-            "label": "stands out",
-        }
-        style.intervals(axes, rows[flagged], "influence", scale, **look)
-        axes.legend(loc="lower right")
-    style.zero_line(axes)
-    style.name_ticks(axes, rows["party"], f"{len(rows)} parties, ranked")
-    axes.set_ylabel(f"{_label(focus)}\n{DIRECTION}")
     return Chart(
         f"The effect of each party's updates on everyone's gap{focus.approximate}",
-        "Below the line, the party's update made the gap wider in an average round than it would "
-        "have been without it. Effects are relative to the other parties', so some always lie "
-        "below. Whiskers, given several seeds, cover the luck of training only.",
-        figure,
+        paragraph(
+            "Left of the line, the party's update made the gap wider in an average round than it "
+            "would have been without it. Effects are relative to the other parties', so some "
+            "always lie there, and they grow with a party's size.",
+            "Whiskers cover the luck of training only." * bool(rows["low"].notna().any()),
+        ),
+        table,
+        [panel(chart.rule_at(x=0), *marks, height=chart.tall(len(rows)))],
     )
 
 
-def graph(focus: Focus) -> Chart | None:
+def _pairs(focus: Focus) -> pd.DataFrame:
+    """With the sources in ranked order."""
     if focus.sources.empty or focus.only_pooled:
+        return pd.DataFrame(columns=[SOURCE, TARGET, INFLUENCE])
+    order = list(dict.fromkeys([*focus.sources["party"], *focus.parties]))
+    pairs = focus.pairs.reindex(index=focus.sources["party"], columns=order).stack().dropna()
+    return pairs.rename_axis([SOURCE, TARGET]).reset_index(name=INFLUENCE)
+
+
+def strongest(focus: Focus) -> Chart | None:
+    pairs = _pairs(focus).sort_values(INFLUENCE, kind="stable")
+    pairs = pairs[pairs[SOURCE] != pairs[TARGET]]
+    rows = pd.concat(
+        [pairs[pairs[INFLUENCE] < 0].head(PAIRS), pairs[pairs[INFLUENCE] > 0].tail(PAIRS)]
+    )
+    if rows.empty:
         return None
-    pairs = focus.pairs.stack().dropna().sort_values(kind="stable")
-    pairs = pairs[[source != target for source, target in pairs.index]]
-    pairs = pd.concat([pairs[pairs < 0].head(PAIRS), pairs[pairs > 0].tail(PAIRS)])
-    if pairs.empty:
-        return None
-    figure, (axes,) = style.panels(height=3.2)
-    places = []
-    for level, height in enumerate((1, 0)):
-        names = pairs.groupby(level=level).mean().sort_values(kind="stable").index
-        places.append(pd.Series((np.arange(len(names)) + 0.5) / len(names), names))
-        dots = axes.scatter(
-            places[-1],
-            [height] * len(names),
-            s=170,
-            c=100 * focus.bias.reindex(names),
-            cmap=SHADES,
-            vmin=100 * focus.bias.min(),
-            vmax=100 * focus.bias.max(),
-            edgecolors=style.INK,
-            plotnonfinite=True,
-            zorder=3,
-        )
-        labels, turn = [style.short(name) for name in names], 0
-        if max(map(len, labels)) * len(labels) > 85:
-            turn = 90
-            style.make_room(axes, labels)
-        for name, x in places[-1].items():
-            offset = {"xytext": (0, 10 if height else -10), "va": "bottom" if height else "top"}
-            look = {"textcoords": "offset points", "ha": "center", "rotation": turn, "fontsize": 8}
-            axes.annotate(style.short(name), (x, height), **offset, **look)
-    for (source, target), value in pairs.items():
-        colour, dashes = (style.VERMILION, "-") if value < 0 else (style.BLUE, "--")
-        width = 0.5 + 2.5 * abs(value) / pairs.abs().max()
-        axes.plot(
-            [places[0][source], places[1][target]], [1, 0], dashes, c=colour, lw=width, alpha=0.7
-        )
-    axes.set(xlim=(0, 1), ylim=(-0.08, 1.08), xticks=[], frame_on=False)
-    axes.set_yticks([1, 0], ["Updates from", "Felt by"])
-    axes.tick_params(length=0)
-    figure.colorbar(dots, label="Gap alone (points)", shrink=0.8)
+    effect = np.where(rows[INFLUENCE] < 0, "widens", "narrows")
+    # Spaces keep two pairs apart whose shortened names are alike.
+    labels = [
+        f"{chart.short(source, 14)} → {chart.short(target, 14)}"
+        for source, target in zip(rows[SOURCE], rows[TARGET], strict=True)
+    ]
+    repeats = pd.Series(labels).groupby(labels).cumcount()
+    rows = rows.assign(
+        Effect=effect, _pair=[each + " " * n for each, n in zip(labels, repeats, strict=True)]
+    )
+    looks = chart.kinds(
+        "Effect", {k: at for k, at in (("widens", 1), ("narrows", 0)) if k in effect}
+    )
+    y = chart.names("_pair")
+    y["axis"]["labelLimit"] = 190
+    bars = layer("bar", x=number(INFLUENCE, AXIS, zero=True), y=y, **looks)
     return Chart(
         f"The strongest pairs{focus.approximate}",
-        f"Up to {PAIRS} pairs each way. Solid lines widen the lower party's gap and dashed lines "
-        "narrow it; thicker is stronger. A dot's shade is that party's gap when it trains alone, "
-        "or white if that is unknown.",
-        figure,
+        f"What the first party's updates do to the second's gap, for up to {PAIRS} pairs each way.",
+        rows,
+        [panel(bars, height=20 * len(rows))],
     )
 
 
 def matrix(focus: Focus) -> Chart | None:
-    if (ranked := focus.sources).empty or focus.only_pooled:
+    pairs = _pairs(focus)
+    if pairs.empty:
         return None
-    order = list(dict.fromkeys([*ranked["party"], *focus.parties]))
-    values = focus.pairs.reindex(index=ranked["party"], columns=order)
-    figure, (axes,) = style.panels(height=min(6.5, 2.8 + 0.12 * len(order)))
-    reach = float(np.nanquantile(values.abs(), 0.995)) or 1.0
-    image = axes.imshow(
-        values,
-        cmap=DIVERGING.with_extremes(bad="#DDE1E6"),
-        norm=CenteredNorm(halfrange=reach),
-        aspect="auto",
-        interpolation="none",
-    )
-    style.name_ticks(axes, order, "", inches=5.5)
-    axes.set(xlabel="Felt by", ylabel="Updates from", xlim=(-0.5, len(order) - 0.5), yticks=[])
-    if len(values) <= style.MOST_NAMED:
-        labels = [style.short(name) for name in values.index]
-        axes.set_yticks(range(len(values)), labels, fontsize=9 if len(values) <= 20 else 6.5)
-    figure.colorbar(image, label=f"{_label(focus)}\n{DIRECTION}", shrink=0.8)
+    ranked = list(focus.sources["party"])
+    if many := len(ranked) > chart.MOST_NAMED:
+        ranked = [*ranked[: chart.MOST_NAMED // 2], *ranked[-chart.MOST_NAMED // 2 :]]
+        pairs = pairs[pairs[SOURCE].isin(ranked) & pairs[TARGET].isin(ranked)]
+    reach = float(pairs[INFLUENCE].abs().quantile(0.995)) or 1.0
+    colours = {"domain": [-reach, 0, reach], "range": [chart.VERMILION, "#E9ECEF", chart.BLUE]}
+    shade = number(INFLUENCE, None, clamp=True, interpolate="rgb", **colours) | {
+        "legend": {"titleLimit": 240}
+    }
+    across: chart.Spec = chart.names(TARGET) | {"title": TARGET}
+    across["axis"]["labelOverlap"] = True
+    across["scale"] = {
+        "domain": [
+            *map(
+                printable,
+                dict.fromkeys([*(p for p in ranked if p in {*pairs[TARGET]}), *pairs[TARGET]]),
+            )
+        ]
+    }
+    cells = layer("rect", x=across, y=chart.names(SOURCE) | {"title": SOURCE}, color=shade)
     return Chart(
         f"Every pair{focus.approximate}",
-        "A row of one colour means that a party's updates move everyone the same way. "
-        "Parties are in ranked order; grey marks one that cannot measure the gap.",
-        figure,
+        paragraph(
+            "Orange widens the gap, and blue narrows it. A row of one colour means that a party's "
+            "updates move everyone the same way. Parties are in ranked order.",
+            f"Only the {len(ranked)} at the two ends are drawn." * many,
+        ),
+        pairs,
+        [panel(cells, height=chart.tall(len(ranked)))],
     )
 
 
 def against_bias(focus: Focus) -> Chart | None:
-    if (ranked := focus.sources).empty or len(focus.bias) < 2:
+    influence = 100 * focus.sources.set_index("party")["influence"] / focus.rounds
+    alone, total = "Gap alone (points)", "Influence so far (points)"
+    both = pd.DataFrame({alone: 100 * focus.bias, INFLUENCE: influence}).dropna()
+    if len(both) < MIN_PARTIES_TO_CORRELATE:
         return None
-    figure, (left, right) = style.panels(2)
-    influence = 100 * ranked.set_index("party")["influence"] / focus.rounds
-    style.scatter(left, 100 * focus.bias, influence, [influence.index[0], influence.index[-1]])
-    title = style.with_r("Against bias", focus.correlation("influence"))
-    left.set(title=title, xlabel="Gap alone (points)", ylabel=_label(focus))
-
-    running = focus.table("cumulative_influence").pivot(
-        index="round", columns="source", values=focus.metric
+    title, each = (
+        chart.with_r("Against bias", focus.correlation("influence")),
+        min(TRACKED, len(both) // 2),
     )
-    each = min(TRACKED, len(focus.bias) // 2)
-    ends = {
-        "widest": (focus.bias.index[-each:], {"color": style.VERMILION}),
-        "narrowest": (focus.bias.index[:each], {"color": style.BLUE, "linestyle": "--"}),
-    }
-    for end, (parties, look) in ends.items():
-        lines = right.plot(100 * running.reindex(columns=parties), linewidth=1.2, **look)
-        lines[0].set_label(f"{count(each, 'party', 'parties')} with the {end} gap alone")
-    right.set(title="Summed over rounds", ylabel=_label(focus, "points"))
-    style.round_axis(right)
-    style.legend(figure, right)
-    for axes in (left, right):
-        style.zero_line(axes)
+    frames = {title: both.rename_axis("Party").reset_index()}
+    panels = [
+        panel(chart.rule_at(y=0), layer("point", x=number(alone), y=number(INFLUENCE)), of=title)
+    ]
+    ends = dict.fromkeys(focus.bias.index[:each], "narrowest gaps alone") | dict.fromkeys(
+        focus.bias.index[-each:], "widest gaps alone"
+    )
+    running = focus.table("cumulative_influence")
+    steps = np.unique(running["round"])[::-1]
+    running = running[
+        running["source"].isin(ends) & running["round"].isin(steps[:: -(-len(steps) // MOST_STEPS)])
+    ]
+    if course := len(steps) > 2:
+        frames["Summed over rounds"] = pd.DataFrame(
+            {
+                "Party": running["source"],
+                "Among": running["source"].map(ends),
+                "Round": running["round"],
+                total: 100 * running[focus.metric],
+            }
+        )
+        marks = chart.lines(
+            chart.rounds(),
+            number(total),
+            "Among",
+            [*dict.fromkeys(ends.values())],
+            size=3,
+            detail={"field": "Party"},
+        )
+        panels.append(panel(chart.rule_at(y=0), *marks, of="Summed over rounds"))
     return Chart(
         f"Does a party's own bias spread to the others?{focus.approximate}",
-        "On the left, a falling trend means that the updates of more biased parties widen "
-        "everyone's gap. On the right, a steady slope means that they do so all through training.",
-        figure,
+        paragraph(
+            (
+                "A falling trend against bias means that the updates of more biased parties widen "
+                "everyone's gap."
+            ),
+            "Over the rounds, a steady slope means that they do so all through training." * course,
+        ),
+        pd.concat(frames, names=[PANEL]).reset_index(0),
+        panels,
     )

@@ -3,235 +3,151 @@
 import numpy as np
 import pandas as pd
 
-from fedfair.jobs import CENTRALIZED, STANDALONE
-from fedfair.metrics import ATTRIBUTION_BINS
-from fedfair.report.charts import style
-from fedfair.report.charts.style import Chart
+from fedfair.protocol.jobs import STANDALONE
+from fedfair.report.charts import chart
+from fedfair.report.charts.chart import PANEL, Chart, layer, number, panel
+from fedfair.report.charts.rounds import extremes
 from fedfair.report.focus import Focus
-from fedfair.report.words import SHORT, TIMES, model_name, paragraph
+from fedfair.report.words import model_name
 
-EARLY_ROUNDS = 30
 MOST_COLUMNS = 12
+ATTRIBUTION = "Attribution (points)"
 
 
-def _titles(focus: Focus) -> dict[str, str]:
-    return {p: f"{style.short(p)}: {end} gap alone" for p, end in focus.extremes.items()}
-
-
-def _by_round(focus: Focus, party: str, value: str) -> pd.DataFrame:
-    rows = focus.table("rounds", party=party)
-    by_stage = rows.pivot(index="round", columns="stage", values=value)
-    return by_stage.reindex(columns=["received", "local"]).astype(float)
-
-
-def tug_of_war(focus: Focus) -> Chart | None:
-    if focus.table("rounds").empty or not focus.extremes:
-        return None
-    spans = sorted({min(EARLY_ROUNDS, focus.rounds), focus.rounds})
-    figure, flat = style.panels(len(focus.extremes), len(spans), 1 + 2 * len(spans), sharey=True)
-    grid = flat.reshape(len(spans), -1)
-    for column, (party, title) in zip(grid.T, _titles(focus).items(), strict=True):
-        gaps = 100 * _by_round(focus, party, focus.metric)
-        for axes, last in zip(column, spans, strict=True):
-            received, local = gaps["received"].loc[:last], gaps["local"].loc[: last - 1]
-            axes.plot(received, color=style.BLUE, label="after aggregation")
-            axes.plot(
-                local.index + 1, local, "--", color=style.VERMILION, label="after its own update"
-            )
-            axes.axhline(100 * focus.bias[party], color=style.GREY, linestyle=":", label="alone")
-            style.round_axis(axes)
-        column[0].set_title(title)
-    for axes in grid[:, 0]:
-        axes.set_ylabel(f"{SHORT[focus.metric]} (points)")
-    style.legend(figure, flat[0])
-    return Chart(
-        "The gap before and after aggregation",
-        paragraph(
-            "The gap on a party's own test rows. Where the dashed line lies above the solid one, "
-            "its own update widens the gap and aggregation narrows it again; below, the reverse.",
-            f"The top row enlarges the first {EARLY_ROUNDS} rounds." * (len(spans) > 1),
-        ),
-        figure,
-    )
+def _present(focus: Focus, rows: pd.DataFrame) -> dict[str, int]:
+    """The largest groups that these rows have, each with its usual colour."""
+    return {
+        g: at for at, g in enumerate(focus.groups[: chart.MOST_GROUPS]) if g in {*rows["group"]}
+    }
 
 
 def direct_effect(focus: Focus) -> Chart | None:
-    party = next(iter(focus.extremes), None)
-    spread = focus.table("attribution_spread", model=None, party=party)
-    if party is None or spread.empty:
+    party, share = next(iter(focus.extremes), None), "Share of the group (%)"
+    table = focus.table("attribution_spread", model=None, party=party)
+    table = table[table["model"].isin([*focus.baselines, focus.model])]
+    if party is None or not (present := _present(focus, table)):
         return None
-    models = [*focus.baselines, focus.model]
-    figure, panels = style.panels(len(models), height=2.8, sharex=True, sharey=True)
-    means = focus.table("attributions", model=None, party=party)
-    means = means[means["column"].isin(focus.columns)].groupby(["model", "group"])["mean"].sum()
-    half_bin = 1 / ATTRIBUTION_BINS
-    edges = np.arange(
-        spread["attribution"].min() - half_bin,
-        spread["attribution"].max() + 2 * half_bin,
-        2 * half_bin,
+    table = table[table["group"].isin(present)]
+    shares = 100 * table["rows"] / table.groupby(["model", "group"])["rows"].transform("sum")
+    rows = pd.DataFrame({PANEL: table["model"].map(model_name), "Group": table["group"]})
+    rows = rows.assign(**{ATTRIBUTION: 100 * table["attribution"], share: shares})
+    x = number(ATTRIBUTION, domain=chart.extent(rows[ATTRIBUTION]), padding=10)
+    y, looks = (
+        number(share, domain=[0, float(shares.max())]),
+        chart.kinds("Group", present, "shape"),
     )
-    for axes, model in zip(panels, models, strict=True):
-        for at, group in enumerate(focus.groups[: style.MOST_GROUPS]):
-            if len(rows := spread[(spread["model"] == model) & (spread["group"] == group)]):
-                heights = np.histogram(rows["attribution"], edges, weights=rows["rows"])[0]
-                look = {"color": style.PALETTE[at], "linestyle": style.DASHES[at]}
-                shares = 100 * heights / heights.sum()
-                axes.stairs(shares, 100 * edges, label=style.short(group), linewidth=1.3, **look)
-                mean = 100 * means.get((model, group), np.nan)
-                axes.axvline(mean, linewidth=0.8, **look)
-        axes.set(title=style.short(model_name(model)), xlabel="Attribution (points)")
-    panels[0].set_ylabel("Share of the group (%)")
-    style.legend(figure, *panels)
+    stems = layer(
+        {"type": "rule", "opacity": 0.5},
+        x=x,
+        y=y,
+        y2={"datum": 0},
+        stroke=looks["color"] | {"legend": None},
+    )
     return Chart(
-        f"How much {focus.attribute} itself moves a prediction at {party}",
+        f"How much {focus.name} itself moves a prediction at {party}",
         "The part of each person's predicted probability that Integrated Gradients assigns to the "
         "attribute, at the party whose gap alone is widest. Groups on opposite sides of zero are "
-        "treated differently for the attribute itself. Upright lines mark the means.",
-        figure,
+        "treated differently for the attribute itself.",
+        rows,
+        [
+            panel(stems, layer("point", x=x, y=y, **looks), of=each, height=180)
+            for each in rows[PANEL].unique()
+        ],
     )
 
 
 def all_inputs(focus: Focus) -> Chart | None:
-    table = focus.table("attributions", model=None)
-    if table.empty or not focus.extremes:
+    table, titles = focus.table("attributions", model=None).dropna(subset="mean"), extremes(focus)
+    sizes = focus.table("attributions").groupby("column")["mean_absolute"].mean().dropna()
+    columns = list(sizes.astype(float).nlargest(MOST_COLUMNS).index)
+    table = table[table["party"].isin(titles) & table["model"].isin([STANDALONE, focus.model])]
+    if focus.summed or len(columns) < 2 or not (present := _present(focus, table)):
         return None
-    sizes = focus.table("attributions").groupby("column")["mean_absolute"].mean()
-    columns = sizes.sort_values(kind="stable").index[-MOST_COLUMNS:]
-    height = 1.4 + 0.24 * len(columns)
-    figure, panels = style.panels(len(focus.extremes), height=height, sharex=True, sharey=True)
-    for axes, (party, title) in zip(panels, _titles(focus).items(), strict=True):
-        for at, group in enumerate(focus.groups[: style.MOST_GROUPS]):
-            for model, shift in ((focus.model, 0.15), (STANDALONE, -0.15)):
-                rows = focus.table("attributions", model=model, party=party, group=group)
-                means = 100 * rows.set_index("column")["mean"].reindex(columns).astype(float)
-                own = model == focus.model
-                look = {"fillstyle": "full" if own else "none", "color": style.PALETTE[at]}
-                label = style.short(group) if own and len(rows) else None
-                axes.plot(
-                    means, np.arange(len(columns)) + shift, style.MARKERS[at], label=label, **look
-                )
-        axes.axvline(0, color=style.GREY, linewidth=0.8, zorder=0)
-        axes.set(title=title, xlabel="Mean attribution (points)")
-        axes.set_ylim(-0.6, len(columns) - 0.4)
-        axes.grid(axis="y", color="#E8EBEE")
-    panels[0].set_yticks(range(len(columns)), [style.short(name) for name in columns])
-    style.legend(figure, *panels)
+    table = table[table["group"].isin(present) & table["column"].isin(columns)]
+    table = table.iloc[np.argsort(table["column"].map(columns.index).to_numpy(), kind="stable")]
+    whose = table["party"].map(chart.short) + np.where(
+        table["model"] == STANDALONE, ", alone", ", joined"
+    )
+    rows = pd.DataFrame(
+        {PANEL: whose, "Input": table["column"].map(focus.word), "Group": table["group"]}
+    )
+    rows[ATTRIBUTION] = 100 * table["mean"]
+    x = number(
+        ATTRIBUTION,
+        f"Mean {ATTRIBUTION.lower()}",
+        domain=chart.extent(rows[ATTRIBUTION]),
+        nice=True,
+    )
+    dots = layer("point", x=x, y=chart.names("Input"), **chart.kinds("Group", present, "shape"))
     return Chart(
         "What each input contributes, by group",
-        f"Filled marks are {focus.model} and hollow ones the party's own model. An input whose "
-        "marks lie apart is one through which the groups' predictions differ.",
-        figure,
+        "At the parties whose gaps alone are the widest and the narrowest. An input whose marks "
+        "lie "
+        "apart is one through which the groups' predictions differ.",
+        rows,
+        [
+            panel(chart.rule_at(x=0), dots, of=each, height=20 * len(columns))
+            for each in sorted({*whose})
+        ],
     )
 
 
 def proxies(focus: Focus) -> Chart | None:
-    if (rows := focus.table("proxies")).empty:
+    if len(table := focus.table("proxies")) < 2:
         return None
-    rows = rows.loc[rows["contribution"].abs().nlargest(MOST_COLUMNS).index].sort_values(
-        "contribution"
+    table = table.loc[table["contribution"].abs().nlargest(MOST_COLUMNS).index]
+    table, value = table.sort_values("contribution", ascending=False), "Contribution (points)"
+    kinds = np.where(table["column"].isin(focus.columns), "the attribute itself", "another input")
+    rows = pd.DataFrame(
+        {
+            "Input": table["column"].map(focus.word),
+            "Kind": kinds,
+            value: 100 * table["contribution"],
+        }
     )
-    figure, (axes,) = style.panels(height=1.0 + 0.22 * len(rows))
-    direct = rows["column"].isin(focus.columns)
-    names = [
-        style.short(name) + " (itself)" * own
-        for name, own in zip(rows["column"], direct, strict=True)
-    ]
-    axes.barh(
-        range(len(rows)),
-        100 * rows["contribution"],
-        color=np.where(direct, style.VERMILION, style.BLUE),
-    )
-    axes.set_yticks(range(len(rows)), names)
-    axes.axvline(0, color=style.INK, linewidth=0.7)
-    higher, lower = rows.iloc[0][["higher", "lower"]]
-    axes.set_xlabel(
-        f"Mean attribution for {style.short(higher)} minus {style.short(lower)} (points)"
-    )
-    return Chart(
-        "Which inputs carry the gap" if focus.columns else f"The proxies for {focus.attribute}",
-        "A bar to the right is an input that raises the first group's predicted probability above "
-        "the second's, within the average party; a bar to the left works against that.",
-        figure,
-    )
-
-
-def reliance(focus: Focus) -> Chart | None:
-    if focus.table("reliance").empty or not focus.extremes:
-        return None
-    lines = {
-        "alone": (STANDALONE, "received", style.GREY, ":o"),
-        "all rows pooled": (CENTRALIZED, "received", style.GREEN, "-.D"),
-        "after aggregation": (focus.model, "received", style.BLUE, "-s"),
-        "after its own update": (focus.model, "local", style.VERMILION, "--^"),
-    }
-    figure, panels = style.panels(len(focus.extremes), sharey=True)
-    for axes, (party, title) in zip(panels, _titles(focus).items(), strict=True):
-        for label, (model, stage, colour, marks) in lines.items():
-            if len(rows := focus.table("reliance", model=model, party=party, stage=stage)):
-                axes.plot(
-                    rows["round"], 100 * rows["attribution"], marks, c=colour, ms=4, label=label
-                )
-        axes.set_title(title)
-        style.round_axis(axes)
-    panels[0].set(ylabel="Mean absolute\nattribution (points)", ylim=(0, None))
-    style.legend(figure, panels[0])
-    return Chart(
-        f"Reliance on {focus.attribute} during training",
-        "How far the attribute itself moves a typical prediction, at sampled rounds of the first "
-        "seed. A party whose own update lies above the aggregate is pushing that reliance up.",
-        figure,
-    )
-
-
-def weights(focus: Focus) -> Chart | None:
-    rounds = focus.table("rounds").dropna(subset="weight_norm")
-    if rounds.empty or not focus.extremes:
-        return None
-    figure, (left, right) = style.panels(2)
     looks = (
-        {"color": style.VERMILION, "linestyle": "--"},
-        {"color": style.GREEN, "linestyle": ":"},
+        chart.kinds("Kind", ["another input", "the attribute itself"]) if len({*kinds}) > 1 else {}
     )
-    for party, look in zip(focus.extremes, looks, strict=False):
-        norms = _by_round(focus, party, "weight_norm")
-        left.plot(norms.index + 1, norms["local"], label=f"updated by {style.short(party)}", **look)
-    left.plot(norms["received"], color=style.BLUE, label="aggregate")
-    style.round_axis(left)
-    left.set(title="By round", ylabel="Share of the layer's norm")
-    style.legend(figure, left)
-    last = rounds[rounds["stage"] == "local"].groupby("party")["weight_norm"].last()
-    style.scatter(right, 100 * focus.bias, last, list(focus.extremes))
-    right.set(title="In each party's last update", xlabel="Gap alone (points)")
+    higher, lower = table.iloc[0][["higher", "lower"]]
     return Chart(
-        f"The weights that read {focus.attribute}",
-        "The norm of the first-layer weights on the attribute, over that of the whole layer. If "
-        "more biased parties raise it, these few weights are one way that their bias reaches "
-        "the others.",
-        figure,
+        "Which inputs carry the gap" if focus.columns else f"The proxies for {focus.name}",
+        f"A bar to the right is an input that raises the predicted probability for {higher} above "
+        f"that for {lower}, within the average party.",
+        rows,
+        [
+            panel(
+                layer("bar", x=number(value, zero=True), y=chart.names("Input"), **looks),
+                height=chart.tall(len(rows)),
+            )
+        ],
     )
 
 
 def scaling(focus: Focus) -> Chart | None:
-    if (sweep := focus.table("scaling").dropna(subset=focus.metric)).empty:
+    table = focus.table("scaling").dropna(subset=focus.metric)
+    if table["factor"].nunique() < 3:
         return None
     measures = list(dict.fromkeys(["accuracy", "dp_gap", "eo_gap", focus.metric]))
-    figure, panels = style.panels(len(measures), height=2.9)
-    lines = {
-        "sensitive": (f"weights on {style.short(focus.attribute)}", style.VERMILION, "-o"),
-        "other": ("all other first-layer weights", style.GREY, "--s"),
+    means = (
+        100 * table.groupby(["parameters", "factor"], sort=False)[measures].mean().stack().dropna()
+    )
+    rows = means.rename_axis(["Weights", "Factor", PANEL]).reset_index(name="Value")
+    lines = {"sensitive": f"on {chart.short(focus.name)}", "other": "all others"}
+    rows = rows.assign(Weights=rows["Weights"].map(lines), **{PANEL: rows[PANEL].map(focus.short)})
+    x = {
+        "field": "Factor",
+        "type": "ordinal",
+        "title": "Factor (1 is as trained)",
+        "axis": {"labelAngle": 0},
     }
-    for axes, measure in zip(panels, measures, strict=True):
-        for parameters, (label, colour, marks) in lines.items():
-            means = sweep[sweep["parameters"] == parameters].groupby("factor")[measure].mean()
-            axes.plot(100 * means.to_numpy(), marks, color=colour, markersize=4, label=label)
-        axes.set_xticks(range(len(means)), [f"{factor:g}" for factor in means.index])
-        axes.set(title=SHORT[measure], xlabel=f"Factor ({TIMES}1 is as trained)")
-    panels[0].set_ylabel("Percent, or points")
-    style.legend(figure, panels[0])
+    marks = chart.lines(
+        x, number("Value", "Percent, or points"), "Weights", [*lines.values()], size=20
+    )
     return Chart(
         "Scaling a few weights of the final model",
-        "The average party's figures with some first-layer weights multiplied. If the gap follows "
-        "the weights on the attribute while accuracy holds, the bias lives in them. The other "
-        "weights are the control. The factors are drawn evenly spaced, not to scale.",
-        figure,
+        "The average party's figures, seed by seed and then averaged, with some first-layer "
+        "weights multiplied. If the gap follows the weights on the attribute while accuracy "
+        "holds, the bias lives in them. The other weights are the control.",
+        rows[[PANEL, "Weights", "Factor", "Value"]],
+        [panel(*marks, of=each, height=180) for each in rows[PANEL].unique()],
     )

@@ -1,50 +1,89 @@
 """What fixes it, and at what cost in accuracy?"""
 
-from itertools import cycle
+import pandas as pd
 
-from fedfair.report.charts import style
-from fedfair.report.charts.style import Chart
+from fedfair.base.text import paragraph
+from fedfair.report.charts import chart
+from fedfair.report.charts.chart import PANEL, Chart, Spec, layer, number, panel
 from fedfair.report.focus import Focus
-from fedfair.report.words import SHORT, model_name
+from fedfair.report.words import model_name
+
+GAP, ACCURACY = "Gap (points)", "Accuracy (%)"
+FRONTED = ("dp_gap", "eo_gap", "opportunity_gap", "accuracy_gap")
+RINGS = "A ring marks each point that validation rows chose."
 
 
 def trade_off(focus: Focus) -> Chart | None:
-    points = 100 * focus.compared()[["gap", "accuracy"]].dropna()
-    if len(focus.result.strategies) < 2 or points.empty:
-        return None
-    sweep = focus.result.sweep.set_index("model")
-    lines: dict[str, list[str]] = {}
-    for model in points.index:
-        swept = model in sweep.index
-        label = (
-            "{strategy}, by {setting}".format(**sweep.loc[model]) if swept else model_name(model)
-        )
-        lines.setdefault(label, []).append(model)
-
-    figure, (axes,) = style.panels(height=max(3.8, 0.24 * len(lines)))
-    looks = zip(cycle(style.PALETTE[:-1]), cycle(style.MARKERS), strict=False)
-    for label, models in lines.items():
-        baseline = models[0] in focus.baselines
-        colour, marker = (
-            (style.GREY, "os"[focus.baselines.index(models[0])]) if baseline else next(looks)
-        )
-        look = {"color": colour, "marker": marker, "fillstyle": "none" if baseline else "full"}
-        line = "-" if len(models) > 1 else ""
-        axes.plot(
-            *points.loc[models].T.to_numpy(), ls=line, ms=7, label=style.short(label, 34), **look
-        )
-        for model in sweep.index.intersection(models):
-            place = tuple(points.loc[model])
-            axes.annotate(
-                sweep["value"][model], place, xytext=(6, 6), textcoords="offset points", size=8
-            )
-            if sweep["chosen"][model]:
-                axes.plot(*place, "o", ms=15, fillstyle="none", color=style.INK)
-    axes.set(xlabel=f"{SHORT[focus.metric]} (points)", ylabel="Accuracy (%)", xlim=(0, None))
-    figure.legend(loc="outside right upper")
-    return Chart(
-        "Accuracy against the gap",
-        "Up and to the left is better. A line joins the settings of one strategy, and a ring "
-        "marks the setting that validation rows chose. The positions are from test rows.",
-        figure,
+    points, variants = (
+        focus.compared()[["gap", "accuracy"]].dropna(),
+        focus.result.experiment.variants,
     )
+    if len(focus.result.strategies) < 2 or points.empty or len(focus.table("front")):
+        return None
+    families = [variants[m].family if m in variants else model_name(m) for m in points.index]
+    chosen = points.index.isin(focus.result.sweep.query("chosen")["model"])
+    rows = pd.DataFrame({"Strategy": families, "Model": points.index.map(model_name)})
+    rows[[GAP, ACCURACY]], rows["_chosen"] = 100 * points.to_numpy(), chosen.astype(str)
+    return Chart(
+        f"Accuracy against the gap by {focus.name}",
+        paragraph(
+            "Up and to the left is better. The positions are from test rows.",
+            RINGS * bool(chosen.any()),
+        ),
+        rows,
+        [panel(*_points(rows, f"{focus.short[focus.metric]} (points)"), height=300)],
+    )
+
+
+def front(focus: Focus, condition: str = "") -> Chart | None:
+    if (table := focus.table("front", model=None, metric=None, condition=condition)).empty:
+        return None
+    gaps = list(dict.fromkeys([focus.metric, *FRONTED]))
+    table = table[table["metric"].isin(gaps)].dropna(subset=["pooled_gap", "accuracy"])
+    if table.empty:
+        return None
+    models = (table["model"].map(model_name) + " " + table["tuned"]).str.strip()
+    rows = pd.DataFrame(
+        {
+            PANEL: table["metric"].map(focus.titles),
+            "Strategy": table["strategy"].map(model_name),
+            "Model": models,
+        }
+    )
+    rows[[GAP, ACCURACY]] = 100 * table[["pooled_gap", "accuracy"]]
+    swept = table.groupby(["metric", "strategy"])["model"].transform("size") > 1
+    rows["_chosen"], rows["_front"] = (
+        (table["chosen"] & swept).astype(str),
+        table["on_front"].astype(str),
+    )
+    x, y = number(GAP, "Pooled gap (points)", zero=True), number(ACCURACY)
+    steps = {"type": "line", "interpolate": "step-after", "color": chart.GREY, "strokeWidth": 1}
+    marks = (
+        layer(steps, chart.among("_front", ["True"]), x=x, y=y),
+        *_points(rows, "Pooled gap (points)"),
+    )
+    return Chart(
+        f"The front of accuracy against each gap by {focus.name}",
+        paragraph(
+            "Over everyone's test rows. Up and to the left is better.",
+            "The grey line joins the models that no other beats on both."
+            * bool(table.groupby("metric")["on_front"].sum().max() > 1),
+            RINGS * bool((rows["_chosen"] == "True").any()),
+        ),
+        rows,
+        [
+            panel(*marks, of=focus.titles[each], height=260)
+            for each in gaps
+            if each in {*table["metric"]}
+        ],
+    )
+
+
+def _points(rows: pd.DataFrame, across: str) -> list[Spec]:
+    x, y = number(GAP, across, zero=True), number(ACCURACY, padding=12)
+    ring = {"type": "point", "filled": False, "size": 260, "color": chart.GREY, "strokeWidth": 1.5}
+    looks = chart.kinds("Strategy", [*rows["Strategy"].unique()], "shape")
+    return [
+        layer(ring, chart.among("_chosen", ["True"]), x=x, y=y),
+        layer({"type": "point", "size": 80}, x=x, y=y, **looks),
+    ]

@@ -1,0 +1,115 @@
+"""Every method, with the same tuning budget, on three data sets. It rewrites docs/results.md.
+
+    python benchmarks/leaderboard.py DATA
+
+DATA holds acs/ACSIncome_2018.parquet, adult/ and stroke/stroke.csv. The runs are kept under
+runs/leaderboard, and resume.
+"""
+
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from methods import STATES
+
+import fedfair
+from fedfair.datasets.adult import people
+from fedfair.report.words import model_name
+
+PAGE = Path(__file__).parents[1] / "docs" / "results.md"
+ROUNDS, SEEDS, TOLERANCE = 30, 3, 0.025
+# Each method's main setting, with three values around its default. Some have no setting.
+TUNED: dict[str, dict[str, list[Any]]] = {
+    "fedavg": {},
+    "fednova": {},
+    "fedprox": {"mu": [0.001, 0.01, 0.1]},
+    "scaffold": {"strength": [0.25, 0.5, 1]},
+    "fedopt": {"learning_rate": [0.003, 0.01, 0.03]},
+    "mime": {"beta": [0, 0.5, 0.9]},
+    "ditto": {"pull": [0.1, 1, 3]},
+    "qffl": {"q": [0.01, 0.1, 1]},
+    "reweigh-local": {"strength": [0.5, 1, 2]},
+    "reweigh-global": {"strength": [0.5, 1, 2]},
+    "scale-sensitive": {"factor": [0, 0.1, 0.5]},
+    "fairfed": {"beta": [0.3, 1, 3]},
+    "fedfb": {"alpha": [0.003, 0.01, 0.03]},
+    "fairgrad": {"rate": [0.07, 0.2, 0.6]},
+    "fedminmax": {"rate": [0.02, 0.05, 0.15]},
+    "fade": {"strength": [0.3, 1, 3]},
+    "thresholds": {"budget": [0, 0.01, 0.03]},
+    "logofair": {"local_bound": [0.01, 0.03, 0.1]},
+    "no-harm": {"budget": [None, 0, 0.03]},
+}
+
+
+def studies(data: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    census = {"experiment": "acs-income", "data": data / "acs" / "ACSIncome_2018.parquet"}
+    yield "Census income, ten states", census | {"set": {"data.parties": STATES}}
+    adult = {"data": people(data / "adult"), "label": "income", "sensitive": "sex,race"}
+    dealt = {"data.partition": {"by": "attribute", "parties": 5, "alpha": 0.5}}
+    yield "Adult, five parties", adult | {"threshold": 0.5, "set": dealt | {"data.drop": "fnlwgt"}}
+    stroke = {"data": data / "stroke" / "stroke.csv", "party": "COUNTRY", "label": "died14"}
+    ages = {"sensitive": "SEX,AGE", "set": {"data.bands.AGE": "65,80"}}
+    yield "The stroke trial, eight countries", stroke | ages
+
+
+def run(title: str, study: dict[str, Any]) -> fedfair.Result:
+    shared = {"accuracy_tolerance": TOLERANCE, "explain.enabled": False}
+    sweep = {"sweep": {name: values for name, values in TUNED.items() if values}}
+    return fedfair.audit(
+        **study | {"set": study["set"] | shared | sweep},
+        strategy=list(TUNED),
+        rounds=ROUNDS,
+        seeds=SEEDS,
+        influence="off",
+        out=Path("runs", "leaderboard", re.sub(r"\W+", "-", title.lower())),
+    )
+
+
+def standings(result: fedfair.Result) -> Iterator[list[str]]:
+    first, second = result.experiment.data.sensitive
+    header = "Accuracy", "AUROC", "DP", "Worst party", "EO", f"DP by {second}", "Worse"
+    yield ["Method", "Chosen", *header, "Against `no-harm`"]
+    pairs = result.read("contrasts", attribute=first, metric="dp_gap", second="no-harm")
+    against = pairs.set_index("first")["verdict"].map({"worse": "narrower", "better": "wider"})
+    for strategy, rows in result.leaderboard.groupby("strategy", sort=False):
+        cells = rows.set_index(["attribute", "metric"])
+        aimed, level = cells.loc[first, "dp_gap"], cells["level"]
+        own = [level[first, each] for each in ("accuracy", "auroc", "dp_gap")]
+        figures = *own, aimed.worst_gap, level[first, "eo_gap"], level[second, "dp_gap"]
+        yield [
+            f"`{strategy}`" if strategy in TUNED else model_name(strategy),
+            aimed.model.removeprefix(strategy).strip("()"),
+            *(f"{100 * each:.1f}" for each in figures),
+            "" if pd.isna(aimed.worse) else f"{aimed.worse:.0f}",
+            against.dropna().get(strategy, ""),
+        ]
+
+
+def terms(result: fedfair.Result) -> Iterator[list[str]]:
+    yield ["Method", "What leaves a party", "Needs the group to predict"]
+    for strategy, model in result.leaderboard.groupby("strategy", sort=False).model.first().items():
+        if strategy in TUNED:
+            about = result.manifest["strategies"][model]
+            yield [f"`{strategy}`", about["discloses"], "Yes" if about["uses_offsets"] else "No"]
+
+
+def markdown(rows: Iterable[list[str]]) -> str:
+    header, *body = (f"| {' | '.join(row)} |" for row in rows)
+    return "\n".join([header, "|---" * header.count(" |") + "|", *body])
+
+
+def main(data: str) -> None:
+    results = {title: run(title, study) for title, study in studies(Path(data))}
+    tables = [f"### {title}\n\n{markdown(standings(each))}" for title, each in results.items()]
+    tables.append(f"### What each method asks\n\n{markdown(terms(next(iter(results.values()))))}")
+    before, mark, rest = PAGE.read_text().partition("<!-- leaderboard -->\n")
+    after = rest[rest.index("<!-- end -->") :]
+    PAGE.write_text(before + mark + "\n" + "\n\n".join(tables) + "\n\n" + after)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,151 @@
+"""A party of a user's own app, whose rows are whatever its `measure` function gives."""
+
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from flwr.app import ConfigRecord
+
+from fedfair.analyses.influence import Influence
+from fedfair.base.limits import MAX_GROUPS
+from fedfair.config.experiment import Experiment
+from fedfair.data.columns.cells import categorise
+from fedfair.data.columns.declared import declared_columns, declared_labels
+from fedfair.data.columns.encoding import group_indices, read_cells
+from fedfair.data.columns.inference import no_groups, without_markers
+from fedfair.data.columns.personal import FEW
+from fedfair.data.columns.scores import read_classes, read_scores
+from fedfair.data.reading.header import column_name
+from fedfair.data.rows import Rows
+from fedfair.datasets.scored import agreed_scales
+from fedfair.datasets.sources import agreed_schema
+from fedfair.errors import Refusal
+from fedfair.metrics.gaps import Metrics, Tally
+from fedfair.metrics.tabulator import Said, Tabulator
+from fedfair.party.data import PartyData
+from fedfair.party.study import Study
+from fedfair.protocol.apps import LABEL, SCORE, Greeting, Vocabulary
+from fedfair.protocol.jobs import STANDALONE, Job, main_jobs
+from fedfair.protocol.messages import Answer, Body, Close, Final, Hello, Pooled, Round, Task
+from fedfair.protocol.policy import Policy
+from fedfair.protocol.statistics import Gaps
+from fedfair.workflow.parts import Parts
+
+from .gate import Draft, release
+from .party import Party
+from .state import StateStore
+
+ORIGIN = "What `measure` gave"
+
+
+def checked_frame(frame: Any) -> pd.DataFrame:
+    wanted = f"`measure` must give a DataFrame with {LABEL}, {SCORE} and a sensitive column or more"
+    if not isinstance(frame, pd.DataFrame) or frame.empty:
+        raise Refusal(f"{wanted}, and a row or more")
+    frame = frame.rename(columns=column_name).reset_index(drop=True)
+    if not {LABEL, SCORE} < {*frame.columns} or frame.columns.has_duplicates:
+        raise Refusal(wanted)
+    return frame
+
+
+def greeting(site: bool, experiment: Experiment) -> Answer:
+    return [release({"hello": {"greeting": Greeting(site)}}, _floor_only(experiment))]
+
+
+def vocabulary(frame: pd.DataFrame, experiment: Experiment) -> Answer:
+    data, rows = experiment.data, {}
+    for name in frame.columns.drop(SCORE):
+        cells = without_markers(frame[name], data)
+        codes, values = categorise(cells, [], absent=no_groups(cells, data))
+        most = FEW if pd.api.types.is_numeric_dtype(cells) and name != LABEL else MAX_GROUPS
+        if len(values) > most and name not in data.bands:
+            raise Refusal(
+                f"'{name}' has over {most} values. Give `measure` groups, or set data.bands"
+            )
+        counts = np.bincount(codes[codes >= 0], minlength=len(values)).tolist()
+        rows[name] = {} if name in data.bands else dict(zip(values, counts, strict=True))
+    found = Vocabulary(rows, bool(frame[SCORE].isin([0, 1]).all()))
+    return [release({"hello": {"vocabulary": found}}, _floor_only(experiment))]
+
+
+def _floor_only(experiment: Experiment) -> Policy:
+    return Policy(Metrics(), experiment.groups.min_rows if experiment.silos else 1)
+
+
+class Measured:
+    def __init__(self, name: str, experiment: Experiment, pooled: Pooled) -> None:
+        self._name, self._experiment, self._pooled = name, experiment, pooled
+        self._parts = Parts(Study(experiment, agreed_schema(experiment)))
+        self._job = Job(0, experiment.score[0])
+        self._store = StateStore(name, ConfigRecord(), Path())  # which is never written
+
+    def introduce(self, frame: pd.DataFrame) -> Answer:
+        return self._answer(self._party(frame), Hello())
+
+    def watch(self, frame: pd.DataFrame, others: Iterable[pd.DataFrame], pooled: bool) -> Answer:
+        party = self._party(frame)
+        tabulator, said = self._said(party)
+        draft: Draft = {"watch": {"dynamics": Gaps.of(tabulator, [said])}}
+        if tallies := [
+            own.tally(theirs) for own, theirs in map(self._said, map(self._party, others))
+        ]:
+            tally, influence = (
+                Tally.stacked([*tallies, tabulator.tally(said)]),
+                Influence("influence", party.data.study),
+            )
+            draft["watch"]["influence"] = influence.reply(tally, tabulator, pooled)
+        return party.released(Hello(), [draft])
+
+    def conclude(self, frame: pd.DataFrame, alone: pd.DataFrame | None) -> Answer:
+        """As in an audit of scores: an introduction, each model's measures, and its close."""
+        if alone is not None and not alone.drop(columns=SCORE).equals(frame.drop(columns=SCORE)):
+            raise Refusal("`measure` must give the same rows, in the same order, for every model")
+        party, jobs = self._party(frame, alone), main_jobs(self._experiment, 1)
+        tasks = [Task(job, self._experiment.rounds + 1, None, 0, final=Final(None)) for job in jobs]
+        bodies: list[Body] = [
+            Hello(),
+            Round(tasks, self._pooled, save=False),
+            Close([(job, None) for job in jobs], self._pooled),
+        ]
+        return [reply for body in bodies for reply in self._answer(party, body)]
+
+    def _answer(self, party: Party, body: Body) -> Answer:
+        return party.released(body, party.draft(body, self._store))
+
+    def _said(self, party: Party) -> tuple[Tabulator, Said]:
+        context = party.context(self._job, 0, self._pooled, self._store)
+        model = context.given(self._job.model)
+        assert model
+        return context.tabulator("test", context.study.metrics.watched), model.say(
+            context.sample("test")
+        )
+
+    def _party(self, frame: pd.DataFrame, alone: pd.DataFrame | None = None) -> Party:
+        data, schema, known = self._experiment.data, self._parts.study.schema, frame.copy()
+        for column in declared_columns(data):  # a value that no party could name is unknown
+            cells = without_markers(frame[column.name], data)
+            known[column.name] = cells.mask(cells.index.isin(read_cells(cells, column)[1]))
+        labels, values = declared_labels(known, data, ORIGIN).codes, []
+        for name, scale in agreed_scales(self._experiment).items():
+            if (own := alone if name == STANDALONE else frame) is None:
+                values.append(np.full(len(frame), np.nan))
+                continue
+            if schema.classes:
+                values.append(read_classes(own[SCORE], labels, schema, ORIGIN))
+            else:
+                spelled = list(data.columns[LABEL])
+                values.append(read_scores(own[SCORE], scale, spelled, schema, data, ORIGIN)[0])
+            if np.isnan(values[-1]).any():
+                raise Refusal("`measure` gave a row no score")
+        rows = Rows(
+            np.stack(values, axis=1), labels, group_indices(known, schema.attributes, ORIGIN), True
+        )
+        study = self._parts.study
+        return Party(
+            PartyData(self._name, rows.take(labels >= 0), study),
+            self._parts,
+            cache(self._parts.method),
+        )

@@ -1,0 +1,58 @@
+"""A site's own page, tables and models, which it makes from what it never had to send."""
+
+from fedfair.analyses.outputs import ByName, Inquired, RunOutputs
+from fedfair.base import codec
+from fedfair.party.study import Study
+from fedfair.protocol.jobs import Job
+from fedfair.protocol.messages import Body, Close, Inquiry, Round
+from fedfair.protocol.policy import Policy
+from fedfair.protocol.statistics import Packed, Statistic
+from fedfair.runs.folder import RunFolder
+from fedfair.workflow.parts import Parts
+from fedfair.workflow.publish import publish_site
+
+from ..gate import Draft, release
+from ..party import Party
+
+
+def keep_measurements(folder: RunFolder, study: Study, request: Body, drafts: list[Draft]) -> None:
+    """Whole, as a simulated party's are."""
+    policy = Policy(study.metrics)
+    if isinstance(request, Inquiry) and "inquiry" in drafts[0]:
+        answer = release(drafts[0], policy).get("inquiry", {}).get("answer")
+        codec.save(folder.inquiry(request.job, request.analysis), answer)
+    for task, draft in (
+        zip(request.tasks, drafts, strict=True) if isinstance(request, Round) else ()
+    ):
+        if task.final:
+            measured = release({"measure": draft["measure"]}, policy).get("measure", {})
+            codec.save(folder.checkpoint(task.job), measured)
+
+
+def publish_own(
+    folder: RunFolder, party: Party, parts: Parts, request: Close, drafts: list[Draft]
+) -> None:
+    name, measured, compared = party.data.name, {}, {}
+
+    def own(found: dict[str, Statistic | None]) -> ByName:
+        return {key: {name: Packed.of(each)} for key, each in found.items() if each}
+
+    for (job, _), draft in zip(request.models, drafts, strict=True):
+        kept = codec.read(folder.checkpoint(job), dict[str, Packed])
+        measured[job] = {key: {name: each} for key, each in kept.items()} | own(draft["measure"])
+        if "compare" in draft:
+            compared[job] = own(draft["compare"])
+    inquiries = {
+        model: {
+            analysis: Inquired(
+                {name: finding}, {name: codec.read(folder.inquiry(Job(0, model), analysis), Packed)}
+            )
+            for analysis, finding in told.items()
+            if finding
+        }
+        for model, told in codec.decode(
+            request.own[name], dict[str, dict[str, bytes | None]]
+        ).items()
+    }
+    found = RunOutputs(parts.study, {name: party.introduce()}, {}, measured, compared, inquiries)
+    publish_site(found, request, parts, folder)

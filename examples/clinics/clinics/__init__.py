@@ -1,0 +1,1 @@
+"""Logistic regression across made-up clinics."""

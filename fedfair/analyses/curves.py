@@ -1,0 +1,44 @@
+"""How do the scores spread? That is all that ROC, precision-recall and calibration curves need."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from fedfair.analyses.base import Analysis
+from fedfair.analyses.frames import columns, long, name_groups, stack, with_pool
+from fedfair.analyses.outputs import RunOutputs
+from fedfair.party.context import Model, PartyContext
+from fedfair.protocol.jobs import Job
+from fedfair.protocol.statistics import Histogram
+
+SCORE_BINS = 40  # over predicted probabilities, 0 to 1
+
+
+class Curves(Analysis):
+    explains = True
+
+    def covers(self, job: Job) -> bool:
+        return job.audited and self.experiment.explain.enabled and not self.schema.classes
+
+    def measure(self, party: PartyContext, model: Model) -> Histogram | None:
+        if model.tells != "risk":
+            return None
+        test = party.sample("test")
+        bins = np.minimum(expit(model.say(test).log_odds) * SCORE_BINS, SCORE_BINS - 1).astype(int)
+        return Histogram.of(bins, SCORE_BINS, test, "test")
+
+    def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
+        frames, centres = [], (np.arange(SCORE_BINS) + 0.5) / SCORE_BINS
+        for model, by_party in found.by_party(self.name).items():
+            counts = np.array([sum(each.counts for each in seeds) for seeds in by_party.values()])
+            parties, counts = with_pool(by_party, counts)
+            by_label = counts.sum(axis=-1, keepdims=True)
+            few = (by_label > 0) & (by_label < self.experiment.groups.min_rows)
+            counts *= ~few.any(axis=-2, keepdims=True)
+            axes = {"model": model, "party": parties, **found.group_axes}
+            values = columns(["unfavourable", "favourable"], counts.swapaxes(-1, -2))
+            frame = long({**axes, "score": centres}, values)
+            frames.append(name_groups(frame[counts.any(axis=-2).ravel()], self.schema))
+        return {
+            "scores": stack(frames, "model party attribute group score unfavourable favourable")
+        }

@@ -1,0 +1,172 @@
+"""The one estimate of each figure: from the test rows of all seeds together."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from msgspec.structs import replace
+
+from fedfair.analyses.base import Analysis, Tested, seeds_of
+from fedfair.analyses.frames import columns, long, name_groups
+from fedfair.analyses.outputs import RunOutputs
+from fedfair.analyses.paired import Paired, pooled
+from fedfair.analyses.withheld import Withheld
+from fedfair.base.arrays import Array
+from fedfair.data.rows import POOLED
+from fedfair.metrics.comparison import OVERALL, counting
+from fedfair.metrics.gaps import ACCURACY, SELECTION, Metrics
+from fedfair.metrics.intervals import Interval, level_interval
+from fedfair.metrics.metric import Rate
+from fedfair.party.context import PartyContext
+from fedfair.party.folds import in_turn
+from fedfair.protocol.jobs import TWIN, Job
+
+
+@dataclass
+class Pooling:
+    """Some parties' comparisons as one, with what the sites among them left out of it."""
+
+    paired: Paired
+    withheld: Withheld
+
+    @classmethod
+    def of(
+        cls,
+        parties: Mapping[str, Paired],
+        first: Mapping[str, Paired],
+        found: RunOutputs,
+        metrics: Metrics,
+    ) -> "Pooling":
+        """`first` has, for each party, a comparison whose second model is this one's first."""
+        rules, parties = found.study.rules(metrics), found.addends(parties)
+        own, silos = list(parties.values()), found.study.experiment.silos
+        shown = [each.moments.totals[..., 1] for each in own]
+        labelled = [found.is_labelled(party) or not silos for party in parties]
+        return cls(
+            pooled(own, [first[party].counts for party in parties], rules),
+            Withheld(shown, labelled, found.study, rules),
+        )
+
+    def levels(self) -> Array:
+        """The second model's gaps, but for those that withheld rows could move beyond noise."""
+        least, most = self.withheld.reach(self.paired.moments.tally(1))
+        return np.where(
+            most - least > 2 * self.paired.floors + 1e-9, np.nan, self.paired.gaps[..., 1]
+        )
+
+
+@dataclass
+class Estimated:
+    """One model. A party that has no baseline has compared the model with itself."""
+
+    parties: dict[str, Paired]
+    compared: list[str]  # the parties that have a baseline
+    everyone: Pooling
+    against: Pooling | None  # of the compared parties alone
+
+    @property
+    def with_pool(self) -> dict[str, Paired]:
+        return self.parties | {POOLED: self.everyone.paired}
+
+
+class Estimates(Analysis):
+    """Shares an `Estimated` for each model and what-if, by its first job."""
+
+    def covers(self, job: Job) -> bool:
+        return job.model != TWIN
+
+    def compare(self, party: PartyContext, final: Mapping[Job, Tested]) -> Paired | None:
+        if not (own := seeds_of(party.job, final)):
+            return None
+        sides = seeds_of(party.job.baseline, final) or own, own
+        first, second = (in_turn(each.said for each in side) for side in sides)
+        return Paired.of(party, first, second, self.study.metrics)
+
+    def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
+        models: dict[Job, Estimated] = {}
+        for job, parties in found.comparisons(self.name):
+            first = models[job.baseline].parties if job.baseline in models else {}
+            compared = {party: each for party, each in parties.items() if party in first}
+            everyone = Pooling.of(parties, parties | first, found, self.study.metrics)
+            against = everyone if len(compared) == len(parties) else None
+            if compared and not against:
+                against = Pooling.of(compared, first, found, self.study.metrics)
+            if job.without:  # nothing is compared with it, and there may be many
+                parties = {party: replace(each, counts=None) for party, each in parties.items()}
+            models[job] = Estimated(
+                parties, [p for p in compared if p != POOLED], everyone, against
+            )
+        found.shared[self.name] = models
+        frames = [
+            self._frames(job.model, each, found) for job, each in models.items() if job.audited
+        ]
+        groups, performance = (
+            pd.concat(each, ignore_index=True) for each in zip(*frames, strict=True)
+        )
+        return {"groups": groups, "performance": performance}
+
+    def _frames(
+        self, model: str, estimated: Estimated, found: RunOutputs
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        metrics, by_party = self.study.metrics, estimated.with_pool
+        figures = np.array([self._figures(each) for each in by_party.values()])
+        values = {"rows": figures[..., 0, 3].astype(int)}
+        for at, name in enumerate(metrics.columns):
+            values |= columns([name, f"{name}_low", f"{name}_high"], figures[..., at, :3])
+        values |= {
+            f"sensitivity{end}": values[f"true_positive_rate{end}"] for end in ("", "_low", "_high")
+        }
+        about = {"model": model, "party": by_party}
+        groups = long(
+            about | found.group_axes, {name: each[:, :-1] for name, each in values.items()}
+        )
+        groups = name_groups(groups[groups["rows"] > 0], self.schema)
+        overall = {
+            name: each[:, -1, 0].repeat(len(found.attributes)) for name, each in values.items()
+        }
+        if found.total:  # a site sends no count, but its verdicts have these two
+            overall["rows"] = np.where(overall["rows"] > 0, overall["rows"], np.nan)
+            for at, name in enumerate(OVERALL[: len(estimated.everyone.paired.overall)]):
+                levels = [Interval(*each.overall[at]).after for each in by_party.values()]
+                overall[name] = np.repeat(levels, len(found.attributes))
+        found_gaps = Interval(
+            *np.moveaxis(np.array([each.gaps for each in by_party.values()]), -1, 0)
+        )
+        gaps = np.array([*np.asarray(found_gaps.after)[:-1], estimated.everyone.levels()])
+        overall |= columns(metrics.names, gaps)
+        for suffix, end in (("_low", found_gaps.after_low), ("_high", found_gaps.after_high)):
+            overall |= columns(metrics.names, np.where(np.isnan(gaps), np.nan, end), suffix)
+        if not self.schema.classes:
+            overall["outcome_gap"] = np.array(
+                [self._outcome_gap(each) for each in by_party.values()]
+            )
+        return groups, long(about | {"attribute": found.attributes}, overall)
+
+    def _figures(self, paired: Paired) -> Array:
+        """By (attribute, group, figure): the value, its interval and its rows, if it has enough."""
+        moments, found = paired.moments, []
+        for at, figure in enumerate(self.study.metrics.figures):
+            own = moments[:, at]
+            ends = level_interval(own, figure.signed, isinstance(figure, Rate))
+            shown = own.units[..., 1] >= self.experiment.groups.min_rows
+            values = np.stack([own.values(), *ends], axis=-1)[..., 1, :]
+            meant = at == ACCURACY or not self.schema.classes
+            found.append(
+                np.dstack(
+                    [np.where(shown[..., None] & meant, values, np.nan), own.totals[..., 1] * shown]
+                )
+            )
+        return np.stack(found, axis=2)
+
+    def _outcome_gap(self, paired: Paired) -> Array:
+        """Among the groups of the DP gap, if the outcomes of all those are known."""
+        present = counting(paired.moments, self.study.rules())[:-1, SELECTION, :, 1]
+        return outcome_gap(paired.moments.values()[:-1, -1, :, 1], present)
+
+
+def outcome_gap(rates: Array, present: Array) -> Array:
+    gaps = rates.max(axis=-1, where=present, initial=0) - rates.min(
+        axis=-1, where=present, initial=1
+    )
+    return np.where(present.sum(axis=-1) > 1, gaps, np.nan)

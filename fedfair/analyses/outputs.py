@@ -1,0 +1,100 @@
+"""All that the server has when a run ends."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+import pandas as pd
+
+from fedfair.analyses.base import Trace
+from fedfair.data.rows import POOLED
+from fedfair.party.study import Study
+from fedfair.protocol.jobs import Job
+from fedfair.protocol.messages import Answer
+from fedfair.protocol.statistics import Introduction, Packed
+
+T = TypeVar("T")
+ByName = dict[str, dict[str, Packed]]  # by analysis, and then by party
+
+
+class Inquired(NamedTuple):
+    """Both are by party."""
+
+    findings: dict[str, bytes]
+    answers: dict[str, Packed]  # to the last question
+
+
+def file_answers(
+    answers: dict[str, Answer], measured: dict[Job, ByName], compared: dict[Job, ByName]
+) -> None:
+    """Each party's answer has a reply for each job of `measured`, in order. The pool's has none."""
+    for party, answer in answers.items():
+        for job, reply in zip(measured, answer, strict=False):
+            for section, named in reply.items():
+                found = (compared if section == "compare" else measured)[job]
+                for name, packed in named.items():
+                    found.setdefault(name, {})[party] = packed
+
+
+@dataclass(frozen=True)
+class RunOutputs:
+    study: Study
+    parties: dict[str, Introduction]
+    traced: dict[Job, dict[str, Trace]]
+    measured: dict[Job, ByName]
+    compared: dict[Job, ByName]  # a model's first seed stands for it
+    inquiries: dict[str, dict[str, Inquired]]  # by model, and then by analysis
+    total: Introduction | None = None  # if the counts are sums, which are filed under the pool
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # of the analyses so far
+    shared: dict[str, Any] = field(default_factory=dict)  # what one has worked out for later ones
+
+    @property
+    def attributes(self) -> list[str]:
+        return [attribute.name for attribute in self.study.schema.attributes]
+
+    @property
+    def group_axes(self) -> dict[str, object]:
+        return {"attribute": self.attributes, "group": range(self.study.schema.group_count)}
+
+    def addends(self, by_party: Mapping[str, T]) -> dict[str, T]:
+        """What adds up to everyone's: each party's own, or else the sum that came of them."""
+        return {POOLED: by_party[POOLED]} if self.total else dict(by_party)
+
+    def is_labelled(self, party: str) -> bool:
+        return party == POOLED or self.parties[party].labelled
+
+    def of_job(self, name: str, job: Job) -> dict[str, Any]:
+        """What the analysis of that name measured, by party."""
+        return {party: each.open() for party, each in self.measured[job].get(name, {}).items()}
+
+    def by_seed(self, name: str) -> dict[str, list[dict[str, Any]]]:
+        """By model in the main tables, by seed and by party."""
+        models: dict[str, list[dict[str, Any]]] = {}
+        for job in self.measured:
+            if job.audited:
+                models.setdefault(job.model, []).append(self.of_job(name, job))
+        return {model: seeds for model, seeds in models.items() if any(seeds)}
+
+    def by_party(self, name: str) -> dict[str, dict[str, list[Any]]]:
+        """By model in the main tables, by party and by seed."""
+        return {
+            model: {
+                party: [seed[party] for seed in seeds if party in seed]
+                for party in dict.fromkeys(party for seed in seeds for party in seed)
+            }
+            for model, seeds in self.by_seed(name).items()
+        }
+
+    def traces(self, name: str) -> dict[str, list[Trace]]:
+        """By model, for each seed that has one."""
+        models: dict[str, list[Trace]] = {}
+        for job, traces in self.traced.items():
+            if traces.get(name):
+                models.setdefault(job.model, []).append(traces[name])
+        return models
+
+    def comparisons(self, name: str) -> Iterator[tuple[Job, dict[str, Any]]]:
+        """For each model that has any, by party."""
+        for job, found in self.compared.items():
+            if name in found:
+                yield job, {party: each.open() for party, each in found[name].items()}

@@ -1,0 +1,167 @@
+"""A model beside its baseline over the test rows of all seeds: at a party, and pooled."""
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import add
+from typing import Annotated, Self
+
+import numpy as np
+from msgspec.structs import replace
+
+from fedfair.analyses.scores import ByScore
+from fedfair.base.arrays import Array
+from fedfair.metrics.comparison import counting, floors, judge, overall_figures
+from fedfair.metrics.gaps import Metrics
+from fedfair.metrics.intervals import Interval
+from fedfair.metrics.moments import Moments, rebinned
+from fedfair.metrics.tabulator import Rules, Said
+from fedfair.party.context import PartyContext
+from fedfair.party.folds import Folds
+from fedfair.protocol.policy import Policy, Rows, fewest
+from fedfair.protocol.statistics import Statistic, axes
+from fedfair.protocol.words import mapped
+
+ROUNDED = 2  # significant digits, which keep each end's sign and so the verdict
+
+
+class Paired(Statistic):
+    """Two models' counts and covariances by group and for everyone, and any verdicts on them."""
+
+    moments: Annotated[Moments, axes("attribute figure group ...")]
+    among: Rows
+    gaps: Annotated[np.ndarray, axes("attribute metric interval")]
+    overall: Annotated[np.ndarray, axes("accuracy-or-auroc interval")]
+    floors: Annotated[np.ndarray, axes("attribute metric")]  # the second model's
+    # The groups' units that count toward the gaps. They never leave.
+    counting: Annotated[np.ndarray | None, axes("attribute figure group")]
+    counts: ByScore = None  # the second model's, if a figure needs them
+    kept: bool = False  # the site keeps its verdicts to itself
+
+    @classmethod
+    def of(
+        cls,
+        party: PartyContext,
+        first: Said,
+        second: Said,
+        metrics: Metrics,
+        judged: bool = True,
+        floored: bool = True,
+    ) -> Self:
+        """Unless it is `judged`, it is only to be pooled."""
+        folds, rules = Folds.of(party.data), party.study.rules(metrics)
+        moments = folds.moments(metrics, first, second)
+        counts = folds.tabulator(metrics).histogram(second) if metrics.binned else None
+        counted = fewest(np.moveaxis(moments.units * counting(moments, rules), -1, 0))
+        gaps, overall, noise = _judged(moments, rules, floored) if judged else np.zeros((3, 0))
+        return cls(moments, folds.among, gaps, overall, noise, counted, counts)
+
+    def interval(self, attribute: int, gap: int) -> Interval:
+        return Interval(*self.gaps[attribute, gap])
+
+    def release(self, policy: Policy) -> Self:
+        assert self.counting is not None
+        if not policy.masks:
+            return replace(self, counting=None)
+        shown = self.totalled(policy)
+        return self._roughened(shown, policy) if self.gaps.size else shown
+
+    def summand(self, policy: Policy) -> Self:
+        none = np.zeros(0)
+        return replace(self, among="test", gaps=none, overall=none, floors=none, counting=None)
+
+    def aside(self, policy: Policy) -> Self | None:
+        """The party's verdicts, with blurred gaps. Every count in it is 0."""
+        if not self.gaps.size:
+            return None
+        blank = self.verdicts_only(policy.keeps_verdict)
+        return blank if blank.kept else self._roughened(blank, policy.countless)
+
+    def verdicts_only(self, kept: bool) -> Self:
+        gaps, overall, noise = (
+            np.where(kept, np.nan, e) for e in (self.gaps, self.overall, self.floors)
+        )
+        return type(self)(
+            mapped(self.moments, np.zeros_like), "test", gaps, overall, noise, None, None, kept
+        )
+
+    def totalled(self, policy: Policy) -> Self:
+        """Its counts, as far as the policy shows them."""
+        assert policy.masks
+        first, second = (
+            policy.cells_and_everyone(self.moments.tally(m), self.among) for m in (0, 1)
+        )
+        # A row that is tested five times is still one person.
+        enough = policy.cells(self.moments.units[..., 0], self.among)
+        moments = self.moments.keep(
+            first & second & (enough | ~policy.cells(self.moments.totals[..., 0], self.among))
+        )
+        # A seed's share of a figure is a fraction of its own rows, of which less may be shown.
+        apart = ~policy.masks["test"].cells(*first.shape[:2]) & moments.totals.any(axis=-1)
+        moments.by_seed = policy.dithered(moments.by_seed, apart[..., None, None])
+        counts = None if self.counts is None else policy.histogram(self.counts, self.among)
+        return replace(self, moments=moments, counting=None, counts=counts)
+
+    def _roughened(self, shown: Self, policy: Policy) -> Self:
+        assert self.counting is not None
+        steps, figures = (
+            policy.steps(self.counting, self.among)[:-1],
+            overall_figures(policy.metrics),
+        )
+        figures = figures[: len(self.overall)]
+        hidden = ~shown.moments.totals[-1, figures, 0].all(axis=-1)
+        overall = _rough(
+            self.overall,
+            hidden * policy.figure_steps(self.counting, self.among)[-1, figures],
+            -1,
+            policy,
+        )
+        rough_floors = np.where(steps > 0, self.floors.round(2), self.floors)
+        return replace(
+            shown, gaps=_rough(self.gaps, steps, 1, policy), overall=overall, floors=rough_floors
+        )
+
+
+class Series(Statistic):
+    """Several such comparisons."""
+
+    pairs: list[Paired]
+
+    def release(self, policy: Policy) -> "Series":
+        return Series([each.release(policy) for each in self.pairs])
+
+    def summand(self, policy: Policy) -> "Series":
+        return Series([each.summand(policy) for each in self.pairs])
+
+    def aside(self, policy: Policy) -> "Series | None":
+        """The party's verdicts at several cuts. Every count in them is 0."""
+        pairs = list(filter(None, (each.aside(policy) for each in self.pairs)))
+        return Series(pairs) if pairs and not policy.keeps_verdict else None
+
+    def totalled(self, policy: Policy) -> "Series":
+        return Series([each.totalled(policy) for each in self.pairs])
+
+
+def pooled(parties: Sequence[Paired], first_counts: Sequence[Array | None], rules: Rules) -> Paired:
+    """`first_counts` are the same parties' counts by score under the first model."""
+    moments = reduce(add, (each.moments for each in parties))
+    if rules.metrics.binned:
+        sides = first_counts, [each.counts for each in parties]
+        moments = rebinned(
+            moments,
+            np.array([reduce(np.add, map(np.asarray, side)) for side in sides]),
+            rules.metrics,
+        )
+    return Paired(moments, parties[0].among, *_judged(moments, rules), None)
+
+
+def _judged(moments: Moments, rules: Rules, floored: bool = True) -> tuple[Array, Array, Array]:
+    gaps, overall = judge(moments, rules)
+    return gaps, overall, floors(moments, rules) if floored else np.zeros(gaps.shape[:2])
+
+
+def _rough(intervals: Array, steps: Array, sign: int, policy: Policy) -> Array:
+    """Where a hidden count is behind them, the levels get noise and the rest is rounded."""
+    rough = np.vectorize(lambda figure: float(f"{figure:.{ROUNDED}g}"))(intervals)
+    rough[..., :2] = policy.dithered(intervals[..., :2], steps[..., None]).clip(0)
+    rough[..., 2] = sign * (rough[..., 0] - rough[..., 1])
+    return np.where(steps[..., None] > 0, rough, intervals)

@@ -1,0 +1,174 @@
+"""How does each model do at each party, seed by seed?"""
+
+from functools import cache, reduce
+from operator import add
+from typing import Annotated, Any, Self
+
+import numpy as np
+import pandas as pd
+from msgspec.structs import replace
+
+from fedfair.analyses.base import Analysis
+from fedfair.analyses.estimates import Estimated, outcome_gap
+from fedfair.analyses.frames import columns, long
+from fedfair.analyses.outputs import RunOutputs
+from fedfair.analyses.paired import Paired
+from fedfair.analyses.scores import Score, pool, untold, why_missing
+from fedfair.analyses.withheld import Withheld
+from fedfair.base.arrays import Array, ratio
+from fedfair.data.columns.scores import as_scored
+from fedfair.data.rows import POOLED
+from fedfair.metrics.comparison import counting, noise_floors
+from fedfair.metrics.gaps import CORE, FURTHER, SELECTION, TRUE_POSITIVE, Tally, balanced_accuracy
+from fedfair.party.context import Model, PartyContext
+from fedfair.party.training import require_finite
+from fedfair.protocol.jobs import STANDALONE, Job
+from fedfair.protocol.policy import Policy
+from fedfair.protocol.statistics import ByMetric, Statistic, axes
+
+
+class FinalMetrics(Statistic):
+    """A final model's counts by group and by class, its gaps and their noise floors."""
+
+    score: Score
+    noise_floors: ByMetric  # of the core metrics
+    classes: Annotated[Tally, axes("class")]  # rows rightly predicted, and in all
+    balanced_accuracy: float
+
+    def release(self, policy: Policy) -> Self:
+        assert self.score.counting is not None
+        hidden = policy.steps(self.score.counting, "test")[:, : len(CORE)] > 0
+        shown = policy.shows_accuracy(self.classes.totals.sum())
+        return replace(
+            self,
+            score=self.score.release(policy),
+            noise_floors=np.where(hidden, self.noise_floors.round(2), self.noise_floors),
+            classes=self.classes.keep(policy.classes(self.classes.totals, "test")),
+            balanced_accuracy=self.balanced_accuracy if shown else np.nan,
+        )
+
+    def summand(self, policy: Policy) -> "FinalMetrics":
+        return FinalMetrics(self.score.summand(policy), np.zeros(0), self.classes, 0.0)
+
+    def totalled(self, policy: Policy) -> Self:
+        classes = self.classes.keep(policy.classes(self.classes.totals, "test"))
+        return replace(self, score=self.score.totalled(policy), classes=classes)
+
+
+class Performance(Analysis):
+    def measure(self, party: PartyContext, model: Model) -> FinalMetrics:
+        test = party.sample("test")
+        require_finite((said := model.say(test)).margins, party)
+        right = (said.margins > 0) == (True if self.schema.classes else test.labels)
+        sums = (np.bincount(test.labels + 1, w, self.schema.logits + 1)[1:] for w in (right, None))
+        score = Score.of(party.tabulator("test", self.study.metrics, everyone=True), said, "test")
+        return self._summed_up(score, Tally(*sums))
+
+    def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
+        jobs, gaps = (
+            (j for j, has in found.measured.items() if j.audited and self.name in has),
+            self.study.metrics.names,
+        )
+        metrics = pd.concat([self._frame(job, found) for job in jobs], ignore_index=True)
+
+        @cache
+        def why(gap: str, model: str, pooled: bool) -> str:
+            hidden = ", or sites withhold too many rows" * (self.experiment.silos and pooled)
+            return (
+                f"{gap}: {untold(gap, self.study, model) or why_missing(gap, self.study) + hidden}"
+            )
+
+        missing = zip(
+            metrics["model"], metrics["party"], metrics[gaps].isna().to_numpy(), strict=True
+        )
+        notes = [
+            "; ".join(why(gap, model, party == POOLED) for gap in np.compress(row, gaps))
+            for model, party, row in missing
+        ]
+        return {"metrics": metrics.assign(note=notes), "benefits": benefits(metrics, gaps)}
+
+    def _summed_up(self, score: Score, classes: Tally) -> FinalMetrics:
+        core = score.tally[:-1, :FURTHER].keep(np.asarray(score.counting)[:, :FURTHER] > 0)
+        return FinalMetrics(
+            score, noise_floors(self.study.metrics.core, core), classes, balanced_accuracy(classes)
+        )
+
+    def _frame(self, job: Job, found: RunOutputs) -> pd.DataFrame:
+        estimated: Estimated = found.shared["estimates"][Job(0, job.model)]
+        metrics, by_party = self.study.metrics, found.of_job(self.name, job)
+        by_party[POOLED] = self._pooled(by_party, found)
+        wholes = [estimated.with_pool[party] for party in by_party]
+        everyone = list(map(self._over_all_folds, by_party.values(), wholes))
+        tally = Tally.stacked([each.score.tally for each in everyone])
+        rows, rates = tally.totals[:, -1, SELECTION, 0], tally.rates()
+        enough = (
+            np.array([each.moments.units[-1, :, 0, 1] for each in wholes])
+            >= self.experiment.groups.min_rows
+        )
+        figures = columns(metrics.columns, np.where(enough, rates[:, -1, :, 0], np.nan))
+        overall: dict[str, Any] = {
+            "rows": [int(count) or np.nan for count in rows],
+            "accuracy": figures.pop("accuracy"),
+            "balanced_accuracy": [each.balanced_accuracy for each in everyone],
+        }
+        values = {name: np.repeat(each, len(found.attributes)) for name, each in overall.items()}
+        values |= columns(metrics.names, gaps := np.array([each.score.gaps for each in everyone]))
+        # A noise floor falls as the root of the rows.
+        tested = np.array([each.moments.units[-1, SELECTION, 0, 1] for each in wholes])
+        floors = (
+            np.array([each.floors for each in wholes]) * np.sqrt(ratio(tested, rows))[:, None, None]
+        )
+        floors[..., : len(CORE)] = [each.noise_floors for each in everyone]
+        values |= columns(metrics.names, np.where(np.isnan(gaps), np.nan, floors), "_floor")
+        if not self.schema.classes:
+            figures["sensitivity"] = figures[metrics.columns[TRUE_POSITIVE]]
+            cuts = found.of_job("cut", job)
+            log_odds = np.array([cuts[p].log_odds if p in cuts else np.nan for p in by_party])
+            figures["threshold"] = as_scored(self.study.score_of(job.model), log_odds)
+            values |= {name: each.repeat(len(found.attributes)) for name, each in figures.items()}
+            counted = np.array([self._counting(each)[:, SELECTION] for each in wholes]) & (
+                tally.totals[:, :-1, SELECTION] > 0
+            )
+            values["outcome_gap"] = np.where(
+                np.isnan(gaps[..., 0]), np.nan, outcome_gap(rates[:, :-1, -1], counted)
+            )
+        about = {"seed": job.seed, "model": job.model, "party": by_party}
+        return long(about | {"attribute": found.attributes}, values)
+
+    def _pooled(self, parties: dict[str, FinalMetrics], found: RunOutputs) -> FinalMetrics:
+        scores, rules = [each.score for each in parties.values()], self.study.rules()
+        everyone = self._summed_up(
+            pool(scores, rules), reduce(add, (e.classes for e in parties.values()))
+        )
+        labelled = list(map(found.is_labelled, parties))
+        withheld = Withheld([score.tally.totals for score in scores], labelled, self.study, rules)
+        least, most = withheld.reach(everyone.score.tally)
+        noise = np.nan_to_num(everyone.noise_floors).max(axis=-1, keepdims=True)
+        everyone.score.gaps[(most - least > 2 * noise + 1e-9) & self.experiment.silos] = np.nan
+        return everyone
+
+    def _over_all_folds(self, seed: FinalMetrics, whole: Paired) -> FinalMetrics:
+        """A group counts by its rows over all seeds. Sites and the paper go by each."""
+        if self.experiment.silos or self.experiment.averaging == "gaps":
+            return seed
+        counted, own = seed.score.tally[:-1].keep(self._counting(whole)), seed.score
+        gaps = self.study.metrics.gaps(counted.rates())
+        score = replace(own, gaps=gaps, counting=counted.totals)
+        same = np.array_equal(gaps[:, : len(CORE)], own.gaps[:, : len(CORE)], equal_nan=True)
+        return replace(seed, score=score) if same else self._summed_up(score, seed.classes)
+
+    def _counting(self, whole: Paired) -> Array:
+        return counting(whole.moments, self.study.rules())[:-1, ..., 1]
+
+
+def benefits(metrics: pd.DataFrame, gaps: list[str]) -> pd.DataFrame:
+    """Against training alone. Positive is good: more accuracy, or less gap."""
+    keys, overall = (
+        ["seed", "party", "attribute"],
+        metrics.columns.intersection(["accuracy", "auroc"]),
+    )
+    alone = metrics[metrics["model"] == STANDALONE][[*keys, *overall, *gaps]]
+    both = metrics[metrics["model"] != STANDALONE].merge(alone, on=keys, suffixes=("", "_alone"))
+    gains = {name: both[name] - both[f"{name}_alone"] for name in overall}
+    gains |= {gap: both[f"{gap}_alone"] - both[gap] for gap in gaps}
+    return both[["seed", "model", "party", "attribute"]].assign(**gains)

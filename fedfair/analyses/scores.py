@@ -1,0 +1,99 @@
+"""How one model does on one seed's rows: at a party, and pooled over them."""
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import add
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from msgspec.structs import replace
+
+from fedfair.config.scores import score_name
+from fedfair.metrics.gaps import ACCURACY, SELECTION
+from fedfair.metrics.tabulator import Rules, Said, Tabulator
+from fedfair.party.study import Study
+from fedfair.protocol.policy import Policy
+from fedfair.protocol.statistics import ByFigure, ByMetric, Statistic, axes
+
+ByScore = Annotated[np.ndarray | None, axes("attribute group label decision bin")]
+
+
+class Score(Statistic):
+    """Each figure by group and then for everyone, the gaps, and counts by score."""
+
+    tally: ByFigure
+    gaps: ByMetric
+    among: Literal["test", "validation"]
+    # The groups' totals that count toward the gaps. They never leave.
+    counting: Annotated[np.ndarray | None, axes("attribute figure group")]
+    counts: ByScore = None  # only if a figure needs them
+
+    @classmethod
+    def of(cls, tabulator: Tabulator, said: Said, among: Literal["test", "validation"]) -> Self:
+        """The tabulator's last attribute must be everyone."""
+        tally, metrics = tabulator.tally(said), tabulator.metrics
+        counted, counts = (
+            tabulator.counting(tally)[:-1],
+            tabulator.histogram(said) if metrics.binned else None,
+        )
+        return cls(tally, metrics.gaps(counted.rates()), among, counted.totals, counts)
+
+    @property
+    def accuracy(self) -> float:
+        return self.tally.rates()[-1, ACCURACY, 0]
+
+    def release(self, policy: Policy) -> Self:
+        assert self.counting is not None
+        return replace(
+            self,
+            tally=self.tally.keep(policy.cells_and_everyone(self.tally, self.among)),
+            gaps=policy.gaps(self.gaps, self.counting, self.among),
+            counting=None,
+            counts=None if self.counts is None else policy.histogram(self.counts, self.among),
+        )
+
+    def summand(self, policy: Policy) -> Self:
+        return replace(self, gaps=np.zeros_like(self.gaps), counting=None)
+
+    def totalled(self, policy: Policy) -> Self:
+        """`pool` gives it its gaps."""
+        unknown = replace(self, gaps=self.gaps * np.nan, counting=self.tally.totals[:-1])
+        return unknown.release(policy)
+
+
+def pool(scores: Sequence[Score], rules: Rules) -> Score:
+    tally = reduce(add, (score.tally for score in scores))
+    if rules.metrics.binned:  # such as AUROC, which is no mean of the parties'
+        tally = rules.metrics.rebinned(
+            tally, reduce(np.add, (np.asarray(s.counts) for s in scores))
+        )
+    counted = tally.keep(rules.estimable(tally.totals, tally.totals[-1, SELECTION, 0]))[:-1]
+    return Score(tally, rules.metrics.gaps(counted.rates()), scores[0].among, counted.totals)
+
+
+def why_missing(gap: str, study: Study) -> str:
+    if study.schema.classes and gap != "accuracy_gap":
+        return "a label with more than two values has no positive one"
+    floors, rows = study.experiment.groups, study.metrics.all[study.metrics.names.index(gap)].rows
+    least = f"{floors.min_rows} or more " * (floors.min_rows > 1)
+    share = f" and over {floors.min_share:.3g} of all test rows" if floors.min_share else ""
+    noisy = study.experiment.privacy.epsilon and not study.at_site
+    few = (
+        "with the noise, fewer than two groups are worth" if noisy else "fewer than two groups have"
+    )
+    return f"{few} {least}{rows}{share}"
+
+
+def untold(metric: str, study: Study, *models: str) -> str:
+    """Why one of these models cannot have a gap, or AUROC, on any rows; or else nothing."""
+    metrics = study.metrics
+    figures = metrics.figures_of.get(metric) or [metrics.columns.index(metric)]
+    if study.experiment.privacy.epsilon and {*figures} & {*metrics.scored} and not study.at_site:
+        return "under a privacy budget, sites send only counts of decisions"
+    for score in filter(None, map(study.score_of, models)):
+        if {*figures} & ({*metrics.scored} - {*metrics.told(score.tells)}):
+            held = (
+                "decisions, and no scores" if score.tells == "decision" else "points, and no risks"
+            )
+            return f"'{score_name(study.experiment.scores[score.name])}' holds {held}"
+    return ""

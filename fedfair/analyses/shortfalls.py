@@ -1,0 +1,76 @@
+"""Where a party has no verdict, which group is short, and by about how many rows?"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from fedfair.analyses.base import Analysis
+from fedfair.analyses.outputs import RunOutputs
+from fedfair.base.arrays import Array, share
+from fedfair.data.rows import POOLED
+from fedfair.metrics.gaps import ACCURACY, FALSE_POSITIVE, SELECTION, TRUE_POSITIVE
+
+KINDS = {
+    SELECTION: "rows",
+    ACCURACY: "labelled rows",
+    TRUE_POSITIVE: "rows with the outcome",
+    FALSE_POSITIVE: "rows without the outcome",
+}
+# The rows that a gap rests on. Any other rests on the labelled ones.
+NEEDS = {
+    "dp_gap": [SELECTION],
+    "eo_gap": [TRUE_POSITIVE, FALSE_POSITIVE],
+    "auroc_gap": [TRUE_POSITIVE, FALSE_POSITIVE],
+    "opportunity_gap": [TRUE_POSITIVE],
+    "ppv_gap": [TRUE_POSITIVE],
+    "specificity_gap": [FALSE_POSITIVE],
+}
+STEP = 5  # rows are rounded up to it, so that no small count can be read back
+
+
+class Shortfalls(Analysis):
+    """If a site withholds a count, it is taken as 0, and the figure is `at_most`."""
+
+    def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
+        verdicts, rows = found.tables["verdicts"], []
+        own = verdicts[
+            (verdicts["party"] != POOLED) & verdicts["metric"].isin(self.study.metrics.names)
+        ]
+        known = own.groupby(["party", "attribute", "metric"], sort=False)["joined"].count()
+        everyone = np.sum([each.make_up for each in found.parties.values()], axis=0)
+        withheld = self.experiment.silos and not self.study.at_site
+        for party, attribute, metric in known.index[known == 0] if everyone.any() else ():
+            at, told = found.attributes.index(attribute), found.parties[party]
+            if told.labelled and (metric == "accuracy_gap" or not self.schema.classes):
+                short = self._short(told.make_up[at], everyone[at], told.rows, at, metric)
+                rows += [(party, attribute, metric, *each, withheld) for each in short]
+        header = "party attribute metric group lacks more_rows at_most"
+        return {"shortfalls": pd.DataFrame(rows, columns=header.split())}
+
+    def _short(
+        self, own: Array, everyone: Array, size: int, at: int, metric: str
+    ) -> Iterator[tuple[str, str, int]]:
+        """Of the two groups that are nearest to enough. `own` is by (figure, group)."""
+        split, groups, kinds = (
+            self.experiment.split,
+            self.schema.attributes[at].groups,
+            NEEDS.get(metric, [ACCURACY]),
+        )
+        tested = self.experiment.seeds * split.test / (split.train + split.validation + split.test)
+        tested = (
+            1 if self.experiment.score else min(tested * min((split.max_rows or size) / size, 1), 1)
+        )
+        rates = np.where(own > 0, share(own, own[:1]), share(everyone, everyone[:1]))[kinds]
+        missing = (self.experiment.groups.min_rows / tested - own[kinds]).clip(0)
+        more = (missing / np.where(rates > 0, rates, 0.5 if kinds != [SELECTION] else 1))[
+            :, : len(groups)
+        ]
+        for group in np.argsort(more.max(axis=0), kind="stable")[:2]:
+            if (needed := more[:, group].max()) > 0:
+                yield (
+                    groups[group],
+                    KINDS[kinds[more[:, group].argmax()]],
+                    STEP * math.ceil(needed / STEP - 1e-9),
+                )

@@ -1,0 +1,136 @@
+"""Did joining help or harm? Verdicts for each party and for the federation, and the what-ifs."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fedfair.analyses.base import Analysis
+from fedfair.analyses.estimates import Estimated, Pooling
+from fedfair.analyses.frames import stack
+from fedfair.analyses.outputs import RunOutputs
+from fedfair.analyses.paired import Paired
+from fedfair.analyses.scores import untold, why_missing
+from fedfair.data.rows import POOLED
+from fedfair.metrics.comparison import OVERALL
+from fedfair.metrics.gaps import Metrics
+from fedfair.metrics.intervals import Interval
+from fedfair.metrics.two_sample import discovered
+from fedfair.party.study import Study
+from fedfair.protocol.jobs import STANDALONE, Job
+
+NO_LABELS = "the party has no labels to train a model of its own"
+KEPT = "the site keeps its verdicts to itself"
+UNACCOUNTED = "a site's own model is under no privacy budget, so only the site compares with it"
+NO_BASELINE = "there is no baseline to compare with"
+Row = dict[str, Any]
+
+
+class Verdicts(Analysis):
+    def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
+        rows = [
+            {"model": job.model, "without": ", ".join(job.without), "party": party}
+            | row
+            | self._untold(row, job, party, estimated)
+            for job, estimated in found.shared["estimates"].items()
+            if job.baseline
+            for party in (POOLED, *found.parties)
+            for row in self._rows(party, estimated)
+        ]
+        table = pd.DataFrame(rows)
+        main = table[table["without"] == ""].rename(
+            columns={"before": "standalone", "after": "joined"}
+            | {f"after_{end}": f"joined_{end}" for end in ("low", "high")}
+        )
+        header = (
+            "model party attribute metric benefit low high verdict detectable standalone joined"
+        )
+        what_if = (
+            "model without party attribute metric benefit low high verdict detectable before after"
+        )
+        return {
+            "verdicts": stack(
+                [main.assign(discovery=_discoveries(main))],
+                f"{header} joined_low joined_high noise_floor p_value discovery reason",
+            ),
+            "what_if": stack([table[table["without"] != ""]], f"{what_if} p_value reason"),
+        }
+
+    def _rows(self, party: str, estimated: Estimated) -> Iterator[Row]:
+        metrics = self.study.metrics
+        if party in estimated.compared:
+            yield from verdict_rows(estimated.parties[party], self.study, metrics)
+        elif party == POOLED and estimated.against:
+            among = "at the parties that can train alone, " * (
+                estimated.against is not estimated.everyone
+            )
+            for row in verdict_rows(estimated.against, self.study, metrics):
+                yield row | {"reason": among * (row["verdict"] == "not estimable") + row["reason"]}
+        else:
+            for row in verdict_rows(estimated.with_pool[party], self.study, metrics):
+                own = {key: row[key] for key in ("after", "after_low", "after_high")}
+                why = NO_BASELINE if self.experiment.score else NO_LABELS
+                why = UNACCOUNTED if self.experiment.privacy.epsilon else why
+                unknown = why != NO_LABELS and np.isnan(row["after"])
+                yield row | _said(Interval(**own), row["reason"] if unknown else why)
+
+    def _untold(self, row: Row, job: Job, party: str, estimated: Estimated) -> Row:
+        paired = party in estimated.compared or (party == POOLED and estimated.against)
+        reason = untold(row["metric"], self.study, job.model, *[STANDALONE] * bool(paired))
+        if party != POOLED and estimated.parties[party].kept:
+            reason = KEPT
+        return {"reason": reason} if reason else {}
+
+
+def verdict_rows(compared: Paired | Pooling, study: Study, metrics: Metrics) -> Iterator[Row]:
+    """For each attribute: accuracy and AUROC, and then each gap."""
+    paired, floor = (
+        compared.paired if isinstance(compared, Pooling) else compared,
+        study.experiment.groups.min_rows,
+    )
+    shown = ", or sites withhold them" * (study.experiment.silos and paired is not compared)
+    if study.experiment.privacy.epsilon and not study.at_site:
+        shown = ", or the noise drowns them"
+    for at, attribute in enumerate(study.experiment.data.sensitive):
+        for name, rows, each in zip(
+            OVERALL, ("labelled test rows", "test rows of each label"), paired.overall, strict=False
+        ):
+            yield {"attribute": attribute, "metric": name} | _said(
+                Interval(*each), f"there are fewer than {floor} {rows}{shown}"
+            )
+        for gap, name in enumerate(metrics.names):
+            row = _said(found := paired.interval(at, gap), why_missing(name, study))
+            if isinstance(compared, Pooling) and (whose := compared.withheld.whose(at, gap)):
+                tallies = [paired.moments.tally(model) for model in (0, 1)]
+                if np.isnan(found.benefit) or compared.withheld.could_change(
+                    at, gap, found, tallies
+                ):
+                    row = _said(Interval(), f"{whose}, and those could change the answer")
+                else:
+                    row["reason"] = f"{whose}, but those could not change the answer"
+            known = np.isfinite(row["after"])
+            yield {
+                "attribute": attribute,
+                "metric": name,
+                "noise_floor": paired.floors[at, gap] if known else np.nan,
+            } | row
+
+
+def verdict(interval: Interval) -> str:
+    if np.isnan(interval.benefit):
+        return "not estimable"
+    return "better" if interval.low > 0 else "worse" if interval.high < 0 else "unclear"
+
+
+def _said(interval: Interval, why_not: str) -> Row:
+    return interval._asdict() | {
+        "verdict": verdict(interval),
+        "reason": why_not * bool(np.isnan(interval.benefit)),
+    }
+
+
+def _discoveries(table: pd.DataFrame) -> pd.Series:
+    tested = table[(table["party"] != POOLED) & table["p_value"].notna()]
+    found = tested.groupby(["model", "attribute", "metric"])["p_value"].transform(discovered)
+    return found.astype("boolean")

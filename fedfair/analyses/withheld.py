@@ -1,0 +1,85 @@
+"""What the rows that sites withhold could do to a figure over everyone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fedfair.base.arrays import Array, ratio
+from fedfair.base.text import in_prose
+from fedfair.metrics.gaps import ACCURACY, BY_LABEL, SELECTION, Tally
+from fedfair.metrics.intervals import Interval
+from fedfair.metrics.tabulator import Rules
+from fedfair.party.study import Study
+
+
+class Withheld:
+    """From what each site did show, as totals by (attribute, figure, group) with everyone last."""
+
+    def __init__(
+        self, shown: Sequence[Array], labelled: Sequence[bool], study: Study, rules: Rules
+    ) -> None:
+        self._attributes, self._rules, totals = study.schema.attributes, rules, np.array(shown)
+        sizes = [len(each.groups) for each in self._attributes]
+        exists = (np.arange(rules.groups) < np.array(sizes)[:, None])[:, None]
+        groups, everyone = totals[:, :-1], totals[:, -1:, :, :1]
+        # A group whose labels are shown may still have nobody with one of them.
+        labels = (
+            groups[BY_LABEL].any(axis=-2, keepdims=True) | ~np.array(labelled)[:, None, None, None]
+        )
+        known = (groups > 0) | labels
+        known[..., SELECTION, :] = groups[..., SELECTION, :] > 0
+        rows, all_rows = groups[..., :1, :], everyone[..., :1, :]
+        hidden = ~known & exists & study.experiment.silos
+        unseen = (all_rows - (rows * ~hidden).sum(axis=-1, keepdims=True)) * hidden.any(
+            axis=-1, keepdims=True
+        )
+        most = np.where(rows > 0, rows, all_rows - rows.sum(axis=-1, keepdims=True))
+        rest = np.where(everyone > 0, everyone - groups.sum(axis=-1, keepdims=True), np.inf)
+        rest[..., rules.metrics.binned, :] = np.inf  # whose supports do not add up
+        rest[..., ACCURACY, :] = np.inf if study.schema.classes else rest[..., ACCURACY, :]
+        self._missing = (hidden * np.minimum(most, rest).clip(0)).sum(axis=0)
+        self._share = unseen.sum(axis=0)[..., 0] / max(all_rows.sum(), 1)
+        self._rows, summed = all_rows.sum(), study.experiment.privacy.summed
+        self._who = "the floor withholds the" if summed else "sites withhold their"
+        self._who = "noise drowns the" if study.experiment.privacy.epsilon else self._who
+
+    def reach(self, tally: Tally) -> tuple[Array, Array]:
+        """By (attribute, metric): the narrowest and the widest that a pooled gap could be."""
+        metrics, missing = self._rules.metrics, self._missing
+        hits, totals = tally.hits[:-1], tally.totals[:-1]
+        least = -np.array([figure.signed for figure in metrics.figures], float)[:, None]
+        low, high = (ratio(hits + end * missing, totals + missing) for end in (least, 1))
+        surely, maybe = (
+            self._rules.estimable(each, self._rows) for each in (totals, totals + missing)
+        )
+        narrowest = np.max(low, -1, where=surely, initial=-1) - np.min(
+            high, -1, where=surely, initial=1
+        )
+        widest = np.max(high, -1, where=maybe, initial=-1) - np.min(low, -1, where=maybe, initial=1)
+        return metrics.widest(narrowest.clip(0)), metrics.widest(widest.clip(0))
+
+    def could_change(
+        self, attribute: int, gap: int, found: Interval, tallies: Sequence[Tally]
+    ) -> bool:
+        """Whether the verdict could be another, with the missing rows at their worst either way."""
+        (least, most), (new_least, new_most) = (
+            [end[attribute, gap] for end in self.reach(t)] for t in tallies
+        )
+        if np.isnan(found.benefit):
+            return False
+        down, up = found.benefit - (least - new_most), most - new_least - found.benefit
+        return bool(
+            (found.low - down > 0) != (found.low + up > 0)
+            or (found.high - down < 0) != (found.high + up < 0)
+        )
+
+    def whose(self, attribute: int, gap: int) -> str:
+        """Empty if no rows are missing from the gap."""
+        metrics = self._rules.metrics
+        figures = metrics.figures_of[metrics.names[gap]]
+        short = np.flatnonzero(self._missing[attribute, figures].any(axis=0))
+        if not len(short):
+            return ""
+        names = in_prose([self._attributes[attribute].groups[at] for at in short], 6)
+        share = max(self._share[attribute, figures].max(), 0.001)
+        return f"{self._who} counts for {names}, up to {share:.1%} of all test rows"

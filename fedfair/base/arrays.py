@@ -1,0 +1,53 @@
+"""The array type, and the seeded random streams behind every draw."""
+
+import hashlib
+import random
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+
+Array = np.ndarray[Any, Any]
+
+
+def stream(*keys: str | int) -> np.random.Generator:
+    """A generator that depends on the keys alone, such as (purpose, seed, party, round)."""
+    digest = hashlib.blake2b(repr(keys).encode(), digest_size=16).digest()
+    return np.random.default_rng(int.from_bytes(digest, "little"))
+
+
+@contextmanager
+def undrawn() -> Iterator[None]:
+    """Put back the global generators that others' code draws from."""
+    with ExitStack() as restore:
+        restore.callback(random.setstate, random.getstate())
+        restore.callback(np.random.set_state, np.random.get_state())
+        if generator := getattr(torch := sys.modules.get("torch"), "default_generator", None):
+            restore.callback(generator.set_state, generator.get_state())
+            if torch and torch.cuda.is_initialized():
+                restore.callback(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
+        yield
+
+
+@contextmanager
+def seeded(*keys: str | int) -> Iterator[None]:
+    """Fix those generators, and put them back afterwards."""
+    seed = int(stream(*keys).integers(2**32))
+    with undrawn():
+        random.seed(seed)
+        np.random.seed(seed)
+        if generator := getattr(sys.modules.get("torch"), "default_generator", None):
+            generator.manual_seed(seed)
+        yield
+
+
+def ratio(numerator: Array, denominator: Array) -> Array:
+    """Elementwise division that is NaN where the denominator is zero."""
+    return numerator / np.where(denominator > 0, denominator, np.nan)
+
+
+def share(numerator: Array, denominator: Array) -> Array:
+    """The same, but 0 there."""
+    return numerator / np.where(denominator > 0, denominator, np.inf)

@@ -1,0 +1,74 @@
+"""Typed structs with arrays in them, to and from MessagePack, for messages and checkpoints."""
+
+import hashlib
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from fedfair.base.arrays import Array
+from fedfair.base.files import atomic
+from fedfair.errors import InputError
+
+MARK = b"fedfair2"  # a stored file is this, the SHA-256 of the rest, and the rest
+_ARRAY = 1
+_HEADER = struct.Struct("<3sB")  # dtype, such as "<f4", and the number of axes
+
+
+def _pack_array(value: object) -> msgspec.msgpack.Ext | float:
+    if isinstance(value, np.number | np.bool_):
+        return value.item()
+    if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf":
+        raise TypeError(f"only numeric arrays can be sent or stored, not {value!r}")
+    header = _HEADER.pack(value.dtype.str.encode(), value.ndim)
+    shape = struct.pack(f"<{value.ndim}q", *value.shape)
+    return msgspec.msgpack.Ext(_ARRAY, header + shape + value.tobytes())
+
+
+def _unpack_array(code: int, data: memoryview) -> Array:
+    dtype, axes = _HEADER.unpack_from(data)
+    shape = struct.unpack_from(f"<{axes}q", data, _HEADER.size)
+    # The copy is aligned and writable, which the compiled kernel needs.
+    return np.frombuffer(data, dtype.decode(), offset=_HEADER.size + 8 * axes).reshape(shape).copy()
+
+
+@cache
+def _decoder(kind: Any) -> msgspec.msgpack.Decoder[Any]:
+    return msgspec.msgpack.Decoder(kind, ext_hook=_unpack_array)
+
+
+encode = msgspec.msgpack.Encoder(enc_hook=_pack_array).encode
+
+
+def decode(data: bytes, kind: Any) -> Any:
+    """Read bytes as the given type, refusing anything that does not fit it."""
+    return _decoder(kind).decode(data)
+
+
+def save(path: Path, value: object) -> None:
+    data = encode(value)
+    with atomic(path) as partial:
+        partial.write_bytes(MARK + hashlib.sha256(data).digest() + data)
+
+
+def read(path: Path, kind: Any) -> Any:
+    with reading(path):
+        stored, start = path.read_bytes(), len(MARK) + hashlib.sha256().digest_size
+        if stored[:start] != MARK + hashlib.sha256(stored[start:]).digest():
+            raise ValueError("its checksum is wrong")
+        return decode(stored[start:], kind)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, KeyError, TypeError, struct.error) as error:
+        raise InputError(
+            f"{path} is missing or damaged ({error}). Restore it, or start again with a new --out."
+        ) from error

@@ -1,0 +1,13 @@
+"""Libraries that only some users need."""
+
+from importlib import import_module
+from typing import Any
+
+from fedfair.errors import InputError
+
+
+def extra(module: str, name: str, purpose: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(f"{purpose} needs the {name} extra: pip install '.[{name}]'.") from error

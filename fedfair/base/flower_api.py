@@ -1,0 +1,207 @@
+"""Every use of what Flower does not promise to keep. A test holds each to the form used here.
+
+Imports wait inside the functions, since deployment's are in Flower 1.39 alone.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from flwr.app import ArrayRecord, Message, MetricRecord, RecordDict
+from flwr.common.constant import ErrorCode
+
+BACKOFF_SECONDS = 0.05  # for a message's body, which follows its head. Flower's own is 1.
+OUTAGE_SECONDS = 20  # for which a node tries a call again, before it ends
+LOST = (
+    ErrorCode.MESSAGE_UNAVAILABLE,
+    ErrorCode.REPLY_MESSAGE_UNAVAILABLE,
+    ErrorCode.NODE_UNAVAILABLE,
+)
+
+
+def identify(run: int, node: int) -> None:
+    """Flower refuses to make a Message until its runtime has done this."""
+    from flwr.supercore.task_identity import TaskIdentity
+
+    TaskIdentity.run_id, TaskIdentity.node_id, TaskIdentity.task_id = run, node, 1
+
+
+def empty_run(run: int) -> Any:
+    from flwr.supercore.run import Run
+
+    return Run.create_empty(run)
+
+
+def number(message: Message, message_id: str) -> None:
+    vars(message.metadata)["_message_id"] = message_id
+
+
+def bagged(first: bytes, second: bytes) -> bytes:
+    from flwr.serverapp.strategy.strategy_utils import aggregate_bagging
+
+    return aggregate_bagging(first, second)
+
+
+def weighted_metrics(contents: list[RecordDict], weight: str) -> MetricRecord:
+    from flwr.serverapp.strategy.strategy_utils import aggregate_metricrecords
+
+    return aggregate_metricrecords(contents, weight)
+
+
+def legacy_order(order: Any) -> RecordDict:
+    from flwr.compat.common.recorddict_compat import fitins_to_recorddict
+
+    return fitins_to_recorddict(order, True)
+
+
+def legacy_arrays(parameters: Any) -> ArrayRecord:
+    from flwr.compat.common.recorddict_compat import parameters_to_arrayrecord
+
+    return parameters_to_arrayrecord(parameters, True)
+
+
+def await_bodies(seconds: float) -> None:
+    """After that, a reply whose head came without its body is lost. Flower would wait 3 minutes."""
+    from flwr.supercore.inflatable.inflatable_utils import pull_objects
+
+    assert pull_objects.__kwdefaults__
+    pull_objects.__kwdefaults__.update(initial_backoff=BACKOFF_SECONDS, max_time=seconds)
+
+
+def limit_actors(most: int) -> None:
+    """Flower would start as many as a Ray cluster has room for."""
+    from flwr.simulation.ray_transport import ray_actor
+
+    room = ray_actor.pool_size_from_resources
+    vars(ray_actor)["pool_size_from_resources"] = lambda resources: min(room(resources), most)
+
+
+def run_superlink(accepts: Callable[[tuple[str, int], tuple[str, int]], bool]) -> None:
+    """With this process's arguments. Its control port serves only the peers that it `accepts`."""
+    import uvicorn
+    from flwr.superlink.cli.flower_superlink import flower_superlink
+    from uvicorn.protocols.http.h11_impl import H11Protocol
+
+    class Guarded(H11Protocol):
+        def connection_made(self, transport: Any) -> None:
+            super().connection_made(transport)
+            self._accepted = bool(self.client and self.server and accepts(self.client, self.server))  # type: ignore[arg-type]
+            if not self._accepted:
+                transport.abort()
+
+        def data_received(self, data: bytes) -> None:
+            if self._accepted:
+                super().data_received(data)
+
+    uvicorn.run = partial(uvicorn.run, http=Guarded)
+    flower_superlink()
+
+
+class ControlPort:
+    def __init__(self, client: Any) -> None:
+        from flwr.proto import control_pb2
+
+        self._client, self._requests = client, control_pb2
+
+    def nodes(self) -> list[Any]:
+        """Each has `node_id`, `name`, `status` and `public_key`, in PEM."""
+        return list(self._client.ListNodes(self._requests.ListNodesRequest()).nodes_info)
+
+    def register(self, name: str, key: bytes) -> None:
+        self._client.RegisterNode(self._requests.RegisterNodeRequest(public_key=key, name=name))
+
+    def unregister(self, node: int) -> None:
+        self._client.UnregisterNode(self._requests.UnregisterNodeRequest(node_id=node))
+
+    def start(self, app: Path) -> int:
+        from flwr.cli.build import build_fab_from_disk
+        from flwr.proto.fab_pb2 import Fab
+
+        content = build_fab_from_disk(app)
+        bundle = Fab(hash_str=hashlib.sha256(content).hexdigest(), content=content)
+        return self._client.StartRun(self._requests.StartRunRequest(fab=bundle)).run_id
+
+
+@contextmanager
+def control_port(address: str, authority: bytes) -> Iterator[ControlPort]:
+    from flwr.supercore.control import ControlHttpClient
+
+    client = ControlHttpClient.from_server_address(
+        server_address=address, insecure=False, root_certificates=authority, interceptors=[]
+    )
+    with closing(client):
+        yield ControlPort(client)
+
+
+class Fleet:
+    """A node's side of the SuperLink's port for sites. It has no way to fetch a bundle."""
+
+    def __init__(self, calls: tuple[Any, ...]) -> None:
+        self.node, self._receive, self._send, _, _, self._pull, self._push, self._confirm = calls
+
+    def serve(self, answer: Callable[[Message], Message]) -> bool:
+        """Answer one message, if there is any. One whose run has ended is dropped."""
+        from flwr.supercore.inflatable import inflatable_utils as objects
+        from flwr.supercore.run import RunNotRunningException
+
+        with suppress(RunNotRunningException, objects.ObjectPullError, objects.ObjectPushError):
+            if not (received := self._receive()):
+                return False
+            run, tree = received[0].metadata.run_id, received[1]
+            identify(run, self.node)
+            message = objects.pull_and_inflate_object_from_tree(
+                tree,
+                partial(self._pull, run),
+                partial(self._confirm, run),
+                return_type=Message,
+                initial_backoff=BACKOFF_SECONDS,
+            )
+            number(message, tree.object_id)
+            self._reply(run, answer(message))
+        return True
+
+    def _reply(self, run: int, reply: Message) -> None:
+        from flwr.supercore.inflatable import inflatable_object as trees
+        from flwr.supercore.inflatable.inflatable_utils import push_objects
+
+        number(reply, reply.object_id)
+        with trees.no_object_id_recompute():
+            wanted, session = self._send(reply, trees.get_object_tree(reply), 0.0)
+            push = partial(self._push, run, session)
+            push_objects(trees.get_all_nested_objects(reply), push, object_ids_to_push=wanted)
+
+
+@contextmanager
+def fleet(address: str, authority: bytes, key: Any, left: int | None) -> Iterator[Fleet]:
+    """`left` is the node's id, if it ended with no goodbye. Flower would keep it out a minute."""
+    import grpc
+    from flwr.client.grpc_rere_client import connection
+
+    keys = key, key.public_key()
+    if left is not None:
+        signing = [connection.NodeAuthClientInterceptor(*keys)]
+        channel = connection.create_channel(address, False, authority, interceptors=signing)
+        with channel, suppress(grpc.RpcError):
+            goodbye = connection.DeactivateNodeRequest(node_id=left)
+            connection.FleetStub(channel).DeactivateNode(goodbye, timeout=10)
+    with connection.grpc_request_response(
+        address, False, _retrying(), root_certificates=authority, authentication_keys=keys
+    ) as calls:
+        yield Fleet(calls)
+
+
+def _retrying() -> Any:
+    """Flower's own backs off for ever longer, and interrupts the process if it is turned away."""
+    import grpc
+    from flwr.supercore.retry import RetryInvoker, constant
+    from flwr.supercore.run import RunNotRunningException
+
+    def is_final(error: Any) -> bool:
+        if error.code() == grpc.StatusCode.PERMISSION_DENIED:
+            raise RunNotRunningException
+        return bool(error.code() != grpc.StatusCode.UNAVAILABLE)
+
+    return RetryInvoker(constant, grpc.RpcError, None, OUTAGE_SECONDS, should_giveup=is_final)

@@ -1,0 +1,68 @@
+"""Child processes that end when their parent does, however it ends."""
+
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from fedfair.base.registry import inherited_path
+from fedfair.errors import DiskFullError, RunError
+
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+DISK_FULL = 28  # a worker's exit status, since it may have no room to write a message
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def child(
+    module: str, *arguments: str, environment: Mapping[str, str] | None = None, talks: bool = False
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Run a module that calls `when_parent_ends`, importing from wherever this process does.
+
+    Its standard input is a pipe, which carries nothing unless it `talks`. It closes when the block
+    ends or this process dies, even by SIGKILL. In its own session, it never sees Ctrl-C.
+    """
+    # With the package's own parent, a checkout called fedfair cannot hide an editable install.
+    entries = *inherited_path(), str(Path(__file__).parents[2])
+    search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in entries)
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-m", module, *arguments],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE if talks else None,
+        env={**os.environ, **ONE_THREAD, "PYTHONPATH": search_path, **(environment or {})},
+        start_new_session=True,
+    )
+    try:
+        yield process
+    finally:
+        process.communicate()
+
+
+def when_parent_ends(action: Callable[[], object]) -> None:
+    def watch() -> None:
+        os.read(0, 1)
+        action()
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def failure(status: int) -> Exception:
+    if status == DISK_FULL:
+        return DiskFullError()
+    how = f"was killed by signal {-status}" if status < 0 else "crashed"
+    return RunError(f"A worker process {how}. Repeat the command to resume the run.")
+
+
+def claim(board: Path, name: str) -> bool:
+    """True for the first process to ask."""
+    try:
+        (board / f"{name}.claimed").touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True

@@ -1,0 +1,43 @@
+"""Lists, plurals and suggestions, for every sentence that a user reads."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+def listed(names: Iterable[object], most: int = 12, last: str = ", ") -> str:
+    """With `last=" and "` the list reads as prose."""
+    texts = [str(name) for name in names]
+    if len(texts) > most:
+        texts, last = [*texts[:most], f"{len(texts) - most} more"], " and "
+    return last.join([", ".join(texts[:-1]), *texts[-1:]] if len(texts) > 1 else texts)
+
+
+def in_prose(names: Iterable[object], most: int = 6) -> str:
+    return listed(names, most, " and ")
+
+
+def counted(count: int, singular: str, plural: str | None = None) -> str:
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def suggest(wrong: str, known: Iterable[str]) -> str:
+    """A sentence offering the nearest known name, or listing them if none is near."""
+    by_lower = {name.lower(): name for name in known}
+    if near := get_close_matches(wrong.lower(), by_lower, n=1):
+        return f"Did you mean '{by_lower[near[0]]}'?"
+    names = list(by_lower.values())
+    return f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
+
+
+def paragraph(*sentences: str) -> str:
+    return " ".join(filter(None, sentences))
+
+
+def printable(text: str) -> str:
+    """Without the control characters that would break an SVG file or drive a terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def as_typed(text: str) -> str:
+    """An argument or a file's name, whose accents an ASCII locale hands over undecoded."""
+    return text.encode(errors="surrogateescape").decode(errors="replace")

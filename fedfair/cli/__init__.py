@@ -1,0 +1,1 @@
+"""The `fedfair` command."""

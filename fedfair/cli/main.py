@@ -1,0 +1,196 @@
+"""The `fedfair` command. Heavy imports wait inside the commands, so that help is instant."""
+
+import atexit
+import codecs
+import gc
+import io
+import sys
+import unicodedata
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from fedfair import __version__
+from fedfair.base.files import writing
+from fedfair.cli import options
+from fedfair.cli.deploy import deploy
+from fedfair.cli.options import option
+from fedfair.cli.use import use
+from fedfair.errors import InputError, RunError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.add_typer(use)
+app.add_typer(deploy, name="deploy")
+
+YOUNG_OBJECTS = 100_000  # between collections; Python's 700 spends a tenth of a short audit on them
+SIGNS = {"\N{MINUS SIGN}": "-", "\N{MULTIPLICATION SIGN}": "x", "\N{PLUS-MINUS SIGN}": "+/-"}
+CHECK = """Read a table as `audit` would, with the same options, and train nothing.
+
+Prints every decision, each party's groups and events, and which verdicts the rows can support.
+"""
+
+
+class Engine(StrEnum):
+    local = "local"
+    ray = "ray"
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"fedfair {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Audit and repair group fairness in federated learning."""
+
+
+@app.command("check", help=CHECK)
+@app.command()
+def audit(
+    context: typer.Context,
+    experiment: Annotated[
+        str | None,
+        typer.Argument(help="A YAML file or a name from `fedfair list`. Without --data: demo."),
+    ] = None,
+    data: Annotated[Path | None, option("PATH", "Your table, or the experiment's data.")] = None,
+    party: options.Party = None,
+    label: options.Label = None,
+    sensitive: options.Sensitive = None,
+    strategy: options.Strategies = None,
+    seeds: options.Seeds = None,
+    rounds: options.Rounds = None,
+    influence: options.Influence = None,
+    without: options.Without = None,
+    metric: options.Metric = None,
+    threshold: options.Threshold = None,
+    score: options.Score = None,
+    baseline: options.Baseline = None,
+    final: options.Final = False,
+    model: options.Model = None,
+    period: options.Period = None,
+    engine: Annotated[Engine, typer.Option(help="Where parties are simulated.")] = Engine.local,
+    workers: Annotated[int | None, option("N", "Processes to use. Default: one a core.")] = None,
+    ray_address: Annotated[str | None, option("HOST:PORT", "Attach to this Ray cluster.")] = None,
+    client_cpus: Annotated[int, option("N", "On Ray: CPUs for each client.")] = 1,
+    client_gpus: Annotated[
+        float | None, option("X", "On Ray: GPUs for each client, such as 0.25.")
+    ] = None,
+    assignments: options.Assignments = None,
+    out: options.Out = None,
+    on_round: Annotated[
+        str | None, option("MODULE:NAME", "A function to tell of each round.")
+    ] = None,
+) -> None:
+    """Train alone, pooled and federated, and report what joining did to each party.
+
+    With --score, it audits a model that exists, and trains nothing.
+
+    Repeating a command resumes its run, and trains only what is missing.
+    """
+    from fedfair import api
+    from fedfair.cli.checked import print_checked
+    from fedfair.config.loading import parse_assignments
+    from fedfair.report.terminal import print_summary
+
+    command: Any = api.check if context.info_name == "check" else api.audit
+    result = command(
+        experiment,
+        data=data,
+        party=party,
+        label=label,
+        sensitive=sensitive,
+        strategy=strategy,
+        seeds=seeds,
+        rounds=rounds,
+        influence=influence.value if influence else None,
+        without=without,
+        metric=metric,
+        threshold=threshold,
+        score=score,
+        baseline=baseline,
+        final=final or None,
+        model=model.value if model else None,
+        period=period,
+        engine=engine.value,
+        workers=workers,
+        ray_address=ray_address,
+        client_cpus=client_cpus,
+        client_gpus=client_gpus,
+        set=parse_assignments(assignments or []),
+        out=out,
+        on_round=on_round,
+    )
+    print_checked(result) if command is api.check else print_summary(result)
+
+
+@app.command()
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A finished run.")],
+    strategy: Annotated[str | None, option("NAME", "The strategy to explain.")] = None,
+    metric: Annotated[str | None, option("GAP", "The gap to explain, such as eo_gap.")] = None,
+    card: Annotated[
+        bool, typer.Option("--card", help="Write card.html, a model card, instead.")
+    ] = False,
+) -> None:
+    """Write a run's report and figures again from its tables, and print its summary."""
+    from fedfair.report.page import write_card, write_report
+    from fedfair.report.terminal import print_summary
+    from fedfair.runs.result import Result
+
+    result = Result(folder)
+    with result.in_use():
+        if card:
+            print(f"Card: {write_card(result, strategy, metric)}")
+            return
+        write_report(result, strategy, metric)
+        print_summary(result, strategy, metric)
+
+
+@app.command("list")
+def list_built_in() -> None:
+    """List the built-in experiments and the installed strategies."""
+    from fedfair.base.registry import find, registered
+    from fedfair.config.loading import built_in, resolve
+
+    listings = {
+        "Experiment": {name: resolve(name, {}).description for name in built_in()},
+        "Strategy": {name: find("strategy", name).__doc__ or "" for name in registered("strategy")},
+    }
+    for heading, entries in listings.items():
+        table = Table(heading, "", box=None)
+        for name, description in sorted(entries.items()):
+            table.add_row(Text(name, "cyan"), Text(description.partition("\n")[0]))
+        Console().print(table, "")
+
+
+def _nearest(error: UnicodeError) -> tuple[bytes, int]:
+    """A sign as it is typed, a letter without its accent, and else a question mark."""
+    assert isinstance(error, UnicodeEncodeError)
+    letter = error.object[error.start]
+    plain = "-" if unicodedata.category(letter) == "Pd" else unicodedata.normalize("NFKD", letter)
+    return SIGNS.get(letter, plain[0]).encode("ascii", "replace"), error.start + 1
+
+
+def main() -> None:
+    gc.set_threshold(YOUNG_OBJECTS)
+    atexit.register(gc.freeze)  # or Python collects every library on its way out
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may have no letter for a name
+        codecs.register_error("nearest", _nearest)
+        sys.stdout.reconfigure(errors="nearest")
+    try:
+        with writing():
+            app()
+    except (InputError, RunError) as error:
+        Console(stderr=True).print(Text.assemble(("Error: ", "red"), str(error)), soft_wrap=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)

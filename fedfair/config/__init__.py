@@ -1,0 +1,1 @@
+"""The typed experiment, and how it is read."""

@@ -1,0 +1,308 @@
+"""The typed experiment: everything that decides an audit's results."""
+
+import json
+from functools import lru_cache
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+
+from fedfair.base.registry import registered
+from fedfair.base.settings import Names, Settings, typed
+from fedfair.base.text import suggest
+from fedfair.config import attributes, sweeps
+from fedfair.config.card import Card
+from fedfair.config.data import Data, Split
+from fedfair.config.privacy import FEWEST_SITES, Privacy
+from fedfair.config.scores import score_name
+from fedfair.config.sweeps import Variant
+from fedfair.config.threshold import ThresholdText
+from fedfair.config.training import FEATURES_RATE, IMAGE_SIDE, Training, pixels_rate
+
+FOLDS = 5  # of given scores, if a repair is to be fitted on some rows and judged on others
+Values = Annotated[Names, Field(min_length=1)]
+Sweep = Annotated[dict[str, dict[str, Values]], BeforeValidator(sweeps.by_section)]
+
+
+class Groups(Settings):
+    min_rows: PositiveInt = 10
+    min_share: float = Field(0.0, ge=0, lt=0.5)
+
+
+class Model(Settings):
+    kind: Literal["network", "logistic"] = "network"  # of the built-in model
+    hidden: PositiveInt = 32
+    factory: str | None = None
+    backend: Literal["auto", "torch"] = "auto"
+    options: dict[str, Any] = {}  # keyword arguments for the factory
+    device: str = "auto"
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return typed(self.options)
+
+    @model_validator(mode="after")
+    def _one_model(self) -> Self:
+        if self.factory and self.kind != "network":
+            raise ValueError("kind and factory each say what the model is. Set one.")
+        return self
+
+
+class Explain(Settings):
+    """The analyses that say how the bias arises, and how much of the run they sample."""
+
+    enabled: bool = True
+    swept: bool = False  # a sweep's points too, with their influence
+    rows: PositiveInt = 200
+    rounds: PositiveInt = 8
+    factors: list[NonNegativeFloat] = [0, 0.1, 0.5, 1, 2, 5, 10]
+
+
+class Experiment(Settings):
+    name: str = Field("audit", min_length=1)
+    description: str = ""
+    card: Card = Card()
+    data: Data = Data()
+    split: Split = Split()
+    groups: Groups = Groups()
+    model: Model = Model()
+    training: Training = Training()
+    rounds: PositiveInt = 50
+    seeds: PositiveInt = 5  # how many. A job's seed is its place among them.
+    seed_list: list[NonNegativeInt] = []  # if they were listed, and are not 0 and up
+    strategies: Names = ["fedavg"]
+    settings: dict[str, dict[str, Any]] = {}
+    sweep: Sweep = {}
+    accuracy_tolerance: NonNegativeFloat = 0.01
+    influence: Literal["exact", "gradient", "sources", "off"] = "exact"
+    measure_every: PositiveInt = 1
+    threshold: ThresholdText = "prevalence"
+    averaging: Literal["rates", "gaps"] = "rates"  # over seeds, for the average party's figures
+    metric: str = "dp_gap"  # the one that leads
+    metrics: Names = []  # beside the built-in ones, as are these
+    analyses: Names = []
+    scorers: Names = []  # models that come ready, and are only measured
+    score: Names = []  # columns or model files to audit, in place of training anything
+    baseline: str | None = None  # the same, for each party's own model
+    final: bool = False  # also train each model on all rows
+    explain: Explain = Explain()
+    without: Names = []
+    silos: bool = False  # parties behave as real sites do, which a deployment always sets
+    privacy: Privacy = Privacy()
+    sites: dict[str, str] = {}  # of a deployment: the fingerprint of each one's key
+
+    @model_validator(mode="before")
+    @classmethod
+    def _seeds_may_be_listed(cls, given: Any) -> Any:
+        seeds = given.get("seeds") if isinstance(given, dict) else None
+        if isinstance(seeds, str) and "," in seeds:
+            seeds = [each.strip() for each in seeds.split(",") if each.strip()]
+        if not isinstance(seeds, list | tuple | range):
+            outdated = seeds and str(len(given.get("seed_list", ()))) != str(seeds)
+            return given | {"seed_list": []} if outdated and "seed_list" in given else given
+        if len({*map(str, seeds)}) < len(seeds):
+            raise ValueError("seeds: one is listed twice.")
+        usual = [*map(str, seeds)] == [*map(str, range(len(seeds)))]
+        return given | {"seeds": len(seeds), "seed_list": [] if usual else list(seeds)}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _images_have_their_own_rate(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        sections = [given.get(key, {}) for key in ("data", "model", "training")]
+        if not all(isinstance(each, dict) for each in sections):
+            return given
+        data, model, training = sections
+        options = data.get("options", {})
+        if data.get("source") != "images" or model.get("factory") or not isinstance(options, dict):
+            return given
+        side = str(options.get("size", IMAGE_SIDE))
+        if training.get("optimizer", "sgd") != "sgd" or not (side.isdecimal() and int(side)):
+            return given
+        rate = FEATURES_RATE if options.get("backbone") else pixels_rate(int(side))
+        return given | {"training": {"learning_rate": rate} | training}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _privacy_is_among_sites(cls, given: Any) -> Any:
+        privacy = given.get("privacy") if isinstance(given, dict) else None
+        asked = dict(privacy) if isinstance(privacy, dict | Privacy) else {}
+        if asked.get("epsilon") is not None or asked.get("aggregation") == "secure":
+            return given | {"silos": True}
+        return given
+
+    @model_validator(mode="before")
+    @classmethod
+    def _scores_need_no_training(cls, given: Any) -> Any:
+        if not (isinstance(given, dict) and given.get("score")):
+            return given
+        seeds = FOLDS if given.get("strategies") else 1
+        return {"strategies": [], "influence": "off"} | given | {"seeds": seeds, "seed_list": []}
+
+    @property
+    def scores(self) -> dict[str, str]:
+        """By its name in the tables, each given score as it was asked for."""
+        baseline = {"standalone": self.baseline} if self.baseline else {}
+        return baseline | {score_name(each): each for each in self.score}
+
+    def settled(self, parties: int, classes: bool) -> Self:
+        """With the defaults that depend on the federation."""
+        # More than two classes have no positive one for the other gaps.
+        changes: dict[str, Any] = {"metric": "accuracy_gap"} if classes else {}
+        if self.silos:
+            kind = self.privacy.aggregation or ("secure" if parties >= FEWEST_SITES else "plain")
+            changes["privacy"] = self.privacy.model_copy(update={"aggregation": kind})
+            if "influence" not in self.model_fields_set:
+                usual = "sources" if kind == "secure" else "gradient"
+                changes["influence"] = "off" if self.privacy.epsilon else usual
+        return self.model_copy(update=changes)
+
+    @property
+    def pairwise(self) -> bool:
+        """Whether each party's influence on each other is measured."""
+        return self.influence in ("exact", "gradient")
+
+    def trains(self, model: str) -> bool:
+        return not self.score and model not in self.scorers
+
+    @property
+    def pools_scaling(self) -> bool:
+        return self.data.scaling != "per-party" and not self.score
+
+    def attribute(self, name: str | None) -> int:
+        """The index of a sensitive attribute, or of the intersection of several."""
+        return attributes.one(name, self.data.sensitive)
+
+    def attributes(self, name: str | None) -> tuple[int, ...]:
+        return attributes.several(name, self.data.sensitive)
+
+    def with_intersections(self) -> Self:
+        """Whatever a mitigation acts on is measured."""
+        named = [variant.settings for variant in self.variants.values()]
+        if not (more := attributes.intersections(named, self.data.sensitive)):
+            return self
+        data = self.data.model_copy(update={"sensitive": [*self.data.sensitive, *more]})
+        return self.model_copy(update={"data": data})
+
+    def seed(self, place: int) -> int:
+        """That which a job's draws come from."""
+        return self.seed_list[place] if self.seed_list and place >= 0 else place
+
+    @property
+    def seed_values(self) -> list[int]:
+        return self.seed_list or list(range(self.seeds))
+
+    def training_of(self, model: str) -> Training:
+        variant = self.variants.get(model)
+        return (
+            self.training.varied(variant.training)
+            if variant and variant.training
+            else self.training
+        )
+
+    @property
+    def trainings(self) -> list[Training]:
+        return [self.training, *map(self.training_of, self.variants)]
+
+    def is_swept(self, model: str) -> bool:
+        """Whether validation rows are to judge it, so that no post-processor may fit on them."""
+        variant = self.variants.get(model)
+        return variant is not None and not self.sweep.keys().isdisjoint(
+            [variant.family, *sweeps.SECTIONS]
+        )
+
+    def explains(self, model: str) -> bool:
+        """A sweep's points are only measured and compared."""
+        variant = self.variants.get(model)
+        return self.explain.swept or not (variant and variant.point) or model == variant.family
+
+    def measures(self, round_: int) -> bool:
+        """Whether gaps and influence are measured after this many rounds."""
+        return round_ % self.measure_every == 0 or round_ == self.rounds
+
+    @property
+    def variants(self) -> dict[str, Variant]:
+        """The federated models by name. A swept strategy has one for each point."""
+        training = vars(self.training) if self.sweep else {}
+        given = self.strategies, self.settings, self.sweep, training, self.score
+        return _variants(json.dumps(given, default=str))
+
+    @model_validator(mode="after")
+    def _something_to_audit(self) -> Self:
+        if not (self.score or self.strategies):
+            raise ValueError("strategies: name one or more.")
+        if self.baseline and not self.score:
+            raise ValueError("a baseline is what a score is compared with. Name that with --score.")
+        if self.score and (self.without or self.final):
+            asked = "--without" if self.without else "--final"
+            raise ValueError(f"{asked} needs training, and an audit of scores trains nothing.")
+        if self.score and self.sweep and len(self.score) > 1:
+            raise ValueError("a sweep chooses a repair for one score. Name only one.")
+        if self.baseline in self.score:
+            raise ValueError(f"'{self.baseline}' is both a score and the baseline.")
+        return self
+
+    @model_validator(mode="after")
+    def _settings_name_strategies(self) -> Self:
+        # Settings may outlast a narrower --strategy, but must be some strategy's.
+        named = [name for name, settings in self.settings.items() if "strategy" in settings]
+        known = [*self.strategies, *named, *registered("strategy")]
+        swept = [name for name in self.sweep if name not in sweeps.SECTIONS]
+        for section, names in (("settings", self.settings), ("sweep", swept)):
+            for name in names:
+                if name not in known:
+                    raise ValueError(f"{section}.{name} names no strategy. {suggest(name, known)}")
+        models = [*self.variants, *self.scorers]
+        if reserved := {"standalone", "centralized", "twin"}.intersection(models):
+            raise ValueError(f"'{reserved.pop()}' is the name of a baseline, which always runs.")
+        models += map(score_name, self.score)
+        if reserved := {"standalone", "twin"}.intersection(models):
+            raise ValueError(f"no score can be called '{reserved.pop()}'. Is it the --baseline?")
+        for name in (name for name in models if models.count(name) > 1):
+            raise ValueError(f"two of the strategies, scorers and scores are called '{name}'.")
+        return self
+
+    @model_validator(mode="after")
+    def _choices_have_rows(self) -> Self:
+        try:
+            chooses = any(each.chooses_round for each in self.trainings) and not self.score
+        except ValidationError as error:
+            problem = error.errors()[0]
+            key, said = ".".join(map(str, ("training", *problem["loc"]))), problem["msg"]
+            raise ValueError(f"a strategy's {key}: {said.removeprefix('Value error, ')}") from None
+        if (self.sweep or chooses) and not self.split.validation:
+            who = "a sweep" if self.sweep else "training.keep or patience"
+            raise ValueError(f"{who} chooses on validation rows, so split.validation cannot be 0.")
+        if chooses and self.final:
+            raise ValueError(
+                "--final trains on all rows, which leaves none to choose a round on. Audit without "
+                "it, and then give it as many --rounds as kept_rounds.csv shows."
+            )
+        for key in {"seeds", "strategies", "name"}.intersection(self.sweep.get(sweeps.RUN, ())):
+            raise ValueError(f"{key} cannot be swept. List them in the setting itself.")
+        if self.score and sweeps.TRAINING in self.sweep:
+            raise ValueError("sweep.training: an audit of scores trains nothing.")
+        return self
+
+
+@lru_cache(maxsize=16)
+def _variants(given: str) -> dict[str, Variant]:
+    strategies, settings, sweep, training, scores = json.loads(given)
+    found: dict[str, Variant] = {}
+    for name in strategies:
+        found |= sweeps.variants(name, settings.get(name, {}), sweep, training)
+    if not scores:
+        return found
+    return {
+        f"{name}({score})" if len(scores) > 1 else name: variant._replace(score=score)
+        for score in map(score_name, scores)
+        for name, variant in found.items()
+    }

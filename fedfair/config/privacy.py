@@ -1,0 +1,30 @@
+"""The settings that say what a coordinator may learn of a site."""
+
+from typing import Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from fedfair.base.settings import Names, Settings
+
+FEWEST_SITES = 3  # of two, each could take its own part from a sum and be left with the other's
+PLAIN = "Set privacy.aggregation=plain, in a study that the sites approve so."
+
+
+class Privacy(Settings):
+    aggregation: Literal["secure", "plain"] | None = None  # by default, by the number of sites
+    keep_verdict: Names = []  # sites that send none
+    epsilon: float | None = Field(None, ge=0.01, le=100)
+    delta: float = Field(1e-5, ge=1e-12, le=1e-3)
+    # Under a budget each step of a round is of all the rows, so there are few and they are long.
+    steps: PositiveInt = 4
+    learning_rate: PositiveFloat = 1.0
+    clip_norm: PositiveFloat = 1.0  # of one row's gradient
+
+    @property
+    def secure(self) -> bool:
+        return self.aggregation == "secure"
+
+    @property
+    def summed(self) -> bool:
+        """Whether the coordinator's counts are only those of all sites together."""
+        return self.secure or self.epsilon is not None

@@ -1,0 +1,35 @@
+"""The rule that says where a model's scores are cut into decisions."""
+
+from contextlib import suppress
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import BeforeValidator
+
+
+class Threshold(NamedTuple):
+    kind: Literal["prevalence", "probability", "top", "sensitivity"]
+    value: float = 0.0
+
+    @classmethod
+    def read(cls, given: Any) -> "Threshold":
+        kind, _, number = str(given).strip().lower().replace(" ", "").rpartition(":")
+        if (kind, number) == ("", "prevalence"):
+            return cls("prevalence")
+        with suppress(ValueError):
+            value = float(number.removesuffix("%")) / (100 if number.endswith("%") else 1)
+            if 0 < value < 1 and kind in ("", "top", "sensitivity"):
+                return cls(
+                    "top" if kind == "top" else "sensitivity" if kind else "probability", value
+                )
+        raise ValueError(
+            "write prevalence, a probability such as 0.5, top:0.1 or sensitivity:0.8, with a "
+            f"number between 0 and 1, not '{given}'."
+        )
+
+    def __str__(self) -> str:
+        if self.kind == "prevalence":
+            return self.kind
+        return f"{self.kind}:{self.value:.12g}".removeprefix("probability:")
+
+
+ThresholdText = Annotated[str, BeforeValidator(lambda given: str(Threshold.read(given)))]

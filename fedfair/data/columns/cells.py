@@ -1,0 +1,138 @@
+"""What a cell of text means: nothing, or one of a column's values however it is spelled."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from fedfair.base.arrays import Array
+
+TEXT = pd.StringDtype("pyarrow")
+
+MISSING = frozenset({"", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "?", "#N/A", "<NA>"})
+# In any case, these name no group, class or number, though they can be an input's categories.
+UNKNOWN = frozenset(
+    {"na", "n/a", "n.a.", "nan", "null", "\\n", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "."}
+    | {"missing", "unknown", "unknown/invalid", "not known", "not recorded", "not stated"}
+)
+# These say why a number or a group is not there. In a label or an input they may be a value.
+NOT_GIVEN = frozenset(
+    {f"not {how}" for how in ("available", "reported", "provided", "specified", "collected")}
+    | {"unavailable", "unspecified", "unable to obtain"}
+)
+NO_NUMBER = frozenset(
+    {*UNKNOWN, *NOT_GIVEN, "exempt", "not applicable", "not done", "not measured"}
+    | {"refused", "declined", "don't know", "no answer"}
+)
+YES = frozenset({"1", "yes", "y", "true", "t"})
+NO = frozenset({"0", "no", "n", "false", "f"})
+INVISIBLE = re.compile("[\x00\N{ZERO WIDTH SPACE}\N{BYTE ORDER MARK}]")
+INITIALS = {"f": "female", "m": "male"}
+
+
+def as_text(cells: pd.Series) -> pd.Series:
+    return cells.astype(TEXT).str.strip()
+
+
+def tidy(cells: pd.Series, missing: Collection[str] = MISSING) -> pd.Series:
+    """Text stripped, with the usual ways to write "missing" made missing."""
+    if pd.api.types.is_numeric_dtype(cells):
+        return cells
+    text = as_text(cells)
+    return text.mask(text.isin(missing))
+
+
+def plain(value: object) -> str:
+    """A cell as text, so that 1, 1.0, "1.0" and "1" are one value. "007" stays as it is."""
+    return re.sub(r"^(-?\d+)[.,]00?$", r"\1", verbatim(value))
+
+
+def verbatim(value: object) -> str:
+    return unicodedata.normalize("NFC", INVISIBLE.sub("", str(value))).strip()
+
+
+def names_no_group(text: str, column: str) -> bool:
+    """Such as "Sex Not Available", or "Unknown/Not specified"."""
+    subjects = "|".join(["information", "data", *re.findall(r"[^\W_]+", folded(column))])
+    said = re.sub(rf"^(({subjects}|sex|gender|race|ethnicity) )+| by .*", "", folded(text))
+    parts = [said] if said in UNKNOWN else re.split(r" ?/ ?| or ", said)
+    return all(part in UNKNOWN or part in NOT_GIVEN for part in parts)
+
+
+def distinct(
+    cells: pd.Series, spelling: Callable[[object], str] = plain
+) -> tuple[Array, list[str]]:
+    """Each cell's index among the column's texts (-1 if it is empty), and those texts."""
+    codes, values = pd.factorize(cells)
+    merged, texts = pd.factorize(np.array([spelling(each) or None for each in values], object))
+    return recode(codes, merged), list(texts)
+
+
+def recode(codes: Array, new: Sequence[int] | Array) -> Array:
+    """Look each code up in `new`. The code -1 stays."""
+    return np.append(np.asarray(new, np.int64), -1)[codes]
+
+
+def folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def meanings(texts: Iterable[str]) -> list[str]:
+    """For the texts of one column, keys that are equal for two spellings of one value."""
+    keys = [folded(text).removesuffix(".") for text in texts]
+    found = set(keys)
+    if found <= YES | NO and found & YES and found & NO:
+        return ["yes" if key in YES else "no" for key in keys]
+    spelled_out = {initial: word for initial, word in INITIALS.items() if word in found}
+    return [spelled_out.get(key, key) for key in keys]
+
+
+def match(texts: Sequence[str], known: Sequence[str]) -> list[int]:
+    """Each text's index in `known`: as spelled if it is there, else by meaning, else -1."""
+    keys = meanings([*known, *texts])
+    exact = {text: at for at, text in enumerate(known)}
+    loose = {key: at for at, key in enumerate(keys[: len(known)])}
+    pairs = zip(texts, keys[len(known) :], strict=True)
+    return [exact.get(text, loose.get(key, -1)) for text, key in pairs]
+
+
+def categorise(
+    cells: pd.Series,
+    notes: list[str],
+    keep_case: bool = False,
+    absent: Collection[str] = (),
+    spelling: Callable[[object], str] = plain,
+) -> tuple[Array, list[str]]:
+    """Each cell's index among the column's sorted values, each in its commonest spelling.
+
+    Cells that are empty, or whose folded text is in `absent`, get -1.
+    """
+    codes, texts = distinct(cells, spelling)
+    counts = np.bincount(codes[codes >= 0], minlength=len(texts))
+    ranked = [texts[at] for at in np.argsort(-counts, kind="stable")]
+    ranked = [text for text in ranked if folded(text) not in absent]
+    spellings: dict[str, list[str]] = {}
+    for text, key in zip(ranked, ranked if keep_case else meanings(ranked), strict=True):
+        spellings.setdefault(key, []).append(text)
+    ordered = sorted(spellings.values(), key=lambda each: (folded(each[0]), each[0]))
+    if merged := [" = ".join(each) for each in ordered if len(each) > 1]:
+        notes.append(
+            f"In '{cells.name}', these spellings are one value: {'; '.join(merged[:5])}"
+            f"{' and others' * (len(merged) > 5)} (data.keep_case)."
+        )
+    index = {text: at for at, each in enumerate(ordered) for text in each}
+    return recode(codes, [index.get(text, -1) for text in texts]), [each[0] for each in ordered]
+
+
+def place(cells: pd.Series, position: int, origin: str) -> str:
+    """Where a cell is."""
+    return f"{origin}, column '{cells.name}', {row_name(cells.index, position)}"
+
+
+def row_name(index: pd.Index, position: int) -> str:
+    """A folder's rows are indexed by file and row, and a table that has lost some by row."""
+    if index.names == ["file", "row"]:
+        return f"file {index[position][0]}, data row {index[position][1] + 1}"
+    return f"data row {(index[position] if index.name == 'row' else position) + 1}"

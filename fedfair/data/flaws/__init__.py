@@ -1,0 +1,1 @@
+"""Flaws in a table that would change the answer."""

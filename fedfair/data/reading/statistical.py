@@ -1,0 +1,71 @@
+"""Read Stata, SPSS and SAS files, with their value labels."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from fedfair.base.text import listed
+from fedfair.config.data import Data
+from fedfair.data.columns.cells import NO_NUMBER, TEXT, folded, plain
+from fedfair.data.reading.packing import Packed
+from fedfair.errors import InputError
+
+FUNCTIONS = {
+    ".dta": "read_dta",
+    ".sav": "read_sav",
+    ".zsav": "read_sav",
+    ".por": "read_por",
+    ".sas7bdat": "read_sas7bdat",
+    ".xpt": "read_xport",
+}
+
+
+def statistical_shape(file: Packed) -> tuple[int, int]:
+    about = _call(file, Data(), metadataonly=True)[1]
+    return about.number_rows or 0, about.number_columns
+
+
+def read_statistical(file: Packed, data: Data, notes: list[str]) -> pd.DataFrame:
+    frame, about = _call(file, data)
+    sets = about.value_labels
+    if file.kind == ".sas7bdat":  # SAS keeps its labels in a file of their own
+        beside = file.path.with_suffix(".sas7bcat"), file.path.with_name("formats.sas7bcat")
+        if catalog := next((path for path in beside if path.is_file()), None):
+            sets = _call(Packed(catalog), data)[1].value_labels
+    worded = []
+    for name, chosen in about.variable_to_label.items():
+        if chosen in sets and name not in (*data.numeric, *data.bands):
+            frame[name] = _labelled(frame[name], sets[chosen])
+            worded += [name] * (frame[name].dtype == TEXT)
+        elif chosen in sets:
+            frame[name] = _answers(frame[name], sets[chosen])
+    if worded:
+        notes.append(f"Read by their value labels: {listed(worded, 30)} (data.numeric).")
+    return frame
+
+
+def _call(file: Packed, data: Data, **options: Any) -> tuple[pd.DataFrame, Any]:
+    import pyreadstat
+
+    if data.encoding != Data().encoding and file.kind != ".por":  # else the file's own
+        options["encoding"] = data.encoding
+    try:
+        return getattr(pyreadstat, FUNCTIONS.get(file.kind, "read_sas7bcat"))(
+            file.seekable(), **options
+        )
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
+        raise InputError(f"Cannot read {file.path}: {error}") from error
+
+
+def _labelled(cells: pd.Series, labels: Mapping[Any, str]) -> pd.Series:
+    """A measurement with a few labelled codes, such as 99 for "Refused", stays a number."""
+    answers = _answers(cells, labels).dropna().unique()
+    if 2 * sum(value in labels for value in answers) <= len(answers):
+        return _answers(cells, labels)
+    texts = {value: labels.get(value, plain(value)) for value in cells.dropna().unique()}
+    return cells.map(texts).astype(TEXT)
+
+
+def _answers(cells: pd.Series, labels: Mapping[Any, str]) -> pd.Series:
+    return cells.mask(cells.isin([code for code in labels if folded(labels[code]) in NO_NUMBER]))

@@ -1,0 +1,53 @@
+"""Some of a party's rows, as a model reads them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from fedfair.base.arrays import Array
+from fedfair.data.schema import Schema
+
+
+@dataclass(frozen=True)
+class Sample:
+    features: Array  # (row, feature): scaled, with categories one-hot
+    labels: Array  # 1 positive and 0 not, or the index of a class; -1 unknown
+    groups: Array  # (row, attribute): an index into its groups; -1 unknown
+    schema: Schema
+    values: Callable[[], Array]  # by (row, column), before encoding; fetched only when wanted
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: Array | slice) -> "Sample":
+        arrays = self.features[rows], self.labels[rows], self.groups[rows]
+        return Sample(*arrays, self.schema, lambda: self.values()[rows])
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """The input columns as the table has them, and each sensitive attribute that is none."""
+        found = {}
+        for column, cells in zip(self.schema.columns, self.values().T, strict=True):
+            codes = np.nan_to_num(cells, nan=-1)
+            found[column.name] = _named(codes, column.categories) if column.categories else cells
+        for attribute, codes in zip(self.schema.attributes, self.groups.T, strict=True):
+            found.setdefault(attribute.name, _named(codes, attribute.groups))
+        return pd.DataFrame(found)
+
+
+def joined(samples: Sequence[Sample]) -> Sample:
+    features, labels, groups = (
+        np.concatenate([getattr(each, name) for each in samples])
+        for name in ("features", "labels", "groups")
+    )
+    values = [each.values for each in samples]
+    return Sample(
+        features, labels, groups, samples[0].schema, lambda: np.concatenate([v() for v in values])
+    )
+
+
+def _named(codes: Array, names: Sequence[str]) -> Array:
+    return np.array([*names, None], object)[codes.astype(int)]

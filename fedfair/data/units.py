@@ -1,0 +1,148 @@
+"""Rows that are one unit: a patient's visits, or copies of a row."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from fedfair.base.arrays import Array
+from fedfair.base.text import counted
+from fedfair.config.data import Data
+from fedfair.data.columns.cells import UNKNOWN, as_text, tidy
+from fedfair.data.columns.personal import FEW, KEY, OTHERS, PLACES, is_person_key, words
+from fedfair.data.flaws.copies import copies
+from fedfair.data.rows import ALWAYS_TRAINS, Rows
+from fedfair.data.schema import Schema
+
+FILLER = r"-?(0+|1|9+)(\.0)?"
+SAME_PERSON = 0.9  # of the rows that share a key across parties must share their groups, too
+
+
+def find_units(
+    frame: pd.DataFrame,
+    table: Rows,
+    schema: Schema,
+    parties: dict[str, Array],
+    data: Data,
+    notes: list[str],
+    scores: Sequence[str] | None = None,
+) -> Array | None:
+    """Each row's unit, numbered from 0, or None if every row stands alone.
+
+    A table that is audited by its `scores` has no inputs, so its other columns tell the copies.
+    """
+    units, key, undo = None, data.unit, "data.unit"
+    if key:
+        units = read_units(frame[key])
+    elif data.repeats == "together" and (found := _repeating_key(frame, schema, data)):
+        key, units = found[0], _told_apart(found[1], table.groups, parties)
+        undo = "data.unit, data.repeats=apart"
+    rows = np.concatenate(list(parties.values()))
+    if units is not None:
+        count, shared = len(np.unique(units[rows])), (_holders(units, parties) > 1).sum()
+        if not data.unit and count == len(rows):
+            units = None
+        else:
+            across = f", {shared:,} of them at several parties" if shared else ""
+            notes.append(
+                f"Rows with one '{key}' stay on one side of the split: "
+                f"{counted(count, 'unit')}{across} ({undo})."
+            )
+    cells = [*table.values.T, *table.groups.T, table.labels]
+    if scores is not None:
+        cells = [*_telling(frame, scores, {data.party, data.label}), table.labels]
+    if data.repeats == "apart" or (firsts := copies(cells, parties)) is None:
+        return units
+    notes.append(
+        f"{(firsts != np.arange(len(firsts))).sum():,} rows are copies of others. A row and its "
+        "copies stay on one side of the split, and count as one (data.repeats=apart)."
+    )
+    return pd.factorize(firsts)[0] if units is None else _merged(units, units[firsts])
+
+
+def _telling(frame: pd.DataFrame, scores: Sequence[str], skipped: set[str | None]) -> list[Array]:
+    """A coarse score follows from a few inputs, so rows that share those would seem copies."""
+    codes = {name: pd.factorize(cells)[0] for name, cells in frame.items() if name not in skipped}
+    fine = (
+        each for name, each in codes.items() if name not in scores or each.max() > len(each) / 20
+    )
+    return [each.astype(float) for each in fine]
+
+
+def read_units(cells: pd.Series, absent: Sequence[str] = ()) -> Array:
+    """Each row's unit, numbered from 0. A row that names none is a unit of its own."""
+    text = as_text(tidy(cells)).str.lower().str.replace(r"\.0$", "", regex=True)
+    units, names = pd.factorize(text.mask(text.isin(absent)))
+    units[units < 0] = len(names) + np.arange((units < 0).sum())
+    return units
+
+
+def mark_shared(units: Array, parties: dict[str, Array]) -> Array:
+    """The units, with those that several parties hold numbered down from -2 instead.
+
+    A party with no unit to itself could be left nothing to train on, so one of its units
+    becomes ALWAYS_TRAINS, everywhere.
+    """
+    shared = _holders(units, parties) > 1
+    numbers = np.where(shared, -1 - np.cumsum(shared), np.arange(len(shared)))
+    for rows in parties.values():
+        if numbers[units[rows]].max() < ALWAYS_TRAINS:
+            numbers[units[rows[0]]] = ALWAYS_TRAINS
+    return numbers[units]
+
+
+def _holders(units: Array, parties: dict[str, Array]) -> Array:
+    held = np.concatenate([pd.unique(units[rows]) for rows in parties.values()])
+    return np.bincount(held, minlength=units.max() + 1)
+
+
+def _repeating_key(frame: pd.DataFrame, schema: Schema, data: Data) -> tuple[str, Array] | None:
+    """Of the columns that have no other use: a person's key, or else the finest of the rest."""
+    grouping = (column for attribute in schema.attributes for column in attribute.columns)
+    used = {data.party, data.label, *(column.name for column in (*schema.columns, *grouping))}
+    unused = {name: tidy(frame[name]).dropna() for name in frame.columns if name not in used}
+    personal = [name for name, known in unused.items() if is_person_key(known)]
+    keys = [name for name, known in unused.items() if _is_fine_key(known)]
+    # A bare `id` is as often the row's own number, which says nothing of who it is about.
+    names = [name for name in personal if words(name) != "id"] or [*personal, *keys]
+    repeating = {}
+    for name in (name for name in names if not unused[name].is_unique):
+        counts = as_text(unused[name]).str.lower().value_counts()
+        # Such as 0 for every patient whose number is not known.
+        common = counts[counts > FEW * counts.median()]
+        fillers = common.index[(common > len(frame) / 20) | common.index.str.fullmatch(FILLER)]
+        absent = [text.removesuffix(".0") for text in (*UNKNOWN, "none", *fillers, *data.missing)]
+        if (units := read_units(frame[name], absent)).max() + 1 < len(units):
+            repeating[name] = units
+    return max(repeating.items(), key=lambda each: each[1].max(), default=None)
+
+
+def _is_fine_key(known: pd.Series) -> bool:
+    """Named like a key or written like one, as P-0042 is, with few rows to each value."""
+    if re.search(rf"\b({OTHERS}|{PLACES}|code|type)\b", words(known.name)):
+        return False
+    if not KEY.fullmatch(words(known.name)):
+        prefixes = as_text(known.head(1000)).str.extract(r"^([A-Za-z]+[-_]?)\d{3,}$")[0]
+        if prefixes.isna().any() or prefixes.nunique() != 1:
+            return False
+    return known.nunique() > max(FEW, len(known) / FEW)
+
+
+def _told_apart(units: Array, groups: Array, parties: dict[str, Array]) -> Array:
+    """Where each party numbers its people from 1, one key at two parties is two people."""
+    owners = np.full(len(units), -1)
+    for at, rows in enumerate(parties.values()):
+        owners[rows] = at
+    first = np.unique(units, return_index=True)[1][units]
+    elsewhere = (owners != owners[first]) & (groups[:, 0] >= 0) & (groups[first, 0] >= 0)
+    if not elsewhere.any() or (groups[:, 0] == groups[first, 0])[elsewhere].mean() >= SAME_PERSON:
+        return units
+    return pd.factorize(units * (len(parties) + 1) + owners)[0]
+
+
+def _merged(units: Array, others: Array) -> Array:
+    from scipy.sparse import coo_array, csgraph
+
+    links = coo_array((np.ones(len(units)), (units, others)), shape=(units.max() + 1,) * 2)
+    return csgraph.connected_components(links, directed=False)[1][units].astype(units.dtype)

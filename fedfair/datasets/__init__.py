@@ -1,0 +1,1 @@
+"""The sources that an experiment can name."""

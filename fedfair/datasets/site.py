@@ -1,0 +1,151 @@
+"""A real site's own rows, checked against the columns that all sites agreed on."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fedfair.config.data import Data
+from fedfair.config.experiment import Experiment
+from fedfair.data.columns.cells import folded, plain, row_name
+from fedfair.data.columns.declared import (
+    as_written,
+    declared_columns,
+    declared_labels,
+    declared_schema,
+)
+from fedfair.data.columns.encoding import column_values, group_indices, require_columns
+from fedfair.data.federation import Federation, Table
+from fedfair.data.flaws.extremes import blank_absurd
+from fedfair.data.holdout import only_test_rows, with_given_split
+from fedfair.data.parties import party_codes
+from fedfair.data.periods import within_period
+from fedfair.data.reading.files import read_table
+from fedfair.data.reading.header import respellings
+from fedfair.data.rows import Rows
+from fedfair.data.units import find_units
+from fedfair.datasets import demo, heart, images, scored
+from fedfair.datasets.sources import agreed_columns, agreed_schema
+from fedfair.errors import InputError, Refusal
+
+
+def site_table(name: str, experiment: Experiment) -> Federation:
+    """A `Refusal` names only agreed columns. Its cause, which stays at the site, has the cells."""
+    found, split = _declared_rows(name, experiment), experiment.split
+    try:
+        if split.by:
+            assert found.table
+            require_columns(found.table.frame, [split.by], found.table.origin)
+            found = (
+                only_test_rows(found, split)
+                if experiment.score
+                else with_given_split(found, split, 1)
+            )
+    except InputError as error:
+        raise Refusal(f"it cannot split its rows by '{split.by}'") from error
+    try:
+        if experiment.score:
+            models = scored.Models(folder=Path(experiment.data.path or "").parent)
+            found = scored.with_scores(found, experiment, models, scored.agreed_scales(experiment))
+    except InputError as error:
+        raise Refusal("it cannot read its scores as data.scales has them") from error
+    return replace(found, schema=agreed_schema(experiment, found.schema.images))
+
+
+def _declared_rows(name: str, experiment: Experiment) -> Federation:
+    data, notes = agreed_columns(experiment), list[str]()
+    origin = str(data.path)
+    try:
+        frame = within_period(_own_table(name, data, notes), data, origin, notes)
+    except InputError as error:
+        raise Refusal("it cannot read its table") from error
+    if data.source == "images":
+        return _with_images(name, frame, experiment, notes)
+    return _encoded(name, frame, experiment, notes)
+
+
+def _with_images(
+    name: str, frame: pd.DataFrame, experiment: Experiment, notes: list[str]
+) -> Federation:
+    data, options = agreed_columns(experiment), images.options_of(experiment.data)
+    assert data.path
+    if options.column not in frame.columns:
+        raise Refusal(f"it has no column '{options.column}'")
+
+    def numbered(present: pd.DataFrame) -> Federation:
+        roles = present.columns.intersection([*data.columns, data.unit, experiment.split.by])
+        table = present[roles].assign(**{images.INDEX: np.arange(len(present))})
+        return _encoded(name, table, experiment, notes)
+
+    try:
+        paths = images.locate(frame[options.column], options.folder or data.path.parent)
+        return images.with_files(frame, paths, options, numbered)
+    except Refusal:
+        raise
+    except InputError as error:
+        raise Refusal("it cannot read its images") from error
+
+
+def _encoded(
+    name: str, frame: pd.DataFrame, experiment: Experiment, notes: list[str]
+) -> Federation:
+    data = agreed_columns(experiment)
+    origin = str(data.path)
+    if name in data.unlabelled and data.label not in frame.columns:
+        frame[data.label] = np.nan
+    frame = frame.rename(columns=respellings(frame.columns, list(experiment.scores.values())))
+    _check_columns(frame, data, origin)
+    schema = declared_schema(data, as_written(frame, declared_columns(data), data, origin))
+    labels = declared_labels(frame, data, origin).codes
+    values = column_values(frame, schema.columns, origin)
+    groups, labelled = group_indices(frame, schema.attributes, origin), name not in data.unlabelled
+    blank_absurd(values, groups, schema, data, partial(row_name, frame.index), notes)
+    table, kept = (
+        Rows(values, labels, groups, labelled),
+        np.flatnonzero((labels >= 0) | (not labelled)),
+    )
+    scores = list(experiment.scores.values()) or None
+    table.units = find_units(frame, table, schema, {name: kept}, data, notes, scores)
+    return Federation(schema, {name: table.take(kept)}, notes, Table(frame, origin, {name: kept}))
+
+
+def _own_table(name: str, data: Data, notes: list[str]) -> pd.DataFrame:
+    if data.source == "demo":
+        return demo.party_table(name)
+    if data.path is None:
+        raise InputError("This experiment needs the site's table. Join with --data.")
+    if data.source == "heart":
+        return heart.read(data.path)
+    frame = read_table(data.path, data, notes)
+    if data.party not in frame.columns:
+        return frame
+    owners, names = party_codes(frame[data.party], Data(), [])
+    spelled = [folded(each) for each in names]
+    wanted = folded(name) if folded(name) in spelled else folded(plain(name))
+    own = np.isin(owners, [at for at, each in enumerate(spelled) if each == wanted])
+    if not own.any():
+        raise InputError(f"No row of {data.path} has '{name}' in its column '{data.party}'.")
+    return frame.rename_axis("row")[own]
+
+
+def _check_columns(frame: pd.DataFrame, data: Data, origin: str) -> None:
+    needed = [*data.columns, *filter(None, [data.unit])]
+    faults = [f"it has no column '{name}'" for name in needed if name not in frame.columns]
+    details = [f"{origin} has the columns {', '.join(frame.columns)}."] if faults else []
+    present = [column for column in declared_columns(data) if column.name in frame.columns]
+    try:  # together, since one column can show the decimal mark of another
+        written = as_written(frame, present, data, origin)
+    except InputError:  # the column at fault fails again by itself, below
+        written = []
+    for at, column in enumerate(present):
+        try:
+            own = written[at : at + 1] or as_written(frame, [column], data, origin)
+            column_values(frame, own, origin)
+        except InputError as error:
+            wanted = "an agreed category" if column.categories else "clearly a number"
+            faults.append(f"its column '{column.name}' has a value that is not {wanted}")
+            details.append(str(error))
+    if faults:
+        raise Refusal("; ".join(faults)) from InputError("\n".join(details))

@@ -1,0 +1,114 @@
+"""Load the federation that an experiment names."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib import import_module
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+
+from fedfair.base.text import listed, suggest
+from fedfair.config.data import Data, Source
+from fedfair.config.experiment import Experiment
+from fedfair.data.columns.declared import declared_schema
+from fedfair.data.columns.groups import sensitive_columns
+from fedfair.data.federation import Federation
+from fedfair.data.holdout import only_test_rows, with_given_split
+from fedfair.data.rows import Rows
+from fedfair.data.schema import Images, Schema
+from fedfair.data.table import without_calendar
+from fedfair.data.unscaled import as_asked
+from fedfair.datasets import images, scored
+from fedfair.errors import InputError
+
+# Each has `load(frame, data)`, and is imported only when used, since some need an extra.
+MODULES = {name: f"fedfair.datasets.{name}" for name in get_args(Source)}
+MODULES["table"] = "fedfair.data.table"
+PLAIN_TABLES = ("table", "demo", "heart")
+OWN_TABLES = ("table", "arrays")
+AT_SITES = (*PLAIN_TABLES, "images")
+
+
+def federation_of(
+    experiment: Experiment, frame: pd.DataFrame | None = None, models: scored.Models | None = None
+) -> Federation:
+    """With its scores, or with the split that its table gives."""
+    data, split = experiment.data, experiment.split
+    if (experiment.score or split.by or data.period) and data.source not in OWN_TABLES:
+        raise InputError(
+            f"Scores, periods and split.by need a table of your own, and not '{data.source}'."
+        )
+    if not experiment.score:
+        found = load_federation(without_calendar(data, *filter(None, [split.by])), frame)
+        found = replace(found, schema=as_asked(found.schema, experiment))
+        return with_given_split(found, split) if split.by else found
+    found = scored.read_people(frame, experiment)
+    found = only_test_rows(found, split) if split.by else found
+    return scored.with_scores(found, experiment, models or scored.Models())
+
+
+def agreed_schema(experiment: Experiment, own: Images | None = None) -> Schema:
+    """A site that has images gives its `own`. A coordinator knows only their shape."""
+    schema = declared_schema(agreed_columns(experiment))
+    if experiment.data.source == "images":
+        return as_asked(images.as_images(schema, own or images.unseen(experiment.data)), experiment)
+    if not experiment.score:
+        return as_asked(schema, experiment)
+    return scored.scored_schema(schema, scored.agreed_scales(experiment), experiment)
+
+
+def agreed_columns(experiment: Experiment) -> Data:
+    """The settings by which a site reads its inputs. With scores, its groups stand in for those."""
+    data = without_calendar(experiment.data, *filter(None, [experiment.split.by]))
+    if data.source not in AT_SITES:
+        raise InputError(
+            f"The source '{data.source}' is for simulation. Sites hold a table, or one with images."
+        )
+    if not data.columns:
+        raise InputError(
+            "Sites must agree on columns and categories, under data.columns. "
+            "`fedfair deploy schema` drafts them from a table."
+        )
+    if experiment.privacy.epsilon:  # no row may change how another is read, or where it falls
+        data = data.model_copy(update={"repeats": "apart", "keep_extreme": list(data.columns)})
+    if not (experiment.score or data.source == "images"):
+        return data
+    sensitive = sensitive_columns(data, pd.DataFrame(columns=list(data.columns)))
+    columns = {
+        name: kind for name, kind in data.columns.items() if name in (data.label, *sensitive)
+    }
+    if data.source == "images":
+        return images.reading_numbers(data.model_copy(update={"columns": columns}), sensitive)
+    return data.model_copy(update={"columns": columns, "drop": []})
+
+
+def load_federation(data: Data, frame: pd.DataFrame | None = None) -> Federation:
+    if data.options and data.source in PLAIN_TABLES:
+        raise InputError(
+            f"data.options.{next(iter(data.options))}: the source '{data.source}' takes no options."
+        )
+    if data.columns and data.source not in AT_SITES:
+        raise InputError(f"data.columns: the source '{data.source}' has its own.")
+    if data.unscaled:  # they are numbers, however few values they have or however large
+        forced = ("numeric", "keep_extreme")
+        more = {key: [*dict.fromkeys([*getattr(data, key), *data.unscaled])] for key in forced}
+        data = data.model_copy(update=more)
+    return import_module(MODULES[data.source]).load(frame, data)
+
+
+def agreed_federation(experiment: Experiment, admitted: Sequence[str]) -> Federation:
+    """As a coordinator knows it: the schema and the sites, with no rows."""
+    data, schema = experiment.data, agreed_schema(experiment)
+    for name in (*data.parties, *data.unlabelled):
+        if name not in admitted:
+            raise InputError(f"The site '{name}' is not admitted. {suggest(name, admitted)}")
+    if len(names := sorted(data.parties or admitted)) < 2 or not {*names} - {*data.unlabelled}:
+        known = listed(admitted) or "none"
+        raise InputError(f"An audit needs two sites or more, and labels at one. Admitted: {known}.")
+    nothing = Rows(np.zeros(0), np.zeros(0), np.zeros(0), labelled=True)
+    return Federation(
+        schema,
+        dict.fromkeys(names, nothing),
+        [f"The sites are {listed(names, 100)}."],
+    )

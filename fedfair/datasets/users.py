@@ -1,0 +1,40 @@
+"""Deal one group's rows to users that hold no other, as in FADE's experiments."""
+
+import numpy as np
+import pandas as pd
+from pydantic import PositiveInt
+
+from fedfair.base.arrays import Array, stream
+from fedfair.base.settings import Settings
+from fedfair.config.data import Data
+from fedfair.errors import InputError
+
+
+class Targets(Settings):
+    targets: PositiveInt = 3
+    by_class: bool = False
+
+
+def deal(prefix: str, labels: Array, users: int, by_class: bool = False) -> Array:
+    """Each row's user, `prefix-1` and so on: at random, or each with classes of its own."""
+    if by_class:
+        kinds, places = np.unique(labels, return_inverse=True)
+        if users > len(kinds):
+            raise InputError(f"{users} users cannot each have some of only {len(kinds)} classes.")
+        owners = places * users // len(kinds)
+    else:
+        owners = stream("users", prefix).permutation(len(labels)) % users
+    return np.array([f"{prefix}-{number + 1}" for number in range(users)])[owners]
+
+
+def adapt(
+    table: pd.DataFrame, is_target: Array, data: Data, options: Targets
+) -> tuple[pd.DataFrame, Data]:
+    """One labelled `source` party, and `target-N` parties whose labels are for scoring alone."""
+    names = np.full(len(table), "source", object)
+    labels = table[data.label].to_numpy()[is_target]
+    names[is_target] = deal("target", labels, options.targets, options.by_class)
+    unlabelled = sorted(set(names[is_target]))
+    return table.assign(**{str(data.party): names}), data.model_copy(
+        update={"unlabelled": unlabelled}
+    )

@@ -1,0 +1,119 @@
+"""The studies that a site has approved. A study is an experiment with its sites' keys."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from fedfair.config.experiment import Experiment
+from fedfair.config.loading import resolve
+from fedfair.datasets.sources import agreed_schema
+from fedfair.deploy.credentials import read_public_key
+from fedfair.deploy.folders import FORMAT_VERSION, SiteFolder, read_json, write_json
+from fedfair.errors import InputError
+from fedfair.protocol.promises import require_keepable
+from fedfair.protocol.roster import fingerprint, with_sites
+from fedfair.runs.manifest import without_paths
+from fedfair.workflow.parts import own_code
+
+# They change nothing that a site runs or sends.
+UNBINDING: dict[str, Any] = {
+    "name": True,
+    "description": True,
+    "card": True,
+    "data": {"path": True, "parties": True, "titles": True},
+}
+
+
+class Approval(Struct):
+    format_version: int
+    study: dict[str, Any]
+    code: dict[str, list[str]]  # the digests of this site's own copy of each part that it names
+
+    @property
+    def experiment(self) -> Experiment:
+        return Experiment.model_validate(self.study)
+
+
+def terms(experiment: Experiment) -> dict[str, Any]:
+    """All that binds a site."""
+    tree = experiment.model_dump(mode="json", exclude=UNBINDING)
+    tree["data"]["options"].pop("folder", None)  # a site reads its own
+    return tree | {"sites": dict(sorted(experiment.sites.items()))}
+
+
+def study_id(experiment: Experiment) -> str:
+    """Defaults are left out, so that no setting which a later release adds can change it."""
+    tree = Experiment.model_validate(terms(experiment)).model_dump(
+        mode="json", exclude_defaults=True
+    )
+    return fingerprint(json.dumps(tree).encode().hex())
+
+
+def read_study(source: str, overrides: Mapping[str, Any], near: Iterable[Path] = ()) -> Experiment:
+    """As a coordinator would send it. If it lists no sites, they are the .pub files in `near`."""
+    experiment = resolve(source, {**overrides, "silos": True})
+    if not experiment.sites:
+        files = next(filter(lambda found: len(found) > 1, ([*f.glob("*.pub")] for f in near)), [])
+        keys = {read_public_key(path)[1] or path.stem: path.read_text("utf-8") for path in files}
+        experiment = with_sites(experiment, keys) if keys else experiment
+    return as_sent(experiment)
+
+
+def as_sent(experiment: Experiment) -> Experiment:
+    named = experiment.data.parties or experiment.sites
+    sites = {name: key for name, key in experiment.sites.items() if name in named}
+    if not sites:
+        return experiment
+    classes = bool(agreed_schema(experiment).classes)
+    experiment = experiment.model_copy(update={"sites": sites}).settled(len(sites), classes)
+    require_keepable(experiment, list(sites))
+    return Experiment.model_validate_json(without_paths(experiment).model_dump_json())
+
+
+def approve(folder: SiteFolder, experiment: Experiment) -> None:
+    name = study_id(experiment)
+    study = experiment.model_dump(mode="json", exclude={"data": {"path"}})
+    write_json(
+        folder.approved / f"{name}.json", Approval(FORMAT_VERSION, study, own_code(experiment))
+    )
+    if (asked := waiting(folder)) and study_id(asked) == name:
+        folder.waiting.unlink()
+
+
+def is_approved(folder: SiteFolder, experiment: Experiment) -> bool:
+    """It loads none of the study's code. An edit of that code needs approving anew."""
+    path = folder.approved / f"{study_id(experiment)}.json"
+    if not path.exists() or terms((stored := _read(path)).experiment) != terms(experiment):
+        return False
+    return stored.code == own_code(experiment)
+
+
+def approved(folder: SiteFolder) -> list[Experiment]:
+    """The latest first."""
+    paths = sorted(folder.approved.glob("*.json"), key=lambda path: -path.stat().st_mtime_ns)
+    return [_read(path).experiment for path in paths]
+
+
+def waiting(folder: SiteFolder) -> Experiment | None:
+    return _read(folder.waiting).experiment if folder.waiting.exists() else None
+
+
+def keep_waiting(folder: SiteFolder, experiment: Experiment) -> bool:
+    """Whether this study is new there."""
+    if (before := waiting(folder)) and study_id(before) == study_id(experiment):
+        return False
+    write_json(folder.waiting, Approval(FORMAT_VERSION, experiment.model_dump(mode="json"), {}))
+    return True
+
+
+def require_listed(experiment: Experiment, name: str, own_key: str) -> None:
+    if experiment.sites.get(name) != own_key:
+        listed = "with another key" if name in experiment.sites else "nowhere among its sites"
+        raise InputError(f"The study lists '{name}' {listed}.")
+
+
+def _read(path: Path) -> Approval:
+    return read_json(path, Approval, "Delete it, and approve the study again.")

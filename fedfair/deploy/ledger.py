@@ -1,0 +1,103 @@
+"""A site's record of everything that it sends, written before it is sent."""
+
+import hashlib
+import re
+import traceback
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+import msgspec
+import numpy as np
+
+from fedfair.base import codec
+from fedfair.base.database import transaction
+from fedfair.deploy.folders import SiteFolder
+from fedfair.errors import Refusal
+from fedfair.party.study import Study
+from fedfair.protocol.messages import Answer, Body, Close, Hello, Round
+from fedfair.protocol.statistics import KINDS
+from fedfair.protocol.sums import SUMMED
+
+FIELD = re.compile(rb'(?<=[{,])"\w+":')  # each starts a line; indenting would give every number one
+NOT_APPROVED = "it has not approved the study."
+MASKS = "masks (occasion PRIMARY KEY, covered)"
+
+
+class Ledger:
+    def __init__(self, folder: SiteFolder) -> None:
+        self._folder, self._now = folder, datetime.now(UTC)
+
+    def record(self, run: str, study: Study, body: Body, answer: Answer) -> None:
+        """A line in sent.log, and every number in a file beside it, as it is under any mask."""
+        path = self._folder.path / "sent" / run / f"{self._now:%Y%m%dT%H%M%S.%f}.json"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        packed = (each for reply in answer for named in reply.values() for each in named.values())
+        kinds = {KINDS[each.kind].__name__: KINDS[each.kind] for each in packed}
+        key = {
+            "attributes": {each.name: each.groups for each in study.schema.attributes},
+            "columns": [column.name for column in study.schema.columns],
+            "figures": study.metrics.columns,
+            "metrics": study.metrics.names,
+            "tasks": [(task.job, task.round) for task in getattr(body, "tasks", ())],
+            "models": [job for job, _ in getattr(body, "models", ())],
+            "statistics": {name: kind.describe() for name, kind in kinds.items()},
+        }
+        sent = [
+            {
+                f"{section}: {name}": {KINDS[each.kind].__name__: each.open()}
+                for section, named in reply.items()
+                for name, each in named.items()
+            }
+            for reply in answer
+        ]
+        record = msgspec.json.encode({"key": key, "sent": sent}, enc_hook=np.ndarray.tolist)
+        path.write_bytes(FIELD.sub(rb"\n\g<0>", record))
+        if isinstance(body, Round):
+            when = f"after round {min(study.experiment.rounds, *(t.round for t in body.tasks))}"
+        else:
+            when = {Hello: "pre-flight", Close: "closing"}.get(type(body), "after training")
+        names = dict.fromkeys(name for name, _ in contents(answer))
+        what = f"{when}: {', '.join(names) or 'nothing'}"
+        self._append("sent.log", f"{run} {what} ({path.relative_to(self._folder.path)})")
+
+    def pin_masks(self, occasion: bytes, answer: Answer) -> None:
+        """Two values under one mask would show the coordinator their difference."""
+        summands = [{k: v for k, v in reply.items() if k.endswith(SUMMED)} for reply in answer]
+        digest = hashlib.sha256(codec.encode(summands)).digest()
+        with transaction(self._folder.masks, MASKS) as database:
+            database.execute("INSERT OR IGNORE INTO masks VALUES (?, ?)", (occasion, digest))
+            (covered,) = database.execute(
+                "SELECT covered FROM masks WHERE occasion = ?", (occasion,)
+            ).fetchone()
+        if covered != digest:
+            raise Refusal("its answer to a repeated request has changed. Repeat the command")
+
+    def record_waiting(self) -> None:
+        self._append("sent.log", f"only that {NOT_APPROVED}")
+
+    def record_error(self, sent: str, error: Exception) -> None:
+        self._append("sent.log", f"error: {sent}")
+        cause = (
+            error.__cause__ or ""
+            if isinstance(error, Refusal)
+            else "".join(traceback.format_exception(error))
+        )
+        self._append("errors.log", str(cause or sent).rstrip())
+
+    def _append(self, name: str, text: str) -> None:
+        with (self._folder.path / name).open("a", encoding="utf-8") as log:
+            log.write(f"{self._now:%Y-%m-%d %H:%M:%S}Z {text}\n")
+
+
+def contents(answer: Answer) -> Iterator[tuple[str, str]]:
+    """Each statistic's name with how it leaves, and what it holds."""
+    beside_sums = any(section.endswith(SUMMED) for reply in answer for section in reply)
+    for section, named in (each for reply in answer for each in reply.items()):
+        for packed in named.values():
+            kind, about = KINDS[packed.kind], KINDS[packed.kind].describe()["about"]
+            if section.endswith(SUMMED):
+                yield f"{kind.__name__} (masked)", about
+            elif getattr(packed.open(), "kept", False):
+                yield f"{kind.__name__} (empty)", "Only that the site keeps its verdicts."
+            else:
+                yield kind.__name__, (beside_sums and kind.aside.__doc__) or about

@@ -1,0 +1,145 @@
+"""A study in plain words, for whoever must approve it. Any text in it may be the coordinator's."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from fedfair.base.registry import GROUPS, registered
+from fedfair.base.text import counted, in_prose, printable
+from fedfair.config.experiment import Experiment
+from fedfair.config.scores import is_file
+from fedfair.deploy.consent import study_id, terms
+from fedfair.runs.manifest import flattened
+from fedfair.workflow.parts import references
+
+ALL = 10_000  # a list is never cut short here
+
+
+def in_words(
+    study: Experiment, earlier: Sequence[Experiment] = (), keeps_verdict: bool = False
+) -> str:
+    """`earlier` are the studies that the site has approved, the latest first."""
+    sections = {
+        f"Study '{study.name}', fingerprint {study_id(study)}": [],
+        "Sites, and their keys' fingerprints. Check each with that site itself": _sites(
+            study, earlier
+        ),
+        "Read here": _reads(study),
+        "Run here": _runs(study),
+        "Leaves this site": _leaves(study, keeps_verdict),
+        **{
+            f"Differs from '{each.name}', which you approved": _changes(each, study)
+            for each in earlier[:1]
+            if terms(each) != terms(study)
+        },
+    }
+    lines = (
+        line for title, items in sections.items() for line in (title, *(f"  - {i}" for i in items))
+    )
+    return "\n".join(map(printable, lines))
+
+
+def _sites(study: Experiment, earlier: Sequence[Experiment]) -> Iterator[str]:
+    for name, key in study.sites.items():
+        known = next((each.sites[name] for each in earlier if name in each.sites), None)
+        news = (
+            ""
+            if known == key or not earlier
+            else f"  KEY CHANGED, from {known}"
+            if known
+            else "  NEW SITE"
+        )
+        yield f"{name}: {key}{news}"
+
+
+def _reads(study: Experiment) -> Iterator[str]:
+    data = study.data
+    yield f"The label: {data.label}."
+    yield f"Sensitive, and so counted by group: {in_prose(data.sensitive, ALL)}."
+    if study.score:
+        yield f"Scores: {in_prose(study.scores.values(), ALL)}."
+    elif data.source == "images":
+        yield f"The images that the column '{data.options.get('column', 'file')}' names."
+    else:
+        inputs = (name for name in data.columns if name not in (data.label, *data.drop))
+        yield f"The model's inputs: {in_prose(inputs, ALL)}."
+    if others := [*filter(None, (data.party, data.unit, study.split.by)), *data.period]:
+        yield f"To choose and split rows: {in_prose(others, ALL)}."
+
+
+def _runs(study: Experiment) -> Iterator[str]:
+    if study.score:
+        yield "No training." + f" Repairs: {in_prose(study.strategies, ALL)}." * bool(
+            study.strategies
+        )
+    else:
+        length = f"{counted(study.rounds, 'round')} and {counted(study.seeds, 'seed')}"
+        yield f"Training by {in_prose(study.variants, ALL)}, for {length}."
+    if study.model.factory:
+        yield f"The network {study.model.factory}."
+    own = [each for each in references(study).values() if not _is_ours(each)]
+    if own:
+        yield (
+            f"CODE THAT IS NOT FEDFAIR'S, from this machine: {in_prose(own, ALL)}. It can do all "
+            "that "
+            "this user can, and may send statistics of its own."
+        )
+    if files := [each for each in study.scores.values() if is_file(each)]:
+        yield f"Model files, from beside the table: {in_prose(files, ALL)}."
+    pretrained = study.model.factory == "fedfair.models.networks:pretrained"
+    named = pretrained and study.model.options.get("name", "EfficientNet")
+    if download := study.data.options.get("backbone") or named:
+        yield (
+            f"The pretrained network {download}, which is DOWNLOADED from Hugging Face unless it "
+            "is here."
+        )
+    if not own:
+        yield "No code but fedfair's, as it is installed here."
+
+
+def _is_ours(reference: str) -> bool:
+    """A name such as `fedfair.x:os.system` starts as ours do, and reaches anything."""
+    built_in = any(reference in registered(kind).values() for kind in GROUPS)
+    network = re.fullmatch(r"fedfair\.models\.networks:[a-z]+", reference)
+    return bool(network) or (built_in and reference.startswith(("fedfair.", "fedfair_strategies.")))
+
+
+def _leaves(study: Experiment, keeps_verdict: bool) -> Iterator[str]:
+    privacy, floor, named = study.privacy, study.groups.min_rows, []
+    what = "counts of rows by group, label, decision and score"
+    if not study.score:
+        what = f"changes to the model, sums of numeric columns, gradients, losses, and {what}"
+    if privacy.secure:
+        yield (
+            f"Masked, so that the coordinator reads only their sum over all {len(study.sites)} "
+            f"sites: {what}."
+        )
+    else:
+        yield f"IN THIS SITE'S OWN NAME, unmasked: {what}."
+    if privacy.epsilon:
+        yield (
+            f"All of it with noise: epsilon {privacy.epsilon:g} and delta {privacy.delta:g} for "
+            "each row, each time that the study is run. The number of rows is not hidden."
+        )
+        named += ["its gaps and accuracy, from the noisy counts"] * (not keeps_verdict)
+        named.append("what it spent")
+    else:
+        yield (
+            f"The sums are exact. The coordinator's software hides those under {floor}."
+            if privacy.secure
+            else f"No count under {floor} or this site's floor, and none that would give one away."
+        )
+        named += ["its verdicts, with its gaps, accuracy, AUROC and cut"] * (not keeps_verdict)
+    named += ["whether its rows widen the gap more than the others' do"] * (
+        study.influence != "off"
+    )
+    yield f"In this site's name{' also' * (not privacy.secure)}: {'; '.join(named) or 'nothing'}."
+    if study.influence == "exact" or (len(study.sites) == 2 and not study.score):
+        yield "OTHER SITES can work out this site's changes to the model."
+    yield "Never a row, one row's score, or this site's own model."
+
+
+def _changes(before: Experiment, after: Experiment) -> Iterator[str]:
+    old, new = (flattened(terms(each)) for each in (before, after))
+    for key in (key for key in old | new if old.get(key) != new.get(key)):
+        was, now = ("not set" if side.get(key) is None else side[key] for side in (old, new))
+        yield f"{key} was {was}, and is now {now}"

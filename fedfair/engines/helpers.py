@@ -1,0 +1,144 @@
+"""The local engine's other processes. Each trains whole jobs, or is a node with some parties."""
+
+import gc
+import os
+import queue
+import subprocess
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import IO
+
+import msgspec
+from flwr.app import Error, Message
+from flwr.clientapp import ClientApp
+from msgspec import Struct
+
+from fedfair.base import flower_api
+from fedfair.base.files import writing
+from fedfair.base.processes import DISK_FULL, child, failure
+from fedfair.base.registry import CLIENT_APP, load_object
+from fedfair.engines.grid import FIRST_NODE, LocalGrid, serve
+from fedfair.errors import DiskFullError, InputError, RunError
+from fedfair.protocol import messages as wire
+
+
+class Train(Struct, tag=True):
+    """Any of these jobs that no other process has claimed."""
+
+    plan: str
+    jobs: str
+
+
+class Ask(Struct, tag=True):
+    node: int
+    nodes: int
+    kind: str
+    request: bytes
+
+
+class Said(Struct):
+    answers: bytes = b""
+    error: tuple[int, str] | None = None
+
+
+class Helper:
+    def __init__(self, process: subprocess.Popen[bytes]) -> None:
+        self._process = process
+
+    def begin(self, order: Train | Ask) -> None:
+        assert self._process.stdin
+        with suppress(BrokenPipeError):  # `end` says how it died
+            _write(self._process.stdin, order)
+
+    def end(self) -> Said:
+        assert self._process.stdout
+        if said := _read(self._process.stdout):
+            return msgspec.msgpack.decode(said, type=Said)
+        raise failure(self._process.wait())
+
+
+@contextmanager
+def helpers(count: int) -> Iterator[list[Helper]]:
+    with ExitStack() as stack:
+        yield [Helper(stack.enter_context(child(__name__, talks=True))) for _ in range(count)]
+
+
+class SharedGrid(LocalGrid):
+    """Its first node is in this process, and each other is a helper."""
+
+    def __init__(self, client_app: ClientApp, others: list[Helper]) -> None:
+        super().__init__(client_app, len(others) + 1)
+        self._others = dict(enumerate(others, FIRST_NODE + 1))
+
+    def send_and_receive(
+        self, messages: Iterable[Message], *, timeout: float | None = None
+    ) -> Iterable[Message]:
+        asked = {each.metadata.dst_node_id: each for each in messages}
+        away = {node: asked.pop(node) for node in self._others if node in asked}
+        for node, message in away.items():
+            flower_api.number(message, f"node {node}")
+            kind, request = message.metadata.message_type, wire.packed(message.content)
+            self._others[node].begin(Ask(node, len(self._others) + 1, kind, request))
+        replies = list(super().send_and_receive(asked.values()))
+        for node, message in away.items():
+            said = self._others[node].end()
+            content = Error(*said.error) if said.error else wire.holding(said.answers)
+            replies.append(Message(content, reply_to=message))
+        return replies
+
+
+def _write(pipe: IO[bytes], value: Struct) -> None:
+    data = msgspec.msgpack.encode(value)
+    pipe.writelines([len(data).to_bytes(8), data])
+    pipe.flush()
+
+
+def _read(pipe: IO[bytes]) -> bytes:
+    """Nothing, if the other end has gone."""
+    data = pipe.read(size := int.from_bytes(pipe.read(8)))
+    return data if len(data) == size else b""
+
+
+def _help() -> None:
+    # Whatever a user's code prints must not pass for an answer.
+    answers, orders = os.fdopen(os.dup(1), "wb"), queue.SimpleQueue[bytes]()
+    os.dup2(2, 1)
+
+    def listen() -> None:
+        with os.fdopen(0, "rb") as pipe:
+            while order := _read(pipe):
+                orders.put(order)
+        os._exit(0)  # the parent has finished, or died
+
+    threading.Thread(target=listen, daemon=True).start()
+    app, grid = load_object(CLIENT_APP), None
+    gc.freeze()  # so that no collection walks the libraries
+    while True:
+        order, said = msgspec.msgpack.decode(orders.get(), type=Train | Ask), Said()
+        if isinstance(order, Train):
+            serve(order.plan, order.jobs)
+        else:
+            grid = grid or LocalGrid(app, order.nodes)
+            (reply,) = grid.send_and_receive(
+                [Message(wire.holding(order.request), order.node, order.kind)]
+            )
+            if reply.has_error():
+                said.error = reply.error.code, str(reply.error.reason)
+            else:
+                said.answers = wire.packed(reply.content)
+        _write(answers, said)
+
+
+if __name__ == "__main__":
+    try:
+        with writing():
+            _help()
+    except DiskFullError:
+        os._exit(DISK_FULL)
+    except (InputError, RunError):
+        os._exit(1)  # the run's journal has the message
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        os._exit(1)

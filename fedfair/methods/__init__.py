@@ -1,0 +1,1 @@
+"""The bases that a strategy and its two party-side parts subclass."""

@@ -1,0 +1,69 @@
+"""Intervals and noise floors for each of a run's metrics."""
+
+import numpy as np
+
+from fedfair.base.arrays import Array
+from fedfair.metrics.gaps import SELECTION, Metrics, Tally
+from fedfair.metrics.intervals import Cells, Interval, errors, gain_interval, gap_interval
+from fedfair.metrics.moments import Moments
+from fedfair.metrics.noise import noise_floor, noise_floor_of
+from fedfair.metrics.tabulator import Rules
+
+OVERALL = ("accuracy", "auroc")  # figures of everyone's rows that get a verdict
+
+
+def counting(moments: Moments, rules: Rules) -> Array:
+    """Which cells count toward a gap, for each model. The last attribute is everyone."""
+    units, rows = np.moveaxis(moments.units, -1, 0), moments.units[-1, SELECTION, 0, 0]
+    return np.moveaxis(rules.estimable(units, rows), 0, -1)
+
+
+def judge(moments: Moments, rules: Rules) -> tuple[Array, Array]:
+    """Intervals by (attribute, metric), and for those of OVERALL that the run has."""
+    metrics, present, cells = rules.metrics, counting(moments, rules), Cells.of(moments)
+    gaps = [
+        [
+            gap_interval(
+                cells.at(attribute, figures),
+                present[attribute, figures],
+                _is_rate(metrics, figures),
+            )
+            for figures in metrics.figures_of.values()
+        ]
+        for attribute in range(len(present) - 1)
+    ]
+    overall = [
+        gain_interval(cells.at(-1, [at], slice(1))) if present[-1, at, 0].all() else Interval()
+        for at in overall_figures(metrics)
+    ]
+    return np.array(gaps), np.array(overall)
+
+
+def overall_figures(metrics: Metrics) -> list[int]:
+    return [metrics.columns.index(name) for name in OVERALL if name in metrics.columns]
+
+
+def floors(moments: Moments, rules: Rules) -> Array:
+    """The second model's noise floors, by (attribute, metric)."""
+    present, values = counting(moments, rules)[..., 1], np.nan_to_num(moments.values()[..., 1])
+    tally = Tally(values * moments.units[..., 1], moments.units[..., 1]).keep(present)
+    return noise_floors(
+        rules.metrics, tally[:-1], errors(Cells.of(moments), binomial=False)[..., 1]
+    )
+
+
+def noise_floors(metrics: Metrics, counted: Tally, spreads: Array | None = None) -> Array:
+    """By (attribute, metric), given the standard errors of the figures that are no rates."""
+    found = np.empty((len(counted.hits), len(metrics.names)))
+    for attribute, gap in np.ndindex(found.shape):
+        cells = attribute, metrics.figures_of[metrics.names[gap]]
+        if _is_rate(metrics, cells[1]):
+            found[attribute, gap] = noise_floor(counted.hits[cells], counted.totals[cells])
+        else:
+            assert spreads is not None
+            found[attribute, gap] = noise_floor_of(spreads[cells], counted.totals[cells] > 0)
+    return found
+
+
+def _is_rate(metrics: Metrics, figures: list[int]) -> bool:
+    return not set(figures) & set(metrics.scored)

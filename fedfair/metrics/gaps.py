@@ -1,0 +1,200 @@
+"""A run's metrics side by side, and their gaps. Counts add up; gaps do not."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from fedfair.base.arrays import Array, ratio, stream
+from fedfair.base.registry import find
+from fedfair.errors import InputError
+from fedfair.metrics.histogram import BINS, CELLS, LABELS, ScoreHistogram
+from fedfair.metrics.metric import Average, Metric, Rate
+
+CORE = ("dp_gap", "eo_gap", "accuracy_gap", "opportunity_gap")
+CLINICAL = ("specificity_gap", "ppv_gap", "auroc_gap", "brier_gap", "calibration_gap")
+ALIASES = {"sensitivity_gap": "opportunity_gap"}
+ALWAYS_TRACED = 3  # influence is measured on that many of them, and on the one that leads
+# The core metrics' figures come first, and make up the confusion counts.
+SELECTION, TRUE_POSITIVE, FALSE_POSITIVE, ACCURACY, FURTHER = range(5)
+BY_LABEL = np.s_[..., TRUE_POSITIVE : FALSE_POSITIVE + 1, :]
+TAKEN = "seed model party attribute group rows note round stage source factor balanced_accuracy"
+TAKEN += " sensitivity threshold outcome_gap"
+
+
+class Tally(Struct):
+    """Each figure as a numerator and a denominator, shaped (..., figure, group)."""
+
+    hits: np.ndarray
+    totals: np.ndarray
+
+    @classmethod
+    def stacked(cls, tallies: Sequence["Tally"]) -> "Tally":
+        return cls(np.array([t.hits for t in tallies]), np.array([t.totals for t in tallies]))
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.hits + other.hits, self.totals + other.totals)
+
+    def __getitem__(self, cells: Any) -> "Tally":
+        return Tally(self.hits[cells], self.totals[cells])
+
+    def keep(self, cells: Array) -> "Tally":
+        """The same tally with every other cell emptied."""
+        return Tally(self.hits * cells, self.totals * cells)
+
+    def rates(self) -> Array:
+        return ratio(self.hits, self.totals)
+
+
+class Metrics:
+    """Those of the confusion counts, and then any further ones."""
+
+    def __init__(
+        self, further: Sequence[Metric] = (), leading: str = CORE[0], shown: Sequence[Metric] = ()
+    ) -> None:
+        """`shown` are figures that have no gap."""
+        self.all = [*map(load_metric, CORE), *further]
+        self.names, self.leading = [metric.name for metric in self.all], leading
+        parts = {type(p): _worded(p) for metric in (*self.all, *shown) for p in metric.parts}
+        self.figures = list(parts.values())
+        self.columns = [figure.column for figure in self.figures]
+        names = [*TAKEN.split(), *self.names, *(c for c in self.columns if c not in self.names)]
+        for name in (name for name in names if names.count(name) > 1):
+            raise InputError(f"A metric or a column is called '{name}' already. Rename yours.")
+        self.figures_of = {m.name: [list(parts).index(type(p)) for p in m.parts] for m in self.all}
+        self.traced = list(dict.fromkeys([*CORE[:ALWAYS_TRACED], leading]))
+        self.scored = [at for at, each in enumerate(self.figures) if not isinstance(each, Rate)]
+        # These are no mean over rows, so they are pooled from counts by score.
+        self.binned = [at for at in self.scored if not isinstance(self.figures[at], Average)]
+        # What a row in each cell adds to each rate's numerator and denominator.
+        self.hit, self.counted = np.stack([_shares(each) for each in self.figures], axis=1)
+        widest = max(map(len, self.figures_of.values()))
+        self._parts = np.array([np.resize(each, widest) for each in self.figures_of.values()])
+
+    @cached_property
+    def watched(self) -> "Metrics":
+        """Those that are measured in every round."""
+        further = [each for each in self.all[len(CORE) :] if each.name == self.leading]
+        return Metrics(further, self.leading)
+
+    @cached_property
+    def core(self) -> "Metrics":
+        """For training, whose result must not depend on what else is measured."""
+        return Metrics()
+
+    def told(self, tells: str) -> list[int]:
+        """The figures of scores that can be had from a model which tells that much."""
+        return [
+            at
+            for at in self.scored
+            if tells == "risk" or (tells == "rank" and self.figures[at].needs_only_ranks)
+        ]
+
+    def tally(self, counts: Array) -> Tally:
+        """Of the rates, from counts shaped (..., group, cell)."""
+        by_group = counts.swapaxes(-1, -2)
+        return Tally(self.hit @ by_group, self.counted @ by_group)
+
+    def rebinned(self, tally: Tally, counts: Array) -> Tally:
+        """With the binned figures from counts shaped (..., group, label, decision, bin)."""
+        hits, totals, histogram = tally.hits.copy(), tally.totals.copy(), ScoreHistogram(counts)
+        for at in self.binned:
+            with np.errstate(all="ignore"):
+                value, support = (
+                    self.figures[at].value(histogram),
+                    self.figures[at].support(histogram),
+                )
+            totals[..., at, :] = support * np.isfinite(value)
+            hits[..., at, :] = np.nan_to_num(value) * totals[..., at, :]
+        return Tally(hits, totals)
+
+    def gaps(self, values: Array) -> Array:
+        """From values shaped (..., figure, group) to (..., metric).
+
+        Groups whose value is NaN are left out. A gap is NaN, never 0, unless every figure
+        behind it is known for two groups or more.
+        """
+        by_group = np.ascontiguousarray(np.moveaxis(values, -1, 0))
+        spread = np.fmax.reduce(by_group) - np.fmin.reduce(by_group)
+        spread[np.isfinite(by_group).sum(axis=0) < 2] = np.nan
+        return self.widest(spread)
+
+    def widest(self, by_figure: Array) -> Array:
+        """For each metric, the largest over its figures."""
+        return np.maximum.reduce([by_figure[..., each] for each in self._parts.T])
+
+    def describe(self) -> dict[str, dict]:
+        """For run.json, so that a report needs none of their code."""
+        said = "title", "short", "meaning"
+        return {
+            metric.name: {key: getattr(metric, key) for key in said}
+            | {"figures": {f.column: [f.figure, f.heading] for f in map(_worded, metric.parts)}}
+            for metric in self.all
+        }
+
+
+def load_metric(reference: str) -> Metric:
+    """Tried on made-up counts, so that one which cannot work is refused before any training."""
+    kind = find("metric", reference)
+    if not (isinstance(kind, type) and issubclass(kind, Metric)):
+        raise InputError(f"'{reference}' is neither a fedfair.Rate nor a fedfair.Metric.")
+    try:
+        if not re.fullmatch(r"[a-z]\w*", getattr(kind, "name", ""), re.ASCII):
+            raise ValueError('it needs a name in lower case, such as name = "ppv_gap"')
+        for part in kind().parts:
+            _try_out(part)
+    except Exception as error:
+        raise InputError(f"The metric '{reference}' cannot be used: {error}.") from error
+    return _worded(kind())
+
+
+def as_histogram(counts: Array) -> ScoreHistogram:
+    """From counts shaped (..., cell, bin)."""
+    return ScoreHistogram(counts.reshape(*counts.shape[:-2], LABELS, 2, -1).astype(float))
+
+
+def _try_out(metric: Metric) -> None:
+    counts = stream("trial").integers(
+        1, 9, size=(2, 3, CELLS, 1 if isinstance(metric, Rate) else BINS)
+    )
+    together = metric.value(as_histogram(counts))
+    apart = [[metric.value(as_histogram(group)) for group in each] for each in counts]
+    if np.shape(together) != (2, 3) or not np.allclose(together, apart):
+        raise ValueError("value must give one figure for each group. Sum over the last axes only")
+    if np.abs(together).max() > 1 and not isinstance(metric, Rate):
+        raise ValueError(f"{metric.name} must lie between -1 and 1. Scale it to that")
+    if isinstance(metric, Rate):
+        hit, counted = _shares(metric)
+        is_share = set(counted) | set(hit) | set(counted - hit) <= {0, 1}
+        if not (is_share and np.allclose(together, (hit @ counts / (counted @ counts))[..., 0])):
+            raise ValueError("a Rate's hits must be some of the rows of its support. Use Metric")
+
+
+def _shares(figure: Metric) -> Array:
+    if not isinstance(figure, Rate):
+        return np.zeros((2, CELLS))
+    one_row = as_histogram(np.eye(CELLS)[..., None])
+    return np.array([figure.hits(one_row), figure.support(one_row)], float)
+
+
+def _worded(metric: Metric) -> Metric:
+    metric.column = metric.column or metric.name.removesuffix("_gap")
+    metric.figure = metric.figure or metric.column.replace("_", " ")
+    metric.heading = metric.heading or metric.figure[0].upper() + metric.figure[1:]
+    metric.title = metric.title or f"{metric.heading} gap"
+    metric.short, metric.meaning = metric.short or metric.title, metric.meaning or metric.figure
+    return metric
+
+
+def estimable(totals: Array, rows: int | Array, min_rows: int, min_share: float) -> Array:
+    """The cells that count toward the gaps of a party with this many test rows."""
+    return (totals >= min_rows) & (totals[..., :1, :] > min_share * rows)
+
+
+def balanced_accuracy(classes: Tally) -> float:
+    """The mean recall over the classes that have rows."""
+    present = classes.totals > 0
+    return float(classes.rates()[present].mean()) if present.any() else np.nan

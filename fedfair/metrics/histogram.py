@@ -1,0 +1,89 @@
+"""Rows counted by label, decision and score. Every metric derives from these, and they add up."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from fedfair.base.arrays import Array
+
+# Bins are even in log-odds, so that they are fine near 0, where rare outcomes crowd.
+BIN_WIDTH = 0.025
+EDGES = np.arange(-320, 321) * BIN_WIDTH
+BINS = len(EDGES) + 1
+LABELS = 3  # negative, positive, and unknown
+CELLS = 2 * LABELS
+
+
+def cells(labels: Array, decisions: Array | int) -> Array:
+    """Each row's place on the label and decision axes, taken as one."""
+    return labels.astype(np.intp) % LABELS * 2 + decisions
+
+
+class Predictions(NamedTuple):
+    """What a model says of some rows, beside their labels."""
+
+    labels: Array
+    decisions: Array
+    log_odds: Array
+
+    def take(self, rows: Array) -> "Predictions":
+        return Predictions(*(each[rows] for each in self))
+
+    def places(self) -> Array:
+        """Each row's place in a histogram, with its axes taken as one."""
+        return cells(self.labels, self.decisions) * BINS + np.searchsorted(EDGES, self.log_odds)
+
+    def histogram(self) -> "ScoreHistogram":
+        counts = np.bincount(self.places(), minlength=CELLS * BINS)
+        return ScoreHistogram(counts.reshape(LABELS, 2, BINS).astype(float))
+
+
+class ScoreHistogram(NamedTuple):
+    """`counts` is shaped (..., label, decision, bin). Each property keeps the leading axes."""
+
+    counts: Array
+
+    @property
+    def scores(self) -> Array:
+        """The probability that each bin stands for, in rising order."""
+        if self.counts.shape[-1] != BINS:
+            raise ValueError("a Rate sees decisions alone. To read scores, subclass fedfair.Metric")
+        return expit(np.append(EDGES, EDGES[-1] + BIN_WIDTH) - BIN_WIDTH / 2)
+
+    def by_score(self, label: int) -> Array:
+        """The rows of that label in each bin."""
+        return self.counts[..., label, :, :].sum(axis=-2)
+
+    @property
+    def rows(self) -> Array:
+        return self.counts.sum(axis=(-3, -2, -1))
+
+    @property
+    def true_positives(self) -> Array:
+        return self.counts[..., 1, 1, :].sum(axis=-1)
+
+    @property
+    def false_negatives(self) -> Array:
+        return self.counts[..., 1, 0, :].sum(axis=-1)
+
+    @property
+    def false_positives(self) -> Array:
+        return self.counts[..., 0, 1, :].sum(axis=-1)
+
+    @property
+    def true_negatives(self) -> Array:
+        return self.counts[..., 0, 0, :].sum(axis=-1)
+
+    @property
+    def positives(self) -> Array:
+        return self.true_positives + self.false_negatives
+
+    @property
+    def negatives(self) -> Array:
+        return self.false_positives + self.true_negatives
+
+    @property
+    def selected(self) -> Array:
+        """The rows predicted positive, with a label or without."""
+        return self.counts[..., 1, :].sum(axis=(-2, -1))

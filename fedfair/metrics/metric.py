@@ -1,0 +1,117 @@
+"""The bases of every metric."""
+
+import math
+
+import numpy as np
+from scipy.special import expit
+
+from fedfair.base.arrays import Array, ratio
+from fedfair.metrics.histogram import BIN_WIDTH, BINS, Predictions, ScoreHistogram
+
+NUDGE = 1e-4  # of a row, or of a score's log-odds
+SLOPE_BINS = 12  # on either side of a row, over which its score's effect is smoothed
+
+
+class Metric:
+    """A figure for each group, between -1 and 1. Its gap is the highest group's less the lowest's.
+
+    Subclasses set `name` and define `value`.
+    """
+
+    name: str  # of the gap, in settings and tables
+    title = ""  # by default, from the name
+    short = ""  # for a column's heading
+    meaning = ""  # completes "The gap between groups in ..."
+    column = ""  # of the figure itself, in groups.csv; by default the name, less "_gap"
+    figure = ""  # the figure in words, as in "... runs from 3% to 9%"
+    heading = ""  # of that column in the report
+    rows = "test rows that it rests on"  # what `support` counts
+    signed = True  # it may be below 0; if not, its interval is that of a share
+    needs_only_ranks = False  # so that a score in points has it too
+
+    @property
+    def parts(self) -> tuple["Metric", ...]:
+        """The gap is the widest of these metrics' gaps."""
+        return (self,)
+
+    def value(self, counts: ScoreHistogram) -> Array:
+        raise NotImplementedError(f"{type(self).__name__} must define value(counts)")
+
+    def support(self, counts: ScoreHistogram) -> Array:
+        """The rows behind the figure. A group with fewer than the floor is left out of the gap."""
+        return counts.positives + counts.negatives
+
+    def effects(self, counts: ScoreHistogram, places: Array) -> Array:
+        """How one more row would change a group's figure, at each place in its flattened counts.
+
+        Intervals and gradients rest on it. By default it is found by trying each place.
+        """
+        distinct, which = np.unique(places, return_inverse=True)
+        nudged = np.tile(counts.counts.ravel(), (len(distinct), 1))
+        nudged[np.arange(len(distinct)), distinct] += NUDGE
+        values = self.value(ScoreHistogram(nudged.reshape(-1, *counts.counts.shape)))
+        return ((values - self.value(counts)) / NUDGE)[which]
+
+    # A party has the rows themselves, so a metric that can be exact there overrides these.
+
+    def of_rows(self, rows: Predictions) -> tuple[float, float]:
+        """One group's figure, and its support."""
+        counts = rows.histogram()
+        return float(self.value(counts)), float(self.support(counts))
+
+    def row_effects(self, rows: Predictions) -> Array:
+        return self.effects(rows.histogram(), rows.places())
+
+    def row_slopes(self, rows: Predictions) -> Array:
+        """How the group's figure changes with each row's log-odds."""
+        counts, places = rows.histogram(), rows.places()
+        bins = places % BINS
+        ends = (bins // SLOPE_BINS + np.array([[-1], [2]])) * SLOPE_BINS
+        low, high = self.effects(counts, (places - bins + ends.clip(0, BINS - 1)).ravel()).reshape(
+            2, -1
+        )
+        return (high - low) / (3 * SLOPE_BINS * BIN_WIDTH)
+
+
+class Rate(Metric):
+    """The share of some rows that are hits. It needs no scores, so a party sends only two counts.
+
+    Subclasses set `name`, and define `hits` and `support`.
+    """
+
+    signed = False
+
+    def hits(self, counts: ScoreHistogram) -> Array:
+        raise NotImplementedError(f"{type(self).__name__} must define hits(counts)")
+
+    def value(self, counts: ScoreHistogram) -> Array:
+        return ratio(self.hits(counts), self.support(counts))
+
+
+class Average(Metric):
+    """The mean of a number that each labelled row has. A party sends only its sum and its count.
+
+    Subclasses set `name` and define `terms`.
+    """
+
+    rows = "labelled test rows"
+
+    def terms(self, labels: Array, scores: Array) -> Array:
+        """From each row's label and probability."""
+        raise NotImplementedError(f"{type(self).__name__} must define terms(labels, scores)")
+
+    def value(self, counts: ScoreHistogram) -> Array:
+        sums = (counts.by_score(y) @ self.terms(np.full(BINS, y), counts.scores) for y in (0, 1))
+        return ratio(np.add(*sums), self.support(counts))
+
+    def row_terms(self, rows: Predictions, shift: float = 0.0) -> Array:
+        scores = expit(rows.log_odds.astype(float) + shift)
+        return np.where(rows.labels >= 0, self.terms(rows.labels, scores), 0)
+
+    def of_rows(self, rows: Predictions) -> tuple[float, float]:
+        count = float((rows.labels >= 0).sum())
+        return self.row_terms(rows).sum() / (count or math.nan), count
+
+    def row_slopes(self, rows: Predictions) -> Array:
+        rise = self.row_terms(rows, NUDGE) - self.row_terms(rows, -NUDGE)
+        return rise / (2 * NUDGE * max((rows.labels >= 0).sum(), 1))

@@ -1,0 +1,128 @@
+"""Two models' figures over the test rows of all seeds, with all that their variances need.
+
+Moments add up over parties, so the federation's figures come from the same code as a party's.
+"""
+
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from fedfair.base.arrays import Array, ratio, share
+from fedfair.metrics.gaps import SELECTION, Metrics, Tally
+from fedfair.metrics.histogram import ScoreHistogram
+from fedfair.metrics.tabulator import Said, Tabulator
+
+
+class Moments(Struct):
+    """Each array's first axes are (attribute, figure, group). A unit is a row, or a patient's."""
+
+    hits: np.ndarray  # (model): the figure times `totals`
+    totals: np.ndarray  # (model): its support, with a row counted as often as it is tested
+    units: np.ndarray  # (model): its support in distinct units
+    # (over all seeds or within each, 4, 4): summed products of each unit's numerator and
+    # denominator, under one model and then the other.
+    products: np.ndarray
+    by_seed: np.ndarray  # (seed, model): numerator, less the figure times the denominator
+
+    def __add__(self, other: "Moments") -> "Moments":
+        return Moments(*map(np.add, astuple(self), astuple(other)))
+
+    def __getitem__(self, cells: Any) -> "Moments":
+        return Moments(*(array[cells] for array in astuple(self)))
+
+    def keep(self, cells: Array) -> "Moments":
+        """The same moments with all but these (attribute, figure, group) cells emptied."""
+        return Moments(*((array.T * cells.T).T for array in astuple(self)))
+
+    def tally(self, model: int) -> Tally:
+        return Tally(self.hits[..., model], self.totals[..., model])
+
+    def values(self) -> Array:
+        return ratio(self.hits, self.totals)
+
+    def covariances(self) -> Array:
+        """Of the two models' figures, from the choice of units, as (..., all or within, 2, 2)."""
+        centring = np.zeros((*self.hits.shape, 4))
+        for model, value in enumerate(np.moveaxis(np.nan_to_num(self.values()), -1, 0)):
+            centring[..., model, 2 * model], centring[..., model, 2 * model + 1] = 1, -value
+        unbiased = np.sqrt(self.units / np.maximum(self.units - 1, 1))
+        centring *= np.nan_to_num(ratio(unbiased, self.totals))[..., None]
+        centring = centring[..., None, :, :]
+        return centring @ self.products @ centring.swapaxes(-1, -2)
+
+
+class Pairing:
+    """Makes the moments of any two models on one set of rows."""
+
+    def __init__(self, tabulator: Tabulator, seeds: Array, units: Array, seed_count: int) -> None:
+        """The tabulator has each seed's test rows; `seeds` and `units` say whose each is."""
+        self.tabulator, self._seeds, self._units, self._count = tabulator, seeds, units, seed_count
+        self._in_seed = units * seed_count + seeds
+        self._units_recur, self._recur_in_a_seed = (
+            len(np.unique(each)) < len(each) for each in (units, self._in_seed)
+        )
+
+    def moments(self, *pair: Said) -> Moments:
+        tallies = [self.tabulator.tally(said) for said in pair]
+        hits, totals = (np.stack([getattr(t, k) for t in tallies], -1) for k in ("hits", "totals"))
+        cells = hits.shape[:3]
+        products, by_seed = np.zeros((*cells, 2, 4, 4)), np.zeros((*cells, self._count, 2))
+        found = Moments(hits, totals, np.zeros_like(hits), products, by_seed)
+        sides = map(self.tabulator.terms, pair, tallies)
+        for ((attribute, group), rows, first), (_, _, second) in zip(*sides, strict=True):
+            self._fill(found[attribute, :, group], rows, np.concatenate([first, second], axis=1))
+        return found
+
+    def _fill(self, group: Moments, rows: Array, terms: Array) -> None:
+        """From `terms` by (figure, numerator and denominator of each model, row)."""
+        seeds, units, values = self._seeds[rows], self._units[rows], share(group.hits, group.totals)
+        sums = terms @ (seeds[:, None] == np.arange(self._count)).astype(float)
+        group.by_seed[:] = (sums[:, ::2] - values[..., None] * sums[:, 1::2]).swapaxes(1, 2)
+        by_unit = _summed(terms, units) if self._units_recur else terms
+        group.products[:] = (by_unit @ by_unit.swapaxes(1, 2))[:, None]
+        if self._units_recur:
+            within = _summed(terms, self._in_seed[rows]) if self._recur_in_a_seed else terms
+            group.products[:, 1] = within @ within.swapaxes(1, 2)
+        counted = np.count_nonzero(by_unit[:, 1::2], axis=-1)
+        group.units[:] = np.where(counted, counted, group.totals * (by_unit.shape[-1] / len(rows)))
+
+
+def rebinned(moments: Moments, counts: Array, metrics: Metrics) -> Moments:
+    """Pooled moments, whose binned figures come from the pooled counts by score.
+
+    `counts` is shaped (model, attribute, group, label, decision, bin). A party's own effects rank
+    its rows among themselves only, so they give no more than the two models' correlation.
+    """
+    found = Moments(*(array.copy() for array in astuple(moments)))
+    distinct = np.nan_to_num(ratio(found.units[:, SELECTION], found.totals[:, SELECTION]))
+    variances = np.zeros(found.hits.shape)
+    for model, histograms in enumerate(counts):
+        tally = metrics.rebinned(found.tally(model), histograms)
+        found.hits[..., model], found.totals[..., model] = tally.hits, tally.totals
+        for attribute, at, group in np.argwhere(tally.totals > 0):
+            if at in metrics.binned:
+                own = histograms[attribute, group].astype(float)
+                rows = own.take(places := np.flatnonzero(own))
+                effects = metrics.figures[at].effects(ScoreHistogram(own), places)
+                spread = rows @ (effects - np.average(effects, weights=rows)) ** 2
+                variances[attribute, at, group, model] = spread / distinct[attribute, group, model]
+    for at in metrics.binned:
+        found.units[:, at] = found.totals[:, at] * distinct
+        own = found.products[:, at, :, :, ::2, ::2]
+        before = np.sqrt(np.einsum("...aa->...a", own[:, :, 0]))
+        after = np.sqrt(variances[:, at]) * found.totals[:, at]
+        scale = np.nan_to_num(ratio(after, before))[:, :, None]
+        own *= scale[..., None] * scale[..., None, :]
+        for model in (0, 1):
+            unknown = before[..., model, None] == 0
+            own[..., model, model] += unknown * after[..., model, None] ** 2
+    return found
+
+
+def _summed(terms: Array, keys: Array) -> Array:
+    """Over the rows of each key, on the last axis."""
+    distinct, places = np.unique(keys, return_inverse=True)
+    sums = [np.bincount(places, each, len(distinct)) for each in terms.reshape(-1, len(keys))]
+    return np.reshape(sums, (*terms.shape[:-1], -1))

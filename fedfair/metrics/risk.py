@@ -1,0 +1,70 @@
+"""The built-in metrics of risk scores, which no cut changes."""
+
+import numpy as np
+
+from fedfair.base.arrays import Array, ratio
+from fedfair.metrics.histogram import Predictions, ScoreHistogram
+from fedfair.metrics.metric import Average, Metric
+
+
+class Auroc(Metric):
+    """The chance that a row with the outcome scores above one without; a tie counts half."""
+
+    name, figure, rows, signed = "auroc_gap", "AUROC", "test rows of each label", False
+    meaning = "AUROC, or how well the scores rank them"
+    needs_only_ranks = True
+
+    def value(self, counts: ScoreHistogram) -> Array:
+        pairs = (counts.by_score(1) * _below(counts.by_score(0))).sum(axis=-1)
+        return ratio(pairs, counts.positives * counts.negatives)
+
+    def support(self, counts: ScoreHistogram) -> Array:
+        return np.minimum(counts.positives, counts.negatives)
+
+    def effects(self, counts: ScoreHistogram, places: Array) -> Array:
+        """DeLong et al. 1988."""
+        value, positives, negatives = self.value(counts), counts.positives, counts.negatives
+        effects = np.zeros(counts.counts.shape)
+        effects[0] = (1 - _below(counts.by_score(1)) / positives - value) / negatives
+        effects[1] = (_below(counts.by_score(0)) / negatives - value) / positives
+        return effects.take(places)
+
+    def of_rows(self, rows: Predictions) -> tuple[float, float]:
+        negatives, positives = (rows.log_odds[rows.labels == label] for label in (0, 1))
+        support = min(len(negatives), len(positives))
+        return float(_share_below(negatives, positives).mean()) if support else np.nan, support
+
+    def row_effects(self, rows: Predictions) -> Array:
+        without, within = rows.labels == 0, rows.labels == 1
+        negatives, positives = rows.log_odds[without], rows.log_odds[within]
+        effects, placed = np.zeros(len(rows.labels)), _share_below(negatives, positives)
+        effects[within] = (placed - placed.mean()) / len(positives)
+        effects[without] = (1 - _share_below(positives, negatives) - placed.mean()) / len(negatives)
+        return effects
+
+
+class Brier(Average):
+    name, figure, signed = "brier_gap", "Brier score", False
+    meaning = "the Brier score, or the mean squared error of their predicted risk"
+
+    def terms(self, labels: Array, scores: Array) -> Array:
+        return (scores - labels) ** 2
+
+
+class Calibration(Average):
+    name = "calibration_gap"
+    meaning = "calibration, or their mean predicted risk less their recorded rate"
+
+    def terms(self, labels: Array, scores: Array) -> Array:
+        return scores - labels
+
+
+def _below(by_bin: Array) -> Array:
+    return by_bin.cumsum(axis=-1) - by_bin / 2
+
+
+def _share_below(others: Array, scores: Array) -> Array:
+    ordered, order, ranks = np.sort(others), np.argsort(scores), np.empty(len(scores))
+    rising = scores[order]  # which makes the search several times quicker
+    ranks[order] = ordered.searchsorted(rising, "left") + ordered.searchsorted(rising, "right")
+    return ranks / (2 * len(others))

@@ -1,0 +1,203 @@
+"""Measure many models on one set of rows, from what they say alone."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from fedfair.base.arrays import Array, ratio
+from fedfair.metrics.gaps import ACCURACY, FURTHER, Metrics, Tally, estimable
+from fedfair.metrics.histogram import BINS, CELLS, LABELS, Predictions, cells
+from fedfair.metrics.metric import Average
+
+TEMPERATURE = 0.1  # a smoothed decision is sigmoid(margin / TEMPERATURE)
+
+
+class Said(NamedTuple):
+    """What a model says of each row."""
+
+    margins: Array  # above 0 decides for the positive label
+    log_odds: Array  # of the risk, which a cut or a repair does not change
+    tells: str = "risk"  # or only each row's "rank", or only its "decision"
+
+    def take(self, rows: Array | slice) -> "Said":
+        return Said(self.margins[rows], self.log_odds[rows], self.tells)
+
+
+class Rules(NamedTuple):
+    """What is measured, and which groups count toward a gap."""
+
+    metrics: Metrics
+    groups: int
+    min_rows: int
+    min_share: float = 0.0
+    classes: bool = False  # a margin above 0 says that the row was got right
+
+    def estimable(self, totals: Array, rows: int | Array) -> Array:
+        found = estimable(totals, rows, self.min_rows, self.min_share)
+        if self.classes:
+            found[..., np.arange(found.shape[-2]) != ACCURACY, :] = False
+        return found
+
+
+class Tabulator:
+    """Its counts are shaped (attribute, group, cell), with a first group for rows of none."""
+
+    def __init__(self, labels: Array, groups: Array, rules: Rules) -> None:
+        self.labels = np.where(labels < 0, -1, 1) if rules.classes else labels
+        self.groups, self.rules, self.metrics = groups, rules, rules.metrics
+        self._shape = (groups.shape[1], rules.groups + 1, CELLS)
+        self._size = int(np.prod(self._shape))
+        # Each row's cell under each attribute, if it is predicted 0.
+        self._cells = (
+            np.arange(groups.shape[1])[:, None] * (rules.groups + 1) + groups.T + 1
+        ) * CELLS + cells(self.labels, 0)
+        # Those of the core figures are the same for every model.
+        self.totals = self.tally_of(self.counts(np.zeros(len(labels)))).totals[:, :FURTHER]
+        self.estimable = rules.estimable(self.totals, len(labels))
+
+    def counts(self, margins: Array) -> Array:
+        places = (self._cells + (margins > 0)).ravel()
+        return np.bincount(places, minlength=self._size).reshape(self._shape)
+
+    def counts_after_flips(self, margins: Array, models: int, model: Array, row: Array) -> Array:
+        """Of other models, given where each decides otherwise, and then of this one."""
+        before = self._cells[:, row] + (margins[row] > 0) + model * self._size
+        length = (models + 1) * self._size
+        moved = np.bincount((before ^ 1).ravel(), minlength=length)
+        moved -= np.bincount(before.ravel(), minlength=length)
+        return self.counts(margins) + moved.reshape(-1, *self._shape)
+
+    def tally_of(self, counts: Array) -> Tally:
+        """Of the rates alone."""
+        return self.metrics.tally(counts[..., 1:, :])
+
+    def tally(self, said: Said) -> Tally:
+        """Shaped (attribute, figure, group)."""
+        tally, scored = self.tally_of(self.counts(said.margins)), self.metrics.told(said.tells)
+        for (attribute, group), _, rows in self._by_group(said) if scored else ():
+            for at in scored:
+                with np.errstate(all="ignore"):
+                    value, support = self.metrics.figures[at].of_rows(rows)
+                if abs(value) > 1 + 1e-9 and np.isfinite(value):
+                    raise ValueError(f"{self.metrics.figures[at].name} must lie between -1 and 1")
+                if np.isfinite(value):
+                    tally.hits[attribute, at, group] = value * support
+                    tally.totals[attribute, at, group] = support
+        return tally
+
+    def histogram(self, said: Said) -> Array:
+        """Shaped (attribute, group, label, decision, bin)."""
+        counts = np.zeros((self._shape[0], self.rules.groups, LABELS, 2, BINS), np.int32)
+        told = {*self.metrics.binned} <= {*self.metrics.told(said.tells)}
+        for cell, _, rows in self._by_group(said) if told else ():
+            counts[cell] = rows.histogram().counts
+        return counts
+
+    def counting(self, tally: Tally) -> Tally:
+        """The part of it that counts toward the gaps."""
+        if len(self.metrics.figures) == FURTHER:
+            return tally.keep(self.estimable)
+        return tally.keep(self.rules.estimable(tally.totals, len(self.labels)))
+
+    def gaps(self, said: Said) -> Array:
+        """Shaped (attribute, metric)."""
+        return self.metrics.gaps(self.counting(self.tally(said)).rates())
+
+    def terms(self, said: Said, tally: Tally) -> Iterator[tuple[tuple[int, int], Array, Array]]:
+        """For each (attribute, group): its rows, and by (figure, 2, row) what each adds to the
+        figure's numerator and denominator. A binned figure has the row's effect, and nothing."""
+        metrics, shares = self.metrics, np.stack([self.metrics.hit, self.metrics.counted], axis=1)
+        for (attribute, group), members, rows in self._by_group(said):
+            terms = shares.take(cells(rows.labels, rows.decisions), axis=-1)
+            for at in metrics.told(said.tells):
+                if isinstance(figure := metrics.figures[at], Average):
+                    terms[at] = figure.row_terms(rows), rows.labels >= 0
+                elif support := tally.totals[attribute, at, group]:
+                    effects = figure.row_effects(rows)
+                    terms[at, 0] = support * (effects - effects.mean())
+            yield (attribute, group), members, terms
+
+    def slopes(
+        self, said: Said, weights: Array, anchors: Array | None, temperature: float = TEMPERATURE
+    ) -> Array:
+        """The derivative of some sums of figures in each row's log-odds, as (attribute, gap, row).
+
+        `weights` is shaped (attribute, gap, figure, group). Decisions are smoothed. If a rule holds
+        the share of some `anchors` above the cut, then the cut moves with them.
+        """
+        metrics, tally = self.metrics, self.tally(said)
+        soft = expit(said.margins / temperature)
+        steepness = soft * (1 - soft) / temperature
+        # By cell: how much each sum grows when a row there turns from 0 to 1.
+        hit, counted = (each[:, 1::2] - each[:, ::2] for each in (metrics.hit, metrics.counted))
+        changes = hit[:, None] - np.nan_to_num(tally.rates())[..., None] * counted[:, None]
+        shares = np.nan_to_num(ratio(weights, tally.totals[:, None]))
+        gains = np.zeros((weights.shape[1], *self._shape))
+        gains[:, :, 1:, ::2] = np.einsum("atrg,argl->tagl", shares, changes)
+        slopes = gains.reshape(len(gains), -1)[:, self._cells].swapaxes(0, 1) * steepness
+        if anchors is not None and (pull := steepness * anchors).sum() > 0:
+            slopes -= slopes.sum(axis=-1, keepdims=True) * pull / pull.sum()
+        for (attribute, group), members, rows in self._by_group(said) if metrics.scored else ():
+            for at in metrics.scored:
+                if (own := weights[attribute, :, at, group]).any() and tally.totals[
+                    attribute, at, group
+                ]:
+                    slopes[attribute][:, members] += np.outer(
+                        own, metrics.figures[at].row_slopes(rows)
+                    )
+        return slopes.astype(np.float32)
+
+    def smoothed(self, said: Said) -> Array:
+        """The figures that count, with the rates' decisions smoothed."""
+        weights, size = (
+            np.tile(expit(said.margins / TEMPERATURE).astype(float), len(self._cells)),
+            self._size,
+        )
+        counts = np.bincount(self._cells.ravel() + 1, weights, size)
+        counts += np.bincount(self._cells.ravel(), 1 - weights, size)
+        hard, soft = self.counting(self.tally(said)), self.tally_of(counts.reshape(self._shape))
+        return np.where((hard.totals > 0) & (soft.totals > 0), soft.rates(), hard.rates())
+
+    def _by_group(self, said: Said) -> Iterator[tuple[tuple[int, int], Array, Predictions]]:
+        everyone = Predictions(self.labels, said.margins > 0, said.log_odds)
+        return ((cell, rows, everyone.take(rows)) for cell, rows in self._members.items())
+
+    @cached_property
+    def _members(self) -> dict[tuple[int, int], Array]:
+        return {
+            (attribute, group): np.flatnonzero(groups == group)
+            for attribute, groups in enumerate(self.groups.T)
+            for group in np.unique(groups[groups >= 0])
+        }
+
+
+def gap_ends(metrics: Metrics, values: Array) -> Array:
+    """Each traced gap as a sum of figures, with weights shaped (attribute, gap, figure, group).
+
+    `values` is NaN where a group does not count. A gap that cannot be estimated has no weights.
+    """
+    weights, known = (
+        np.zeros((len(values), len(metrics.traced), *values.shape[1:])),
+        metrics.gaps(values),
+    )
+    for attribute, gap in np.ndindex(weights.shape[:2]):
+        if np.isfinite(known[attribute, metrics.names.index(name := metrics.traced[gap])]):
+            own = values[attribute]
+            at = max(metrics.figures_of[name], key=lambda r: np.nanmax(own[r]) - np.nanmin(own[r]))
+            weights[attribute, gap, at, np.nanargmax(own[at])] += 1
+            weights[attribute, gap, at, np.nanargmin(own[at])] -= 1
+    return weights
+
+
+def with_everyone(groups: Array) -> Array:
+    """With one more attribute, whose one group holds every row."""
+    return np.pad(groups, ((0, 0), (0, 1)))
+
+
+def effective_rows(slopes: Array) -> Array:
+    """How many equally weighted rows a weighted sum is worth (Kish 1965)."""
+    sizes = np.abs(slopes, dtype=float)
+    return np.nan_to_num(ratio(sizes.sum(axis=-1) ** 2, (sizes**2).sum(axis=-1)))

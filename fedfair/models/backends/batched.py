@@ -1,0 +1,241 @@
+"""Many copies of one module as the rows of a matrix, trained and scored in one step.
+
+Whether a module allows that is found by trying it beside the serial path. One that does not, and
+any plan with a loss of its own, takes that path.
+"""
+
+import math
+import warnings
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch.func import functional_call, vmap
+
+from fedfair.base.arrays import Array
+from fedfair.models.backends.padding import Padded, mask
+from fedfair.models.backends.steps import Steps, clipped, one_thread
+from fedfair.models.base import Trained, TrainingPlan
+
+if TYPE_CHECKING:
+    from fedfair.models.backends.pytorch import TorchBackend
+
+MOST_WEIGHTS, MOST_INPUTS = 2**22, 2**26  # numbers in one chunk of parties
+SCORED_AT_ONCE = {"cpu": 2**15, "cuda": 2**20}  # models times rows
+TOLERANCE = 1e-4  # between the two paths, on a weight after a few steps
+
+Work = tuple[Array, TrainingPlan]
+
+
+class Stack:
+    def __init__(self, backend: "TorchBackend") -> None:
+        self._backend, self._spans = backend, list(backend.layout.spans())
+        self._size = backend.layout.trainable.stop
+        self._types = {n: t.dtype for n, t in backend.module.state_dict(keep_vars=True).items()}
+        self._resident: dict[int, torch.Tensor] = {}
+        self._dropouts: list[tuple[tuple[int, ...], float]] = []  # each one's shape a row, and rate
+        self._needs_padding = False
+        # Convolutions fill a processor by themselves, and stacked ones are slower.
+        fits = not backend.schema.pixels and 2 * self._size <= MOST_WEIGHTS
+        self._trains: bool | None = None if fits else False
+        self._scores: bool | None = self._trains
+
+    def train(self, work: Sequence[Work]) -> list[Trained | None]:
+        """None for each that is left to the serial path."""
+        found: list[Trained | None] = [None] * len(work)
+        usable = [at for at, (_, plan) in enumerate(work) if self._can_follow(plan)]
+        if len(usable) > 1 and self._trains is None:
+            self._trains = _holds(lambda: self._trial(*work[usable[0]]))
+        for chunk in self._chunks(usable, work) if self._trains else ():
+            if len(chunk) > 1:
+                for at, model in zip(chunk, self._train([work[at] for at in chunk]), strict=True):
+                    found[at] = Trained(model)
+        return found
+
+    def scorer(self, models: Array) -> Callable[[Array, Array], Array]:
+        """From features and labels to margins, by (model, row)."""
+        backend, count = self._backend, max(MOST_WEIGHTS // models.shape[1], 1)
+        chunks = [] if self._scores is False else np.split(models, range(count, len(models), count))
+        stacks = [self._tensors(backend.tensor(each), contiguous=True) for each in chunks]
+
+        def serially(features: Array, labels: Array) -> Array:
+            return np.stack([backend.margins(each, features, labels) for each in models])
+
+        def together(features: Array, labels: Array) -> Array:
+            return np.concatenate([self._margins(each, features, labels) for each in stacks])
+
+        def margins(features: Array, labels: Array) -> Array:
+            if self._scores is None and len(labels) > 1:
+                few = features[:8], labels[:8]
+                self._scores = _holds(
+                    lambda: np.allclose(together(*few), serially(*few), atol=TOLERANCE)
+                )
+            return (
+                together(features, labels)
+                if self._scores and len(labels)
+                else serially(features, labels)
+            )
+
+        return margins
+
+    def _margins(self, tensors: dict[str, torch.Tensor], features: Array, labels: Array) -> Array:
+        backend, count = self._backend, len(next(iter(tensors.values())))
+        rows, module = (
+            max(SCORED_AT_ONCE.get(backend.device.type, 2**15) // count, 1),
+            backend.module.eval(),
+        )
+        forward = vmap(lambda own, inputs: functional_call(module, own, (inputs,)), (0, None))
+        with torch.no_grad(), one_thread():
+            logits = [forward(tensors, each) for each in backend.tensor(features).split(rows)]
+            return backend.margins_of(torch.cat(logits, dim=1), labels).cpu().numpy()
+
+    def _can_follow(self, plan: TrainingPlan) -> bool:
+        has_buffers = self._backend.layout.size > self._size
+        lone_rows = has_buffers and np.diff(plan.bounds).min() == 1
+        return not (plan.loss or plan.control_weight or lone_rows or plan.targets.max() < 0)
+
+    def _chunks(self, usable: list[int], work: Sequence[Work]) -> Iterator[list[int]]:
+        """Of plans with one optimiser, and batches within a factor of two. The longest is first."""
+
+        def kind(at: int) -> tuple[float, ...]:
+            plan = work[at][1]
+            steps = plan.learning_rate, plan.clip_norm, plan.proximal, plan.momentum
+            return *steps, plan.weight_decay, plan.adam, math.ceil(math.log2(plan.bounds[1]))
+
+        for _, alike in groupby(sorted(usable, key=kind), kind):
+            chunk, inputs = list[int](), 0
+            for at in sorted(alike, key=lambda at: -len(work[at][1].bounds)):
+                inputs += (own := work[at][1].features.size)
+                if chunk and (inputs > MOST_INPUTS or (len(chunk) + 1) * self._size > MOST_WEIGHTS):
+                    yield chunk
+                    chunk, inputs = [], own
+                chunk.append(at)
+            yield chunk
+
+    def _train(self, work: Sequence[Work]) -> Array:
+        backend, plans = self._backend, [plan for _, plan in work]
+        plan, models = plans[0], backend.tensor(np.array([model for model, _ in work], np.float32))
+        weights, tensors = models[:, : self._size].contiguous(), self._tensors(models, True)
+        buffers = {t.name: tensors[t.name] for t, _ in self._spans if t.role == "buffers"}
+        anchors, corrections = (
+            backend.tensor(np.array([getattr(each, name)[: self._size] for each in plans]))
+            for name in ("anchor", "correction")
+        )
+        features = torch.cat([self._on_device(each.features) for each in plans])
+        sizes, rows, targets, shares, real = _padded(plans)
+        rows, targets, shares, real = map(backend.tensor, (rows, targets, shares, real))
+        draws = [torch.Generator().manual_seed(each.noise_seed) for each in plans]
+        steps, corrected, forward = (
+            Steps(weights, plan),
+            bool(corrections.any()),
+            vmap(self._forward),
+        )
+        backend.module.train()
+        with one_thread():
+            for step, own_sizes in enumerate(sizes):
+                count = np.count_nonzero(own_sizes)
+                now = weights[:count].detach().requires_grad_()
+                logits = forward(
+                    self._tensors(now) | {name: each[:count] for name, each in buffers.items()},
+                    features[rows[step, :count]],
+                    real[step, :count],
+                    self._masks(own_sizes[:count], rows.shape[-1], draws),
+                )
+                losses = backend.losses(logits.flatten(0, 1), targets[step, :count].flatten())
+                (gradient,) = torch.autograd.grad(losses @ shares[step, :count].flatten(), now)
+                if plan.proximal:
+                    gradient += plan.proximal * (weights[:count] - anchors[:count])
+                gradient = clipped(gradient, plan.clip_norm)
+                steps.take(
+                    weights[:count], gradient.add_(corrections[:count]) if corrected else gradient
+                )
+        parts = weights, *(each.reshape(len(plans), -1).float() for each in buffers.values())
+        return torch.cat(parts, dim=1).cpu().numpy()
+
+    def _forward(self, tensors: Any, inputs: torch.Tensor, real: torch.Tensor, masks: Any) -> Any:
+        unused = iter(masks)
+        with Padded(lambda *_: next(unused), real) if self._needs_padding else nullcontext():
+            return functional_call(self._backend.module, tensors, (inputs,))
+
+    def _masks(self, sizes: Array, widest: int, draws: list[torch.Generator]) -> list[torch.Tensor]:
+        """Each party's come from its own generator, whoever else is in the chunk."""
+        masks = [torch.zeros(len(sizes), widest, *shape) for shape, _ in self._dropouts]
+        for stacked, (shape, rate) in zip(masks, self._dropouts, strict=True):
+            for own, size, generator in zip(stacked, sizes, draws, strict=False):
+                own[:size] = mask((size, *shape), rate, generator)
+        return [each.to(self._backend.device) for each in masks]
+
+    def _tensors(self, models: torch.Tensor, contiguous: bool = False) -> dict[str, torch.Tensor]:
+        """Those that the rows are long enough to hold."""
+        spans = [(t, span) for t, span in self._spans if span.stop <= models.shape[1]]
+        parts = models.split([span.stop - span.start for _, span in spans], dim=1)
+        found = {t.name: part.view(-1, *t.shape) for (t, _), part in zip(spans, parts, strict=True)}
+        if not contiguous:
+            return found
+        return {
+            n: t.to(self._types.get(n, t.dtype), copy=True).contiguous() for n, t in found.items()
+        }
+
+    def _on_device(self, features: Array) -> torch.Tensor:
+        """For as long as the party keeps those rows."""
+        if self._backend.device.type == "cpu":
+            return torch.from_numpy(features)
+        if id(features) not in self._resident:
+            self._resident[id(features)] = self._backend.tensor(features)
+            weakref.finalize(features, self._resident.pop, id(features), None)
+        return self._resident[id(features)]
+
+    def _trial(self, model: Array, plan: TrainingPlan) -> bool:
+        """Two steps and one, of unequal batches."""
+        plain = plan._replace(adam=False, learning_rate=0.1)
+        short = [
+            (
+                model,
+                plain._replace(order=np.resize(plan.order, bounds[-1]), bounds=np.array(bounds)),
+            )
+            for bounds in ((0, 8, 13), (0, 6))
+        ]
+
+        def noting(inputs: torch.Tensor, rate: float) -> torch.Tensor:
+            self._dropouts.append((tuple(inputs.shape[1:]), rate))
+            return mask(inputs.shape, rate).to(inputs.device)
+
+        expected = []
+        for each in short:
+            self._dropouts.clear()
+            with Padded(noting) as watching:
+                expected.append(self._backend.train(*each).model)
+        self._needs_padding = watching.was_needed
+        return np.allclose(self._train(short), expected, TOLERANCE, TOLERANCE)
+
+
+def _holds(trial: Callable[[], bool]) -> bool:
+    try:
+        with warnings.catch_warnings(
+            action="error", category=UserWarning
+        ):  # such as a slow fallback
+            return bool(trial())
+    except Exception:  # whatever vmap refuses, the serial path will do, or explain
+        return False
+
+
+def _padded(plans: Sequence[TrainingPlan]) -> tuple[Any, ...]:
+    """Batch sizes by (step, plan). By place too: row, target, weight, and if it is real."""
+    sizes = np.zeros((len(plans[0].bounds) - 1, len(plans)), int)
+    for own, plan in zip(sizes.T, plans, strict=True):
+        own[: len(plan.bounds) - 1] = np.diff(plan.bounds)
+    real = np.arange(sizes.max()) < sizes[..., None]
+    rows, start = np.zeros(real.shape, np.int64), 0
+    for at, plan in enumerate(plans):
+        rows[:, at] = start + plan.order[0]  # so that nothing of another party is in its padding
+        rows[:, at][real[:, at]] = start + plan.order[: plan.bounds[-1]]
+        start += len(plan.targets)
+    targets, weights = (
+        np.concatenate([getattr(p, k) for p in plans])[rows] for k in ("targets", "row_weights")
+    )
+    shares = (weights * real / np.maximum(sizes, 1)[..., None]).astype(np.float32)
+    return sizes, rows, targets, shares, real.astype(np.float32)

@@ -1,0 +1,56 @@
+"""Where PyTorch computes. The choice is made once, and tried before anything rests on it."""
+
+import os
+from functools import cache
+from typing import NamedTuple
+
+from fedfair.config.experiment import Model
+from fedfair.data.schema import Schema
+from fedfair.errors import InputError
+from fedfair.models.backends.select import is_compiled
+
+
+class Device(NamedTuple):
+    name: str = "cpu"
+    said: str = ""  # a sentence on the choice, if there was one
+
+
+def choose_device(settings: Model, schema: Schema) -> Device:
+    """A model on the kernel never asks about a GPU."""
+    if is_compiled(settings, schema) or settings.device == "cpu":
+        return Device()
+    import torch
+
+    automatic = settings.device == "auto"
+    if automatic and not torch.cuda.is_available():
+        return Device("cpu", "PyTorch trains on the CPU, since it finds no GPU.")
+    name = "cuda" if automatic else settings.device
+    try:
+        _try(name)
+    except (AssertionError, RuntimeError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        if automatic:
+            return Device("cpu", f"PyTorch trains on the CPU, since it cannot use the GPU: {cause}")
+        raise InputError(f"model.device: cannot use '{name}': {cause}") from error
+    return Device(name, f"PyTorch trains on {name}.")
+
+
+def _try(name: str) -> None:
+    """A card that this build of torch has no kernels for takes tensors, and fails only here."""
+    import torch
+
+    make_repeatable(name)
+    square = torch.ones(2, 2, device=name)
+    (square @ square).relu().sum().item()
+
+
+@cache
+def make_repeatable(name: str) -> None:
+    """A site must give the same answer twice, and in full precision."""
+    import torch
+
+    if name.startswith("cuda"):
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = True, False
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+        torch.use_deterministic_algorithms(True, warn_only=True)

@@ -1,0 +1,46 @@
+"""A step of SGD or Adam on flat tensors. `torch.optim` takes seconds to import, and one rate."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from fedfair.models.base import ADAM, TrainingPlan
+
+
+class Steps:
+    """For one model's weights, or for several models' as rows."""
+
+    def __init__(self, weights: torch.Tensor, plan: TrainingPlan) -> None:
+        self._plan, self._count = plan, 0
+        kept = 2 if plan.adam else int(plan.momentum > 0)
+        self._moments = weights.new_zeros(kept, *weights.shape)
+
+    def take(self, weights: torch.Tensor, gradient: torch.Tensor) -> None:
+        """The weights may be only the first rows, once the others have taken all their steps."""
+        plan, moments = self._plan, self._moments[:, : len(weights)]
+        self._count += 1
+        if plan.weight_decay:
+            gradient = gradient.add_(weights, alpha=plan.weight_decay)
+        if plan.adam:
+            first = moments[0].lerp_(gradient, 1 - ADAM[0]) / (1 - ADAM[0] ** self._count)
+            second = moments[1].lerp_(gradient**2, 1 - ADAM[1]) / (1 - ADAM[1] ** self._count)
+            gradient = first / second.sqrt_().add_(ADAM[2])
+        elif plan.momentum:
+            gradient = moments[0].mul_(plan.momentum).add_(gradient)
+        weights.sub_(gradient, alpha=plan.learning_rate)
+
+
+def clipped(gradient: torch.Tensor, norm: float) -> torch.Tensor:
+    return gradient.mul_((norm / (gradient.norm(dim=-1, keepdim=True) + 1e-6)).clamp(max=1))
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Sums depend on the thread count, so cores go to workers and each computes on one."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

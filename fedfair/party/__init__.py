@@ -1,0 +1,1 @@
+"""A party as methods and analyses see it from inside: its rows, and training on them."""

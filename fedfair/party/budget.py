@@ -1,0 +1,104 @@
+"""A site's privacy budget, and the record of what it has spent.
+
+Every release has Gaussian noise. Its cost is (sensitivity / deviation)^2, and costs add up
+exactly: their sum is mu^2 in Gaussian differential privacy (Dong, Roth and Su 2022).
+"""
+
+import hashlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from scipy.special import ndtri
+
+from fedfair.base import codec
+from fedfair.base.arrays import Array
+from fedfair.base.database import transaction
+from fedfair.errors import InputError, Refusal
+
+TABLE = "spent (run, what, round, cost, asked, reply, PRIMARY KEY (run, what, round))"
+ROUNDING = 1e-9
+
+
+@cache
+def cost_of(epsilon: float, delta: float) -> float:
+    from opacus.accountants.analysis.gdp import delta_eps_mu  # which imports torch
+    from scipy.optimize import brentq
+
+    mu = brentq(lambda mu: delta_eps_mu(eps=epsilon, mu=mu) - delta, 1e-6, 100, xtol=1e-14)
+    return mu**2 * (1 - ROUNDING)
+
+
+def epsilon_of(cost: float, delta: float) -> float:
+    from opacus.accountants.analysis.gdp import delta_eps_mu, eps_from_mu
+
+    if not cost or delta_eps_mu(eps=0, mu=cost**0.5) <= delta:
+        return 0.0
+    return float(eps_from_mu(mu=cost**0.5, delta=delta))
+
+
+def noise(shape: tuple[int, ...], deviation: float) -> Array:
+    """Gaussian, from the system's randomness. A sum of four leaves no telling gaps among floats."""
+    bits = np.frombuffer(os.urandom(32 * int(np.prod(shape))), np.uint64) >> np.uint64(12)
+    return ndtri((bits + 0.5) / 2.0**52).reshape(4, *shape).sum(axis=0) * deviation / 2
+
+
+@dataclass(frozen=True)
+class Budget:
+    path: Path  # one for all of a site's runs
+    run: str
+    cap: tuple[float, float] | None = None  # on their epsilon together, at that delta
+
+    def spent(self) -> tuple[float, float]:
+        """By this run, and by all others."""
+        with transaction(self.path, TABLE) as database:
+            by_run = dict(database.execute("SELECT run, SUM(cost) FROM spent GROUP BY run"))
+        return by_run.pop(self.run, 0.0), sum(by_run.values())
+
+    def require_room(self, whole: float) -> None:
+        """For a run that will cost this much in all."""
+        if self.cap and (total := self.spent()[1] + whole) > cost_of(*self.cap) * (1 + ROUNDING):
+            now, then = (epsilon_of(each, self.cap[1]) for each in (total - whole, total))
+            figures = (
+                f"Other runs have spent epsilon {now:.3g}. With this one that would be {then:.3g}, "
+                f"and the cap is {self.cap[0]:g}."
+            )
+            raise Refusal("the study would take it past its cap on epsilon") from InputError(
+                figures
+            )
+
+    def release(
+        self,
+        slot: tuple[str, int],
+        cost: float,
+        whole: float,
+        asked: object,
+        make: Callable[[], Array],
+    ) -> Array:
+        """Each slot is filled once, and paid for before it is sent. Asking again costs nothing."""
+        key, digest = (self.run, *slot), hashlib.sha256(codec.encode(asked)).digest()
+        with transaction(self.path, TABLE) as database:
+            where = "WHERE run = ? AND what = ? AND round = ?"
+            stored = database.execute(f"SELECT asked, reply FROM spent {where}", key).fetchone()
+        if stored and stored[0] == digest and stored[1]:
+            return codec.decode(stored[1], np.ndarray)
+        if stored:
+            raise Refusal(f"it has already spent its budget for {slot[0]}. Use a new --out")
+        self.require_room(whole)
+        if self.spent()[0] + cost > whole * (1 + ROUNDING):
+            raise Refusal("the request would take it past the study's epsilon")
+        reply = make()
+        with transaction(self.path, TABLE) as database:
+            row = *key, cost, digest, codec.encode(reply)
+            cursor = database.execute("INSERT OR IGNORE INTO spent VALUES (?, ?, ?, ?, ?, ?)", row)
+        # If another process was quicker, its reply is the only one that may leave.
+        return reply if cursor.rowcount else self.release(slot, cost, whole, asked, make)
+
+    def forget_before(self, what: str, confirmed: int) -> None:
+        """The server will never ask for those replies again. Their cost stays."""
+        with transaction(self.path, TABLE) as database:
+            where = "WHERE run = ? AND what = ? AND round < ? AND reply NOT NULL"
+            database.execute(f"UPDATE spent SET reply = NULL {where}", (self.run, what, confirmed))

@@ -1,0 +1,132 @@
+"""Where a party cuts a model's log-odds into decisions."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit, logit
+
+from fedfair.base.arrays import Array
+from fedfair.config.experiment import Experiment
+from fedfair.config.threshold import Threshold
+from fedfair.data.sample import Sample
+from fedfair.models.base import Comparer
+from fedfair.protocol.jobs import all_seeds
+from fedfair.protocol.statistics import Introduction
+
+LEAST_EVENTS = 10  # a party with fewer makes up the rest from what the federation knows
+COMMON = 0.75  # where more have the outcome, the events are those who do not
+MOST_ROWS = 20_000  # that a cut is fitted on
+TIE = 1e-5  # in log-odds: how far a cut stands from rows that tie at it
+
+
+class Cutter:
+    """One rule, on one party's rows."""
+
+    def __init__(
+        self,
+        rule: Threshold,
+        rows: Sample | None,
+        prevalence: float | None,
+        most: int | None = MOST_ROWS,
+    ) -> None:
+        """A probability needs no `rows`. `prevalence` is the federation's, if it is known."""
+        self.rule, self._prevalence = rule, prevalence
+        self._rows = rows[:most] if rows and len(rows) > 1 else None
+        self._labels = np.zeros(0) if rows is None else rows.labels
+
+    @property
+    def rows(self) -> Sample | None:
+        """Those whose log-odds `fit` needs."""
+        return self._rows
+
+    @cached_property
+    def share(self) -> float:
+        """Of the party's rows, to be predicted positive."""
+        if self.rule.kind == "top":
+            return self.rule.value
+        known, shared = self._labels[self._labels >= 0], self._prevalence
+        if not shared or shared == 1:
+            return known.mean() if len(known) else 0.5
+        events, rate = (
+            ((known == 0).sum(), 1 - shared) if shared > COMMON else (known.sum(), shared)
+        )
+        borrowed = max(LEAST_EVENTS - events, 0) / rate
+        return (known.sum() + borrowed * shared) / (len(known) + borrowed)
+
+    def fit(self, log_odds: Array) -> Array:
+        """The cut of each model, from its log-odds on `rows`, shaped (..., row)."""
+        if self._rows is None:
+            return np.full(log_odds.shape[:-1], self.fixed)
+        if self.rule.kind != "sensitivity":
+            return _below_the_top(log_odds, self._flagged)
+        # Missing events are made up of all rows, each as likely as the model says.
+        events, chances = self._rows.labels == 1, expit(log_odds.astype(float))
+        missing = max(2 * LEAST_EVENTS - events.sum(), 0) / chances.sum(axis=-1, keepdims=True)
+        order = np.argsort(-log_odds, axis=-1, kind="stable")
+        found = np.take_along_axis(events + missing * chances, order, -1).cumsum(axis=-1)
+        last = (found < self.rule.value * found[..., -1:] - 1e-9).sum(axis=-1, keepdims=True)
+        return np.take_along_axis(log_odds, np.take_along_axis(order, last, -1), -1)[..., 0] - TIE
+
+    def fit_others(self, comparer: Comparer) -> Array | float:
+        """As `fit`, scoring only the rows that could be near any of the others' cuts."""
+        if (rows := self._rows) is None:
+            return self.fixed
+        if self.rule.kind == "sensitivity":
+            return self.fit(comparer.others(rows.features, rows.labels))
+        margins, slack = comparer.reach(rows.features, rows.labels)
+        last = len(rows) - self._flagged
+        low, high = (
+            np.partition(margins - slack, last - 1)[last - 1],
+            np.partition(margins + slack, last)[last],
+        )
+        near, above = (
+            (margins + slack >= low) & (margins - slack <= high),
+            (margins - slack > high).sum(),
+        )
+        return _below_the_top(
+            comparer.others(rows.features[near], rows.labels[near]), self._flagged - above
+        )
+
+    def anchors(self, labels: Array) -> Array | None:
+        """Of rows with these labels, those of which the rule keeps a fixed share above the cut."""
+        if self._rows is None:
+            return None
+        return labels == 1 if self.rule.kind == "sensitivity" else np.ones(len(labels), bool)
+
+    @property
+    def fixed(self) -> float:
+        return float(logit(self.rule.value)) if self.rule.kind == "probability" else 0.0
+
+    @cached_property
+    def _flagged(self) -> int:
+        assert self._rows is not None
+        return int(np.clip(round(self.share * len(self._rows)), 1, len(self._rows) - 1))
+
+
+def _below_the_top(log_odds: Array, count: int) -> Array:
+    """A cut that has this many rows above it or, if rows tie there, as near that as can be."""
+    last = log_odds.shape[-1] - count
+    ordered = np.partition(log_odds, (last - 1, last), axis=-1).astype(float)
+    out, within = ordered[..., last - 1], ordered[..., last]
+    if (out < within).all():
+        return (out + within) / 2
+    above, tied = (
+        (test(ordered, within[..., None])).sum(axis=-1) for test in (np.greater, np.equal)
+    )
+    aside = within + np.where(2 * (count - above) > tied, -TIE, TIE)
+    return np.where(out < within, (out + within) / 2, aside)
+
+
+def prevalences(parties: Iterable[Introduction], experiment: Experiment) -> dict[int, float]:
+    """By seed, over the parties that show the rows of both labels."""
+    seeds = all_seeds(experiment)
+    rows = (
+        np.tile(party.class_rows, (len(seeds), 1)) if experiment.score else party.fitting_rows
+        for party in parties
+        if party.labelled
+    )
+    counts = np.sum([each * each.all(axis=1, keepdims=True) for each in rows], axis=0)
+    return {
+        s: float(each[1] / each.sum()) for s, each in zip(seeds, counts, strict=True) if each.any()
+    }

@@ -1,0 +1,124 @@
+"""A party's rows, split and encoded once for each seed."""
+
+import hashlib
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from msgspec import UNSET
+
+from fedfair.base.arrays import Array, stream
+from fedfair.config.data import Split
+from fedfair.data.rows import Part, Rows, split_as_given, split_rows
+from fedfair.data.sample import Sample
+from fedfair.data.schema import Scaler, Sums
+from fedfair.data.shield import shielded_classes, shielded_groups, shielded_values
+from fedfair.metrics.gaps import Metrics
+from fedfair.metrics.tabulator import Tabulator, with_everyone
+from fedfair.party.study import Study
+from fedfair.protocol.jobs import ALL_ROWS, TWIN, Job
+
+T = TypeVar("T")
+
+
+class PartyData:
+    def __init__(self, name: str, rows: Rows, study: Study) -> None:
+        self.name, self.rows, self.study = name, rows, study
+        self._experiment, self._schema = study.experiment, study.schema
+        # Under a budget, noise does that work, and no row may change what another adds.
+        self._shields = self._experiment.silos and not self._experiment.privacy.epsilon
+        self._splits: dict[int, dict[Part, Array]] = {}
+        self._samples: dict[tuple[int, Part, Part | None, bool], Sample] = {}
+        self._kept: dict[Hashable, Any] = {}
+
+    def indices(self, seed: int, part: Part) -> Array:
+        if seed not in self._splits:
+            self._splits[seed] = {name: rows.copy() for name, rows in self._split(seed).items()}
+        return self._splits[seed][part]
+
+    def sums(self, seed: int, part: Part = "train", shielded: bool = False) -> Sums:
+        values = self._values(self.indices(seed, part), shielded)
+        return self._schema.sums(values).only(self._schema.continuous())
+
+    def own_scaler(self, job: Job, shielded: bool = False) -> Scaler | None:
+        """The scaler this party uses for a job, unless that is the federation's."""
+        if self._experiment.score:
+            return Scaler(np.zeros(self._schema.width), np.ones(self._schema.width))
+        if self._experiment.data.scaling == "per-party":
+            return self._shielded_scaler if shielded else self._whole_scaler
+        return self.sums(job.seed, learns_from(job)).scaler() if job.alone else None
+
+    def sample(self, job: Job, part: Part, pooled: dict[int, Scaler], shielded: bool) -> Sample:
+        own = job.alone and self._experiment.pools_scaling
+        shielded = shielded and self._shields
+        key = job.seed, part, learns_from(job) if own else None, shielded
+        if key not in self._samples:
+            rows, floor = self.indices(job.seed, part), self._experiment.groups.min_rows
+            scaler = self.own_scaler(job, shielded) or pooled[job.seed]
+            labels, groups = self.rows.labels[rows], self.rows.groups[rows]
+            if shielded:
+                groups = shielded_groups(groups, floor)
+                labels = shielded_classes(labels, floor) if self._schema.classes else labels
+            features = self._schema.encode(self._values(rows, shielded), scaler)
+            self._samples[key] = Sample(
+                features, labels, groups, self._schema, lambda: self._values(rows, shielded)
+            )
+        return self._samples[key]
+
+    def tabulator(self, rows: Array | slice, metrics: Metrics, everyone: bool = False) -> Tabulator:
+        groups = with_everyone(self.rows.groups[rows]) if everyone else self.rows.groups[rows]
+        return Tabulator(self.rows.labels[rows], groups, self.study.rules(metrics))
+
+    def units(self, rows: Array) -> Array:
+        """Whose each row is, numbered from 0. Without units, a row is its own."""
+        units = self.rows.units
+        return rows if units is None else units[rows] - units.min()
+
+    def kept(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What is made once from the samples, and forgotten with them."""
+        if key not in self._kept:
+            self._kept[key] = make()
+        return self._kept[key]
+
+    def forget_samples(self) -> None:
+        self._samples.clear()
+        self._kept.clear()
+
+    @cached_property
+    def secret(self) -> str:
+        """Seeds draws that the party can repeat, and nobody else can."""
+        return hashlib.sha256(self.rows.labels.tobytes() + self.rows.groups.tobytes()).hexdigest()
+
+    def _split(self, seed: int) -> dict[Part, Array]:
+        experiment, rows, split = self._experiment, self.rows, self._experiment.split
+        everyone = np.arange(len(rows.labels))
+        if seed == ALL_ROWS:
+            everyone = stream("all rows", self.name).permutation(everyone)
+            return {"train": everyone, "validation": everyone[:0], "test": everyone[:0]}
+        if experiment.score and experiment.seeds == 1:  # nothing learns from them
+            return {"train": everyone, "validation": everyone[:0], "test": everyone}
+        if experiment.score:
+            held = bool(experiment.sweep)
+            split = Split(train=experiment.seeds - 1 - held, validation=held, test=1)
+        elif rows.parts is not UNSET:
+            return split_as_given(rows.parts, split, self.name, experiment.seed(seed), rows.units)
+        return split_rows(len(everyone), split, self.name, experiment.seed(seed), rows.units)
+
+    def _values(self, rows: Array | slice, shielded: bool) -> Array:
+        values = self.rows.values[rows]
+        if not (shielded and self._shields) or self._schema.images:
+            return values
+        return shielded_values(values, self._schema, self._experiment.groups.min_rows)
+
+    @cached_property
+    def _whole_scaler(self) -> Scaler:
+        return self._schema.sums(self.rows.values).only(self._schema.scaled()).scaler()
+
+    @cached_property
+    def _shielded_scaler(self) -> Scaler:
+        return self._schema.sums(self._values(np.s_[:], True)).only(self._schema.scaled()).scaler()
+
+
+def learns_from(job: Job) -> Part:
+    return "validation" if job.model == TWIN else "train"

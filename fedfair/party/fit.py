@@ -1,0 +1,73 @@
+"""How well a model fits a party's training and validation rows."""
+
+from collections.abc import Iterable
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from msgspec.structs import replace
+
+from fedfair.base.arrays import Array, ratio
+from fedfair.metrics.histogram import Predictions
+from fedfair.metrics.risk import Auroc
+from fedfair.party.context import Model, PartyContext
+from fedfair.protocol.policy import Policy
+from fedfair.protocol.statistics import Statistic, axes
+
+PARTS: tuple[Literal["train", "validation"], ...] = ("train", "validation")
+FIGURES = ("loss", "accuracy", "auroc")
+NAMES = [f"{part}_{figure}" for part in PARTS for figure in FIGURES]
+
+
+class Fit(Statistic):
+    """The model's loss, accuracy and AUROC on the party's training and validation rows."""
+
+    figures: Annotated[np.ndarray, axes("part figure")]
+    rows: Annotated[np.ndarray, axes("part figure")]  # 0 where the figure is unknown
+
+    @classmethod
+    def of(cls, party: PartyContext, model: Model) -> Self:
+        found = np.array([_figures(party, model, part) for part in PARTS])
+        return cls(found[:, 1:], (found[:, :1] * np.isfinite(found[:, 1:])).astype(int))
+
+    @classmethod
+    def pooled(cls, parties: Iterable["Fit"]) -> Self:
+        """The parties' mean, weighted by rows."""
+        figures, rows = np.moveaxis(np.array([(e.figures, e.rows) for e in parties]), 1, 0)
+        sums = np.where(rows > 0, figures * rows, 0).sum(axis=0)
+        return cls(ratio(sums, rows.sum(axis=0)), rows.sum(axis=0).astype(int))
+
+    def cost(self, monitor: str) -> float:
+        """On validation rows. Less is better."""
+        return float(self.figures[1, FIGURES.index(monitor)] * (1 if monitor == "loss" else -1))
+
+    def release(self, policy: Policy) -> Self:
+        """A model that decides all alike would count a label, and a loss can be solved for one."""
+        if not policy.masks:
+            return self
+        labels = np.array([[policy.masks[part].classes.all()] for part in PARTS])
+        shown = labels & (self.rows >= policy.floor)
+        rough = np.vectorize(lambda figure: float(f"{figure:.3g}"))(self.figures)
+        return replace(self, figures=np.where(shown, rough, np.nan), rows=self.rows * shown)
+
+    def summand(self, policy: Policy) -> Self:
+        return replace(self, figures=np.nan_to_num(self.figures) * self.rows)
+
+    def totalled(self, policy: Policy) -> Self:
+        rows = self.rows * (self.rows >= policy.floor)
+        return replace(self, figures=ratio(self.figures, rows), rows=rows)
+
+
+def _figures(party: PartyContext, model: Model, part: Literal["train", "validation"]) -> Array:
+    """The rows, and then each of FIGURES."""
+    sample = party.sample(part)
+    if not (len(sample) and party.data.rows.labelled):
+        return np.array([0, *[np.nan] * len(FIGURES)])
+    said, labels = model.say(sample), sample.labels
+    if party.schema.classes:
+        assert model.weights is not None
+        losses = party.study.backend.row_losses(model.weights, sample.features, labels)
+        return np.array([len(sample), losses.mean(), (said.margins > 0).mean(), np.nan])
+    decisions, against = said.margins > 0, np.where(labels == 1, -said.log_odds, said.log_odds)
+    losses = np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))
+    auroc = Auroc().of_rows(Predictions(labels, decisions, said.log_odds))[0]
+    return np.array([len(sample), losses.mean(dtype=float), (decisions == labels).mean(), auroc])

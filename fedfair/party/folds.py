@@ -1,0 +1,52 @@
+"""A party's test rows of all seeds, one seed's after another's."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+
+from fedfair.metrics.gaps import Metrics
+from fedfair.metrics.moments import Moments, Pairing
+from fedfair.metrics.tabulator import Said, Tabulator
+from fedfair.party.data import PartyData
+from fedfair.protocol.policy import Rows
+
+
+class Folds:
+    def __init__(self, data: PartyData) -> None:
+        self._data, self._seeds = data, data.study.experiment.seeds
+        self._tests = [data.indices(seed, "test") for seed in range(self._seeds)]
+        self.rows = np.concatenate(self._tests)
+        self._pairings: dict[Metrics, Pairing] = {}
+
+    @classmethod
+    def of(cls, data: PartyData) -> "Folds":
+        return data.kept("folds", lambda: cls(data))
+
+    @cached_property
+    def among(self) -> Rows:
+        """If every row is tested equally often, these counts say no more than the table's own."""
+        times = np.bincount(self.rows, minlength=len(self._data.rows.labels))
+        return "test" if np.ptp(times) else "whole"
+
+    def tabulator(self, metrics: Metrics) -> Tabulator:
+        """Its last attribute is everyone."""
+        return self._pairing(metrics).tabulator
+
+    def moments(self, metrics: Metrics, first: Said, second: Said) -> Moments:
+        return self._pairing(metrics).moments(first, second)
+
+    def _pairing(self, metrics: Metrics) -> Pairing:
+        if metrics not in self._pairings:
+            tabulator = self._data.tabulator(self.rows, metrics, everyone=True)
+            seeds = np.repeat(np.arange(self._seeds), list(map(len, self._tests)))
+            # Given scores are the same in every fold, so there is no luck of training to measure.
+            count = 1 if self._data.study.experiment.score else self._seeds
+            units = self._data.units(self.rows)
+            self._pairings[metrics] = Pairing(tabulator, seeds % count, units, count)
+        return self._pairings[metrics]
+
+
+def in_turn(by_seed: Iterable[Said]) -> Said:
+    margins, log_odds, tells = zip(*by_seed, strict=True)
+    return Said(np.concatenate(margins), np.concatenate(log_odds), tells[0])

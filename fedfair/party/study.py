@@ -1,0 +1,101 @@
+"""What every party of a run, and its server, work from. Parties in one process share it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import TYPE_CHECKING
+
+from fedfair.base.arrays import Array
+from fedfair.config.experiment import Experiment
+from fedfair.config.threshold import Threshold
+from fedfair.config.training import Training
+from fedfair.data.schema import Column, Schema
+from fedfair.metrics.definitions import RecordedOutcome
+from fedfair.metrics.gaps import ALIASES, CLINICAL, CORE, Metrics, load_metric
+from fedfair.metrics.metric import Metric
+from fedfair.metrics.tabulator import Rules
+from fedfair.models.backends.select import build_backend
+from fedfair.models.base import Backend, Comparer, Trained
+from fedfair.models.first_layer import FirstLayer
+from fedfair.protocol.jobs import Job
+
+if TYPE_CHECKING:
+    from fedfair.models.backends.pytorch import TorchBackend
+
+
+@dataclass
+class Study:
+    experiment: Experiment
+    schema: Schema
+    at_site: bool = False  # a real one, whose own tables are exact
+    followed: bool = False  # by a callback, which wants every round's figures
+    device: str = "cpu"  # for PyTorch
+    # By party, job and whether it is the party's own model: what a node has trained together.
+    ahead: dict[tuple[str, Job, bool], Trained] = field(default_factory=dict)
+    _comparers: dict[Job, tuple[Array, Comparer]] = field(default_factory=dict)
+
+    @cached_property
+    def metrics(self) -> Metrics:
+        names = {reference: metric.name for reference, metric in self._further.items()}
+        leading = (names | ALIASES).get(self.experiment.metric, self.experiment.metric)
+        shown = [] if self.schema.classes else [RecordedOutcome()]
+        return Metrics(list(self._further.values()), leading, shown)
+
+    @property
+    def metric_references(self) -> dict[str, str]:
+        """By the name of each further metric, how the experiment refers to it."""
+        return {metric.name: reference for reference, metric in self._further.items()}
+
+    @cached_property
+    def _further(self) -> dict[str, Metric]:
+        """The one that leads is named as they are, or by its name in the tables."""
+        leading, known = self.experiment.metric, (*CORE, *ALIASES)
+        asked = *(() if self.schema.classes else CLINICAL), *self.experiment.metrics
+        found = {name: load_metric(name) for name in asked if name not in known}
+        if leading not in (*known, *found, *(metric.name for metric in found.values())):
+            found[leading] = load_metric(leading)
+        return found
+
+    @cached_property
+    def threshold(self) -> Threshold:
+        """With more classes the likeliest is predicted, which is a margin above 0."""
+        return Threshold.read(0.5 if self.schema.classes else self.experiment.threshold)
+
+    def score_of(self, model: str) -> Column | None:
+        """The given score behind one of the run's models."""
+        variant = self.experiment.variants.get(model)
+        at = self.schema.place(variant.score if variant else model)
+        return self.schema.columns[at] if self.experiment.score and at is not None else None
+
+    @cached_property
+    def training_of(self) -> Callable[[str], Training]:
+        """By model."""
+        return cache(self.experiment.training_of)
+
+    def rules(self, metrics: Metrics | None = None) -> Rules:
+        floors, schema = self.experiment.groups, self.schema
+        counting = floors.min_rows, floors.min_share, bool(schema.classes)
+        return Rules(metrics or self.metrics, schema.group_count, *counting)
+
+    @cached_property
+    def backend(self) -> Backend:
+        return build_backend(self.experiment.model, self.schema, self.device)
+
+    @cached_property
+    def pytorch(self) -> "TorchBackend":
+        """For what the kernel cannot do. Importing torch takes seconds, so it waits until here."""
+        from fedfair.models.backends.pytorch import TorchBackend
+
+        if isinstance(self.backend, TorchBackend):
+            return self.backend
+        return TorchBackend(self.experiment.model, self.schema)
+
+    @cached_property
+    def first_layer(self) -> FirstLayer:
+        return FirstLayer(self.backend.layout, self.schema)
+
+    def comparer(self, job: Job, model: Array, others: Array) -> Comparer:
+        """Made once a round, however many of the node's parties are given these models."""
+        if job not in self._comparers or self._comparers[job][0] is not others:
+            self._comparers[job] = others, self.backend.comparer(model, others)
+        return self._comparers[job][1]

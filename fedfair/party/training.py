@@ -1,0 +1,131 @@
+"""One round of local training, toward the objective that the strategy chose."""
+
+import math
+from functools import cache
+
+import numpy as np
+
+from fedfair.base.arrays import Array, stream
+from fedfair.config.training import Training
+from fedfair.data.rows import POOLED
+from fedfair.data.sample import Sample
+from fedfair.data.schema import Schema
+from fedfair.errors import DivergenceError
+from fedfair.models.base import Trained, TrainingPlan
+from fedfair.party.context import PartyContext, Pool
+from fedfair.party.reweighing import balancing_weights
+from fedfair.protocol.messages import Objective
+
+LEAST_BATCH, LARGEST_BATCH = 32, 2048
+
+
+def train(party: PartyContext, model: Array, plan: TrainingPlan, own: bool = False) -> Trained:
+    if done := party.study.ahead.pop((party.name, party.job, own), None):
+        trained = done
+    elif plan.loss:
+        trained = party.study.pytorch.train(model, plan)
+    elif plan.targets.max() < 0:  # no labels, and so nothing to learn from
+        trained = Trained(model)
+    else:
+        trained = party.study.backend.train(model, plan)
+    for values in (trained.model, trained.extra):
+        if values is not None:
+            require_finite(values, party)
+    return trained
+
+
+def plan_training(
+    party: PartyContext, sample: Sample, model: Array, objective: Objective
+) -> TrainingPlan:
+    # With local steps, the pool's batch is as large as all its parties' together.
+    study, parties = party.study, party.trains_on()[1] if isinstance(party, Pool) else 1
+    settings, rows = party.training, len(sample.labels)
+    # The same batches for every model of a seed, which makes their comparison paired.
+    rng = stream("batches", party.seed, party.name, party.round)
+    if steps := settings.local_steps:
+        size = min(rows, batch_size(settings, study.schema, rows // parties) * parties)
+        order = np.concatenate([rng.choice(rows, size, replace=False) for _ in range(steps)])
+        bounds = np.arange(steps + 1) * size
+    else:
+        order = np.concatenate([rng.permutation(rows) for _ in range(settings.local_epochs)])
+        bounds = batch_bounds(rows, batch_size(settings, study.schema, rows), settings.local_epochs)
+    rate = (party.name == POOLED and settings.centralized_learning_rate) or settings.learning_rate
+    if settings.schedule == "cosine" and party.round < study.experiment.rounds:
+        rate *= (1 + math.cos(math.pi * party.round / study.experiment.rounds)) / 2
+    weights = loss_weights(sample, objective, party)
+    zeros = np.zeros(len(model), np.float32)
+    return TrainingPlan(
+        sample.features,
+        sample.labels.astype(np.float32),
+        weights,
+        order,
+        bounds,
+        learning_rate=objective.rate_factor * rate,
+        clip_norm=settings.clip_norm or np.inf,
+        proximal=float(objective.proximal),
+        anchor=_as_model(objective.anchor, model),
+        control=_as_model(objective.control, zeros),
+        control_weight=float(objective.control_weight),
+        correction=_as_model(objective.correction, zeros),
+        noise_seed=int(rng.integers(2**63)),
+        momentum=settings.momentum,
+        weight_decay=settings.weight_decay,
+        adam=settings.optimizer == "adam",
+    )
+
+
+def batch_size(settings: Training, schema: Schema, rows: int) -> int:
+    """Unless it is set, about 100 batches an epoch: small ones leave a large party's gaps noisy."""
+    most = LEAST_BATCH if schema.pixels else LARGEST_BATCH
+    return settings.batch_size or min(max(rows // 100, LEAST_BATCH), most)
+
+
+def require_finite(values: Array, party: PartyContext) -> None:
+    if not np.isfinite(values).all():
+        where = "on the pooled rows" if party.name == POOLED else f"at party '{party.name}'"
+        raise DivergenceError(
+            f"The {party.job.model} model turned non-finite {where} (seed {party.seed}, round "
+            f"{party.round + 1}). Lower training.learning_rate, or set training.clip_norm."
+        )
+
+
+@cache
+def batch_bounds(rows: int, batch_size: int, epochs: int) -> Array:
+    """A last batch of one row joins the one before it, since BatchNorm cannot train on one."""
+    starts = np.arange(0, max(rows - (batch_size > 1), 1), batch_size)
+    return np.append(starts + rows * np.arange(epochs)[:, None], rows * epochs)
+
+
+def loss_weights(sample: Sample, objective: Objective, party: PartyContext) -> Array:
+    weights = row_weights(sample, objective, party.schema.group_count)
+    if party.training.class_weights == "balanced":
+        weights *= class_weights(sample.labels)
+    return weights
+
+
+def row_weights(sample: Sample, objective: Objective, group_count: int) -> Array:
+    """A row of unknown group always weighs 1."""
+    weights, given = np.ones(len(sample.labels), np.float32), objective.cell_weights
+    if given is None and not objective.reweigh:
+        return weights
+    for at, attribute in enumerate(np.atleast_1d(objective.attribute)):
+        groups = sample.groups[:, attribute]
+        if given is None:
+            bins = 2 * groups[groups >= 0].astype(int) + sample.labels[groups >= 0]
+            counts = np.bincount(bins, minlength=2 * group_count).reshape(-1, 2)
+            cells = balancing_weights(counts, objective.reweigh)
+        else:
+            cells = given if given.ndim == 2 else given[at]
+        own = np.where(groups < 0, 1, cells[groups, sample.labels]).astype(np.float32)
+        weights = weights + (own - 1) if at else own
+    return weights.clip(0) if given is None else weights
+
+
+def class_weights(labels: Array) -> Array:
+    """Each class that the party holds gets the same weight in all."""
+    classes, kind, counts = np.unique(labels.round(), return_inverse=True, return_counts=True)
+    return np.where(classes < 0, 1, len(labels) / max((classes >= 0).sum(), 1) / counts)[kind]
+
+
+def _as_model(given: Array | None, default: Array) -> Array:
+    return default if given is None else given.astype(np.float32)

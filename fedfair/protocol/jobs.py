@@ -1,0 +1,79 @@
+"""A job trains one model for one seed."""
+
+import hashlib
+import re
+
+from msgspec import Struct
+
+from fedfair.config.experiment import Experiment
+
+STANDALONE = "standalone"
+CENTRALIZED = "centralized"
+# A second standalone model, trained on validation rows. It measures a party's bias
+# without touching any row that the party's benefit rests on.
+TWIN = "twin"
+
+TWIN_SEEDS = 3
+ALL_ROWS = -1  # in place of a seed: the job trains on every row, and is tested on none
+MIN_PARTIES_TO_CORRELATE = 5
+
+
+class Job(Struct, frozen=True):
+    seed: int
+    model: str
+    without: tuple[str, ...] = ()  # parties left out of training, for a what-if
+
+    @property
+    def alone(self) -> bool:
+        """Whether each party keeps a model of its own, which is never aggregated."""
+        return self.model in (STANDALONE, TWIN)
+
+    @property
+    def federated(self) -> bool:
+        return not self.alone and self.model != CENTRALIZED
+
+    @property
+    def audited(self) -> bool:
+        """Whether the job has rows in the main tables."""
+        return self.model != TWIN and not self.without and self.seed != ALL_ROWS
+
+    @property
+    def kept(self) -> bool:
+        """Whether its model is saved."""
+        return self.audited or self.seed == ALL_ROWS
+
+    @property
+    def baseline(self) -> "Job | None":
+        """What it is compared with: training alone, or for a what-if its model with everyone."""
+        if self.alone:
+            return None
+        return Job(self.seed, self.model if self.without else STANDALONE)
+
+    @property
+    def key(self) -> str:
+        """A name that is safe for a file, and no other job's."""
+        name = re.sub(r"[^a-z0-9-]+", "_", self.model.lower())[:60]
+        if name != self.model or self.without:
+            name += "." + hashlib.sha256(repr((self.model, self.without)).encode()).hexdigest()[:8]
+        return f"{name}-final" if self.seed == ALL_ROWS else f"{name}-seed{self.seed}"
+
+
+def all_seeds(experiment: Experiment) -> list[int]:
+    """ALL_ROWS is last, so that it is also its own index in a list by seed."""
+    return [*range(experiment.seeds), *[ALL_ROWS] * experiment.final]
+
+
+def main_jobs(experiment: Experiment, party_count: int) -> list[Job]:
+    baselines = [STANDALONE] if experiment.silos else [STANDALONE, CENTRALIZED]
+    models = [*(experiment.scores or baselines), *experiment.variants, *experiment.scorers]
+    jobs = [Job(seed, model) for model in models for seed in range(experiment.seeds)]
+    if (
+        experiment.explain.enabled
+        and not (experiment.score or experiment.privacy.summed)
+        and experiment.split.validation
+        and party_count >= MIN_PARTIES_TO_CORRELATE
+    ):
+        jobs += [Job(seed, TWIN) for seed in range(min(experiment.seeds, TWIN_SEEDS))]
+    if experiment.final:
+        jobs += [Job(ALL_ROWS, model) for model in (STANDALONE, *experiment.variants)]
+    return jobs

@@ -1,0 +1,170 @@
+"""The envelopes that pass between the server and a node. What a party puts in is a statistic."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from flwr.app import Array as FlowerArray
+from flwr.app import ArrayRecord, RecordDict
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fedfair.base import codec
+from fedfair.data.schema import Scaler
+from fedfair.protocol.jobs import Job
+from fedfair.protocol.statistics import Packed
+
+PARTY_FAILED = 100  # the code of an error whose reason already names the party
+SITE_REFUSED = 101  # likewise, for bad input at a real site
+UNAPPROVED = 102  # the site has not approved the study, or not yet
+
+
+class Objective(Struct, frozen=True, omit_defaults=True):
+    """What a party minimises in a round. The default is its plain mean cross-entropy.
+
+    With plain SGD a step is  w -= rate_factor * learning_rate * (clip(g) + correction),  where
+    g = gradient(w) + proximal * (w - anchor) + control_weight * (control - gradient(anchor)).
+    """
+
+    # That which the weights refer to. With several, the weights have a first axis for them, and a
+    # row weighs 1 plus each one's excess over 1.
+    attribute: int | tuple[int, ...] = 0
+    cell_weights: np.ndarray | None = None  # (group, label): each row's weight in the loss
+    reweigh: float = 0.0  # or this much of the weights that balance the party's own cells
+    proximal: float = 0.0
+    anchor: np.ndarray | None = None  # by default, the model received
+    control: np.ndarray | None = None
+    control_weight: float = 0.0
+    correction: np.ndarray | None = None
+    rate_factor: float = 1.0
+    extra: dict[str, Any] = {}  # numbers and arrays for the strategy's own LocalRule
+
+
+class Query(Struct, frozen=True):
+    """A question about the shared model between rounds, which a LocalRule answers."""
+
+    about: str
+    trainers_only: bool = False  # ask only those who train in the coming round
+
+
+class Final(Struct):
+    """What to do with a job's final model."""
+
+    model: np.ndarray | None  # None: each party's own
+    pooled: Packed | None = None  # the sum of the answers to its post-processor's query
+
+
+class Task(Struct):
+    """Watch the model that `round` rounds have made, then train the next round from it.
+
+    One round past the last, there is only a final model to measure.
+    """
+
+    job: Job
+    round: int
+    model: np.ndarray | None  # None: each party's own
+    confirmed: int  # the round of the server's last checkpoint
+    objectives: dict[str, Objective] = {}  # by party; the others sit this round out
+    leave_one_out: np.ndarray | None = None  # (source, weight): the aggregate without each
+    pooled_target: bool = False  # no party has a gap of its own, so send counts to pool
+    final: Final | None = None
+    query: Query | None = None  # if set, the parties under `objectives` answer only this
+    memory: dict[str, np.ndarray] = {}  # the strategy's, if parties work out their terms of a sum
+    pooled: Packed | None = None  # the sum of the last answers, if a post-processor asks again
+
+
+class Hello(Struct, tag=True):
+    pass
+
+
+class Pooled(Struct):
+    """What the parties' introductions add up to, by seed."""
+
+    scalers: dict[int, Scaler] = {}
+    prevalences: dict[int, float] = {}  # over training and validation rows
+    cuts: dict[str, float] = {}  # under a privacy budget: each model's, for all sites
+
+
+class Round(Struct, tag=True):
+    tasks: list[Task]
+    pooled: Pooled
+    save: bool  # a checkpoint follows, so parties write their state to disk
+
+
+class Inquiry(Struct, tag=True):
+    """An analysis's own question about a model, once all its seeds are trained."""
+
+    analysis: str
+    job: Job  # the first seed's
+    final: list[np.ndarray | None]  # by seed; a given score has none
+    question: bytes
+    own: dict[str, bytes]  # by party: what is for it alone
+    pooled: Pooled
+
+
+class Close(Struct, tag=True):
+    """Every final model, so that each party can compare them."""
+
+    models: list[tuple[Job, np.ndarray | None]]
+    pooled: Pooled
+    own: dict[str, bytes] = {}  # by party: what the inquiries found of it
+
+
+Body = Hello | Round | Inquiry | Close
+
+
+class Brief(Struct):
+    """All that a real site is told of a run."""
+
+    run: str  # names the run's folder at the site
+    experiment_json: str
+    keys: dict[
+        str, str
+    ] = {}  # each site's public one, which its fingerprint in the study vouches for
+
+
+class Request(Struct):
+    version: str
+    plan: str | Brief  # a simulated node finds its parties at this path
+    body: Body
+    nonce: bytes = b""  # new for each exchange, and with it the masks
+
+
+# By section, such as "update", and then by name. An answer has a reply for each task or model.
+Reply = dict[str, dict[str, Packed]]
+Answer = list[Reply]
+
+
+def addressed(body: Body, parties: list[str]) -> Body:
+    """The request for a node that hosts these parties, with nothing that is meant for another."""
+    if isinstance(body, Hello):
+        return body
+    if not isinstance(body, Round):
+        return replace(body, own={party: body.own[party] for party in parties if party in body.own})
+    tasks = [
+        replace(task, objectives={p: task.objectives[p] for p in parties if p in task.objectives})
+        for task in body.tasks
+    ]
+    return replace(body, tasks=tasks)
+
+
+def pack(value: Struct | Mapping[str, Answer]) -> RecordDict:
+    return holding(codec.encode(value))
+
+
+def holding(data: bytes) -> RecordDict:
+    """One record holding one array: Flower makes a request per record, array and chunk."""
+    body = FlowerArray(dtype="uint8", shape=(len(data),), stype="fedfair.msgpack", data=data)
+    return RecordDict({"fedfair": ArrayRecord({"body": body})})
+
+
+def packed(content: RecordDict) -> bytes:
+    return content.array_records["fedfair"]["body"].data
+
+
+def unpack_request(content: RecordDict) -> Request:
+    return codec.decode(packed(content), Request)
+
+
+def unpack_answers(content: RecordDict) -> dict[str, Answer]:
+    return codec.decode(packed(content), dict[str, Answer])

@@ -1,0 +1,43 @@
+"""The settings under which a study could not keep its promise of sums, or of a budget."""
+
+from fedfair.config.experiment import Experiment
+from fedfair.config.privacy import FEWEST_SITES, PLAIN
+from fedfair.errors import InputError
+
+FEWER = "a sum over fewer sites would, by subtraction, show the others' parts"
+
+
+def require_keepable(experiment: Experiment, parties: list[str]) -> None:
+    privacy, trainings, data = experiment.privacy, experiment.trainings, experiment.data
+    sites = max(len(parties), len(experiment.sites))
+    for name in {*privacy.keep_verdict} - {*parties, *experiment.sites}:
+        raise InputError(f"privacy.keep_verdict: there is no site '{name}'.")
+    if privacy.keep_verdict and not privacy.secure:
+        raise InputError("A site can keep its verdict only under privacy.aggregation=secure.")
+    unsummable = {
+        f"{sites} sites: each could work out the other's part": sites < FEWEST_SITES,
+        f"--influence {experiment.influence}: it needs each site's update, though --influence "
+        "sources does not": experiment.pairwise,
+        f"--without: {FEWER}": experiment.without,
+        f"training.parties_per_round: {FEWER}": any(
+            (each.parties_per_round or sites) < sites for each in trainings
+        ),
+        f"data.unlabelled: {FEWER}": data.unlabelled,
+    }
+    for what in (what for what, asked in unsummable.items() if asked and privacy.secure):
+        raise InputError(f"Secure aggregation cannot serve {what}. {PLAIN}")
+    unaccounted = {
+        f"--influence {experiment.influence}": experiment.influence != "off",
+        "--without": experiment.without,
+        "a sweep": experiment.sweep,
+        "analyses or scorers of your own": experiment.analyses or experiment.scorers,
+        "data.unlabelled": data.unlabelled,
+        "data.scaling=per-party": data.scaling == "per-party",
+        "training.class_weights=balanced": any(t.class_weights != "equal" for t in trainings),
+        "training.keep or patience": any(each.chooses_round for each in trainings),
+        "Adam, momentum or weight decay": any(
+            t.weight_decay or not t.is_plain_sgd for t in trainings
+        ),
+    }
+    for what in (what for what, asked in unaccounted.items() if asked and privacy.epsilon):
+        raise InputError(f"privacy.epsilon cannot account for {what}. Leave one of them out.")

@@ -1,0 +1,30 @@
+"""Who is in a study: each site's name, and the fingerprint of its key."""
+
+import hashlib
+from collections.abc import Mapping
+
+from fedfair.base.text import suggest
+from fedfair.config.experiment import Experiment
+from fedfair.errors import InputError
+
+
+def fingerprint(text: str) -> str:
+    """Short enough to read out on the telephone."""
+    return hashlib.sha256("".join(text.split()).encode()).digest()[:16].hex("-", 2)
+
+
+def key_fingerprint(line: str) -> str:
+    """Of a public key in OpenSSH's form."""
+    return fingerprint(line.split()[1])
+
+
+def with_sites(experiment: Experiment, keys: Mapping[str, str]) -> Experiment:
+    """With the sites that it names, or else all that have these public keys."""
+    names, sites = experiment.data.parties or list(experiment.sites or keys), {}
+    for name in sorted(names):
+        if name not in keys:
+            raise InputError(f"The site '{name}' is not admitted. {suggest(name, keys)}")
+        sites[name] = key_fingerprint(keys[name])
+        if experiment.sites.get(name, sites[name]) != sites[name]:
+            raise InputError(f"The key that is admitted for '{name}' is not the study's.")
+    return experiment.model_copy(update={"sites": sites})

@@ -1,0 +1,285 @@
+"""What may leave a party: a statistic, which carries its own rule for release."""
+
+import zlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Self, get_origin, get_type_hints
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fedfair.base import codec
+from fedfair.base.arrays import Array, ratio
+from fedfair.config.privacy import PLAIN
+from fedfair.data.sample import Sample
+from fedfair.data.schema import Sums
+from fedfair.errors import Refusal
+from fedfair.metrics.gaps import Tally
+from fedfair.metrics.tabulator import Said, Tabulator
+from fedfair.protocol.policy import Policy, Rows, fewest
+
+KINDS: dict[str, type["Statistic"]] = {}  # all that this process has defined
+ROUNDING = 1e-14  # of a sum of squares; a spread under that is none
+LARGE = 2**15  # bytes
+
+
+def axes(names: str) -> tuple[str, ...]:
+    """For `Annotated`: the last axes of a statistic's array, by name."""
+    return tuple(names.split())
+
+
+Weights = Annotated[np.ndarray, axes("weight")]
+ByFigure = Annotated[Tally, axes("attribute figure group")]
+ByMetric = Annotated[np.ndarray, axes("attribute metric")]
+
+
+class Statistic(Struct):
+    """Subclasses declare fields of numbers and arrays, and define `release`."""
+
+    def __init_subclass__(cls) -> None:
+        KINDS[cls.kind()] = cls
+
+    @classmethod
+    def kind(cls) -> str:
+        return f"{cls.__module__}:{cls.__qualname__}"
+
+    @classmethod
+    def describe(cls) -> dict[str, Any]:
+        """What it is, and the axes of each field that has some."""
+        hints = get_type_hints(cls, include_extras=True)
+        named = {
+            name: hint.__metadata__[0]
+            for name, hint in hints.items()
+            if get_origin(hint) is Annotated
+        }
+        return {"about": (cls.__doc__ or "").partition("\n")[0], "axes": named}
+
+    if TYPE_CHECKING:  # there is no default, so that the gate refuses a statistic without one
+
+        def release(self, policy: Policy) -> "Statistic | None":
+            """What of it may leave under this policy: less, or blurred, or nothing."""
+
+    def summand(self, policy: Policy) -> "Statistic | None":
+        """Under secure aggregation: what goes into the sum, which adds it number by number."""
+        if not hasattr(self, "__add__"):
+            raise Refusal(
+                f"its {type(self).__name__} does not add up, and only sums are sent. {PLAIN[:-1]}"
+            )
+        return replace(self, among="test") if hasattr(self, "among") else self
+
+    def aside(self, policy: Policy) -> "Statistic | None":
+        """Under secure aggregation: what leaves beside the sum, in the party's own name."""
+        return None
+
+    def totalled(self, policy: Policy) -> "Statistic | None":
+        """At the coordinator: from the sum of all summands, what the run goes on with."""
+        return self.release(policy)
+
+
+class Packed(Struct, omit_defaults=True):
+    """A statistic as it travels and is stored. Its kind is looked up, and never imported."""
+
+    kind: str
+    fields: bytes
+    compressed: bool = False  # as counts by score are, since nearly all are 0
+    words: list[np.ndarray] | None = None  # a summand's numbers, masked; `fields` then has only 0s
+
+    @classmethod
+    def of(cls, statistic: Statistic) -> Self:
+        fields = codec.encode(statistic)
+        if len(fields) > LARGE and fields[-LARGE:].count(0) > 0.8 * LARGE:
+            return cls(statistic.kind(), zlib.compress(fields, 1), True)
+        return cls(statistic.kind(), fields)
+
+    def open(self) -> Any:
+        return codec.decode(
+            zlib.decompress(self.fields) if self.compressed else self.fields, KINDS[self.kind]
+        )
+
+
+class Introduction(Statistic):
+    """A party's rows: how many there are, by group and by label, and sums of numeric columns."""
+
+    labelled: bool
+    rows: int
+    train_rows: list[int]  # by seed
+    sums: Annotated[list[Sums], axes("feature")]  # by seed, of the shielded training rows
+    make_up: Annotated[np.ndarray, axes("attribute figure group")]  # the figures' denominators
+    class_rows: Annotated[np.ndarray, axes("class")]
+    fitting_rows: Annotated[np.ndarray, axes("seed class")]  # for training or validation
+
+    def release(self, policy: Policy) -> Self:
+        sums = self.sums
+        if policy.masks:
+            sums = [_sums(*each, policy.floor) for each in zip(sums, self.train_rows, strict=False)]
+        make_up = self.make_up * policy.cells(self.make_up, "whole")
+        class_rows = self.class_rows * policy.classes(self.class_rows, "whole")
+        fitting = self.fitting_rows * policy.classes(self.fitting_rows, "fitting")
+        return replace(
+            self, sums=sums, make_up=make_up, class_rows=class_rows, fitting_rows=fitting
+        )
+
+    def summand(self, policy: Policy) -> Self:
+        """With each column's sum and sum of squares, which add up."""
+        raw = [Sums(s.count, s.count * s.mean, s.squares + s.count * s.mean**2) for s in self.sums]
+        return replace(self, sums=raw)
+
+    def totalled(self, policy: Policy) -> Self:
+        return replace(self, sums=list(map(_centred, self.sums))).release(policy)
+
+
+def _centred(raw: Sums) -> Sums:
+    mean = np.nan_to_num(ratio(raw.mean, raw.count))
+    squares = raw.squares - raw.count * mean**2
+    return Sums(raw.count, mean, squares * (squares > ROUNDING * raw.squares))
+
+
+def _sums(sums: Sums, rows: int, floor: int) -> Sums:
+    """A column with few values is withheld, and one with few missing is counted as full."""
+    count = np.where(rows - sums.count < floor, rows, sums.count) * (sums.count >= floor)
+    squares = sums.squares * np.nan_to_num(ratio(count, sums.count))
+    return Sums(count, sums.mean * (count > 0), squares)
+
+
+class Descended(Statistic):
+    """The model after the party's training."""
+
+    model: Weights
+    rows: int
+    steps: int
+    learning_rate: float
+
+    def release(self, policy: Policy) -> Self:
+        policy.require(self.rows)
+        return self
+
+
+class Share(Statistic):
+    """The party's weight in a round, and that times its change to the model."""
+
+    weight: float
+    terms: dict[str, np.ndarray]  # "model", and any more that the strategy averages
+
+    def release(self, policy: Policy) -> Self:
+        return self
+
+    def summand(self, policy: Policy) -> Self:
+        return self
+
+
+class Vector(Statistic):
+    """A gradient, or trained weights, from the party's shielded rows."""
+
+    values: Weights
+    rows: int
+
+    def release(self, policy: Policy) -> Self:
+        policy.require(self.rows)
+        return self
+
+    def summand(self, policy: Policy) -> Self:
+        return replace(self, values=self.values * self.rows)
+
+    def totalled(self, policy: Policy) -> Self:
+        return replace(self, values=self.values / self.rows)
+
+
+class Mean(Statistic):
+    """One number about many rows, such as their mean loss."""
+
+    value: float
+    rows: int
+
+    def release(self, policy: Policy) -> Self:
+        policy.require(self.rows)
+        # In full, the loss of a known model could be solved for a count.
+        return replace(self, value=float(f"{self.value:.3g}")) if policy.masks else self
+
+    def summand(self, policy: Policy) -> Self:
+        return replace(self, value=float(self.value * self.rows))
+
+    def totalled(self, policy: Policy) -> Self:
+        return replace(self, value=self.value / self.rows)
+
+
+class Counts(Statistic):
+    """Counts of rows, and of right and of positive predictions, by group."""
+
+    tally: ByFigure
+    among: Rows
+
+    def __add__(self, other: Self) -> Self:
+        return replace(self, tally=self.tally + other.tally)
+
+    def release(self, policy: Policy) -> Self:
+        return replace(self, tally=policy.tally(self.tally, self.among))
+
+
+class GroupSums(Statistic):
+    """A number of each row, summed by group. Parties' sums add up."""
+
+    sums: Annotated[np.ndarray, axes("attribute group")]
+    rows: Annotated[np.ndarray, axes("attribute group")]
+    among: Rows
+
+    @classmethod
+    def of(cls, values: Array, sample: Sample, among: Rows) -> Self:
+        bins, codes = sample.schema.group_count + 1, sample.groups.T.astype(int) + 1  # 0 is unknown
+        sums, rows = (
+            np.array([np.bincount(each, weights, bins)[1:] for each in codes])
+            for weights in (np.asarray(values, float), None)
+        )
+        return cls(sums.astype(float), rows, among)
+
+    @property
+    def means(self) -> Array:
+        return ratio(self.sums, self.rows)
+
+    def __add__(self, other: Self) -> Self:
+        return replace(self, sums=self.sums + other.sums, rows=self.rows + other.rows)
+
+    def release(self, policy: Policy) -> Self:
+        # The numbers may be labels, so the rule is the one for counts by label.
+        shown = policy.groups(self.rows, self.among, by_label=True)
+        return replace(self, sums=np.where(shown, self.sums, 0), rows=self.rows * shown)
+
+
+class Histogram(Statistic):
+    """A histogram of scores for each group and label. Parties' histograms add up."""
+
+    counts: Annotated[np.ndarray, axes("attribute group label bin")]
+    among: Rows
+
+    @classmethod
+    def of(cls, bins: Array, bin_count: int, sample: Sample, among: Rows) -> Self:
+        shape = sample.groups.shape[1], sample.schema.group_count, 2, bin_count
+        counts = np.zeros(shape, np.int32)
+        for own, groups in zip(counts, sample.groups.T, strict=True):
+            known = (groups >= 0) & (sample.labels >= 0)
+            np.add.at(own, (groups[known], sample.labels[known], bins[known]), 1)
+        return cls(counts, among)
+
+    def __add__(self, other: Self) -> Self:
+        return replace(self, counts=self.counts + other.counts)
+
+    def release(self, policy: Policy) -> Self:
+        return replace(self, counts=policy.histogram(self.counts, self.among))
+
+
+class Gaps(Statistic):
+    """The party's gaps."""
+
+    gaps: ByMetric
+    # The rows behind them, which set how much noise hides them. They never leave.
+    totals: Annotated[np.ndarray | None, axes("attribute figure group")]
+
+    @classmethod
+    def of(cls, tabulator: Tabulator, models: Sequence[Said]) -> Self:
+        """Of several models, given what each says of the test rows."""
+        counted = [tabulator.counting(tabulator.tally(said)) for said in models]
+        gaps = tabulator.metrics.gaps(np.array([each.rates() for each in counted]))
+        return cls(gaps, fewest(np.array([each.totals for each in counted])))
+
+    def release(self, policy: Policy) -> Self:
+        assert self.totals is not None
+        return replace(self, gaps=policy.gaps(self.gaps, self.totals, "test"), totals=None)

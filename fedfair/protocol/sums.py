@@ -1,0 +1,93 @@
+"""Secure sums: each pair of sites shares a mask, which one adds and the other takes away."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
+
+import numpy as np
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from msgspec.structs import replace
+
+from fedfair.base import codec
+from fedfair.errors import Refusal
+from fedfair.protocol.messages import Answer, Body, Close, Hello, Inquiry, Reply, Request
+from fedfair.protocol.statistics import Packed, Statistic
+from fedfair.protocol.words import added, from_words, mapped, negated, to_words
+
+SUMMED = " sum"  # ends the name of a reply's section that holds summands
+
+
+def occasion(request: Request, party: str) -> bytes:
+    """What the masks depend on, so that they cancel only if every site was asked the same."""
+    asked = request.version, request.plan, request.nonce, _nameless(request.body, party)
+    return hashlib.sha256(codec.encode(asked)).digest()
+
+
+def masked(
+    answer: Answer, party: str, secrets: Mapping[str, bytes], when: bytes, parties: int
+) -> Answer:
+    """`secrets` are those that the party shares with each peer."""
+    streams = {
+        peer: Cipher(
+            algorithms.ChaCha20(
+                HKDF(hashes.SHA256(), 32, when, b"fedfair mask").derive(secret), bytes(16)
+            ),
+            None,
+        ).encryptor()
+        for peer, secret in secrets.items()
+    }
+
+    def hidden(name: str, packed: Packed) -> Packed:
+        try:
+            words = to_words(summand := packed.open(), parties)
+        except OverflowError as error:
+            raise Refusal(f"its '{name}' holds a number that is too large for a sum") from error
+        for peer, stream in streams.items():
+            for at, each in enumerate(words):
+                mask = np.frombuffer(stream.update(bytes(each.nbytes)), "<u8").reshape(each.shape)
+                words[at] = added(each, mask if party < peer else negated(mask))
+        return replace(Packed.of(mapped(summand, np.zeros_like)), words=words)
+
+    return [
+        {
+            section: {name: hidden(name, each) for name, each in named.items()}
+            if section.endswith(SUMMED)
+            else named
+            for section, named in reply.items()
+        }
+        for reply in answer
+    ]
+
+
+def totals(replies: Sequence[Reply]) -> Iterator[tuple[str, str, Statistic]]:
+    """From every site's reply to one task: each sum, with its section and its name."""
+    for section, name in dict.fromkeys(_summands(replies)):
+        found = [reply.get(section, {}).get(name) for reply in replies]
+        parts = [each for each in found if each and each.words]
+        if len(parts) < len(found) or len({(each.kind, each.fields) for each in parts}) > 1:
+            raise ValueError(f"the sites' parts of '{name}' do not match")
+        by_width = zip(*(each.words or () for each in parts), strict=True)
+        words = [reduce(added, each) for each in by_width]
+        yield section.removesuffix(SUMMED), name, from_words(words, parts[0].open())
+
+
+def _summands(replies: Sequence[Reply]) -> Iterator[tuple[str, str]]:
+    for reply in replies:
+        for section in (each for each in reply if each.endswith(SUMMED)):
+            yield from ((section, name) for name in reply[section])
+
+
+def _nameless(body: Body, party: str) -> Body:
+    """A finding at the close is for the site's own page, and changes nothing that it sends."""
+    if isinstance(body, Hello):
+        return body
+    if isinstance(body, Close):
+        return replace(body, own={})
+    if isinstance(body, Inquiry):
+        return replace(body, own={"": body.own.get(party, b"")})
+    own = ({"": t.objectives[party]} if party in t.objectives else {} for t in body.tasks)
+    return replace(
+        body, tasks=[replace(t, objectives=o) for t, o in zip(body.tasks, own, strict=True)]
+    )

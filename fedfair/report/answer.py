@@ -1,0 +1,45 @@
+"""The shape of an answer: a sentence, a number and a next step, and then the detail."""
+
+from typing import NamedTuple
+
+import pandas as pd
+
+from fedfair.report.words import between, points
+
+
+class Figure(NamedTuple):
+    value: str = ""
+    about: str = ""  # what it is of, and its interval
+
+    @classmethod
+    def of_level(cls, row: pd.Series, about: str) -> "Figure":
+        """A model's own gap, from its row of verdicts."""
+        if pd.isna(row.joined):
+            return cls()
+        ends = between(row.get("joined_low"), row.get("joined_high"))
+        return cls(f"{points(row.joined)} points", f"(95% interval {ends}) {about}")
+
+    @classmethod
+    def of_change(cls, row: pd.Series, about: str, digits: int = 1) -> "Figure":
+        """From a row with a benefit and its interval."""
+        if pd.isna(row.benefit):
+            return cls()
+        sign, way = (1, "narrower") if row.benefit > 0 else (-1, "wider")
+        low, high = (
+            points(end, digits=digits) for end in sorted([sign * row.low, sign * row.high])
+        )
+        return cls(
+            f"{points(sign * row.benefit, digits=digits)} points {way}",
+            f"{about} (95% interval {low} to {high})",
+        )
+
+
+class Answer(NamedTuple):
+    question: str
+    lead: str
+    sentence: str
+    step: str
+    detail: str = ""
+    figure: Figure = Figure()
+    tone: str = ""  # a verdict, where the answer is one
+    options: str = ""  # that the audit's command needs, to take the step

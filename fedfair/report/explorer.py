@@ -1,0 +1,123 @@
+"""What the page's explorer needs: the tables' own figures, and the charts that it fills."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fedfair.analyses.curves import SCORE_BINS
+from fedfair.base.text import printable
+from fedfair.data.rows import POOLED
+from fedfair.protocol.jobs import STANDALONE
+from fedfair.report.charts import benefit, chart
+from fedfair.report.charts.chart import layer, number, panel
+from fedfair.report.focus import Focus
+from fedfair.report.words import model_name
+
+MOST_MODELS = 12
+MOST_CELLS = 400_000  # counts by score; beyond that, only the pool's cut can be moved
+VERDICT = "standalone joined benefit low high joined_low joined_high noise_floor"
+
+
+def explorer(questions: list[Focus]) -> dict[str, Any]:
+    first, result = questions[0], questions[0].result
+    barred = {STANDALONE, *first.passed_over}
+    offered = [first.model, *result.strategies, *first.baselines]
+    models = [m for m in dict.fromkeys(offered) if m not in barred][:MOST_MODELS]
+    parties, shown = [POOLED, *first.parties], [*models, STANDALONE]
+    keys = {"model": shown, "party": parties, "attribute": [each.attribute for each in questions]}
+    figures = {name: said[1] for gap in first.gaps for name, said in first.figures[gap].items()}
+    verdicts = result.verdicts[result.verdicts["metric"].isin(first.gaps)]
+    verdicts = verdicts.assign(finding=benefit.findings(verdicts))
+    about = result.manifest["strategies"]
+    return {
+        "models": [
+            {
+                "name": model_name(m),
+                "repaired": about.get(m, {}).get(
+                    "repairs", about.get(m, {}).get("ends_with_own_models", False)
+                ),
+            }
+            for m in models
+        ],
+        "parties": ["Everyone", *map(printable, first.parties)],
+        "metrics": [
+            {
+                "id": gap,
+                "name": first.titles[gap],
+                "meaning": first.meanings[gap],
+                "figures": [*first.figures[gap]],
+            }
+            for gap in first.gaps
+        ],
+        "metric": first.gaps.index(first.metric),
+        "figures": figures,
+        "floor": [result.experiment.groups.min_rows, result.experiment.groups.min_share],
+        "paired": first.paired,
+        "verdicts": _keyed(
+            verdicts, keys, ["metric", "verdict", "finding", "reason", *VERDICT.split()]
+        ),
+        "groups": _keyed(result.groups, keys, ["group", "rows", *figures]),
+        "scores": _scores(result.scores, keys),
+        "bins": SCORE_BINS,
+        "panels": _panels(first),
+        "looks": benefit.LOOKS,
+    }
+
+
+def _places(table: pd.DataFrame, keys: dict[str, list[str]]) -> pd.Series:
+    """Each row's model, party and attribute as "0 3 1", and NaN if it has others."""
+    places = [
+        table[k].map({name: str(at) for at, name in enumerate(names)}).astype(object)
+        for k, names in keys.items()
+    ]
+    return places[0] + " " + places[1] + " " + places[2]
+
+
+def _keyed(table: pd.DataFrame, keys: dict[str, list[str]], columns: list[str]) -> dict[str, Any]:
+    places = _places(table, keys).dropna()
+    found, rows = dict[str, list[Any]](), table.loc[places.index].reindex(columns=columns)
+    for place, row in zip(places, chart.by_column(rows, digits=6)["rows"], strict=True):
+        found.setdefault(place, []).append(row)
+    return {"columns": columns, "rows": found}
+
+
+def _scores(table: pd.DataFrame, keys: dict[str, list[str]]) -> dict[str, list[Any]]:
+    """For each group: its name, and by bin its rows without the outcome and with it."""
+    table = table if 2 * len(table) < MOST_CELLS else table[table["party"] == POOLED]
+    table = table.assign(place=_places(table, keys)).dropna(subset="place")
+    codes, cells = pd.MultiIndex.from_frame(table[["place", "group"]]).factorize()
+    counts = np.zeros((len(cells), SCORE_BINS, 2), int)
+    counts[codes, (table["score"].to_numpy(float) * SCORE_BINS).astype(int)] = table[
+        ["unfavourable", "favourable"]
+    ].to_numpy(int)
+    found: dict[str, list[Any]] = {}
+    for (place, group), own in zip(cells, counts, strict=True):
+        found.setdefault(place, []).append([printable(group), *own.T.tolist()])
+    return found
+
+
+def _panels(focus: Focus) -> dict[str, chart.Spec]:
+    models, count = ["Joined", "Alone"] if focus.paired else ["Model"], len(focus.parties)
+    looks = chart.kinds("Model", models, "shape", legend=focus.paired)
+    x, y = (
+        number("Cut", "Predicted positive above a risk of", domain=[0, 1]),
+        number("Gap (points)", zero=True),
+    )
+    here = layer(
+        {"type": "rule", "color": chart.GREY, "aria": False}, chart.among("_here", ["yes"]), x=x
+    )
+    return {
+        "parties": benefit.benefit_panel(count, [*benefit.LOOKS])
+        if focus.paired
+        else benefit.gap_panel(count),
+        "rates": panel(
+            layer(
+                {"type": "point", "size": 90},
+                x=number("Value (%)", zero=True),
+                y=chart.names("Group"),
+                **looks,
+            )
+        ),
+        "cuts": panel(here, *chart.lines(x, y, "Model", models, focus.paired), height=180),
+    }

@@ -1,0 +1,108 @@
+"""A sweep's chosen models as a paper's table, and the paired intervals between them."""
+
+import pandas as pd
+
+from fedfair.config.sweeps import label
+from fedfair.metrics.comparison import OVERALL
+from fedfair.protocol.jobs import CENTRALIZED, STANDALONE
+from fedfair.report.focus import Focus
+from fedfair.report.sheets import Sheet
+from fedfair.report.words import MISSING, between, lowered, model_name, points, span
+
+SHOWN = (*OVERALL, "dp_gap", "eo_gap", "accuracy_gap")
+
+
+def leaderboard(focus: Focus, condition: str = "") -> Sheet:
+    table, pairs = (
+        focus.table(name, model=None, metric=None, condition=condition)
+        for name in ("leaderboard", "contrasts")
+    )
+    if table.empty:
+        return Sheet("leaderboard", "", "", [], [])
+    measures = [
+        each for each in dict.fromkeys([*SHOWN, focus.metric]) if each in {*table["metric"]}
+    ]
+    cells, strategies = table.set_index(["strategy", "metric"]), list(table["strategy"].unique())
+    leading = table[table["metric"] == focus.metric].set_index("strategy").reindex(strategies)
+    firsts = table.drop_duplicates("strategy").set_index("strategy")
+
+    def line(strategy: str) -> list[str]:
+        own, first = cells.loc[strategy].reindex(measures), firsts.loc[strategy]
+        variant = focus.result.experiment.variants.get(first.model)
+        point = label(variant.point).replace("training.", "") if variant else ""
+        worst, worse = leading.loc[strategy, ["worst_gap", "worse"]]
+        return [
+            model_name(strategy),
+            ", ".join(filter(None, [first.tuned, point.replace(",", ", ")])),
+            *(
+                MISSING if pd.isna(r.level) else f"{points(r.level)} ({between(r.low, r.high)})"
+                for r in own.itertuples()
+            ),
+            points(worst),
+            MISSING if pd.isna(worse) else f"{worse:.3g}",
+        ]
+
+    return Sheet(
+        "leaderboard",
+        f"The methods by {focus.name}, over everyone's rows"
+        + f", at {condition}" * bool(condition),
+        "In percent and points, with 95% intervals. Each method's settings were chosen on "
+        "validation rows. In bold are the best federated method, and those that it "
+        "does not clearly beat on the same rows.",
+        [
+            "Method",
+            "Chosen",
+            *(focus.short.get(m, focus.titles[m]) for m in measures),
+            f"Worst party's {focus.short[focus.metric]}",
+            "Worse than alone",
+        ],
+        [line(each) for each in strategies],
+        text_columns=2,
+        bold=frozenset(
+            (strategies.index(each), 2 + at)
+            for at, metric in enumerate(measures)
+            for each in _unbeaten(table, pairs, metric)
+        ),
+    )
+
+
+def _unbeaten(table: pd.DataFrame, pairs: pd.DataFrame, metric: str) -> set[str]:
+    rows = table[(table["metric"] == metric) & ~table["model"].isin([STANDALONE, CENTRALIZED])]
+    if len(rows) < 2:
+        return set()
+    levels = rows.set_index("strategy")["level"]
+    best, own = (
+        levels.idxmax() if metric in OVERALL else levels.idxmin(),
+        pairs[pairs["metric"] == metric],
+    )
+    beaten = {*own.loc[(own["first"] == best) & (own["verdict"] == "worse"), "second"]}
+    return (
+        {*levels.index}
+        - beaten
+        - {*own.loc[(own["second"] == best) & (own["verdict"] == "better"), "first"]}
+    )
+
+
+def contrasts(focus: Focus, condition: str = "") -> Sheet:
+    gaps, accuracies = (
+        focus.table("contrasts", metric=m, condition=condition) for m in (focus.metric, "accuracy")
+    )
+    rows = []
+    for gap, accuracy in zip(gaps.itertuples(), accuracies.itertuples(), strict=True):
+        if CENTRALIZED not in (gap.first, gap.second) and pd.notna(gap.benefit):
+            first, second = model_name(gap.first), model_name(gap.second)
+            fairer = {"better": second, "worse": first}.get(gap.verdict, "neither, clearly")
+            figures = (
+                f"{points(each.benefit, True)} ({span(each.low, each.high)})"
+                for each in (gap, accuracy)
+            )
+            rows.append([first, second, fairer, *figures])
+    return Sheet(
+        "contrasts",
+        f"Each pair of methods: {lowered(focus.titles[focus.metric])} by {focus.name}",
+        "In points, with 95% intervals that are paired on the same test rows. Above zero, the "
+        "second is the better. They do not allow for comparing many pairs.",
+        ["First", "Second", "Fairer", "Gap narrowed by", "Accuracy gained"],
+        rows,
+        text_columns=3,
+    )

@@ -1,0 +1,38 @@
+"""The scripts that a page holds, and the hashes by which it allows those and no other."""
+
+import base64
+import hashlib
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import version
+from importlib.resources import files
+
+import vl_convert
+
+from fedfair.base.files import atomic, cache_folder
+from fedfair.errors import InputError, RunError
+
+OURS = ("charts.js", "explorer.js", "page.js")
+
+
+@cache
+def scripts() -> list[str]:
+    own = files("fedfair.report") / "templates"
+    return [_vega(), *((own / name).read_text("utf-8") for name in OURS)]
+
+
+def allowed() -> str:
+    """For a Content-Security-Policy."""
+    digests = (base64.b64encode(hashlib.sha256(each.encode()).digest()) for each in scripts())
+    return " ".join(f"'sha256-{each.decode()}'" for each in digests)
+
+
+def _vega() -> str:
+    """vl-convert bundles it offline, which takes seconds, so the result is kept."""
+    path = cache_folder() / f"vega-{version('vl-convert-python')}.js"
+    with suppress(OSError):
+        return path.read_text("utf-8")
+    bundle = vl_convert.javascript_bundle()  # type: ignore[call-arg]
+    with suppress(OSError, RunError, InputError), atomic(path) as partial:
+        partial.write_text(bundle, "utf-8")
+    return bundle

@@ -1,0 +1,41 @@
+"""Who has no verdict, and what it would take."""
+
+import pandas as pd
+
+from fedfair.base.text import in_prose
+from fedfair.data.rows import POOLED
+from fedfair.report.focus import Focus
+
+
+def unjudged(focus: Focus) -> list[str]:
+    """A line for each party without a verdict, but one for all that share another reason."""
+    own = focus.by_party("verdicts")
+    own = own[own["benefit" if focus.paired else "joined"].isna()]
+    lines, others = [], dict[str, list[str]]()
+    for row in own.itertuples():
+        if needs := _needs(focus, row.party):
+            lines.append(f"{row.party} needs {needs}.")
+        elif pd.isna(row.joined) or not focus.result.experiment.score:
+            others.setdefault(row.reason, []).append(row.party)
+    where = " Its own page says which group is short." * focus.summed
+    return lines + [
+        f"{in_prose(parties, 12)}: {reason}.{where * ('fewer than' in reason)}"
+        for reason, parties in others.items()
+    ]
+
+
+def more_rows(focus: Focus, party: str) -> str:
+    """The next step, where there is no verdict."""
+    if party != POOLED and (needs := _needs(focus, party)):
+        return f"A verdict needs {needs}."
+    return "Gather more rows of the smallest groups, or merge those with their nearest."
+
+
+def _needs(focus: Focus, party: str) -> str:
+    if (rows := focus.table("shortfalls", party=party)).empty:
+        return ""
+    return in_prose(
+        f"{'up to ' * bool(r.at_most)}about {r.more_rows:,} more rows of {focus.name} = {r.group}"
+        + f", for enough {r.lacks.removeprefix('rows ')}" * ("outcome" in r.lacks)
+        for r in rows.itertuples()
+    )

@@ -1,0 +1,116 @@
+// Draws a chart from its definition, says each mark's values, and gives it its table.
+"use strict";
+const charts = (() => {
+  const config = JSON.parse(document.getElementById("config").textContent);
+  const MOST_PRINTED = 120; // rows of a chart's table
+  const NARROW = 480;
+
+  function element(tag, properties = {}, ...children) {
+    const made = Object.assign(document.createElement(tag), properties);
+    made.append(...children);
+    return made;
+  }
+
+  function said(value) {
+    if (typeof value !== "number") return value ?? "–";
+    const digits = Number.isInteger(value) ? 0 : Math.abs(value) >= 1 ? 2 : Math.abs(value) >= 0.1 ? 3 : 4;
+    return value.toFixed(digits).replace("-", "−");
+  }
+
+  function table(title, columns, rows) {
+    const texts = columns.map((_, at) => (rows.some((row) => typeof row[at] === "string" && /\p{L}/u.test(row[at])) ? "text" : ""));
+    const line = (tag, cells) => element("tr", {}, ...cells.map((text, at) => element(tag, { className: texts[at] }, text)));
+    const body = element("tbody");
+    for (const row of rows) body.append(line("td", row.map(said)));
+    const whole = element("table", {}, element("thead", {}, line("th", columns)), body);
+    return element("div", { className: "scrolls", tabIndex: 0, role: "group", ariaLabel: title }, whole);
+  }
+
+  const readout = element("div", { id: "readout", role: "status" });
+  document.body.append(readout);
+  let pointed = null;
+
+  function point(mark, columns) {
+    pointed?.classList.remove("pointed");
+    pointed = mark;
+    readout.textContent = "";
+    if (!mark) return;
+    mark.classList.add("pointed");
+    const row = mark.__data__.datum;
+    readout.textContent = columns.filter((name) => row[name] != null).map((name) => `${name}: ${said(row[name])}`).join("\n");
+    const box = mark.getBoundingClientRect();
+    readout.style.left = "0";
+    const left = Math.min(box.left + box.width / 2, document.documentElement.clientWidth - readout.offsetWidth - 8);
+    readout.style.left = `${scrollX + Math.max(left, 4)}px`;
+    readout.style.top = `${scrollY + box.bottom + 8}px`;
+  }
+
+  // One stop for the Tab key, within which the arrows move from mark to mark.
+  function listen(plot, columns) {
+    const marks = () => [...plot.querySelectorAll(".role-mark:is(.mark-symbol, .mark-rect) > path")].filter((each) => each.__data__?.datum._row);
+    const nearest = ({ clientX, clientY, target }) => {
+      const all = marks();
+      if (all.includes(target)) return target;
+      const far = all.map((each) => {
+        const box = each.getBoundingClientRect();
+        return Math.hypot(box.x + box.width / 2 - clientX, box.y + box.height / 2 - clientY);
+      });
+      const least = Math.min(...far);
+      return least < 40 ? all[far.indexOf(least)] : null;
+    };
+    plot.onpointermove = plot.onpointerdown = (event) => point(nearest(event), columns);
+    plot.onpointerleave = (event) => event.pointerType === "mouse" && point(null);
+    plot.onfocus = () => plot.contains(pointed) || point(marks()[0], columns);
+    plot.onblur = () => plot.contains(pointed) && point(null);
+    plot.onkeydown = (event) => {
+      const all = marks();
+      const at = all.indexOf(pointed);
+      const next = { ArrowRight: at + 1, ArrowDown: at + 1, ArrowLeft: at - 1, ArrowUp: at - 1, PageDown: at + 50, PageUp: at - 50, Home: 0, End: all.length }[event.key];
+      if (event.key === "Escape") point(null);
+      if (next === undefined) return;
+      event.preventDefault();
+      point(all[Math.max(0, Math.min(next, all.length - 1))], columns);
+    };
+  }
+
+  async function plot(place, panel, values, width) {
+    const spec = { ...structuredClone(panel), data: { values }, width, autosize: { type: "fit-x", contains: "padding" }, background: null };
+    for (const { legend } of spec.layer.flatMap((layer) => Object.values(layer.encoding))) {
+      if (legend?.columns && width < NARROW) Object.assign(legend, { columns: 2, labelLimit: width / 2 - 50 });
+    }
+    const options = { config: { ...config, aria: false }, renderer: "svg", actions: false, ast: true, tooltip: false, defaultStyle: false, hover: false, logLevel: 1 };
+    const drawn = element("div");
+    const { view } = await vegaEmbed(drawn, spec, options);
+    view.finalize();
+    const svg = drawn.querySelector("svg");
+    svg.ariaHidden = true;
+    place.replaceChildren(svg);
+  }
+
+  // Into a figure that has its caption. The table is made when it is asked for.
+  function draw(figure, { title, panels, columns, rows }, open = false) {
+    const shown = columns.filter((name) => !name.startsWith("_"));
+    const label = `${title}. The arrow keys move between marks.`;
+    const places = panels.map(() => element("div", { className: "plot", tabIndex: 0, role: "application", ariaLabel: label }));
+    const numbers = element("details", { open, className: rows.length > MOST_PRINTED ? "unprinted" : "" }, element("summary", {}, "Show the numbers"));
+    const fill = () => {
+      const cells = rows.map((row) => shown.map((name) => row[columns.indexOf(name)]));
+      if (numbers.open && numbers.children.length < 2) numbers.append(table(title, shown, cells));
+    };
+    numbers.ontoggle = numbers.fill = fill;
+    fill();
+    const before = [...figure.querySelectorAll(".plot")];
+    places.forEach((place, at) => place.append(...(before[at]?.children ?? []))); // until the new one is ready
+    figure.replaceChildren(...figure.querySelectorAll("figcaption, script"), element("div", { className: "panels" }, ...places), numbers);
+    figure.dataset.width = figure.clientWidth;
+    figure.ariaBusy = true;
+    const drawing = places.map((place, at) => {
+      const values = rows.map((row) => Object.fromEntries([["_row", true], ...columns.map((name, k) => [name, row[k]])]));
+      listen(place, shown);
+      return plot(place, panels[at], values, place.clientWidth || 660 / Math.min(panels.length, 2));
+    });
+    return Promise.all(drawing).then(() => (figure.ariaBusy = false));
+  }
+
+  return { draw, element, table };
+})();

@@ -1,0 +1,131 @@
+"""The run folder: where its files lie, and who may write there."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from fedfair.base.files import atomic, writing
+from fedfair.errors import InputError
+from fedfair.protocol.jobs import ALL_ROWS, Job
+from fedfair.runs.manifest import FORMAT_VERSION, Outline, difference
+from fedfair.runs.migration import upgraded_manifest
+
+
+class NotARunError(InputError):
+    pass
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def scratch(self) -> Path:
+        return self.path / ".scratch"
+
+    def checkpoint(self, job: Job) -> Path:
+        return self.path / "checkpoints" / f"{job.key}.msgpack"
+
+    def inquiry(self, job: Job, analysis: str) -> Path:
+        """At a site, its last answer to that analysis."""
+        return self.path / "checkpoints" / "answers" / f"{job.key}.{Job(0, analysis).key}.msgpack"
+
+    @property
+    def pinned_scalers(self) -> Path:
+        return self.path / "checkpoints" / "scalers.msgpack"
+
+    def party_state(self, index: int) -> Path:
+        return self.path / "checkpoints" / f"party-{index}"
+
+    def model(self, job: Job) -> Path:
+        return self.path / "models" / f"{job.key}.safetensors"
+
+    def read_manifest(self) -> dict[str, Any]:
+        path = self.path / "run.json"
+        try:
+            manifest = json.loads(path.read_bytes())
+            if (stored := manifest["format_version"]) <= FORMAT_VERSION:
+                msgspec.convert(manifest, Outline)
+                return upgraded_manifest(manifest)
+            manifest["versions"]["fedfair"]  # another program may count its formats, too
+        except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+            raise NotARunError(
+                f"{self.path} is not a fedfair run: no readable run.json."
+            ) from error
+        raise InputError(f"{path} has format {stored}. Upgrade fedfair to open it.")
+
+    def write_manifest(self, manifest: dict[str, Any]) -> None:
+        with atomic(self.path / "run.json") as partial:
+            partial.write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
+
+    def conflict(self, manifest: dict[str, Any]) -> str | None:
+        """Why this run may not use the folder, or None if it is empty or holds jobs of it."""
+        if not self.path.exists():
+            return None
+        if not self.path.is_dir():
+            return "is a file"
+        if not (self.path / "run.json").exists():
+            ours = (".lock", ".run.json.", ".DS_Store", ".gitkeep", ".gitignore")
+            others = any(not item.name.startswith(ours) for item in self.path.iterdir())
+            return "holds other files" if others else None
+        try:
+            stored = self.read_manifest()
+            if ("runs" in stored) != ("runs" in manifest):
+                return f"holds {'a grid of runs' if 'runs' in stored else 'one run, and no grid'}"
+            differs = difference(stored, manifest, self._has_begun)
+            differs = differs or self._other_seeds(stored.get("seeds", []), manifest["seeds"])
+        except (NotARunError, ValidationError):
+            return "holds a run.json that is damaged, or is another program's"
+        return differs and f"holds a different run ({differs})"
+
+    @contextmanager
+    def claim(self, manifest: dict[str, Any]) -> Iterator[None]:
+        """Hold the folder for this run alone."""
+        self._refuse_conflict(manifest)  # before the lock file is put among someone's files
+        lock = FileLock(self.path / ".lock", blocking=False)
+        try:
+            with writing(self.path):
+                self.path.mkdir(parents=True, exist_ok=True)
+                lock.acquire()
+        except Timeout:
+            raise InputError(f"Another audit is running in {self.path}.") from None
+        except OSError as error:
+            raise InputError(f"Cannot write to {self.path}: {error.strerror}.") from error
+        try:
+            self._refuse_conflict(manifest)
+            yield
+        finally:
+            lock.release()
+
+    def clear_leftovers(self) -> None:
+        """Remove what a killed run had half written."""
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        for partial in self.path.rglob(".*.[0-9]*.partial"):
+            partial.unlink()
+
+    def _has_begun(self, model: str) -> bool:
+        begun = self.path.glob(f"checkpoints/{Job(0, model).key.removesuffix('0')}*.msgpack")
+        return any(begun) or self.checkpoint(Job(ALL_ROWS, model)).exists()
+
+    def _other_seeds(self, stored: list[int], asked: list[int]) -> str | None:
+        for place, seed in enumerate(asked):
+            was = stored[place] if place < len(stored) else place
+            if was != seed and any(self.path.glob(f"checkpoints/*-seed{place}.msgpack")):
+                return f"it has seed {was} where this has {seed}; list new seeds after its own"
+        return None
+
+    def _refuse_conflict(self, manifest: dict[str, Any]) -> None:
+        if reason := self.conflict(manifest):
+            raise InputError(f"{self.path} {reason}, and was left as it is. Choose another --out.")

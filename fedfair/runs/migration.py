@@ -1,0 +1,136 @@
+"""From format 1 to format 2. A folder is read as it is, and rewritten only when it is resumed."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from fedfair.base import codec
+from fedfair.base.arrays import Array
+from fedfair.config.experiment import Experiment
+from fedfair.data.schema import Scaler
+from fedfair.metrics.gaps import Metrics
+from fedfair.protocol.statistics import Packed
+from fedfair.runs.manifest import Manifest, recipe
+
+DEFAULTS = {"threshold": "0.5", "averaging": "gaps"}  # which format 1 had no settings for
+REPAIRED = "fedfair_strategies.no_harm.repairs:Repaired"
+
+
+def upgraded_manifest(manifest: Manifest) -> Manifest:
+    """It keeps its `format_version` until the checkpoints have followed."""
+    if manifest["format_version"] > 1 or "metrics" in manifest:
+        return manifest
+    experiment, code = (
+        Experiment.model_validate(manifest["config"]),
+        manifest.get("code_fingerprint", {}),
+    )
+
+    def digests(name: str | None) -> list[str]:
+        return [code[name]] if name in code else []
+
+    plain = {"privacy": {"aggregation": "plain"}} if experiment.silos else {}
+    model = manifest["config"]["model"]
+    if experiment.model.factory == "fedfair.models.networks:pretrained":
+        model = model | {"options": {"frozen_norms": False} | model["options"]}
+    return manifest | {
+        "config": manifest["config"] | DEFAULTS | plain | {"model": model},
+        "defaults": {"threshold": DEFAULTS["threshold"]},
+        "metrics": Metrics().describe(),
+        "metric": experiment.metric,
+        "code_fingerprint": digests(experiment.model.factory),
+        "recipes": {
+            name: recipe(v, digests(v.strategy)) for name, v in experiment.variants.items()
+        },
+    }
+
+
+def upgraded_model(about: dict[str, Any], tensors: dict[str, Array]) -> dict[str, Array]:
+    """Offsets by group were part of a model, and are now a post-processor's."""
+    if about["format_version"] == 1 and any(key.endswith("/group/offsets") for key in tensors):
+        about["post"] = "no-harm", {}
+        return {k.replace("/group/offsets", "/post/offsets"): v for k, v in tensors.items()}
+    return tensors
+
+
+def upgrade_run(folder: Path, manifest: Manifest) -> None:
+    """A coordinator's, or a simulation's. It may be cut short and begun again."""
+    scalers, config = {}, manifest["config"]
+    for path in sorted(folder.glob("checkpoints/*-seed*.msgpack")):
+        published = _shared_tensors(folder / "models" / f"{path.stem}.safetensors")
+        if "scaler/mean" in published:
+            scaler = Scaler(published.pop("scaler/mean"), published.pop("scaler/scale"))
+            scalers[int(path.stem.rpartition("-seed")[2])] = scaler
+        _rewrite(path, partial(_checkpoint, parties=manifest["parties"], published=published))
+    _upgrade_parties(folder)
+    if config["silos"] and scalers:  # sites now pull in a few values before they sum a column
+        codec.save(folder / "checkpoints" / "scalers.msgpack", scalers)
+
+
+def upgrade_site_run(folder: Path) -> None:
+    """Its other checkpoints hold measurements, which are made anew."""
+    _upgrade_parties(folder)
+    for path in folder.glob("checkpoints/fingerprint.msgpack"):
+        _rewrite(path, lambda digest: digest)
+
+
+def _upgrade_parties(folder: Path) -> None:
+    for path in folder.glob("checkpoints/party-*/*.msgpack"):
+        _rewrite(path, _party_state)
+
+
+def _party_state(old: Any) -> dict[str, Any]:
+    arrays = {} if old.get("offsets") is None else {"offsets": old["offsets"]}
+    return {"round": old["round"], "model": old["model"], "arrays": arrays, "settled": True}
+
+
+def _rewrite(path: Path, convert: Callable[[Any], Any]) -> None:
+    if not (stored := path.read_bytes()).startswith(codec.MARK):
+        with codec.reading(path):
+            converted = convert(codec.decode(stored, Any))
+        codec.save(path, converted)
+
+
+def _checkpoint(old: Any, parties: list[str], published: dict[str, Array]) -> dict[str, Any]:
+    """Final models are measured again, which takes no training."""
+    if published:  # the one check that a file without a checksum allows
+        weights = np.concatenate([tensor.ravel() for tensor in published.values()])
+        if not np.array_equal(np.sort(weights), np.sort(old["state"]["model"])):
+            raise ValueError("its model is not the one under models/")
+    traces = {"attribution": {str(r): _stacked(by, parties) for r, by in old["reliance"].items()}}
+    if influence := old["influence"]:
+        arrays = (name for name in influence if name != "pooled")
+        traces["influence"] = {name: np.array(influence[name]) for name in arrays}
+    if old["history"]:
+        traces["dynamics"] = old["history"]
+    renamed = {"leave_one_out": old["variants"], "queried": old["surveyed"], "traces": traces}
+    repairs = {
+        p: each["repaired"]
+        for p, each in old.get("assessments", {}).items()
+        if each.get("repaired")
+    }
+    renamed["measured"] = {"post": {party: _repaired(each) for party, each in repairs.items()}}
+    return {key: old[key] for key in ("round", "state", "sources")} | renamed
+
+
+def _repaired(old: dict[str, Any]) -> Packed:
+    met = None if np.isnan(old["reached"]) else old["reached"] <= old["bound"] + 1e-9
+    return Packed(REPAIRED, codec.encode(old | {"met": met, "among": "fitting"}))
+
+
+def _stacked(by_party: dict[str, Array], parties: list[str]) -> Array:
+    stacked = np.full((len(parties), 2, next(iter(by_party.values())).shape[1]), np.nan)
+    for name, means in by_party.items():
+        stacked[parties.index(name), : len(means)] = means
+    return stacked
+
+
+def _shared_tensors(path: Path) -> dict[str, Array]:
+    try:
+        return {k: v for k, v in load_file(path).items() if not k.startswith("parties/")}
+    except (OSError, SafetensorError):  # the run was unfinished, or this will write it again
+        return {}

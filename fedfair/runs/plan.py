@@ -1,0 +1,107 @@
+"""A run's plan: what its server, and any simulated nodes, read to know their work."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from filelock import FileLock, Timeout
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fedfair.base import codec
+from fedfair.base.registry import import_from
+from fedfair.config.experiment import Experiment
+from fedfair.data.rows import Rows
+from fedfair.data.schema import Schema
+from fedfair.runs.folder import RunFolder
+from fedfair.runs.journal import Journal
+from fedfair.runs.manifest import Manifest
+
+MAPPED_BYTES = 2**21
+
+
+class Deployment(Struct):
+    """The real sites of a run."""
+
+    keys: dict[str, str]  # each admitted site's public one
+    wait: float  # seconds for which one may be away
+    run: str = ""  # by which sites know the run, however often it resumes
+
+
+class Plan(Struct, dict=True):
+    manifest_json: str  # run.json as it will be once the run is published
+    schema: Schema
+    parties: list[str]  # in name order
+    code: dict[str, list[str]]  # the fingerprint of each part of the user's, by its name
+    workers: int
+    report: bool
+    out: str
+    scratch: str  # holds this plan, the parties' rows and the journal while the run lasts
+    directory: str  # where the user's own modules are
+    deployment: Deployment | None = None
+    large: bool = False  # too much so to keep every seed's encoded rows in memory
+    followed: bool = False  # by a callback
+    device: str = "cpu"  # of simulated parties
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return json.loads(self.manifest_json)
+
+    @cached_property
+    def experiment(self) -> Experiment:
+        return Experiment.model_validate(self.manifest["config"])
+
+    @property
+    def folder(self) -> RunFolder:
+        return RunFolder(Path(self.out))
+
+    @property
+    def path(self) -> Path:
+        return Path(self.scratch) / "plan.msgpack"
+
+    @property
+    def journal(self) -> Journal:
+        return Journal(Path(self.scratch) / "journal.jsonl")
+
+    def lock(self, holder: Literal["launcher", "server"]) -> FileLock:
+        """Held while that process lives, so that the other can tell at once when it dies."""
+        return FileLock(Path(self.scratch) / f"{holder}.lock")
+
+    def alive(self, holder: Literal["launcher", "server"]) -> bool:
+        if not self.path.exists():
+            return False
+        try:
+            with self.lock(holder).acquire(blocking=False):
+                return False
+        except Timeout:
+            return True
+
+    def stage(self, parties: dict[str, Rows]) -> None:
+        """Write each party's rows where the node that hosts it will look."""
+        for name, rows in parties.items():
+            np.save((path := self._rows_path(name)).with_suffix(".npy"), rows.values)
+            path.write_bytes(codec.encode(replace(rows, values=np.zeros(0))))
+        codec.save(self.path, self)
+
+    def rows(self, party: str) -> Rows:
+        """Their values are mapped from the file, so that all processes share one copy."""
+        path = self._rows_path(party)
+        return replace(
+            codec.decode(path.read_bytes(), Rows), values=_mapped(path.with_suffix(".npy"))
+        )
+
+    def _rows_path(self, party: str) -> Path:
+        return Path(self.scratch) / f"rows-{self.parties.index(party)}.msgpack"
+
+
+def _mapped(path: Path) -> np.ndarray:
+    """Each mapping holds its file open, and a process may open only so many."""
+    return np.asarray(np.load(path, "r" if path.stat().st_size > MAPPED_BYTES else None))
+
+
+def read_plan(path: str) -> Plan:
+    plan = codec.read(Path(path), Plan)
+    import_from(plan.directory)
+    return plan

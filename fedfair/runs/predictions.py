@@ -1,0 +1,82 @@
+"""What a simulation's stored models say of each seed's test rows. No run folder holds this."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, softmax
+
+from fedfair.base.arrays import Array
+from fedfair.data.federation import Federation
+from fedfair.data.sample import Sample
+from fedfair.errors import InputError
+from fedfair.metrics.tabulator import Said
+from fedfair.party.data import PartyData
+from fedfair.party.study import Study
+from fedfair.protocol.jobs import STANDALONE
+
+if TYPE_CHECKING:
+    from fedfair.runs.result import Result
+
+
+class Tested(NamedTuple):
+    """One party's test rows in one seed."""
+
+    seed: int
+    party: str
+    places: Array  # in the table
+    units: Array
+    sample: Sample  # unscaled, since each model has its own scaler
+
+
+class Predictions:
+    def __init__(self, result: "Result", federation: Federation) -> None:
+        raw = [column.name for column in result.schema.columns if column.raw]
+        federation = replace(federation, schema=federation.schema.leaving_raw(raw))
+        if federation.fingerprint() != result.manifest.get("data_fingerprint"):
+            raise InputError(f"The run in {result.path} was made from other rows than these.")
+        assert federation.table
+        self._result, self._index = result, federation.table.frame.index
+        self.tested, study = list[Tested](), Study(result.experiment, result.schema)
+        for place, seed in enumerate(result.experiment.seed_values):
+            for name, rows in federation.parties.items():
+                test = PartyData(name, rows, study).indices(place, "test")
+                own, places = rows.take(test), federation.table.positions[name][test]
+                sample = Sample(own.values, own.labels, own.groups, result.schema, own.values.view)
+                units = places if own.units is None else own.units
+                self.tested += [Tested(seed, name, places, units, sample)] * bool(len(test))
+
+    @property
+    def models(self) -> list[str]:
+        result = self._result
+        models = filter(result.experiment.trains, result.models)
+        return [name for name in models if not result.leaves_at_sites(name)]
+
+    def said(self, model: str) -> Iterator[tuple[Tested, Said, Array]]:
+        """With the logits. A party without labels has no standalone model."""
+        unlabelled = self._result.experiment.data.unlabelled if model == STANDALONE else ()
+        for each in (each for each in self.tested if each.party not in unlabelled):
+            logits, margins = self._result.model(model, each.seed, each.party).say_of(each.sample)
+            if self._result.schema.classes:
+                margins = np.where(logits.argmax(axis=1) == each.sample.labels, 1.0, -1.0)
+            yield each, Said(margins, logits[:, 1] - logits[:, 0]), logits
+
+    def frame(self, model: str) -> pd.DataFrame:
+        schema, frames = self._result.schema, []
+        for (seed, party, places, _, sample), said, logits in self.said(model):
+            table = {"seed": seed, "model": model, "party": party, "row": [*self._index[places]]}
+            if schema.classes:
+                names = np.array([*schema.classes, None], object)
+                table |= {"label": names[sample.labels], "score": softmax(logits, 1).max(axis=1)}
+                table["decision"] = names[logits.argmax(axis=1)]
+            else:
+                table["label"] = pd.Series(sample.labels, dtype="Int64").mask(sample.labels < 0)
+                table["score"] = expit(said.log_odds.astype(float))
+                table["decision"] = (said.margins > 0).astype(int)
+            for attribute, codes in zip(schema.attributes, sample.groups.T, strict=True):
+                heading = attribute.name + " (group)" * (attribute.name in table)
+                table[heading] = np.array([*attribute.groups, None], object)[codes]
+            frames.append(pd.DataFrame(table))
+        return pd.concat(frames, ignore_index=True)

@@ -1,0 +1,191 @@
+"""A finished run."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import msgspec
+import pandas as pd
+
+from fedfair.base.text import listed, suggest
+from fedfair.config.experiment import Experiment
+from fedfair.config.loading import validated
+from fedfair.data.federation import Federation
+from fedfair.data.schema import Schema
+from fedfair.errors import InputError
+from fedfair.protocol.jobs import ALL_ROWS, CENTRALIZED, STANDALONE, Job
+from fedfair.runs.folder import RunFolder
+from fedfair.runs.tables import checksum, damaged, read_table
+
+if TYPE_CHECKING:
+    from fedfair.runs.predictor import Predictor
+
+HELD_BYTES = 2**26  # a larger table stays on disk until it is wanted
+
+
+class Result:
+    """A finished run. Each CSV file in its folder is a DataFrame here, such as `metrics`."""
+
+    def __init__(
+        self, path: str | Path, rows: Callable[[Experiment], Federation] | None = None
+    ) -> None:
+        """With a way to read the run's `rows` again, it can give predictions."""
+        self.folder, self._rows = RunFolder(Path(path)), rows
+        self.manifest = self.folder.read_manifest()
+        if not self.manifest.get("tables"):
+            raise InputError(f"The run in {path} is unfinished. Repeat its command to resume it.")
+        # A later command may add to the run, and this must go on answering for the run that it is.
+        paths = {name: self.path / f"{name}.csv" for name in self.manifest["tables"]}
+        small = {
+            name: p for name, p in paths.items() if p.exists() and p.stat().st_size < HELD_BYTES
+        }
+        self._held = {name: path.read_bytes() for name, path in small.items()}
+        self._whole: set[str] = set()
+
+    def read(self, name: str, /, **where: str) -> pd.DataFrame:
+        """The rows of a table that have these values."""
+        if name not in self._held and self.folder.read_manifest() != self.manifest:
+            raise InputError(f"The run in {self.path} has changed since. Load it again.")
+        path, held = self.path / f"{name}.csv", self._held.get(name)
+        if name not in self._whole and path.is_file():
+            if (written := self.manifest.get("checksums", {}).get(name)) is not None:
+                if checksum(path, held) != written:
+                    raise damaged(path, "it was cut short, or saved again by another program")
+            elif held is not None and not re.fullmatch(rb"[^;\t\n]*,.*\n", held, re.DOTALL):
+                raise damaged(path, "it is no longer as it was written")
+            self._whole.add(name)
+        return read_table(path, held, **where)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Older runs have no checksums, so a changed table shows only when it is used."""
+        try:
+            yield
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            if "checksums" in self.manifest or isinstance(error, InputError):
+                raise
+            raise damaged(self.path / "*.csv", f"a table has changed: {error!r}") from error
+
+    @property
+    def path(self) -> Path:
+        return self.folder.path
+
+    @property
+    def report(self) -> Path:
+        return self.folder.report
+
+    @cached_property
+    def experiment(self) -> Experiment:
+        return validated(Experiment, self.manifest["config"], str(self.path / "run.json"))
+
+    @cached_property
+    def schema(self) -> Schema:
+        return msgspec.convert(self.manifest["schema"], Schema)
+
+    @property
+    def synthetic(self) -> bool:
+        return self.manifest["synthetic"]
+
+    @cached_property
+    def models(self) -> list[str]:
+        return list(self.metrics["model"].unique())
+
+    @property
+    def strategies(self) -> list[str]:
+        baselines = STANDALONE, *[CENTRALIZED] * (not self.experiment.score)
+        return [model for model in self.models if model not in baselines]
+
+    @property
+    def tables(self) -> Mapping[str, pd.DataFrame]:
+        return {name: getattr(self, name) for name in self.manifest["tables"]}
+
+    def model(
+        self, name: str, seed: int | Literal["final"] | None = None, party: str | None = None
+    ) -> "Predictor":
+        """Ready for new rows: by default the one trained on all rows, or else the first seed's.
+
+        Name the party to decide as it does.
+        """
+        from fedfair.runs.predictor import load_model
+
+        path = self.model_path(name, seed)
+        if party is not None and party not in (parties := self.manifest["parties"]):
+            raise InputError(f"This run has no party '{party}'. {suggest(party, parties)}")
+        if self.leaves_at_sites(name):
+            raise InputError(f"Each site keeps its own '{name}' model, in its own run folder.")
+        variant = self.experiment.variants.get(name)
+        return load_model(
+            path, party, self.experiment.model.factory, variant.strategy if variant else None
+        )
+
+    def predictions(self, *models: str) -> pd.DataFrame:
+        """Each test row's score and decision, by seed and model. By default, of every model."""
+        from fedfair.runs.predictions import Predictions
+
+        if self.runs:
+            named = {name: run.predictions(*models) for name, run in self.runs.items()}
+            return pd.concat(named, names=["condition"]).reset_index(0).reset_index(drop=True)
+        if "run_id" in self.manifest or "site" in self.manifest or self.experiment.score:
+            raise InputError("Predictions are of models that a simulation has trained.")
+        if not self._rows:
+            raise InputError("A run folder holds no rows. Give them: fedfair.load(DIR, data=...).")
+        found = Predictions(self, self._rows(self.experiment))
+        chosen = self.sweep.query("chosen").set_index("strategy")["model"]
+        wanted = [each if each in self.models else chosen.get(each, each) for each in models]
+        return pd.concat(map(found.frame, wanted or found.models), ignore_index=True)
+
+    @cached_property
+    def runs(self) -> dict[str, "Result"]:
+        """Of a grid over conditions, each one's own run."""
+        folders = self.manifest.get("runs", {})
+        return {name: Result(self.path / folder, self._rows) for name, folder in folders.items()}
+
+    def model_path(self, name: str, seed: int | Literal["final"] | None = None) -> Path:
+        if self.runs:
+            raise InputError(f"This is a grid of runs. Choose one: {listed(self.runs)}.")
+        if name not in self.models:
+            raise InputError(f"This run has no model '{name}'. {suggest(name, self.models)}")
+        if not self.experiment.trains(name):
+            raise InputError(f"'{name}' came ready, so the run has no file of it.")
+        final = self.experiment.final and name != CENTRALIZED
+        if seed == "final" and not final:
+            raise InputError(f"This run has no final '{name}'. Repeat its command with --final.")
+        if seed == "final" or (seed is None and final):
+            return self.folder.model(Job(ALL_ROWS, name))
+        seeds = self.experiment.seed_values
+        if seed is not None and seed not in seeds:
+            known = listed(seeds) if self.experiment.seed_list else f"0 to {seeds[-1]}"
+            raise InputError(f"This run has seeds {known}, not {seed}.")
+        return self.folder.model(Job(0 if seed is None else seeds.index(seed), name))
+
+    def leaves_at_sites(self, name: str) -> bool:
+        """Whether this is a coordinator's run, and each site has its own version of the model."""
+        return self.experiment.silos and "site" not in self.manifest and self._is_personal(name)
+
+    def _is_personal(self, name: str) -> bool:
+        own_scaling = self.experiment.data.scaling == "per-party"
+        return (
+            own_scaling
+            or name == STANDALONE
+            or self.manifest["strategies"][name]["ends_with_own_models"]
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self.__dict__.get("manifest", {}).get("tables", ()):
+            raise AttributeError(f"This run has no table '{name}'.")
+        table = self.__dict__[name] = self.read(name)
+        return table
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.manifest["tables"]]
+
+    def _repr_html_(self) -> str:
+        from fedfair.report.page import in_a_notebook
+
+        return in_a_notebook(self)
+
+    def __repr__(self) -> str:
+        return f"<fedfair run in {self.path}: {', '.join(self.manifest['tables'])}>"

@@ -1,0 +1,103 @@
+"""A result table, to and from CSV."""
+
+import hashlib
+import re
+from codecs import BOM_UTF8
+from collections.abc import Mapping
+from io import BytesIO
+from pathlib import Path
+
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from fedfair.base.files import atomic
+from fedfair.errors import InputError
+
+TEXT_COLUMNS = {
+    *("model", "party", "source", "target", "without", "attribute", "group", "higher", "lower"),
+    *("column", "metric", "verdict", "reason", "note", "stage", "parameters", "against"),
+    *(
+        "strategy",
+        "setting",
+        "value",
+        "worst_party",
+        "class",
+        "costs",
+        "discloses",
+        "form",
+        "shrunk",
+        "condition",
+        "tuned",
+        "first",
+        "second",
+        "lacks",
+    ),
+}
+FLAG_COLUMNS = {"flagged", "discovery", "chosen", "uses_offsets", "met", "on_front", "at_most"}
+PIECE_ROWS = 200_000
+
+# A spreadsheet would run a cell that starts so. An apostrophe keeps it text, and is itself
+# escaped so that reading gives back the very name.
+_FORMULA = r"^(?=[=+\-@\t\r'])"
+_NUMBER = r"(?i)[-+][\d.,]*(e[-+]?\d+)?"
+
+
+def write_table(path: Path, table: pd.DataFrame, users: bool = False) -> None:
+    """In one of the `users` own, the text -5 is a number, and no column's name means anything."""
+    cells = table.copy(deep=False)
+    for name in table.select_dtypes(exclude="number") if users else _texts(table):
+        risky = [v for v in table[name].unique() if isinstance(v, str) and re.match(_FORMULA, v)]
+        if safe := {v: f"'{v}" for v in risky if not (users and re.fullmatch(_NUMBER, v))}:
+            cells[name] = table[name].astype(object).replace(safe)
+    for name in () if users else FLAG_COLUMNS.intersection(table):
+        cells[name] = table[name].map({True: "true", False: "false"})
+    cells.columns = cells.columns.str.replace(_FORMULA, "'", regex=True)
+    digits = None if users else "%.10g"
+    with atomic(path) as partial:
+        cells.to_csv(partial, index=False, lineterminator="\n", float_format=digits)
+
+
+def checksum(path: Path, held: bytes | None = None) -> str:
+    """Whichever line ends it has, since version control may change those."""
+    digest = hashlib.sha256()
+    with path.open("rb") if held is None else BytesIO(held) as file:
+        while piece := file.read(2**20):
+            digest.update(piece.removeprefix(BOM_UTF8).replace(b"\r", b""))
+    return digest.hexdigest()
+
+
+def damaged(path: Path, cause: object) -> InputError:
+    return InputError(
+        f"Cannot read {path} ({cause}). Repeat the audit's command to restore it, which trains "
+        "nothing again. Edit only copies of a run's tables."
+    )
+
+
+def read_table(path: Path, held: bytes | None = None, /, **where: str) -> pd.DataFrame:
+    """The rows that have these values. The others pass through in pieces, to spare memory."""
+    types = dict.fromkeys(TEXT_COLUMNS, "str") | dict.fromkeys(FLAG_COLUMNS, "boolean")
+    try:
+        with pd.read_csv(
+            path if held is None else BytesIO(held),
+            dtype=types,
+            keep_default_na=False,
+            na_values=[""],
+            chunksize=PIECE_ROWS,
+        ) as pieces:
+            return pd.concat((_matching(piece, where) for piece in pieces), ignore_index=True)
+    except (OSError, ValueError) as error:
+        raise damaged(path, error) from error
+
+
+def _matching(piece: pd.DataFrame, where: Mapping[str, str]) -> pd.DataFrame:
+    for name in _texts(piece):
+        piece[name] = piece[name].fillna("").str.removeprefix("'")
+    for name, value in where.items():
+        piece = piece[piece[name] == value]
+    return piece
+
+
+def _texts(table: pd.DataFrame) -> list[str]:
+    return [
+        name for name in table if name not in FLAG_COLUMNS and not is_numeric_dtype(table[name])
+    ]

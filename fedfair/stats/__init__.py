@@ -1,1 +1,0 @@
-"""How sure the audit's findings are."""

@@ -1,1 +1,0 @@
-"""The result tables, built from what the parties sent."""

@@ -1,0 +1,169 @@
+"""Methods side by side, over one run or a grid of them: who is chosen, and who beats whom."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fedfair.analyses.comparison import chosen
+from fedfair.analyses.frames import stack
+from fedfair.analyses.verdicts import verdict
+from fedfair.data.rows import POOLED
+from fedfair.metrics.comparison import OVERALL, judge, overall_figures
+from fedfair.metrics.gaps import CORE, Metrics
+from fedfair.metrics.intervals import Interval, level_interval
+from fedfair.metrics.moments import Moments, Pairing
+from fedfair.metrics.tabulator import Said, Tabulator, with_everyone
+from fedfair.party.folds import in_turn
+from fedfair.party.study import Study
+from fedfair.protocol.jobs import CENTRALIZED, STANDALONE
+from fedfair.runs.predictions import Predictions
+from fedfair.runs.result import Result
+from fedfair.workflow.conditions import Condition
+from fedfair.workflow.prepare import Reader
+
+POINT = ["condition", "strategy", "model", "tuned"]
+
+
+class Run(NamedTuple):
+    condition: Condition
+    result: Result
+
+    def labelled(self, table: pd.DataFrame) -> pd.DataFrame:
+        variants = self.result.experiment.variants
+        families = [variants[each].family if each in variants else each for each in table["model"]]
+        return table.assign(
+            condition=self.condition.world, tuned=self.condition.tuned, strategy=families
+        )
+
+
+def bench_tables(runs: Sequence[Run], read: Reader) -> dict[str, pd.DataFrame]:
+    sweep = _choices(runs)
+    front = _front(runs, sweep)
+    entries, contrasts = [], []
+    for world, picked in front[front["chosen"]].groupby("condition", sort=False):
+        rivals = Rivals([run for run in runs if run.condition.world == world], picked, read)
+        entries.append(rivals.levels().assign(condition=world))
+        contrasts.append(rivals.contrasts().assign(condition=world))
+    about = front[["worst_gap", "worse", *POINT, "attribute", "metric"]]
+    table = pd.concat(entries).merge(about, "left", [*POINT, "attribute", "metric"])
+    header = "condition strategy model tuned attribute metric level low high worst_gap worse"
+    pairs = "condition attribute metric first second before after benefit low high verdict p_value"
+    return {
+        "sweep": sweep,
+        "front": front,
+        "leaderboard": stack([table], header),
+        "contrasts": stack(contrasts, pairs),
+    }
+
+
+def _choices(runs: Sequence[Run]) -> pd.DataFrame:
+    """Validation figures are averaged over the partition's draws before one point is chosen."""
+    points = pd.concat(run.labelled(run.result.sweep) for run in runs)
+    figures = ["validation_accuracy", "validation_gap"]
+    keys = [*POINT, "setting", "value", "attribute"]
+    points = (
+        points.astype(dict.fromkeys(figures, float))
+        .groupby(keys, sort=False, as_index=False)[figures]
+        .mean()
+    )
+    tolerance = runs[0].result.experiment.accuracy_tolerance
+    return points.assign(chosen=chosen(points, ["condition", "strategy"], tolerance))
+
+
+def _front(runs: Sequence[Run], sweep: pd.DataFrame) -> pd.DataFrame:
+    """Every point on test rows. One is `on_front` if no other is both more accurate and fairer."""
+    frames = []
+    for run in runs:
+        pooled = run.result.read("performance", party=POOLED)
+        overall = pooled.reindex(columns=["model", "attribute", *OVERALL])
+        gaps = run.result.comparison.drop(columns="accuracy").rename(columns={"gap": "average_gap"})
+        frames.append(run.labelled(gaps.merge(overall)))
+    figures = [*OVERALL, "pooled_gap", "average_gap", "worst_gap", "worse"]
+    points = pd.concat(frames).astype(dict.fromkeys(figures, float))
+    table = points.groupby([*POINT, "attribute", "metric"], sort=False, as_index=False)[
+        figures
+    ].mean()
+    table = table.merge(sweep[[*POINT, "chosen"]], "left")
+    # A baseline goes with the first value of what is tuned, since it has no validation figures.
+    unswept = table["chosen"].isna() & (table["tuned"] == runs[0].condition.tuned)
+    shared = table[~table["model"].isin([STANDALONE, CENTRALIZED])].dropna(subset="pooled_gap")
+    ranked = shared.sort_values(["pooled_gap", "accuracy"], ascending=[True, False])
+    best = ranked.groupby(["condition", "attribute", "metric"])["accuracy"].cummax()
+    on_front = table.index.isin(ranked.index[ranked["accuracy"] >= best])
+    return table.assign(chosen=table["chosen"].eq(True) | unswept, on_front=on_front)
+
+
+class Rivals:
+    """The chosen models of one condition, on everyone's test rows of all seeds."""
+
+    def __init__(self, runs: Sequence[Run], picked: pd.DataFrame, read: Reader) -> None:
+        self._points = picked.drop_duplicates("strategy").set_index("strategy")[["model", "tuned"]]
+        found = {
+            tuned: [
+                Predictions(r.result, read(r.condition.experiment))
+                for r in runs
+                if r.condition.tuned == tuned
+            ]
+            for tuned in self._points["tuned"].unique()
+        }
+        tested = [each for draw in next(iter(found.values())) for each in draw.tested]
+        study = Study(runs[0].result.experiment, runs[0].result.schema)
+        kept = "auroc_gap", study.metrics.leading
+        further = [each for each in study.metrics.all[len(CORE) :] if each.name in kept]
+        self._rules, self._attributes = (
+            study.rules(Metrics(further)),
+            study.experiment.data.sensitive,
+        )
+        labels, groups = (
+            np.concatenate([getattr(e.sample, k) for e in tested]) for k in ("labels", "groups")
+        )
+        seeds = np.unique([e.seed for e in tested], return_inverse=True)[1].repeat(
+            [len(e.units) for e in tested]
+        )
+        units = np.concatenate([each.units for each in tested])
+        tabulator = Tabulator(labels, with_everyone(groups), self._rules)
+        self._pairing = Pairing(tabulator, seeds, units - units.min(), seeds.max() + 1)
+        self._said: dict[str, Said] = {}
+        for strategy, (model, tuned) in self._points.iterrows():
+            draws = [draw for draw in found[tuned] if model in draw.models]
+            said = [each for draw in draws for _, each, _ in draw.said(model)]
+            if len(said) == len(tested):
+                self._said[strategy] = in_turn(said)
+
+    def levels(self) -> pd.DataFrame:
+        rows = []
+        for strategy, said in self._said.items():
+            moments = self._pairing.moments(said, said)
+            ends = np.array(level_interval(moments[-1, :, 0], False, False))[..., 1].T
+            own = dict(zip(OVERALL, ends[overall_figures(self._rules.metrics)], strict=False))
+            for attribute, metric, found in self._judged(moments):
+                low, high = own.get(metric, (found.after_low, found.after_high))
+                about = strategy, *self._points.loc[strategy], attribute, metric
+                rows.append((*about, found.after, low, high))
+        header = "strategy model tuned attribute metric level low high"
+        return pd.DataFrame(rows, columns=header.split()).dropna(subset="level")
+
+    def contrasts(self) -> pd.DataFrame:
+        """A benefit above 0 means that the second is the better."""
+        rows = [
+            {"first": first, "second": second, "attribute": attribute, "metric": metric}
+            | found._asdict()
+            | {"verdict": verdict(found)}
+            for first, second in combinations(self._said, 2)
+            for attribute, metric, found in self._judged(
+                self._pairing.moments(self._said[first], self._said[second])
+            )
+        ]
+        return pd.DataFrame(rows)
+
+    def _judged(self, moments: Moments) -> Iterator[tuple[str, str, Interval]]:
+        gaps, overall = judge(moments, self._rules)
+        for attribute, own in zip(self._attributes, gaps, strict=True):
+            named = (
+                *zip(OVERALL, overall, strict=False),
+                *zip(self._rules.metrics.names, own, strict=True),
+            )
+            yield from ((attribute, metric, Interval(*each)) for metric, each in named)

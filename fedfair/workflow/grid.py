@@ -1,0 +1,115 @@
+"""Run every condition of an experiment, and set the methods of a sweep side by side."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+from fedfair.config.experiment import Experiment
+from fedfair.data.federation import Federation
+from fedfair.runs.folder import RunFolder
+from fedfair.runs.manifest import Manifest, without_paths
+from fedfair.runs.result import Result
+from fedfair.workflow.bench import Run, bench_tables
+from fedfair.workflow.conditions import Condition, conditions
+from fedfair.workflow.prepare import Reader, default_folder, examine
+from fedfair.workflow.publish import add_tables, write_its_report
+
+GATHERED = ("performance", "metrics", "verdicts", "comparison")  # from each run, into the grid's
+
+Audit = Callable[[Experiment, str | Path | None, Reader, bool], Path]  # the last is for its report
+
+
+def run_all(
+    experiment: Experiment,
+    out: str | Path | None,
+    read: Reader,
+    report: bool,
+    audit: Audit,
+) -> Path:
+    first, *others = found = conditions(experiment)
+    if not (others or first.draw is not None or experiment.sweep) or (
+        experiment.score and not others
+    ):
+        return audit(first.experiment, out, read, report)
+    read = _remembering(read)
+    if others or first.draw is not None:
+        folder = _run_grid(experiment, found, out, read, report, audit)
+    else:
+        folder = RunFolder(audit(first.experiment, out, read, False))
+        tables = bench_tables([Run(first, Result(folder.path))], read)
+        add_tables(folder, {name: each for name, each in tables.items() if name != "sweep"})
+    write_its_report(folder, report)
+    return folder.path
+
+
+def _run_grid(
+    experiment: Experiment,
+    found: list[Condition],
+    out: str | Path | None,
+    read: Reader,
+    report: bool,
+    audit: Audit,
+) -> RunFolder:
+    manifest = _manifest(experiment, found, read)
+    folder = (
+        RunFolder(Path(out).expanduser().absolute()) if out else default_folder(manifest, set())
+    )
+    with folder.claim(manifest):
+        if not (folder.path / "run.json").exists():
+            folder.write_manifest(manifest)
+        runs = [
+            Run(
+                each,
+                Result(
+                    audit(
+                        each.experiment,
+                        folder.path / each.folder,
+                        read,
+                        report and each.draw is None,
+                    )
+                ),
+            )
+            for each in found
+        ]
+        tables = {
+            name: pd.concat(
+                {run.condition.name: run.result.read(name) for run in runs}, names=["condition"]
+            ).reset_index(0)
+            for name in GATHERED
+        }
+        tables |= {} if experiment.score else bench_tables(runs, read)
+        folder.write_manifest(manifest)
+        add_tables(folder, tables)
+    return folder
+
+
+def _manifest(experiment: Experiment, found: list[Condition], read: Reader) -> Manifest:
+    """Every condition is checked before any trains. Each run guards its own data and code."""
+    first, *_ = [
+        examine(each.experiment, read)[2] for each in found if each.draw in (None, found[0].draw)
+    ]
+    config = without_paths(experiment).model_dump(mode="json")
+    runs = {each.name: each.folder for each in found}
+    return first | {
+        "config": config,
+        "runs": runs,
+        "data_fingerprint": "",
+        "recipes": {},
+        "seeds": [],
+    }
+
+
+def _remembering(read: Reader) -> Reader:
+    """The last rows that it read, which the next condition often shares."""
+    last: dict[bytes, Federation] = {}
+
+    def again(experiment: Experiment) -> Federation:
+        key = experiment.model_dump_json(include={"data", "split", "score", "baseline"}).encode()
+        key += repr((experiment.model.factory, experiment.privacy.epsilon)).encode()
+        if key not in last:
+            last.clear()
+            last[key] = read(experiment)
+        return last[key]
+
+    return again

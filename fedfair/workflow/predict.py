@@ -1,0 +1,96 @@
+"""Score new rows with a run's model."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from fedfair.base.arrays import Array
+from fedfair.base.text import counted, listed, suggest
+from fedfair.config.data import Data
+from fedfair.data.columns.cells import match
+from fedfair.data.parties import party_codes
+from fedfair.data.reading.files import read_table, trimmed
+from fedfair.errors import InputError
+from fedfair.runs.committee import chosen_model, committee, provenance
+from fedfair.runs.doubts import doubts, readable
+from fedfair.runs.result import Result
+
+ADDED = ("score", "decision", "warning")
+
+
+class Predicted(NamedTuple):
+    rows: pd.DataFrame  # the table's own columns, and then those of ADDED
+    notes: list[str]
+
+
+def predict(
+    result: Result, frame: pd.DataFrame | None, data: Data, name: str | None, party: str | None
+) -> Predicted:
+    """`party` is one of the run's parties, or the column that names each row's."""
+    name, schema, run = chosen_model(result, name), result.schema, result.experiment.data
+    notes, origin = [provenance(result, name)], str(data.path or "the DataFrame")
+    inputs = ["file"] if schema.images else [column.name for column in schema.columns]
+    # The reader finds a header by the label, which new rows need not have.
+    named = {"label": inputs[0], "party": party or run.party, "categorical": inputs}
+    reading = data.model_copy(update=named | {"sensitive": run.sensitive})
+    if frame is None:
+        assert data.path
+        frame = read_table(data.path, reading, notes, keep_empty=True)
+    else:
+        frame = trimmed(frame, reading, origin, notes, keep_empty=True)
+    owners = _owners(frame, result, party, notes)
+    models = {each: committee(result, name, each) for each in owners}
+    readers = max((m.members[0] for m in models.values()), key=lambda each: len(each.reads))
+    grouping = len({tuple(m.members[0].reads) for m in models.values() if m.members[0].reads}) > 1
+    clean, unread = readable(with_image_paths(frame, result, data), readers, data, origin, grouping)
+    added = []
+    for each, rows in owners.items():
+        (logits, margins), own = models[each].say(clean.iloc[rows]), frame.index[rows]
+        chances = softmax(logits, axis=1)
+        if schema.classes:
+            said = chances.max(axis=1), np.array(schema.classes, object)[chances.argmax(axis=1)]
+        else:
+            said = chances[:, 1], (margins > 0).astype(int)
+        warnings = doubts(clean.iloc[rows], unread.iloc[rows], models[each])
+        added.append(pd.DataFrame(dict(zip(ADDED, (*said, warnings), strict=True)), own))
+    moved = {each: f"{each} (input)" for each in ADDED}
+    return Predicted(frame.rename(columns=moved).join(pd.concat(added)), notes)
+
+
+def with_image_paths(frame: pd.DataFrame, result: Result, data: Data) -> pd.DataFrame:
+    """A table's images are found from its own folder."""
+    if not (result.schema.images and data.path and "file" in frame):
+        return frame
+    return frame.assign(file=[Path(data.path).parent / str(each) for each in frame["file"]])
+
+
+def own_names(names: list[str], result: Result) -> list[str | None]:
+    """Each party as the run spells it, or None for one that it does not have."""
+    known = result.manifest["parties"]
+    return [known[at] if at >= 0 else None for at in match(names, known)]
+
+
+def _owners(
+    frame: pd.DataFrame, result: Result, party: str | None, notes: list[str]
+) -> dict[str | None, Array]:
+    column, everyone = party or result.experiment.data.party, np.arange(len(frame))
+    shared = "the shared model with the parties' mean cut, and no party's own repair"
+    if column in frame.columns:
+        codes, names = party_codes(frame[column], Data(), [])
+        own = np.array([*own_names(names, result), None], object)
+        if new := [each for each, known in zip(names, own, strict=False) if known is None]:
+            notes.append(f"New to the run, and so given {shared}: {listed(new)}.")
+        if blank := (codes < 0).sum():
+            notes.append(f"With no '{column}', and so given {shared}: {counted(blank, 'row')}.")
+        return {each: everyone[np.equal(own[codes], each)] for each in dict.fromkeys(own[codes])}
+    if party and (own_name := own_names([party], result)[0]) is None:
+        hint = suggest(party, [*result.manifest["parties"], *frame.columns])
+        raise InputError(
+            f"--party: '{party}' is no party or column. {hint} For a new party, leave it out."
+        )
+    if not party and "site" not in result.manifest:
+        notes.append(f"No column names a party, so every row gets {shared} (--party).")
+    return {own_name if party else result.manifest.get("site"): everyone}

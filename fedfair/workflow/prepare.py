@@ -1,0 +1,305 @@
+"""Check all that can be checked, claim the run folder, and deal the rows to simulated parties."""
+
+import json
+import re
+import secrets
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+import pyarrow as pa
+
+from fedfair.base.processes import usable_cores
+from fedfair.base.registry import find
+from fedfair.base.text import listed, suggest
+from fedfair.config.experiment import Experiment, Model
+from fedfair.config.scores import score_name
+from fedfair.data.federation import Federation
+from fedfair.data.schema import Column, Schema
+from fedfair.data.unscaled import with_ids_unscaled
+from fedfair.datasets.sources import agreed_federation, federation_of
+from fedfair.errors import InputError, RunError
+from fedfair.methods.method import Method
+from fedfair.methods.part import Mitigation
+from fedfair.models.backends.device import Device, choose_device
+from fedfair.party.study import Study
+from fedfair.protocol.capabilities import require
+from fedfair.protocol.jobs import Job
+from fedfair.protocol.promises import require_keepable
+from fedfair.protocol.roster import with_sites
+from fedfair.runs.folder import NotARunError, RunFolder
+from fedfair.runs.journal import Notice
+from fedfair.runs.manifest import Manifest, describe, recipe
+from fedfair.runs.migration import upgrade_run
+from fedfair.runs.plan import Deployment, Plan
+from fedfair.workflow.conditions import require_one_run
+from fedfair.workflow.costs import exact_influence_cost, is_large
+from fedfair.workflow.parts import Parts, fingerprints
+from fedfair.workflow.schedule import FLAGGED
+
+Reader = Callable[[Experiment], Federation]
+CARRIED = (
+    "recipes",
+    "what_ifs",
+    "run_id",
+    "defaults",
+    "seeds",
+)  # of run.json, from one command to the next
+
+
+@contextmanager
+def prepare(
+    experiment: Experiment,
+    out: str | Path | None,
+    read: Reader = federation_of,
+    workers: int | None = None,
+    report: bool = True,
+    deployment: Deployment | None = None,
+    followed: bool = False,
+    place: Callable[[Model, Schema], Device] = choose_device,
+) -> Iterator[Plan]:
+    require_one_run(experiment)
+    code, asked = fingerprints(experiment), experiment.model_fields_set
+    if deployment:
+        experiment = with_sites(experiment, deployment.keys)
+    experiment = _as_it_began(experiment, out)
+    federation, parts, manifest = examine(experiment, read, deployment, code)
+    experiment, what_ifs = parts.experiment, manifest["what_ifs"]
+    device = (
+        Device() if deployment or experiment.score else place(experiment.model, federation.schema)
+    )
+    folder = (
+        RunFolder(Path(out).expanduser().absolute()) if out else default_folder(manifest, asked)
+    )
+    inherited = _inherit(folder, manifest, asked, finished_too=True)
+
+    with folder.claim(manifest):
+        stored = _take_over(folder, manifest)
+        manifest["what_ifs"] += [each for each in what_ifs if each not in manifest["what_ifs"]]
+        if deployment:
+            name = re.sub(r"[^a-z0-9]+", "-", experiment.name.lower())[:40]
+            deployment.run = manifest.setdefault("run_id", f"{name}-{secrets.token_hex(4)}")
+        # Until this command publishes, the folder goes on describing the tables that it has.
+        kept = {key: manifest[key] for key in (*CARRIED, "format_version") if key in manifest}
+        folder.write_manifest(stored | kept if stored.get("tables") else manifest)
+        folder.clear_leftovers()
+        folder.scratch.mkdir()
+        try:
+            plan = Plan(
+                json.dumps(manifest),
+                federation.schema,
+                list(federation.parties),
+                code,
+                workers or usable_cores(),
+                report,
+                str(folder.path),
+                tempfile.mkdtemp(dir=folder.scratch),  # which only this user can read
+                str(Path.cwd()),
+                deployment,
+                is_large(experiment, federation),
+                followed,
+                device.name,
+            )
+            plan.stage(federation.parties)
+            if device.said:
+                plan.journal.post(Notice(device.said))
+            if cost := exact_influence_cost(parts.study, federation, plan.workers):
+                plan.journal.post(Notice(cost))
+            for key, value in inherited.items():
+                plan.journal.post(Notice(f"This run keeps the {key} that it began with: {value}."))
+            if left := [
+                name for name in stored.get("strategies", ()) if name not in manifest["strategies"]
+            ]:
+                said = "The tables will leave out {}. Its jobs stay, for when it is named again."
+                plan.journal.post(Notice(said.format(listed(left))))
+            del federation, parts
+            pa.default_memory_pool().release_unused()  # workers can use what reading took
+            with plan.lock("launcher"):
+                yield plan
+        except (InputError, RunError):
+            if deployment and not (folder.path / "checkpoints").exists():
+                # The pre-flight failed, so the folder is free for a corrected experiment.
+                (folder.path / "run.json").unlink()
+            raise
+        finally:
+            shutil.rmtree(folder.scratch, ignore_errors=True)
+
+
+def examine(
+    experiment: Experiment,
+    read: Reader,
+    deployment: Deployment | None = None,
+    code: dict[str, list[str]] | None = None,
+) -> tuple[Federation, Parts, Manifest]:
+    """Read the rows and check each part, writing nothing."""
+    code = fingerprints(experiment) if code is None else code
+    federation = (
+        agreed_federation(experiment, list(experiment.sites)) if deployment else read(experiment)
+    )
+    count = len(experiment.sites or federation.parties)
+    experiment = experiment.settled(count, bool(federation.schema.classes))
+    require_keepable(experiment, list(federation.parties))
+    parts = Parts(Study(experiment, federation.schema))
+    if not experiment.score:
+        # A network that cannot be built is refused here.
+        if vocabulary := getattr(parts.study.backend, "vocabulary", 0):
+            federation = with_ids_unscaled(federation, experiment.data, vocabulary)
+            parts = Parts(Study(experiment, federation.schema))
+    elif experiment.influence != "off":
+        raise InputError("Influence needs training, and an audit of scores trains nothing.")
+    return federation, parts, checked_manifest(parts, federation, code)
+
+
+def _what_ifs(experiment: Experiment, federation: Federation) -> list[list[str]]:
+    """Each is the parties to leave out together."""
+    without = experiment.without
+    trainers = [party for party, rows in federation.parties.items() if rows.labelled]
+    if without == FLAGGED:
+        if experiment.influence == "off":
+            raise InputError("--without flagged needs influence, which is off.")
+        return [FLAGGED]
+    what_ifs = [sorted(without)] * bool(without)
+    if without == ["each"] and "each" not in federation.parties:
+        what_ifs = [[party] for party in trainers]
+    for names in what_ifs:
+        for name in (name for name in names if name not in federation.parties):
+            raise InputError(f"--without: no party '{name}'. {suggest(name, federation.parties)}")
+        if {*trainers} <= {*names}:
+            raise InputError("--without leaves no party to train on.")
+    return what_ifs
+
+
+def checked_manifest(parts: Parts, federation: Federation, code: dict[str, list[str]]) -> Manifest:
+    """Each part is made and checked on the way."""
+    experiment, schema, described = parts.experiment, federation.schema, {}
+    for model in experiment.variants:
+        method = parts.method(Job(0, model))
+        with _checking(model):
+            require(method.needs, experiment, schema, model)
+            if score := parts.study.score_of(model):
+                _require_repair(method, score)
+            for part in method.parts:
+                part.check(experiment, schema, list(federation.parties))
+        described[model] = method.describe() | {"aimed": _aimed(method, experiment)}
+        if experiment.privacy.secure:
+            described[model]["discloses"] = "Only sums over all sites."
+    ready = {
+        "does": "A model that was given.",
+        "costs": "None: it comes ready.",
+        "discloses": "Nothing but its measurements.",
+    }
+    for name in map(score_name, experiment.score):
+        described[name] = parts.method(Job(0, name)).describe() | ready
+    for name in experiment.scorers:
+        with _checking(name):
+            require(["two classes"], experiment, schema)
+            if not callable(find("scorer", name)):
+                raise ValueError("a scorer is a function of a sample.")
+        described[name] = parts.method(Job(0, name)).describe() | ready
+    for analysis in (each for each in parts.analyses if each.name in experiment.analyses):
+        with _checking(analysis.name):
+            require(analysis.needs, experiment, schema)
+    return describe(parts.study, list(federation.parties)) | {
+        "data_fingerprint": federation.fingerprint(),
+        "code_fingerprint": code.get(experiment.model.factory or "", []),
+        "notes": federation.notes,
+        "strategies": described,
+        "recipes": {n: recipe(v, code.get(v.strategy, [])) for n, v in experiment.variants.items()},
+        "what_ifs": _what_ifs(experiment, federation),
+        "tables": [],
+    }
+
+
+def _aimed(method: Method, experiment: Experiment) -> list[str]:
+    """The attributes whose gaps it is set to narrow."""
+    if not isinstance(settings := method.strategy.settings, Mitigation):
+        return []
+    own = getattr(settings, "parties", {}).values()
+    named = [settings.attribute, *filter(None, (getattr(each, "attribute", None) for each in own))]
+    places = {at for name in named for at in experiment.attributes(name)}
+    return [experiment.data.sensitive[at] for at in sorted(places)]
+
+
+def _require_repair(method: Method, score: Column) -> None:
+    if not (method.post and method.trains_as_fedavg):
+        raise ValueError(
+            "it trains a model, and an audit of scores trains nothing. Name only post-processors, "
+            "as in --strategy no-harm."
+        )
+    if score.tells == "decision":
+        raise ValueError(f"it moves a cut, and '{score.name}' holds decisions. Give the scores.")
+
+
+@contextmanager
+def _checking(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(f"{name}: {error}") from error
+
+
+def _take_over(folder: RunFolder, manifest: Manifest) -> Manifest:
+    """The folder's own manifest, if it has one. What must be carried over goes into the new."""
+    if not (folder.path / "run.json").exists():
+        return {}
+    stored = folder.read_manifest()
+    if stored["format_version"] == 1:
+        upgrade_run(folder.path, stored)
+    recipes = stored["recipes"] | manifest["recipes"]
+    seeds = manifest["seeds"] + stored.get("seeds", [])[len(manifest["seeds"]) :]
+    manifest |= {key: stored[key] for key in CARRIED if key in stored}
+    manifest |= {"recipes": recipes, "seeds": seeds}
+    return stored
+
+
+def _as_it_began(experiment: Experiment, out: str | Path | None) -> Experiment:
+    """A stored run among sites that began before secure sums were the default goes on without."""
+    if not experiment.silos or experiment.privacy.aggregation:
+        return experiment
+    try:
+        stored = RunFolder(
+            Path(out).expanduser() if out else _usual_path(experiment.name)
+        ).read_manifest()
+    except NotARunError:
+        return experiment
+    if (
+        "defaults" not in stored
+        or not stored["config"]["silos"]
+        or (stored.get("tables") and not out)
+    ):
+        return experiment
+    plain = experiment.privacy.model_copy(update={"aggregation": "plain"})
+    return experiment.model_copy(update={"privacy": plain})
+
+
+def _usual_path(name: str, number: int = 1) -> Path:
+    return Path("runs", re.sub(r"[^\w-]+", "-", name) + f"-{number}" * (number > 1)).absolute()
+
+
+def _inherit(
+    folder: RunFolder, manifest: Manifest, asked: set[str], finished_too: bool
+) -> dict[str, str]:
+    """A run that began under other defaults keeps them, unless the command names its own."""
+    try:
+        stored = folder.read_manifest()
+    except NotARunError:
+        return {}
+    if stored.get("tables") and not finished_too:
+        return {}
+    kept = {key: value for key, value in stored.get("defaults", {}).items() if key not in asked}
+    manifest["config"] = manifest["config"] | kept
+    return kept
+
+
+def default_folder(manifest: Manifest, asked: set[str]) -> RunFolder:
+    """runs/NAME, or runs/NAME-2 and so on: the first that is free or holds jobs of this run."""
+    paths = (_usual_path(manifest["config"]["name"], number) for number in count(1))
+
+    def suits(folder: RunFolder) -> bool:
+        _inherit(folder, tried := dict(manifest), asked, finished_too=False)
+        return not folder.conflict(tried)
+
+    return next(filter(suits, map(RunFolder, paths)))

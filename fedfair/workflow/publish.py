@@ -1,0 +1,103 @@
+"""Write a finished run's models, tables and report."""
+
+import re
+from collections.abc import Iterable
+
+import pandas as pd
+
+from fedfair.analyses.base import Analysis
+from fedfair.analyses.outputs import RunOutputs
+from fedfair.errors import RunError
+from fedfair.protocol.messages import Close
+from fedfair.runs.folder import RunFolder
+from fedfair.runs.manifest import Manifest, describe
+from fedfair.runs.model_files import OwnModel, save_model
+from fedfair.runs.plan import Plan
+from fedfair.runs.result import Result
+from fedfair.runs.tables import checksum, write_table
+from fedfair.workflow.parts import Parts
+
+AT_A_SITE = {
+    "estimates": ("groups", "performance"),
+    "performance": ("metrics",),
+    "verdicts": ("verdicts",),
+    "shortfalls": ("shortfalls",),
+    "cuts": ("cuts",),
+    "sources": ("sources", "pulls"),
+    "repairs": ("group_cuts",),
+}
+
+
+def publish(found: RunOutputs, closed: Close, parts: Parts, plan: Plan) -> None:
+    folder, tables = plan.folder, _tables(found, parts.analyses)
+    folder.write_manifest(plan.manifest)  # which lists no tables, until all are of this run
+    _save_models(found, closed, parts, folder)
+    add_tables(folder, tables)
+    write_its_report(folder, plan.report)
+
+
+def add_tables(folder: RunFolder, tables: dict[str, pd.DataFrame]) -> None:
+    for name, table in tables.items():
+        write_table(folder.path / f"{name}.csv", table)
+    manifest = folder.read_manifest()
+    folder.write_manifest(manifest | _listing(folder, [*manifest["tables"], *tables]))
+
+
+def write_its_report(folder: RunFolder, wanted: bool) -> None:
+    """One that is there already must not outlast its tables."""
+    if wanted or folder.report.exists():
+        from fedfair.report.page import write_report  # which is slow to import
+
+        write_report(Result(folder.path))
+
+
+def publish_site(found: RunOutputs, closed: Close, parts: Parts, folder: RunFolder) -> None:
+    """At a real site, from outputs in which it is the only party."""
+    from fedfair.report.page import write_site_page
+
+    (name,), kept = found.parties, [title for titles in AT_A_SITE.values() for title in titles]
+    tables = _tables(found, (each for each in parts.analyses if each.name in AT_A_SITE))
+    _save_models(found, closed, parts, folder)
+    for title in kept:
+        write_table(folder.path / f"{title}.csv", tables[title][tables[title]["party"] == name])
+    folder.write_manifest(describe(found.study, [name]) | {"site": name} | _listing(folder, kept))
+    write_site_page(Result(folder.path))
+
+
+def _listing(folder: RunFolder, names: Iterable[str]) -> Manifest:
+    checksums = {name: checksum(folder.path / f"{name}.csv") for name in names}
+    return {"tables": list(checksums), "checksums": checksums}
+
+
+def _tables(found: RunOutputs, analyses: Iterable[Analysis]) -> dict[str, pd.DataFrame]:
+    for analysis in analyses:
+        try:
+            for name, table in analysis.tables(found).items():
+                if name in (*found.tables, *dir(Result)) or not re.fullmatch(r"[a-z]\w*", name):
+                    raise ValueError(f"'{name}' is taken, or is no name for a table")
+                found.tables[name] = table
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error}"
+            raise RunError(f"The analysis {analysis.name} failed: {cause}") from error
+    seeds = dict(enumerate(found.study.experiment.seed_list))
+    return {
+        name: table.assign(seed=table["seed"].map(seeds)) if seeds and "seed" in table else table
+        for name, table in found.tables.items()
+    }
+
+
+def _save_models(found: RunOutputs, closed: Close, parts: Parts, folder: RunFolder) -> None:
+    for job, weights in closed.models:
+        if job.kept and parts.experiment.trains(job.model):
+            post = parts.experiment.variants[job.model][1:3] if parts.method(job).post else None
+            shared = (
+                None if weights is None else OwnModel(weights, closed.pooled.scalers.get(job.seed))
+            )
+            save_model(
+                folder.model(job),
+                parts.study,
+                post,
+                shared,
+                found.of_job("own model", job),
+                found.of_job("cut", job),
+            )

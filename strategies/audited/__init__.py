@@ -1,0 +1,1 @@
+"""The server's half of an audit inside a user's own Flower app."""

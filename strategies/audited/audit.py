@@ -1,0 +1,302 @@
+"""An audit that follows another's round loop: told of each round, it asks its own questions."""
+
+import copy
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from logging import ERROR, INFO
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from flwr.app import ArrayRecord, RecordDict
+from flwr.common import log
+from flwr.serverapp import Grid
+
+from fedfair.analyses.base import Trace
+from fedfair.analyses.dynamics import Dynamics
+from fedfair.analyses.influence import Influence, targets_the_pool
+from fedfair.analyses.outputs import ByName, RunOutputs, file_answers
+from fedfair.base.arrays import Array, undrawn
+from fedfair.base.text import listed
+from fedfair.config.experiment import Experiment
+from fedfair.data.federation import Federation
+from fedfair.data.rows import Rows
+from fedfair.datasets.sources import agreed_schema
+from fedfair.errors import InputError
+from fedfair.party.study import Study
+from fedfair.protocol import apps
+from fedfair.protocol.jobs import STANDALONE, Job, main_jobs
+from fedfair.protocol.messages import Answer, Close
+from fedfair.report.answers import answers as three_answers
+from fedfair.report.focus import focuses
+from fedfair.runs.plan import Plan
+from fedfair.runs.result import Result
+from fedfair.workflow.parts import Parts
+from fedfair.workflow.prepare import checked_manifest
+from fedfair.workflow.publish import publish
+
+from . import replays
+from .parties import Parties
+
+AT_SITES = (
+    "Models without each party would show its update to the other sites. To allow that, pass "
+    "influence=True."
+)
+
+
+class Watched(NamedTuple):
+    """One round, by node."""
+
+    gaps: dict[int, Array]
+    sources: list[int]
+    changes: dict[int | None, Array]  # by target; None is the pool
+
+
+class AppAudit:
+    def __init__(
+        self,
+        strategy: Any,
+        experiment: Experiment,
+        out: Path,
+        influence: bool | None,
+        timeout: float,
+    ) -> None:
+        if out.is_file() or (out.is_dir() and any(each.name[0] != "." for each in out.iterdir())):
+            raise InputError(
+                f"{out} holds other files, and was left as it is. Choose another `out`."
+            )
+        try:
+            out.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"Cannot write to {out}: {error.strerror}.") from error
+        apps.SERVING.set()
+        self._strategy, self._out, self._influence = strategy, out, influence
+        self._parties = Parties(experiment, timeout)
+        self._no_influence = "This audit ran with influence turned off." * (influence is False)
+        self._sent: dict[int, dict[int, RecordDict]] = {}  # by round and node, without the model
+        self._watched: dict[int, Watched] = {}
+        self._model: ArrayRecord | None = None
+
+    def before(
+        self, round_: int, arrays: ArrayRecord, sent: dict[int, RecordDict], kind: str, grid: Grid
+    ) -> None:
+        """`sent` is each node's train message, whose type is `kind`."""
+        with undrawn():
+            self._parties.greet(grid)
+        if self._parties.experiment.silos and self._influence is None:
+            self._no_influence = AT_SITES
+        if not sent:
+            return
+        records = next(iter(sent.values())).array_records
+        key = next((key for key, each in records.items() if replays.same(each, arrays)), None)
+        if not self._sent:
+            self._first, self._kind, self._key = (
+                copy.deepcopy(arrays),
+                kind,
+                key or next(iter(records), ""),
+            )
+        self._sent[round_] = {
+            node: RecordDict({k: copy.deepcopy(v) for k, v in content.items() if k != self._key})
+            for node, content in sent.items()
+        }
+
+    def replay(
+        self,
+        round_: int,
+        replies: dict[int, Any],
+        aggregate: Callable[[Any, list[Any]], ArrayRecord | None],
+        shared: list[Any],
+    ) -> dict[int | None, ArrayRecord]:
+        """Ahead of the real aggregation, which may change the strategy and the replies."""
+        if self._no_influence or len(replies) < 2 or not self._parties.experiment.measures(round_):
+            return {}
+        try:
+            return replays.replayed(self._strategy, replies, aggregate, shared)
+        except replays.UnreplayableError as error:
+            self._no_influence = str(error)
+            return {}
+
+    def after(
+        self,
+        round_: int,
+        model: ArrayRecord | None,
+        replied: list[ArrayRecord],
+        without: dict[int | None, ArrayRecord],
+    ) -> None:
+        """Only a first round in which nobody can be measured stops the app."""
+        if model is None:
+            return
+        first, self._model, parties = self._model is None, copy.deepcopy(model), self._parties
+        self._joining = replays.joining(self._strategy, replied, model)
+        if without and not replays.same(without.pop(None), model):
+            self._no_influence = "The same round gave two models, so influence would measure noise."
+        elif without and all(replays.same(each, replied[0]) for each in replied):
+            self._no_influence = (
+                "The strategy sees no party's own update, as under secure aggregation."
+            )
+        with self._sparing_the_app(spare=not first):
+            parties.meet({apps.MODEL: self._model})
+            if not parties.introductions:
+                causes = listed(f"{name}: {cause}" for name, cause in parties.failures.items())
+                raise InputError(f"fedfair can measure no party. {causes}.")
+            if parties.experiment.measures(round_):
+                known = {n: m for n, m in without.items() if n and n in parties.introductions}
+                self._watch(round_, {} if self._no_influence else known)
+
+    def conclude(self) -> Result | None:
+        with self._sparing_the_app():
+            if self._model is None:
+                raise InputError("The app made no model.")
+            result = self._publish(self._final_answers())
+            for answer in three_answers(focuses(result)[0]):
+                log(INFO, "fedfair: %s %s", answer.question, answer.lead)
+            log(INFO, "fedfair's report is at %s", result.report)
+            return result
+        return None
+
+    @contextmanager
+    def _sparing_the_app(self, spare: bool = True) -> Iterator[None]:
+        """Its training is worth more than the audit."""
+        try:
+            with undrawn():
+                yield
+        except Exception as error:
+            if not spare:
+                raise
+            log(
+                ERROR,
+                "fedfair's audit failed: %s",
+                error,
+                exc_info=not isinstance(error, InputError),
+            )
+
+    def _study(self, **changes: Any) -> Study:
+        """Its schema is the parties', whatever changes."""
+        experiment = self._parties.experiment
+        return Study(experiment.model_copy(update=changes), agreed_schema(experiment))
+
+    def _watch(self, round_: int, without: dict[int, ArrayRecord]) -> None:
+        parties, study = self._parties, self._study(influence="exact")
+        pooled = targets_the_pool(parties.introductions.values(), study.experiment)
+        records = {apps.MODEL: self._model} | {str(at): m for at, m in enumerate(without.values())}
+        answers = parties.ask(
+            apps.Watch(len(without), pooled), dict.fromkeys(parties.introductions, records)
+        )
+        found = {
+            node: {k: v.open() for k, v in a[0]["watch"].items()} for node, a in answers.items()
+        }
+        changes: dict[int | None, Array] = {}
+        if without and found and pooled:
+            changes[None] = Influence("", study).pooled_change(
+                e["influence"] for e in found.values()
+            )[:, 0]
+        elif without:
+            changes = {node: each["influence"].changes for node, each in found.items()}
+        gaps = {node: each["dynamics"].gaps[0] for node, each in found.items()}
+        self._watched[round_] = Watched(gaps, list(without), changes)
+
+    def _final_answers(self) -> dict[int, Answer]:
+        parties, found = self._parties, dict[int, Answer]()
+        plans: dict[tuple[int, ...], dict[int, dict[str, Any]]] = {}  # by the rounds to train alone
+        for node in parties.introductions:
+            own = (
+                dict(self._messages(node)) if parties.experiment.baseline and self._joining else {}
+            )
+            records = {
+                f"{r}/{key}": record
+                for r, content in own.items()
+                for key, record in content.items()
+            }
+            plans.setdefault(tuple(own), {})[node] = {
+                apps.MODEL: self._model,
+                apps.FIRST: self._first,
+                **records,
+            }
+        for rounds, records_by_node in plans.items():
+            alone = (
+                apps.Standalone(self._kind, self._key, self._joining, list(rounds))
+                if self._joining and rounds
+                else None
+            )
+            found |= parties.ask(apps.Conclude(alone), records_by_node, len(rounds) + 1)
+        if not found:
+            raise InputError("No party measured the final model.")
+        return {node: found[node] for node in sorted(found, key=parties.names.__getitem__)}
+
+    def _messages(self, node: int) -> Iterator[tuple[int, RecordDict]]:
+        """For a round that it sat out, the others' message, if all had the same one."""
+        for round_, sent in self._sent.items():
+            first, *others = sent.values()
+            if node in sent or all(each == first for each in others):
+                yield round_, sent.get(node, first)
+
+    def _publish(self, by_node: dict[int, Answer]) -> Result:
+        answers = {self._parties.names[node]: answer for node, answer in by_node.items()}
+        jobs = main_jobs(self._parties.experiment, 1)
+        measured: dict[Job, ByName] = {job: {} for job in jobs}
+        compared: dict[Job, ByName] = {job: {} for job in jobs}
+        for start in (1, 1 + len(jobs)):
+            file_answers({name: each[start:] for name, each in answers.items()}, measured, compared)
+        alone = measured.get(Job(0, STANDALONE), {}).get("performance", {})
+        if not alone:
+            measured, compared = ({jobs[-1]: each[jobs[-1]]} for each in (measured, compared))
+        if not (self._no_influence or any(each.changes for each in self._watched.values())):
+            self._no_influence = "No round had two parties' updates to compare."
+        study = self._study(
+            influence="off" if self._no_influence else "exact",
+            baseline=STANDALONE if alone else None,
+        )
+        parts, nothing = Parts(study), Rows(np.zeros(0), np.zeros(0), np.zeros(0), labelled=True)
+        federation = Federation(
+            study.schema,
+            dict.fromkeys(answers, nothing),
+            list(self._notes([n for n in answers if n not in alone])),
+        )
+        manifest = checked_manifest(parts, federation, {}) | {
+            "app": True,
+            "no_influence": self._no_influence,
+        }
+        introductions = {
+            name: each[0]["hello"]["introduction"].open() for name, each in answers.items()
+        }
+        traces = {jobs[-1]: self._traces(study, list(by_node))}
+        plan = Plan(
+            json.dumps(manifest), study.schema, list(answers), {}, 1, True, str(self._out), "", ""
+        )
+        publish(
+            RunOutputs(study, introductions, traces, measured, compared, {}),
+            Close([], self._parties.pooled),
+            parts,
+            plan,
+        )
+        return Result(self._out)
+
+    def _traces(self, study: Study, nodes: list[int]) -> dict[str, Trace]:
+        course, influence = Dynamics("", study).blank(len(nodes)), Influence("", study)
+        pooled = any(None in each.changes for each in self._watched.values())
+        targets: list[int | None] = [None] if pooled else [*nodes]
+        summed = influence.blank(len(nodes), pooled)
+        for round_, (gaps, sources, changes) in self._watched.items():
+            for node in gaps.keys() & nodes:
+                course["gaps"][round_, nodes.index(node), 0] = gaps[node]
+            if changes and not self._no_influence:
+                unknown = np.nan * next(iter(changes.values()))
+                kept = [node in nodes for node in sources]  # NumPy would round a 64-bit id
+                places = [nodes.index(node) for node in sources if node in nodes]
+                change = np.stack([changes.get(target, unknown) for target in targets], axis=1)
+                influence.record(summed, round_, places, change[kept])
+                summed["rows"][places] = 1
+        return {"dynamics": course} | ({"influence": summed} if summed["measured"] else {})
+
+    def _notes(self, without_own: list[str]) -> Iterator[str]:
+        experiment = self._parties.experiment
+        for name, cause in self._parties.failures.items():
+            yield f"Not measured, in some rounds or in all: {name} ({cause})."
+        if experiment.baseline and not self._joining:
+            yield "The parties' replies are no whole models, so none could train alone."
+        elif experiment.baseline and without_own:
+            yield f"Training alone failed at {listed(without_own)}. Each one's log has the cause."
+        if experiment.silos:
+            floor = experiment.groups.min_rows
+            yield f"A group or class that has under {floor} test rows at every site is not named."

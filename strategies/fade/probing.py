@@ -1,0 +1,66 @@
+"""The models and measures by which a representation is probed."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.decomposition import PCA
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import mutual_info_score, roc_auc_score
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from fedfair.base.arrays import Array
+from fedfair.models.backends.pytorch import TorchBackend
+from fedfair.models.backends.steps import one_thread
+
+LEAST_SKEW = 0.05  # nats between party and label, under which there is nothing to collapse
+
+
+def representations(backend: TorchBackend, model: Array, features: Array) -> tuple[Array, Array]:
+    """Each row's representation, and its predicted class."""
+    backend.load(model)
+    with torch.no_grad(), one_thread():
+        parts: Any = [backend.represent(features[rows]) for rows in backend.batches(features)]
+    found, logits = (torch.cat(each).cpu().numpy() for each in zip(*parts, strict=True))
+    return found, logits.argmax(axis=1)
+
+
+def group_auc(seen: Array, known: Array, unseen: Array, asked: Array, seed: int) -> float:
+    """A new network's AUC at telling each group from the rest, averaged over the groups."""
+    common = np.intersect1d(known[known >= 0], asked)
+    if len(common) < 2:
+        return np.nan
+    network = MLPClassifier((64,), learning_rate_init=0.01, max_iter=40, random_state=seed)
+    fit, held = np.isin(known, common), np.isin(asked, common)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        guesser = make_pipeline(StandardScaler(), network).fit(seen[fit], known[fit])
+    chances = guesser.predict_proba(unseen[held]).T
+    return float(
+        np.mean([roc_auc_score(asked[held] == g, p) for g, p in zip(common, chances, strict=True)])
+    )
+
+
+def collapse(parties: Array, labels: Array, predictions: Array) -> float:
+    """1 - I(party; prediction) / I(party; label): the share of the parties' real differences
+    in class that the predictions have lost."""
+    known = labels >= 0
+    real = mutual_info_score(parties[known], labels[known])
+    if real < LEAST_SKEW:
+        return np.nan
+    return float(1 - mutual_info_score(parties[known], predictions[known]) / real)
+
+
+def picture(found: Array, groups: Array, group_count: int, bins: int) -> Array:
+    """Rows by attribute, group and cell of the first two principal components."""
+    padded = np.pad(found, ((0, 1), (0, 1)))  # so that there are always two
+    with np.errstate(invalid="ignore"):
+        plane = PCA(2, random_state=0).fit(padded).transform(padded[:-1])
+    low, high = np.quantile(plane, [0.002, 0.998], axis=0)
+    cells = ((plane - low) / (high - low + 1e-12) * bins).astype(int).clip(0, bins - 1)
+    counts = np.zeros((groups.shape[1], group_count, bins, bins), np.int32)
+    for own, members in zip(counts, groups.T, strict=True):
+        np.add.at(own, (members[members >= 0], *cells[members >= 0].T), 1)
+    return counts

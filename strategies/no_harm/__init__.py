@@ -1,0 +1,1 @@
+"""After FedAvg, each party narrows the gap that it cares about."""

@@ -1,0 +1,69 @@
+"""How far a repair may go before it widens one of the party's other gaps."""
+
+import numpy as np
+
+from fedfair.base.arrays import Array
+from fedfair.metrics.gaps import Tally
+from fedfair.metrics.tabulator import Said, Tabulator
+from fedfair.party.context import Model, PartyContext
+
+from ..offsets import OFFSETS, ZERO, rate_curves, rates_at, shifted, widest
+
+GUARDED = ("dp_gap", "eo_gap")
+# In standard errors. Offsets hardly move another attribute's gaps, but noise does.
+ELSEWHERE = 2.0
+
+
+class Guard:
+    """A gap may grow to the shared model's, or to the standalone model's less its own noise."""
+
+    def __init__(
+        self, party: PartyContext, model: Model, named: str, attribute: int, pooled: Array
+    ) -> None:
+        self._attribute, self._named, self._pooled = attribute, named, pooled
+        self._rules, self._sample = (
+            party.study.rules(party.study.metrics.core),
+            party.sample("fitting"),
+        )
+        self._tabulator = Tabulator(self._sample.labels, self._sample.groups, self._rules)
+        self._said = model.say(self._sample)
+        shared, noise = self._gaps(self._tabulator.counting(self._tabulator.tally(self._said)))
+        others = np.arange(len(shared))[:, None] != attribute
+        self._limits = np.fmax(shared + ELSEWHERE * noise * others, self._alone(party))
+        self._unknown = np.isnan(shared[attribute])
+
+    def allows(self, choice: Array) -> bool:
+        """`choice` is each group's index into OFFSETS."""
+        offsets = np.zeros((len(self._limits), len(choice)))
+        offsets[self._attribute] = OFFSETS[choice]
+        margins = shifted(self._said.margins, self._sample.groups, offsets)
+        tally = self._tabulator.counting(self._tabulator.tally(Said(margins, self._said.log_odds)))
+        wider = self._gaps(tally)[0] > self._limits + 1e-9
+        for at, name in enumerate(GUARDED):
+            if name == self._named:
+                wider[self._attribute, at] = False
+            elif self._unknown[at]:  # too few rows here, so go by the federation's
+                curves, rows = rate_curves(self._pooled, name)
+                curves = np.where(rows[..., None] >= self._rules.min_rows, curves, np.nan)
+                wider[self._attribute, at] = widest(rates_at(curves, choice)) > widest(
+                    curves[..., ZERO]
+                )
+        return not wider.any()
+
+    def _alone(self, party: PartyContext) -> Array:
+        """On the same rows, so that their luck cancels. Any that it trained on flatter it."""
+        alone, model = party.alone()
+        if not model:
+            return np.array(np.nan)
+        tally = self._tabulator.tally(model.say(alone.sample("fitting")))
+        gaps, noise = self._gaps(self._tabulator.counting(tally))
+        return gaps - noise
+
+    def _gaps(self, counted: Tally) -> tuple[Array, Array]:
+        """The guarded gaps by attribute, and about their standard errors."""
+        metrics = self._rules.metrics
+        smoothed = (counted.hits + 1) / (counted.totals + 2)
+        variances = smoothed * (1 - smoothed) / np.maximum(counted.totals, 1) * (counted.totals > 0)
+        noise = metrics.widest(np.sqrt(np.sort(variances)[..., -2:].sum(axis=-1)))
+        guarded = [metrics.names.index(name) for name in GUARDED]
+        return metrics.gaps(counted.rates())[:, guarded], noise[:, guarded]

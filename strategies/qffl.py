@@ -1,0 +1,44 @@
+"""q-FedAvg (Li et al. 2020): parties weigh by their loss F to the power q.
+
+With L = 1 / learning rate and d = L (x - y), the step is
+    x <- x - sum(F^q d) / sum(q F^(q - 1) |d|^2 + L F^q)
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from pydantic import NonNegativeFloat
+
+import fedfair
+from fedfair.base.arrays import Array
+from fedfair.protocol.rounds import State, Update
+
+from .fedavg import FedAvg
+
+LEAST_LOSS = 1e-10
+
+
+class QFFL(FedAvg):
+    """Give more say to parties with a higher loss. It evens out parties, not groups."""
+
+    discloses = "As FedAvg, and each party's loss, each round."
+    needs = frozenset({"losses"})
+    leave_one_out = FedAvg.leave_one_out  # each update's terms are its own
+    summable = True
+
+    class Settings(fedfair.Settings):
+        q: NonNegativeFloat = 0.1
+
+    def weights(self, state: State, updates: Sequence[Update]) -> Array:
+        return np.ones(len(updates))
+
+    def terms(self, state: State, update: Update) -> dict[str, Any]:
+        """Both are over L, which keeps them small enough for a secure sum."""
+        q, loss = self.settings.q, update.loss + LEAST_LOSS
+        change = (state.model - update.model).astype(float)
+        squared = np.square(change[self.layout.trainable]).sum() / update.learning_rate
+        return {"pull": loss**q * change, "bound": q * loss ** (q - 1) * squared + loss**q}
+
+    def step(self, state: State, mean: dict[str, Array]) -> State:
+        return State(state.model - mean["pull"] / mean["bound"])

@@ -1,0 +1,1 @@
+"""The ServerApp and its round loop."""

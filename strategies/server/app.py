@@ -1,0 +1,107 @@
+"""The ServerApp. Every engine runs this one; only the Grid differs."""
+
+import contextlib
+import os
+import shlex
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from flwr.app import Context
+from flwr.serverapp import Grid, ServerApp
+from threadpoolctl import threadpool_limits
+
+from fedfair.base.processes import claim
+from fedfair.config.loading import parse_assignments, resolve
+from fedfair.engines.runtime import OUTCOME_VARIABLE
+from fedfair.errors import InputError, RunError
+from fedfair.protocol.jobs import Job
+from fedfair.runs.journal import Done, Failure, Journal, Stage
+from fedfair.runs.plan import Plan, read_plan
+from fedfair.workflow.publish import publish
+
+from .loop import RoundLoop
+
+app = ServerApp()
+
+
+@app.main()
+def main(grid: Grid, context: Context) -> None:
+    config = context.run_config
+    if "plan" not in config:
+        outcome = Journal(Path(os.environ.get(OUTCOME_VARIABLE, os.devnull)))
+        with _telling(outcome):
+            report = _serve_flwr_run(grid, config)
+        outcome.post(Done(str(report)))
+        if OUTCOME_VARIABLE not in os.environ:
+            print(f"Done. Open {report}", flush=True)
+        return
+    plan = read_plan(str(config["plan"]))
+    with contextlib.ExitStack() as stack:
+        if plan.deployment:
+            stack.enter_context(plan.lock("server"))
+            stack.enter_context(contextlib.chdir(plan.directory))
+            plan.journal.post(Stage("Checking the sites"))
+        with _telling(plan.journal):
+            if config.get("jobs"):
+                _work(grid, plan, msgspec.json.decode(str(config["jobs"]), type=list[list[Job]]))
+            else:
+                _audit(grid, plan)
+
+
+@contextlib.contextmanager
+def _telling(journal: Journal) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, RunError) as error:
+        journal.post(Failure(str(error), isinstance(error, InputError)))
+        raise
+
+
+def _work(grid: Grid, plan: Plan, lots: list[list[Job]]) -> None:
+    """As one of the local engine's workers."""
+    with threadpool_limits(1):
+        loop, journal = RoundLoop(grid, plan), plan.journal
+        for jobs in lots:
+            journal.raise_failure()  # of another worker
+            if claim(Path(plan.scratch), jobs[0].key):
+                loop.run(jobs)
+
+
+def _audit(grid: Grid, plan: Plan) -> None:
+    with threadpool_limits(1):
+        loop = RoundLoop(grid, plan)
+        plan.journal.post(Stage("Measuring" if plan.experiment.score else "Training"))
+        for jobs in loop.schedule.stages(loop.flagged):
+            for lot in _lots(jobs, plan):
+                loop.run(lot)
+        plan.journal.post(Stage("Reaching verdicts"))
+        found, closed = loop.close()
+    plan.journal.post(Stage("Writing the report"))
+    publish(found, closed, loop.schedule.parts, plan)
+    plan.journal.post(Done())
+
+
+def _lots(jobs: list[Job], plan: Plan) -> list[list[Job]]:
+    """One seed at a time, if that is all whose encoded rows should be in memory."""
+    seeds = dict.fromkeys(job.seed for job in jobs)
+    return [[job for job in jobs if job.seed == seed] for seed in seeds] if plan.large else [jobs]
+
+
+def _serve_flwr_run(grid: Grid, config: Mapping[str, Any]) -> Path:
+    """Started by `flwr run`, with no `fedfair` command to prepare the run."""
+    from fedfair.deploy.folders import FEDERATION_VARIABLE, FederationFolder
+    from fedfair.workflow.prepare import prepare
+
+    overrides = parse_assignments(shlex.split(config["set"]))
+    if config["data"]:
+        overrides["data.path"] = config["data"]
+    deployment = None
+    if folder := os.environ.get(FEDERATION_VARIABLE):  # this SuperLink has real sites
+        deployment, overrides["silos"] = FederationFolder(Path(folder)).deployment(), True
+    experiment = resolve(config["experiment"], overrides)
+    with prepare(experiment, config["out"] or None, deployment=deployment) as plan:
+        print(f"Auditing {len(plan.parties)} parties into {plan.out}", flush=True)
+        _audit(grid, plan)
+    return plan.folder.report

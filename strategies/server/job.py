@@ -1,0 +1,268 @@
+"""The server's side of one job: the task for each exchange, and what to keep of the replies."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from fedfair.analyses.base import Exchange
+from fedfair.analyses.influence import targets_the_pool
+from fedfair.base import codec
+from fedfair.base.arrays import seeded, stream
+from fedfair.config.privacy import PLAIN
+from fedfair.data.rows import POOLED
+from fedfair.errors import RunError
+from fedfair.methods.local_rule import LocalRule
+from fedfair.methods.part import overrides
+from fedfair.methods.postprocessor import PostProcessor
+from fedfair.methods.replay import holds_state, leave_one_out
+from fedfair.methods.strategy import Consortium, Strategy
+from fedfair.party.fit import NAMES, Fit
+from fedfair.protocol.jobs import CENTRALIZED, Job
+from fedfair.protocol.messages import Final, Objective, Query, Reply, Task
+from fedfair.protocol.rounds import Best, State, Update
+from fedfair.protocol.statistics import Introduction, Packed, Share
+from fedfair.runs.checkpoints import Checkpoint
+from fedfair.runs.journal import Round
+from fedfair.runs.plan import Plan
+from fedfair.workflow.schedule import Schedule
+
+
+class JobRun:
+    """With a post-processor, one run of the job trains it, and a later one measures it."""
+
+    def __init__(
+        self, job: Job, plan: Plan, schedule: Schedule, everyone: dict[str, Introduction]
+    ) -> None:
+        self.job, self._folder, self._parts = job, plan.folder, schedule.parts
+        self._experiment, self._rounds = plan.experiment, plan.experiment.rounds
+        self._index = {name: at for at, name in enumerate(everyone)}
+        self._method = self._parts.method(job)
+        self._strategy, needs = self._method.strategy, self._method.needs
+        # The centralized model is FedAvg over a single party that holds everyone's rows.
+        self._central = job.model == CENTRALIZED or "pooled rows" in needs
+        self._members = {
+            name: party
+            for name, party in everyone.items()
+            if (party.labelled or "unlabelled rows" in needs) and name not in job.without
+        }
+        explained = job.audited and self._experiment.explains(job.model)
+        self._traced = explained and not self._central and self._experiment.pairwise
+        self._training, self._seed = (
+            self._experiment.training_of(job.model),
+            plan.experiment.seed(job.seed),
+        )
+        # Parties that are judged by models of their own choose those rounds themselves.
+        self._chooses = self._training.chooses_round and not (job.alone or "own models" in needs)
+        self._journal = plan.journal if plan.followed and job.audited else None
+        self._secure = self._experiment.privacy.secure
+        self._pooled_target = targets_the_pool(everyone.values(), self._experiment)
+        # Real sites could take noise that they can foresee back out of the model.
+        self._draws = f"{secrets.token_hex() if plan.deployment else ''} {self._seed}"
+        self._strategy.consortium = Consortium(
+            plan.experiment, plan.schema, self._members, job.seed
+        )
+        if self._experiment.trains(job.model):
+            self._strategy.layout = self._parts.study.backend.layout
+        stored = schedule.usable(job)
+        if not stored or (stored.round <= self._rounds and holds_state(self._strategy)):
+            stored = self._begin()
+        self.checkpoint, self._confirmed, self.done = stored, stored.round, False
+        self._pooled: Packed | None = None
+        self._asked = 0  # times, by the post-processor
+
+    @property
+    def ending(self) -> bool:
+        """Whether the job may stop after the next exchange, which must therefore be saved."""
+        return self.checkpoint.round >= self._rounds
+
+    def task(self) -> Task:
+        now, state = self.checkpoint.round, self.checkpoint.state
+        task = Task(self.job, now, state.model if state else None, self._confirmed)
+        everyone, post = dict.fromkeys(self._members, Objective()), self._method.post
+        if now > self._rounds:
+            if post and overrides(post, PostProcessor, "query") and self._asked < post.exchanges:
+                task.query, task.objectives, task.pooled = Query("post"), everyone, self._pooled
+            else:
+                task.final = Final(task.model, self._pooled)
+        elif state is None:
+            task.objectives, task.final = ({}, Final(None)) if self.ending else (everyone, None)
+        else:
+            with self._calling_strategy("task"):
+                self._instruct(task, _frozen(state))
+        return task
+
+    def absorb(self, task: Task, replies: dict[str, Reply]) -> None:
+        kept = self.checkpoint
+        if task.query:
+            self._receive(_opened(replies, "query", "answer"))
+            return
+        if kept.round <= self._rounds:
+            sent = {name: reply["update"] for name, reply in replies.items() if "update" in reply}
+            total = sent.pop(POOLED)["model"].open() if self._secure and sent else None
+            updates = [_update(*each) for each in sent.items()]
+            exchange = Exchange(task, self._index, updates, kept.sources, kept.leave_one_out)
+            for analysis in self._parts.covering(self.job, "fold"):
+                trace = kept.traces.setdefault(analysis.name, {})
+                analysis.fold(trace, exchange, _opened(replies, "watch", analysis.name))
+            kept.leave_one_out, kept.queried = None, False
+            if fits := _opened(replies, "watch", "learning"):
+                self._note(Fit.pooled(fits.values()))
+            if self.ending or (
+                kept.best and kept.best.is_stale(kept.round, self._training.patience)
+            ):
+                self._finish()
+            elif kept.state and (updates or total):
+                self._aggregate(_frozen(kept.state), updates, total)
+            kept.round += 1
+        if task.final:
+            kept.measured = {name: each for name, each in kept.measured.items() if name == "post"}
+            kept.measured_by, self.done = self._parts.measured_by(self.job), True
+            for party, reply in replies.items():
+                for name, packed in reply.get("measure", {}).items():
+                    kept.measured.setdefault(name, {})[party] = packed
+            if task.final.model is not None:
+                kept.state = State(task.final.model)
+
+    def save(self) -> None:
+        self.checkpoint.resumable = not holds_state(self._strategy)
+        codec.save(self._folder.checkpoint(self.job), self.checkpoint)
+        self._confirmed = self.checkpoint.round
+
+    def _note(self, fit: Fit) -> None:
+        kept = self.checkpoint
+        if self._chooses and kept.state and self._experiment.measures(kept.round):
+            cost = fit.cost(self._training.monitor)
+            kept.best = Best(kept.round, cost, kept.state).or_better(kept.best)
+        if self._journal and kept.round:
+            figures = zip(NAMES, fit.figures.ravel().tolist(), strict=True)
+            known = {name: figure for name, figure in figures if np.isfinite(figure)}
+            self._journal.post(Round(self.job.model, self._seed, kept.round, known))
+
+    def _finish(self) -> None:
+        kept = self.checkpoint
+        if kept.best:
+            kept.traces["learning"]["kept"] = np.array([kept.best.round, kept.round])
+            kept.state, kept.best = kept.best.state, None
+        elif self._chooses:
+            raise RunError(
+                f"No round of {self.job.model} can be chosen: the validation rows are too few to "
+                f"give its {self._training.monitor}. Leave out training.keep and patience."
+            )
+        if kept.state:
+            with self._calling_strategy("task"):
+                kept.state = State(self._strategy.finish(kept.state).astype(np.float32))
+        kept.round, self.done = self._rounds, bool(self._method.post)
+
+    def _begin(self) -> Checkpoint:
+        ready = not self._experiment.trains(self.job.model)
+        self.checkpoint = Checkpoint(
+            (self._rounds + 1) * ready, None, self._parts.watched(self.job)
+        )
+        if not (ready or self.job.alone):
+            first = self._parts.study.backend.initial(self._seed)
+            with self._calling_strategy("begin"):
+                self.checkpoint.state = self._strategy.begin(first)
+        return self.checkpoint
+
+    def _instruct(self, task: Task, state: State) -> None:
+        strategy = self._strategy
+        task.query = None if self.checkpoint.queried else strategy.query(state, task.round)
+        if task.query:
+            asked = self._trainers(state) if task.query.trainers_only else self._members
+            task.objectives = dict.fromkeys(asked, Objective())
+            return
+        if self._experiment.influence == "exact":
+            task.leave_one_out = self.checkpoint.leave_one_out
+            task.pooled_target = self._pooled_target
+        if not self.ending:
+            task.objectives = {
+                name: strategy.objective(state, name) for name in self._trainers(state)
+            }
+        elif not (self._method.post or self._chooses):
+            task.final = Final(strategy.finish(state).astype(np.float32))
+        if self._secure and task.objectives:
+            if len({codec.encode(task.objectives.get(name)) for name in self._members}) > 1:
+                raise ValueError(f"a secure sum is of all sites, with one objective. {PLAIN}")
+            if overrides(strategy, Strategy, "weights", "terms"):
+                task.memory = state.memory
+        for objective in task.objectives.values():
+            if type(objective) is not Objective:
+                raise TypeError(
+                    f"a party can follow a fedfair.Objective, and no {type(objective).__name__}. "
+                    "Put more in its `extra`, for a fedfair.LocalRule to read"
+                )
+            if objective.extra and type(self._method.local) is LocalRule:
+                raise ValueError("no LocalRule reads the objective's `extra`. Name one as `local`")
+
+    def _trainers(self, state: State) -> list[str]:
+        if self._central:
+            return [POOLED]
+        count, queue = self._training.parties_per_round, list(self._members)
+        if count:  # a lot per name, so that a what-if draws the same parties as far as it can
+            seed, now = self._seed, self.checkpoint.round
+            queue.sort(key=lambda name: stream("turn", seed, now, name).random())
+        return self._strategy.choose(state, queue, count or len(queue))
+
+    def _receive(self, answers: dict[str, Any]) -> None:
+        kept = self.checkpoint
+        with self._calling_strategy("receive"):
+            if kept.round > self._rounds:
+                self._pooled = Packed.of(reduce(add, answers.values()))
+                self._asked += 1
+            else:
+                assert kept.state
+                kept.state, kept.queried = (
+                    self._strategy.receive(_frozen(kept.state), answers),
+                    True,
+                )
+
+    def _aggregate(self, state: State, updates: list[Update], total: Share | None) -> None:
+        kept = self.checkpoint
+        with self._calling_strategy("aggregate") as draws:
+            if self._traced and self._experiment.measures(kept.round + 1):
+                kept.sources = [self._index[update.party] for update in updates]
+                kept.leave_one_out = leave_one_out(self._strategy, state, updates, draws)
+            if total:
+                kept.state = self._strategy.aggregate_shares(state, total)
+            else:
+                kept.state = self._strategy.aggregate(state, updates)
+            kept.state.model = np.asarray(kept.state.model, np.float32)
+            if not np.isfinite(kept.state.model).all():
+                raise FloatingPointError("aggregation made the model non-finite")
+
+    @contextmanager
+    def _calling_strategy(self, purpose: str) -> Iterator[str]:
+        now = self.checkpoint.round
+        try:
+            with seeded(draws := f"{self._draws} {now} {purpose}"):
+                yield draws
+        except Exception as error:
+            where = f"{self.job.model} failed (seed {self._seed}, round {now + 1})"
+            hint = ". Change no state or update in place" * ("read-only" in str(error))
+            raise RunError(
+                f"The strategy {where}: {type(error).__name__}: {error}{hint}"
+            ) from error
+
+
+def _opened(replies: dict[str, Reply], section: str, name: str) -> dict[str, Any]:
+    return {p: r[section][name].open() for p, r in replies.items() if name in r.get(section, ())}
+
+
+def _update(party: str, sent: dict[str, Packed]) -> Update:
+    statistics = {name: packed.open() for name, packed in sent.items()}
+    own = statistics.pop("model")
+    own.model.flags.writeable = False
+    return Update(party, own.model, own.rows, own.steps, own.learning_rate, statistics)
+
+
+def _frozen(state: State) -> State:
+    """A round is aggregated many times over, so a change in place would count many times."""
+    for array in (state.model, *state.memory.values()):
+        if isinstance(array, np.ndarray):
+            array.flags.writeable = False
+    return state

@@ -1,0 +1,137 @@
+"""The round loop. One exchange serves one round of every job."""
+
+import time
+from collections.abc import Sequence
+from functools import reduce
+from operator import add
+
+from flwr.serverapp import Grid
+from msgspec.structs import replace
+
+from fedfair.analyses.outputs import ByName, Inquired, RunOutputs, file_answers
+from fedfair.analyses.sources import flagged_parties
+from fedfair.base import codec
+from fedfair.data.rows import POOLED
+from fedfair.data.schema import Scaler
+from fedfair.party.cuts import prevalences
+from fedfair.protocol.jobs import Job, all_seeds
+from fedfair.protocol.messages import Answer, Body, Close, Hello, Pooled, Round
+from fedfair.runs.checkpoints import Checkpoint
+from fedfair.runs.journal import Progress
+from fedfair.runs.plan import Plan
+from fedfair.workflow.schedule import Schedule
+
+from . import private
+from .inquiry import Inquirer
+from .job import JobRun
+from .sites import RealSites
+from .summation import unknown, with_totals
+from .transport import SimulatedNodes
+
+CHECKPOINT_SECONDS = 10.0
+PROGRESS_SECONDS = 0.2
+
+
+class RoundLoop:
+    def __init__(self, grid: Grid, plan: Plan) -> None:
+        self._plan, self.schedule = plan, Schedule(plan)
+        self._transport = (RealSites if plan.deployment else SimulatedNodes)(grid, plan)
+        self._study, experiment = self.schedule.parts.study, plan.experiment
+        answers = self._ask(Hello())
+        if experiment.privacy.epsilon:
+            said = private.introductions(answers, self._study)
+        else:
+            hellos = ((party, answer[0]) for party, answer in answers.items() if answer)
+            said = {
+                party: reply["hello"]["introduction"].open() for party, reply in hellos if reply
+            }
+        self._total = said.get(POOLED)
+        self._parties = {p: said.get(p) or unknown(said[POOLED]) for p in plan.parties}
+        counted = [self._total] if self._total else list(said.values())
+        scalers = {
+            seed: reduce(add, (each.sums[seed] for each in counted)).scaler()
+            for seed in all_seeds(experiment)
+            if experiment.pools_scaling
+        }
+        if plan.folder.pinned_scalers.exists():
+            scalers |= codec.read(plan.folder.pinned_scalers, dict[int, Scaler])
+        self._pooled = Pooled(scalers, prevalences(counted, experiment))
+        self._inquiries: dict[str, dict[str, Inquired]] = {}
+
+    def run(self, jobs: Sequence[Job]) -> None:
+        """Take each job on from its checkpoint, if it has one."""
+        runs = [JobRun(job, self._plan, self.schedule, self._parties) for job in jobs]
+        saved_at, posted_at = time.monotonic(), 0.0
+        while active := [run for run in runs if not run.done]:
+            if time.monotonic() - posted_at > PROGRESS_SECONDS:
+                posted_at = self._post_progress(runs)
+            due = bool(self._plan.deployment) or time.monotonic() - saved_at > CHECKPOINT_SECONDS
+            save, tasks = due or any(run.ending for run in active), [run.task() for run in active]
+            answers = self._ask(Round(tasks, self._pooled, save))
+            for at, (run, task) in enumerate(zip(active, tasks, strict=True)):
+                run.absorb(task, {name: answer[at] for name, answer in answers.items()})
+                if save or run.done:
+                    run.save()
+            saved_at = time.monotonic() if save else saved_at
+        self._post_progress(runs)
+
+    def flagged(self, model: str) -> tuple[str, ...]:
+        """On the first attribute and the leading gap."""
+        metrics, found = self.schedule.parts.study.metrics, self._inquire(model).get("sources")
+        return (
+            flagged_parties(found.findings, 0, metrics.traced.index(metrics.leading))
+            if found
+            else ()
+        )
+
+    def close(self) -> tuple[RunOutputs, Close]:
+        """Show the parties every final model, so that each can reach its own verdicts."""
+        folder = self._plan.folder
+        kept = {job: codec.read(folder.checkpoint(job), Checkpoint) for job in self.schedule.jobs}
+        inquiries = {model: self._inquire(model) for model in self._plan.experiment.variants}
+        told = {
+            party: codec.encode(
+                {
+                    m: {k: i.findings.get(party) for k, i in by.items()}
+                    for m, by in inquiries.items()
+                }
+            )
+            for party in self._parties
+        }
+        models, pooled = [(job, c.state and c.state.model) for job, c in kept.items()], self._pooled
+        if noisy := self._plan.experiment.privacy.epsilon:
+            pooled = replace(
+                pooled, cuts=private.cuts(dict(models), pooled, self._study, self._ask)
+            )
+        request = Close(models, pooled, told)
+        measured = {job: checkpoint.measured for job, checkpoint in kept.items()}
+        compared: dict[Job, ByName] = {job: {} for job in kept if job.seed == 0}
+        file_answers(self._ask(request), measured, compared)
+        traces = {job: checkpoint.traces for job, checkpoint in kept.items()}
+        found = RunOutputs(
+            self._study, self._parties, traces, measured, compared, inquiries, self._total
+        )
+        return private.measured(found, pooled) if noisy else found, request
+
+    def _ask(self, body: Body) -> dict[str, Answer]:
+        return with_totals(self._transport.ask(body), self._study)
+
+    def _inquire(self, model: str) -> dict[str, Inquired]:
+        parts, plan, first = self.schedule.parts, self._plan, Job(0, model)
+        if model not in self._inquiries and "pooled rows" not in parts.method(first).needs:
+            paths = (
+                plan.folder.checkpoint(Job(seed, model)) for seed in range(plan.experiment.seeds)
+            )
+            seeds = [codec.read(path, Checkpoint) for path in paths]
+            inquirer = Inquirer(self._ask, len(self._parties), self._pooled)
+            self._inquiries[model] = {
+                a.name: inquirer.run(a, first, seeds) for a in parts.covering(first, "inquire")
+            }
+        return self._inquiries.get(model, {})
+
+    def _post_progress(self, runs: Sequence[JobRun]) -> float:
+        last = self._plan.experiment.rounds + 1
+        self._plan.journal.post(
+            Progress({run.job.key: (run.checkpoint.round, last) for run in runs})
+        )
+        return time.monotonic()

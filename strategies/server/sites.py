@@ -1,0 +1,150 @@
+"""Ask real sites, which may be away, or may not have approved the study yet."""
+
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from flwr.app import Message
+from flwr.serverapp import Grid
+
+from fedfair.base import flower_api
+from fedfair.errors import RunError
+from fedfair.protocol import messages
+from fedfair.protocol.messages import Answer, Body, Brief
+from fedfair.runs.journal import Notice
+from fedfair.runs.plan import Plan
+
+from .transport import Transport, named
+
+POLL_SECONDS = 0.1  # Flower's own `send_and_receive` sleeps for 3
+LOOK_SECONDS = 1  # between looks at who is online, and between asking a site that has not approved
+BODY_SECONDS = 5  # for a reply that has begun to arrive; doubled at each loss, for slow links
+MOST_CRASHES = 3  # of a site's node, on one request
+
+
+class Sent(NamedTuple):
+    message_id: str
+    joined_at: str  # a node that has joined again since then has forgotten the message
+
+
+class Delay(NamedTuple):
+    """What to say of a site that the run waits for."""
+
+    begun: str
+    over: str
+    late: str
+
+
+JOIN = Delay(
+    "",
+    "has joined",
+    (
+        "Away for over {wait:g} s: {sites}. Once all have joined, repeat the command to resume "
+        "the run."
+    ),
+)
+APPROVE = Delay(
+    " to approve the study, with `fedfair deploy approve`",
+    "has approved the study",
+    (
+        "The study is not approved at {sites}. Repeat the command after `fedfair deploy approve` "
+        "there."
+    ),
+)
+
+
+class RealSites(Transport):
+    """A site is known by the name that its key was admitted under, not by what it says.
+
+    It gives the same answer to a repeated request, so sending one again applies no step twice.
+    """
+
+    def __init__(self, grid: Grid, plan: Plan) -> None:
+        assert plan.deployment
+        experiment = plan.experiment.model_dump_json(exclude={"data": {"path"}})
+        keys = {name: plan.deployment.keys[name] for name in plan.parties}
+        super().__init__(grid, plan, Brief(plan.deployment.run, experiment, keys))
+        self._patience = BODY_SECONDS
+        self._wait, self._since = plan.deployment.wait, dict[tuple[str, Delay], float]()
+
+    def _gather(self, body: Body) -> dict[str, Answer]:
+        replies, answers = self._replies(body), {}
+        opened = self._open([([name], reply) for name, reply in replies.items()])
+        for name, by_party in zip(replies, opened, strict=True):
+            ((claimed, answers[name]),) = by_party.items()
+            if claimed != name:
+                raise RunError(f"The key admitted as '{name}' has joined as '{claimed}'.")
+        return answers
+
+    def _explain(self, parties: list[str], reply: Message) -> str:
+        cause = f"Flower's error {reply.error.code}. Its node.log has the cause."
+        return f"Site '{parties[0]}' failed with {cause}"
+
+    def _replies(self, body: Body) -> dict[str, Message]:
+        """Asks again for as long as a lost site may come back, or one may yet approve."""
+        sites, restarts = self._plan.parties, dict.fromkeys(self._plan.parties, 0)
+        replies: dict[str, Message] = {}
+        sent: dict[str, Sent] = {}
+        unapproved: set[str] = set()
+        while waiting := [name for name in sites if name not in replies]:
+            if not self._plan.alive("launcher"):
+                raise RunError("The command that started the run has ended.")
+            online: dict[str, Any] = {
+                n.name: n for n in self._grid.get_nodes() if n.name in waiting
+            }
+            delays = {name: APPROVE for name in waiting if name in unapproved}
+            self._note_delays(delays | {name: JOIN for name in waiting if name not in online})
+            for name in online.keys() & sent:
+                if sent[name].joined_at != online[name].last_activated_at:
+                    del sent[name]
+                    restarts[name] += name not in unapproved
+                if restarts[name] >= MOST_CRASHES:
+                    raise RunError(f"Site '{name}' keeps stopping. Its node.log has the cause.")
+            sent |= self._send(body, [node for name, node in online.items() if name not in sent])
+            for name, reply in self._arrivals(sent):
+                code = reply.error.code if reply.has_error() else None
+                if code == messages.UNAPPROVED:
+                    unapproved.add(name)
+                elif code in flower_api.LOST:
+                    self._patience *= 2
+                else:
+                    replies[name] = reply
+            if not sent and len(replies) < len(sites):
+                time.sleep(LOOK_SECONDS)
+        self._note_delays({})
+        return {name: replies[name] for name in sites}
+
+    def _send(self, body: Body, nodes: list[Any]) -> dict[str, Sent]:
+        asked = [self._message(body, node.node_id, [node.name]) for node in nodes]
+        ids = zip(nodes, self._grid.push_messages(asked) if asked else (), strict=True)
+        return {node.name: Sent(id_, node.last_activated_at) for node, id_ in ids if id_}
+
+    def _arrivals(self, sent: dict[str, Sent]) -> Iterator[tuple[str, Message]]:
+        """Until it is time to look at the nodes again. Each is taken out of `sent`."""
+        until = time.monotonic() + LOOK_SECONDS
+        while sent and time.monotonic() < until:
+            time.sleep(POLL_SECONDS)
+            flower_api.await_bodies(self._patience)
+            askees = {each.message_id: name for name, each in sent.items()}
+            for reply in self._grid.pull_messages(list(askees)):
+                del sent[name := askees[reply.metadata.reply_to_message_id]]
+                yield name, reply
+
+    def _note_delays(self, awaited: dict[str, Delay]) -> None:
+        now, journal = time.monotonic(), self._plan.journal
+        for name, delay in self._since.keys() - awaited.items():
+            if name not in awaited or delay is JOIN:
+                journal.post(Notice(f"Site '{name}' {delay.over}."))
+        for name, delay in (each for each in awaited.items() if each not in self._since):
+            journal.post(Notice(f"Waiting up to {self._wait:g} s for site '{name}'{delay.begun}."))
+        self._since = {each: self._since.get(each, now) for each in awaited.items()}
+        for delay in (JOIN, APPROVE):
+            late = [
+                n
+                for (n, d), since in self._since.items()
+                if d is delay and now - since > self._wait
+            ]
+            if late:
+                raise RunError(
+                    delay.late.format(wait=self._wait, sites=named(late, "site", "sites"))
+                )

@@ -1,0 +1,310 @@
+"""The report: what it says for each verdict, and that users' names stay text."""
+
+import html
+import re
+import warnings
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import audit, people
+
+import fedfair
+from fedfair.data.rows import POOLED
+from fedfair.report import sheets
+from fedfair.report.answers import answers
+from fedfair.report.charts import benefit, influence
+from fedfair.report.figures import CHARTS
+from fedfair.report.focus import focuses
+from fedfair.report.harm import harm
+from fedfair.report.origin import origin
+from fedfair.report.parties import party_pages
+from fedfair.report.shortfalls import unjudged
+from fedfair.report.terminal import print_summary
+
+SCRIPT, SYMBOLS, ONE_GROUP, TINY = "<script>alert(1)</script>", "a_b & 50% $x^$", "=cmd", "../北京"
+SIZES = {SCRIPT: 500, SYMBOLS: 500, "_clinic": 500, ONE_GROUP: 200, TINY: 8}
+
+
+def run(sizes, out, **options):
+    random = np.random.default_rng(0)
+    site = np.repeat(list(sizes), list(sizes.values()))
+    male = (random.random(len(site)) < 0.5) & (site != ONE_GROUP)
+    score, noise = random.normal(size=(2, len(site)))
+    table = pd.DataFrame({"site": site, "sex": np.where(male, "<i>m", "_f"), "score": score})
+    table["hired"] = (score + male + noise > 0.5).astype(int)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", RuntimeWarning)
+        warnings.simplefilter("error", UserWarning)
+        columns = {"party": "site", "label": "hired", "sensitive": "sex"}
+        return fedfair.audit(table, **columns, rounds=3, workers=1, out=out, **options)
+
+
+@pytest.fixture(scope="module")
+def result(tmp_path_factory, draw_figures):
+    with draw_figures():
+        return run(SIZES, tmp_path_factory.mktemp("report") / "run", seeds=2, influence="gradient")
+
+
+@pytest.fixture
+def focus(result):
+    """On a copy of the tables, which a test may edit."""
+    return focuses(fedfair.load(result.path))[0]
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        self.links += [value for name, value in attrs if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data * (self.lasttag != "script")
+
+
+def edit(table, where, **values):
+    chosen = (table[list(where)] == pd.Series(where)).all(axis=1)
+    for column, value in values.items():
+        table.loc[chosen, column] = value
+
+
+def set_verdicts(focus, overall, **values):
+    """The federation gets this verdict on the headline gap, and all else is unclear."""
+    verdicts = focus.result.verdicts
+    verdicts["verdict"], verdicts["noise_floor"], verdicts["reason"] = "unclear", 0.0, ""
+    edit(verdicts, {"party": POOLED, "metric": "dp_gap"}, verdict=overall, **values)
+    return verdicts
+
+
+def test_names_stay_text_in_html(result):
+    page = Page(result.report)
+    assert "i" not in page.tags and SCRIPT not in result.report.read_text()
+    assert all(name in page.text for name in [*SIZES, "<i>m"])
+
+
+def test_each_chart_has_its_files_which_keep_names(result, focus):
+    made = {name: chart for name, make in CHARTS.items() if (chart := make(focus))}
+    assert len(made) > 12
+    for name, chart in made.items():
+        stem = result.path / "figures" / f"sex-{name}"
+        drawn = ElementTree.parse(stem.with_suffix(".svg"))
+        assert not any(node.tag.endswith("script") for node in drawn.iter())
+        assert stem.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
+        assert len(pd.read_csv(stem.with_suffix(".csv"))) == len(chart.rows) > 0
+    text = "".join(ElementTree.parse(result.path / "figures/sex-make-up.svg").getroot().itertext())
+    assert all(name in text for name in (SYMBOLS, "_f", "<i>m"))
+
+
+def test_no_trend_is_drawn_through_two_parties():
+    focus = focuses(run({"a": 300, "b": 300}, "run", seeds=1, report=False))[0]
+    assert benefit.by_party(focus) and not benefit.against_bias(focus)
+    assert not influence.against_bias(focus) and not benefit.spread(focus)
+
+
+def test_the_influence_charts_table_is_in_its_own_units(result, focus):
+    felt = result.read("influence", source=SCRIPT, target="_clinic", metric="dp_gap")
+    shown = influence.matrix(focus).table.set_index([influence.SOURCE, influence.TARGET])
+    assert shown.loc[SCRIPT, "_clinic"].item() == pytest.approx(100 * felt.influence.mean() / 3)
+
+
+def test_names_stay_text_in_latex(result):
+    assert r"a\_b \& 50\% \$x\textasciicircum{}\$ &" in (
+        result.path / "figures" / "sex-parties.tex"
+    ).read_text(encoding="utf-8")
+    latex = sheets.Sheet("t", "two\nlines", "", ["h"], [[r"\input{x}"], ["[1]"]]).latex()
+    assert latex.startswith("% two lines.")
+    assert "\n\\textbackslash{}input\\{x\\} \\\\\n{[}1] \\\\\n" in latex
+
+
+def test_a_party_page_holds_nothing_of_another_party(result):
+    pages = [Page(path) for path in (result.path / "parties").iterdir()]
+    named = [[name for name in SIZES if name in page.text] for page in pages]
+    assert sorted(named) == sorted([name] for name in SIZES)
+    assert not any(page.tags & {"script", "svg", "img"} for page in pages)
+
+
+def test_a_party_with_one_group_is_told_why_it_has_no_verdict(focus):
+    (section,) = next(page for page in party_pages([focus]) if page.name == ONE_GROUP).sections
+    assert section.answer.lead == "Cannot tell."
+    assert "fewer than two groups" in section.answer.detail
+    assert re.search(r"needs .*about \d+ more rows of sex = <i>m", section.answer.step)
+    assert any(line.startswith(f"{ONE_GROUP} needs") for line in unjudged(focus))
+
+
+def test_a_party_that_is_told_yes_is_told_what_to_do(focus):
+    edit(set_verdicts(focus, "worse"), {"party": SCRIPT}, verdict="worse")
+    (section,) = next(page for page in party_pages([focus]) if page.name == SCRIPT).sections
+    assert section.answer.lead == "Yes." and section.answer.step.startswith("Ask for")
+
+
+def test_fairer_but_far_less_accurate_is_not_better_off(focus):
+    where = {"party": POOLED, "metric": "accuracy"}
+    edit(set_verdicts(focus, "better"), where, verdict="worse", benefit=-0.15)
+    answer = harm(focus)
+    assert answer.lead == "Fairer, but less accurate." and "fell by 15.0" in answer.sentence
+
+
+def test_a_remedy_says_what_it_was_aimed_at():
+    result = audit(people((900, 900)), strategy="fedavg,fedfb", influence="off")
+    said = answers(focuses(result)[1])[2]
+    assert "aimed at sex" in said.sentence
+    assert "origin" in said.options or "helps" in said.lead
+
+
+def test_a_notebook_shows_the_three_answers(result, focus):
+    shown = result._repr_html_()
+    assert all(html.escape(each.question) in html.escape(shown) for each in answers(focus))
+    assert shown.count("Next:") == 3 and SCRIPT not in shown
+
+
+def test_an_average_says_how_many_parties_it_covers(focus):
+    assert sheets.summary(focus).rows[-1][:3] == ["Parties averaged", "4", "3"]
+
+
+@pytest.mark.parametrize(
+    ("verdict", "joined", "interval", "lead", "said"),
+    [
+        ("worse", 0.15, (-0.07, -0.03), "Yes.", "widened from 10.0 .* to 15.0 .*by 3.0 to 7.0"),
+        ("better", 0.05, (0.03, 0.07), "No, fairer.", "narrowed from 10.0 .* 5.0 .*by 3.0 to 7.0"),
+        ("unclear", 0.11, (-0.04, 0.02), "Unclear.", "within noise. A change under about 4.0"),
+        ("not estimable", np.nan, (np.nan,) * 2, "Cannot tell.", "cannot be estimated: too few"),
+    ],
+)
+def test_the_first_answer_for_each_verdict(focus, verdict, joined, interval, lead, said):
+    numbers = {"standalone": 0.1, "joined": joined, "low": interval[0], "high": interval[1]}
+    set_verdicts(
+        focus, verdict, **numbers, detectable=0.04, reason="too few" * (verdict == "not estimable")
+    )
+    answer = harm(focus)
+    assert (answer.lead, answer.tone) == (lead, verdict)
+    assert re.search(said, answer.detail)
+    assert "Of 5 parties, none has a clearly wider or narrower gap." in answer.detail
+
+
+def test_a_gap_near_its_noise_floor_says_so(focus):
+    set_verdicts(focus, "unclear", joined=0.1, noise_floor=0.08)
+    assert "a fair model would show about 8.0" in harm(focus).detail
+
+
+def test_a_calm_headline_does_not_hide_another_gap(focus):
+    edit(set_verdicts(focus, "better"), {"party": POOLED, "metric": "eo_gap"}, verdict="worse")
+    answer = harm(focus)
+    assert answer.lead == "By another measure, yes."
+    assert "But the equalized odds gap widened by" in answer.detail
+
+
+def test_the_answer_and_its_chart_count_the_same_parties(focus):
+    verdicts = set_verdicts(focus, "unclear")
+    edit(verdicts, {"party": SCRIPT}, verdict="worse", discovery=True)
+    edit(verdicts, {"party": SYMBOLS}, verdict="worse", discovery=False)
+    answer, findings = harm(focus), benefit.by_party(focus).table["Finding"]
+    assert answer.lead == "For some parties, yes."
+    assert "1 has a clearly wider gap and none has a clearly narrower" in answer.detail
+    assert sorted(findings) == ["clearly less fair", "possibly less fair", "unclear"]
+
+
+def test_a_party_is_named_as_the_source_only_when_flagged(focus):
+    def lead(**values):
+        edit(focus.result.sources, {"party": SYMBOLS}, influence=-1.0, **values)
+        return origin(focuses(focus.result)[0]).lead
+
+    focus.result.sources["flagged"] = pd.array([None] * len(focus.result.sources), "boolean")
+    assert lead() == "Cannot tell."
+    assert lead(flagged=False) == "No party stands out."
+    assert lead(flagged=True) == f"{SYMBOLS}."
+
+
+def test_gradient_influence_is_always_called_approximate(focus):
+    charts = influence.ranking, influence.strongest, influence.matrix
+    said = [chart(focus).title for chart in charts]
+    assert all("(approximate)" in each for each in said)
+
+
+@pytest.mark.parametrize(
+    ("gap", "accuracy", "other", "lead", "said"),
+    [
+        (
+            "better",
+            -0.02,
+            "unclear",
+            "Relying less on sex helps.",
+            "accuracy by \N{MINUS SIGN}2.0 points.",
+        ),
+        ("unclear", -0.02, "unclear", "Nothing tried clearly helps.", "That is within noise."),
+        (
+            "better",
+            -0.2,
+            "unclear",
+            "Nothing tried clearly helps.",
+            "That costs too much accuracy.",
+        ),
+        (
+            "better",
+            -0.02,
+            "worse",
+            "Relying less on sex helps, at a cost.",
+            "(1.0 to 9.0)",
+        ),
+    ],
+)
+def test_a_remedy_must_beat_the_noise_and_harm_nothing_else(
+    focus, gap, accuracy, other, lead, said
+):
+    set_verdicts(focus, "worse")
+    (shrunk := focus.result.shrinking)["verdict"] = "unclear"
+    edit(shrunk, {"metric": "dp_gap"}, verdict=gap, benefit=0.1, p_value=0.01)
+    edit(shrunk, {"metric": "accuracy"}, benefit=accuracy)
+    edit(shrunk, {"metric": "ppv_gap"}, verdict=other, before=0.01, after=0.09)
+    answer = answers(focus)[2]
+    assert answer.lead == lead
+    assert said in answer.detail
+
+
+def test_the_answer_says_when_the_verdict_depends_on_the_cut(focus):
+    set_verdicts(focus, "worse")
+    focus.result.cuts["verdict"] = "worse"
+    assert "The verdict is the same at cuts from the top 5% to 70%." in harm(focus).detail
+    edit(focus.result.cuts, {"share": 0.7}, verdict="better")
+    said = (
+        "depends on the cut: it widens at the top 5%, 10%, 20%, 35% or 50%; it narrows at the top"
+    )
+    assert said in harm(focuses(focus.result)[0]).detail
+
+
+def test_the_answer_names_the_groups_at_each_end(focus):
+    edit(focus.result.groups, {"group": "_f"}, selection_rate=0.38, outcome_rate=0.4)
+    edit(focus.result.groups, {"group": "<i>m"}, selection_rate=0.55, outcome_rate=0.5)
+    set_verdicts(focus, "unclear", joined=0.17)
+    assert "runs from 38.0% for _f to 55.0% for <i>m" in harm(focus).detail
+    assert "recorded outcome's own gap is 10.0 points" in harm(focus).detail
+
+
+def test_a_model_that_flags_nobody_is_not_called_fair(focus):
+    set_verdicts(focus, "better")
+    edit(focus.result.groups, {"model": "fedavg"}, selection_rate=0.0)
+    assert harm(focus).lead == "Cannot tell."
+
+
+def test_a_run_that_can_estimate_nothing_claims_nothing(tmp_path):
+    settings = {"seeds": 1, "influence": "off", "set": {"explain.enabled": False}}
+    result = run(dict.fromkeys("abc", 12), tmp_path / "run", **settings)
+    leads = [answer.lead for answer in answers(focuses(result)[0])]
+    assert leads == ["Cannot tell.", "Not measured.", "Cannot tell."]
+    text = Page(result.report).text
+    assert "With one seed" in text
+    assert not re.search(r"\bnan\b|<NA>", text)
+
+
+def test_the_summary_fits_80_columns(result, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    print_summary(result)
+    *lines, last = capsys.readouterr().out.splitlines()
+    assert max(map(len, lines)) <= 80
+    assert sum("?" in line for line in lines) == 3
+    assert last == f"Report: {result.report}"

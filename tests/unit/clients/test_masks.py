@@ -1,0 +1,57 @@
+"""What a site's masks hide cannot be worked out from what they show."""
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.linalg import orth
+from support import people
+
+from fedfair.config.experiment import Experiment
+from fedfair.datasets.sources import load_federation
+from fedfair.party.data import PartyData
+from fedfair.party.study import Study
+from fedfair_clients.masks import choose_masks
+
+FLOOR = 10
+
+
+@given(st.integers(0, 10**6), st.sampled_from([1, 2, 3]), st.sampled_from(["", ",sex+origin"]))
+def test_no_small_count_is_a_linear_combination_of_those_shown(seed, seeds, intersection):
+    rng = np.random.default_rng(seed)
+    table = people((int(rng.integers(60, 900)), 60), seed)
+    table["origin"] = rng.choice(list("abcd"), len(table), p=rng.dirichlet([4, 2, 1, 0.3]))
+    table["sex"] = np.where(rng.random(len(table)) < rng.beta(1, 3), "f", "m")
+    data = {"party": "site", "label": "outcome", "sensitive": f"sex,origin{intersection}"}
+    experiment = Experiment(data=data, seeds=seeds, silos=True)
+    federation = load_federation(experiment.data, table)
+    rows = federation.parties["site-00"]
+    party = PartyData("site-00", rows, Study(experiment, federation.schema))
+    masks = choose_masks(party, seeds - 1)
+    parts = [(np.arange(len(rows.labels)), masks["whole"])]
+    for each in range(seeds):
+        parts.append((party.indices(each, "test"), masks["test"]))
+        parts += [(party.indices(each, part), masks[part]) for part in ("train", "validation")]
+
+    # The unknowns: how many rows have each label, sex, origin and place in the splits.
+    inside = np.array([np.isin(parts[0][0], part) for part, _ in parts]).T
+    places, place_of = np.unique(inside, axis=0, return_inverse=True)
+    origins = len(federation.schema.attributes[1].groups)
+    counts = np.zeros((len(places), 2, 2, origins))
+    np.add.at(counts, (place_of, rows.labels, *rows.groups.T[:2]), 1)
+    place, label, sex, origin = np.indices(counts.shape).reshape(4, -1)
+    counts, groups = counts.ravel(), (sex, origin, sex * origins + origin)
+
+    known, cells = [], []
+    for part, (_, shown) in zip(places[place].T, parts, strict=True):
+        known += [part, *(part & (label == y) for y in np.flatnonzero(shown.classes))]
+        for attribute, group in np.ndindex(shown.groups[:-1].shape):
+            members = part & (groups[attribute] == group)
+            by_label = [members & (label == y) for y in (0, 1)]
+            known += [members] * shown.groups[attribute, group].item()
+            known += by_label * shown.labels[attribute, group].item()
+            cells += [members, *by_label]
+    known, cells = np.array(known), np.array(cells)
+    possible = ~known[known @ counts == 0].any(axis=0)  # a count of 0 empties all its unknowns
+    small = cells[(cells @ counts > 0) & (cells @ counts < FLOOR)][:, possible].T
+    basis = orth(known[:, possible].T.astype(float))
+    assert (np.abs(basis @ (basis.T @ small) - small).max(axis=0) > 1e-6).all()
