@@ -4,7 +4,7 @@ influence[i, j] = sum over rounds of gap_j(aggregate without i) - gap_j(aggregat
 """
 
 from collections.abc import Iterable
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
 from typing import Annotated, Any, Self
 
@@ -92,9 +92,11 @@ class Influence(Analysis):
         if metrics.scored:
             theirs = (party.model(each).say(party.sample("test")) for each in others)
             tally = Tally.stacked(list(map(tabulator.tally, (*theirs, moment.said))))
-        else:
-            tally = tabulator.tally_of(_counts_without_each(moment, tabulator))
-        return self.reply(tally, tabulator, moment.task.pooled_target)
+            return self.reply(tally, tabulator, moment.task.pooled_target)
+        counts = _counts_without_each(moment, tabulator)
+        if moment.task.pooled_target:
+            return self.reply(tabulator.tally_of(counts), tabulator, pooled=True)
+        return GapChanges(self._changes(tabulator.gaps_of(counts)))
 
     def reply(self, tally: Tally, tabulator: Tabulator, pooled: bool) -> Counts | GapChanges:
         """From the tally of each leave-one-out model, and then of the model itself."""
@@ -175,8 +177,12 @@ class Influence(Analysis):
 
     def _changes(self, gaps: Array) -> Array:
         """From the gaps of each leave-one-out model, and then of the model itself."""
+        return (gaps[:-1] - gaps[-1]).take(self._traced, axis=-1)
+
+    @cached_property
+    def _traced(self) -> Array:
         metrics = self.study.metrics.watched
-        return (gaps[:-1] - gaps[-1])[..., [metrics.names.index(name) for name in metrics.traced]]
+        return np.array([metrics.names.index(name) for name in metrics.traced])
 
     def blank(self, parties: int, pooled: bool) -> Trace:
         gaps = len(self.schema.attributes), len(self.study.metrics.traced)
@@ -198,11 +204,12 @@ def targets_the_pool(parties: Iterable[Introduction], experiment: Experiment) ->
 def _counts_without_each(moment: Moment, tabulator: Tabulator) -> Array:
     """And then the model's own. Only rows that are near the cut are scored by each."""
     test, slack, margins = moment.party.sample("test"), moment.reach[1], moment.said.margins
-    cuts = np.reshape(moment.model.cutter.fit_others(moment.comparer), (-1, 1))
-    near = np.flatnonzero(np.abs(margins) <= slack + np.abs(cuts - moment.model.cut).max())
-    decisions = moment.comparer.others(test.features[near], test.labels[near]) > cuts
-    model, row = np.nonzero(decisions != (margins[near] > 0))
-    return tabulator.counts_after_flips(margins, len(decisions), model, near[row])
+    cuts = moment.model.cutter.fit_others(moment.comparer)
+    if isinstance(cuts, np.ndarray):
+        slack, cuts = slack + np.abs(cuts - moment.model.cut).max(), cuts[:, None]
+    (near,) = (np.abs(margins) <= slack).nonzero()
+    theirs = moment.comparer.others(test.features.take(near, axis=0), test.labels[near])
+    return tabulator.counts_of_others(margins, near, theirs > np.float64(cuts))
 
 
 def totals(trace: Trace) -> Array:

@@ -15,7 +15,7 @@ Array = np.ndarray[Any, Any]
 def stream(*keys: str | int) -> np.random.Generator:
     """A generator that depends on the keys alone, such as (purpose, seed, party, round)."""
     digest = hashlib.blake2b(repr(keys).encode(), digest_size=16).digest()
-    return np.random.default_rng(int.from_bytes(digest, "little"))
+    return np.random.Generator(np.random.PCG64(np.frombuffer(digest, "<u4")))
 
 
 @contextmanager

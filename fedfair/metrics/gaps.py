@@ -11,6 +11,7 @@ from msgspec import Struct
 from fedfair.base.arrays import Array, ratio, stream
 from fedfair.base.registry import find
 from fedfair.errors import InputError
+from fedfair.metrics.counting import widest_spreads
 from fedfair.metrics.histogram import BINS, CELLS, LABELS, ScoreHistogram
 from fedfair.metrics.metric import Average, Metric, Rate
 
@@ -73,6 +74,7 @@ class Metrics:
         self.hit, self.counted = np.stack([_shares(each) for each in self.figures], axis=1)
         widest = max(map(len, self.figures_of.values()))
         self._parts = np.array([np.resize(each, widest) for each in self.figures_of.values()])
+        self._gapped = int(self._parts.max()) + 1  # how many of the figures are behind a gap
 
     @cached_property
     def watched(self) -> "Metrics":
@@ -117,10 +119,10 @@ class Metrics:
         Groups whose value is NaN are left out. A gap is NaN, never 0, unless every figure
         behind it is known for two groups or more.
         """
-        by_group = np.ascontiguousarray(np.moveaxis(values, -1, 0))
-        spread = np.fmax.reduce(by_group) - np.fmin.reduce(by_group)
-        spread[np.isfinite(by_group).sum(axis=0) < 2] = np.nan
-        return self.widest(spread)
+        cases = np.ascontiguousarray(values, float).reshape(-1, *values.shape[-2:])
+        if cases.shape[1] < self._gapped:  # compiled code does not check its indices
+            raise ValueError(f"expected {len(self.figures)} figures, not {cases.shape[1]}")
+        return widest_spreads(cases, self._parts).reshape(*values.shape[:-2], len(self.names))
 
     def widest(self, by_figure: Array) -> Array:
         """For each metric, the largest over its figures."""

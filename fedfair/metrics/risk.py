@@ -3,6 +3,7 @@
 import numpy as np
 
 from fedfair.base.arrays import Array, ratio
+from fedfair.metrics.counting import count_below
 from fedfair.metrics.histogram import Predictions, ScoreHistogram
 from fedfair.metrics.metric import Average, Metric
 
@@ -30,16 +31,18 @@ class Auroc(Metric):
         return effects.take(places)
 
     def of_rows(self, rows: Predictions) -> tuple[float, float]:
-        negatives, positives = (rows.log_odds[rows.labels == label] for label in (0, 1))
-        support = min(len(negatives), len(positives))
-        return float(_share_below(negatives, positives).mean()) if support else np.nan, support
+        negatives, positives = (np.sort(rows.log_odds.compress(rows.labels == y)) for y in (0, 1))
+        pairs, support = len(negatives) * len(positives), min(len(negatives), len(positives))
+        return float(count_below(negatives, positives).sum()) / pairs if pairs else np.nan, support
 
     def row_effects(self, rows: Predictions) -> Array:
-        without, within = rows.labels == 0, rows.labels == 1
+        order = np.argsort(rows.log_odds)
+        without, within = (order.compress(rows.labels[order] == label) for label in (0, 1))
         negatives, positives = rows.log_odds[without], rows.log_odds[within]
-        effects, placed = np.zeros(len(rows.labels)), _share_below(negatives, positives)
+        effects, placed = np.zeros(len(order)), count_below(negatives, positives) / len(negatives)
+        above = 1 - count_below(positives, negatives) / len(positives)
         effects[within] = (placed - placed.mean()) / len(positives)
-        effects[without] = (1 - _share_below(positives, negatives) - placed.mean()) / len(negatives)
+        effects[without] = (above - placed.mean()) / len(negatives)
         return effects
 
 
@@ -61,10 +64,3 @@ class Calibration(Average):
 
 def _below(by_bin: Array) -> Array:
     return by_bin.cumsum(axis=-1) - by_bin / 2
-
-
-def _share_below(others: Array, scores: Array) -> Array:
-    ordered, order, ranks = np.sort(others), np.argsort(scores), np.empty(len(scores))
-    rising = scores[order]  # which makes the search several times quicker
-    ranks[order] = ordered.searchsorted(rising, "left") + ordered.searchsorted(rising, "right")
-    return ranks / (2 * len(others))

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from fedfair.base.arrays import Array, ratio
+from fedfair.metrics.counting import count_decisions, count_others, rates_of
 from fedfair.metrics.gaps import ACCURACY, FURTHER, Metrics, Tally, estimable
 from fedfair.metrics.histogram import BINS, CELLS, LABELS, Predictions, cells
 from fedfair.metrics.metric import Average
@@ -51,24 +52,29 @@ class Tabulator:
         self._shape = (groups.shape[1], rules.groups + 1, CELLS)
         self._size = int(np.prod(self._shape))
         # Each row's cell under each attribute, if it is predicted 0.
-        self._cells = (
-            np.arange(groups.shape[1])[:, None] * (rules.groups + 1) + groups.T + 1
-        ) * CELLS + cells(self.labels, 0)
+        places = np.arange(groups.shape[1])[:, None] * (rules.groups + 1) + groups.T + 1
+        self._cells = np.ascontiguousarray(places * CELLS + cells(self.labels, 0), np.int32)
         # Those of the core figures are the same for every model.
         self.totals = self.tally_of(self.counts(np.zeros(len(labels)))).totals[:, :FURTHER]
         self.estimable = rules.estimable(self.totals, len(labels))
 
     def counts(self, margins: Array) -> Array:
-        places = (self._cells + (margins > 0)).ravel()
-        return np.bincount(places, minlength=self._size).reshape(self._shape)
+        return count_decisions(self._cells, self._decisions(margins), self._size).reshape(
+            self._shape
+        )
 
-    def counts_after_flips(self, margins: Array, models: int, model: Array, row: Array) -> Array:
-        """Of other models, given where each decides otherwise, and then of this one."""
-        before = self._cells[:, row] + (margins[row] > 0) + model * self._size
-        length = (models + 1) * self._size
-        moved = np.bincount((before ^ 1).ravel(), minlength=length)
-        moved -= np.bincount(before.ravel(), minlength=length)
-        return self.counts(margins) + moved.reshape(-1, *self._shape)
+    def counts_of_others(self, margins: Array, near: Array, decisions: Array) -> Array:
+        """Of models that differ from this one only in their `decisions` on the rows `near`, and
+        then of this one."""
+        counts = count_others(self._cells, self._decisions(margins), near, decisions, self._size)
+        return counts.reshape(-1, *self._shape)
+
+    def gaps_of(self, counts: Array) -> Array:
+        """By (model, attribute, metric), if every metric is of rates."""
+        metrics = self.metrics
+        if len(metrics.figures) > FURTHER:  # which groups count may then depend on the model
+            return metrics.gaps(self.counting(self.tally_of(counts)).rates())
+        return metrics.gaps(rates_of(counts, metrics.hit, metrics.counted, self.estimable))
 
     def tally_of(self, counts: Array) -> Tally:
         """Of the rates alone."""
@@ -160,6 +166,11 @@ class Tabulator:
         counts += np.bincount(self._cells.ravel(), 1 - weights, size)
         hard, soft = self.counting(self.tally(said)), self.tally_of(counts.reshape(self._shape))
         return np.where((hard.totals > 0) & (soft.totals > 0), soft.rates(), hard.rates())
+
+    def _decisions(self, margins: Array) -> Array:
+        if margins.shape != self.labels.shape:  # compiled code does not check its indices
+            raise ValueError(f"expected {len(self.labels)} margins, not {margins.shape}")
+        return margins > 0
 
     def _by_group(self, said: Said) -> Iterator[tuple[tuple[int, int], Array, Predictions]]:
         everyone = Predictions(self.labels, said.margins > 0, said.log_odds)

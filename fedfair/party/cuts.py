@@ -75,18 +75,11 @@ class Cutter:
         if self.rule.kind == "sensitivity":
             return self.fit(comparer.others(rows.features, rows.labels))
         margins, slack = comparer.reach(rows.features, rows.labels)
-        last = len(rows) - self._flagged
-        low, high = (
-            np.partition(margins - slack, last - 1)[last - 1],
-            np.partition(margins + slack, last)[last],
-        )
-        near, above = (
-            (margins + slack >= low) & (margins - slack <= high),
-            (margins - slack > high).sum(),
-        )
-        return _below_the_top(
-            comparer.others(rows.features[near], rows.labels[near]), self._flagged - above
-        )
+        last, least, most = len(rows) - self._flagged, margins - slack, margins + slack
+        low, high = np.partition(least, last - 1)[last - 1], np.partition(most, last)[last]
+        (near,), above = ((most >= low) & (least <= high)).nonzero(), np.count_nonzero(least > high)
+        theirs = comparer.others(rows.features.take(near, axis=0), rows.labels[near])
+        return _below_the_top(theirs, self._flagged - above)
 
     def anchors(self, labels: Array) -> Array | None:
         """Of rows with these labels, those of which the rule keeps a fixed share above the cut."""
@@ -107,13 +100,11 @@ class Cutter:
 def _below_the_top(log_odds: Array, count: int) -> Array:
     """A cut that has this many rows above it or, if rows tie there, as near that as can be."""
     last = log_odds.shape[-1] - count
-    ordered = np.partition(log_odds, (last - 1, last), axis=-1).astype(float)
-    out, within = ordered[..., last - 1], ordered[..., last]
+    ordered = np.partition(log_odds, last)  # about one place, which is vectorised, and not two
+    out, within = ordered[..., :last].max(axis=-1).astype(float), ordered[..., last].astype(float)
     if (out < within).all():
         return (out + within) / 2
-    above, tied = (
-        (test(ordered, within[..., None])).sum(axis=-1) for test in (np.greater, np.equal)
-    )
+    above, tied = (test(ordered, within[..., None]).sum(axis=-1) for test in (np.greater, np.equal))
     aside = within + np.where(2 * (count - above) > tied, -TIE, TIE)
     return np.where(out < within, (out + within) / 2, aside)
 

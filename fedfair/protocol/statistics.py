@@ -14,7 +14,7 @@ from fedfair.config.privacy import PLAIN
 from fedfair.data.sample import Sample
 from fedfair.data.schema import Sums
 from fedfair.errors import Refusal
-from fedfair.metrics.gaps import Tally
+from fedfair.metrics.gaps import FURTHER, Tally
 from fedfair.metrics.tabulator import Said, Tabulator
 from fedfair.protocol.policy import Policy, Rows, fewest
 
@@ -276,6 +276,9 @@ class Gaps(Statistic):
     @classmethod
     def of(cls, tabulator: Tabulator, models: Sequence[Said]) -> Self:
         """Of several models, given what each says of the test rows."""
+        if len(tabulator.metrics.figures) == FURTHER:  # the same rows then count for each
+            counts = np.array([tabulator.counts(said.margins) for said in models])
+            return cls(tabulator.gaps_of(counts), tabulator.totals * tabulator.estimable)
         counted = [tabulator.counting(tabulator.tally(said)) for said in models]
         gaps = tabulator.metrics.gaps(np.array([each.rates() for each in counted]))
         return cls(gaps, fewest(np.array([each.totals for each in counted])))

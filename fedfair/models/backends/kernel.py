@@ -8,22 +8,25 @@ import numpy as np
 from scipy.special import expit
 
 from fedfair.base.arrays import Array
+from fedfair.base.compiled import compiled
 from fedfair.models import mlp
 from fedfair.models.backends.lanes import (
     WIDTH,
-    compiled,
     if_positive,
     load,
     matmul,
+    prefetch,
     splat,
     store,
     total,
 )
-from fedfair.models.backends.optimiser import is_plain, optimise
+from fedfair.models.backends.optimiser import Optimiser, is_plain, optimise, optimiser_of
 from fedfair.models.base import Comparer, Trained, TrainingPlan
 
 BIAS, HEAD_0, HEAD_1, HEAD_BIASES = range(4)  # counted from the last input's row
+ANCHOR, CONTROL, CORRECTION = range(3)
 ROUNDING = 1e-4  # slack on the leave-one-out bound, for float32 error
+BLOCK = 64  # rows scored at once, whose hidden units stay in the nearest cache
 
 
 class KernelBackend:
@@ -35,30 +38,37 @@ class KernelBackend:
         units, rest = cell[:inputs, :hidden].T, cell[inputs : inputs + HEAD_BIASES, :hidden]
         # Where each of the flat model's numbers lies in a sheet.
         self._cells = np.concatenate([units.ravel(), rest.ravel(), cell[-1, :2]])
+        self._no_terms = np.zeros((0, *self._shape), np.float32)
 
     def initial(self, seed: int) -> Array:
         return mlp.initial(self.inputs, self.hidden, seed)
 
     def train(self, model: Array, plan: TrainingPlan) -> Trained:
-        sheet = self._sheet(model)
-        terms = plan.anchor, plan.control, plan.correction
-        _descend(sheet, *map(self._sheet, terms), plan)
+        sheet, pulled = self._sheet(model), plan.proximal or plan.control_weight
+        terms = (plan.anchor, plan.control, plan.correction) * bool(pulled or plan.correction.any())
+        _descend(
+            sheet,
+            np.array([self._sheet(each) for each in terms]) if terms else self._no_terms,
+            *(plan.features, plan.targets, plan.row_weights, plan.order, plan.bounds),
+            *(float(plan.clip_norm), plan.proximal, plan.control_weight, optimiser_of(plan)),
+        )
         return Trained(sheet.take(self._cells))
 
     def logits(self, model: Array, inputs: Array) -> Array:
-        return _forward(self._sheet(model), inputs)[1][:, None] * np.array([0, 1], np.float32)
+        return _margins(self._sheet(model), inputs)[:, None] * np.array([0, 1], np.float32)
 
     def margins(self, model: Array, features: Array, labels: Array) -> Array:
-        return _forward(self._sheet(model), features)[1]
+        return _margins(self._sheet(model), features)
 
     def comparer(self, model: Array, others: Array) -> Comparer:
-        return _Comparer(self._sheet(model), np.stack([self._sheet(each) for each in others]))
+        return _Comparer(self._sheet(model), np.array([self._sheet(each) for each in others]))
 
     def margin_gradients(
         self, model: Array, features: Array, labels: Array, slopes: Array
     ) -> Array:
         sheet = self._sheet(model)
-        units = _forward(sheet, features)[0]
+        units = np.empty((len(features), sheet.shape[1]), np.float32)
+        _forward(sheet, features, units, np.empty(len(features), np.float32))
         gradients = np.zeros((len(slopes), *sheet.shape), np.float32)
         for gradient, slope in zip(gradients, slopes, strict=True):
             _backward(sheet, features, units.copy(), slope, gradient)
@@ -100,10 +110,9 @@ def _scatter(model: Array, cells: Array, shape: tuple[int, int]) -> Array:
 
 
 @compiled
-def _forward(sheet: Array, features: Array) -> tuple[Array, Array]:
-    """The hidden units before their ReLU, and the margins."""
+def _forward(sheet: Array, features: Array, units: Array, margins: Array) -> None:
+    """Write the hidden units before their ReLU, and the margins."""
     rows, inputs = features.shape
-    units, margins = np.empty((rows, sheet.shape[1]), np.float32), np.empty(rows, np.float32)
     matmul(features, sheet, units)
     offset = sheet[inputs + HEAD_BIASES, 1] - sheet[inputs + HEAD_BIASES, 0]
     for row in range(rows):
@@ -114,7 +123,15 @@ def _forward(sheet: Array, features: Array) -> tuple[Array, Array]:
             head = load(sheet, inputs + HEAD_1, k) - load(sheet, inputs + HEAD_0, k)
             margin = margin + if_positive(unit, unit) * head
         margins[row] = total(margin) + offset
-    return units, margins
+
+
+@compiled
+def _margins(sheet: Array, features: Array) -> Array:
+    units = np.empty((BLOCK, sheet.shape[1]), np.float32)
+    margins = np.empty(len(features), np.float32)
+    for start in range(0, len(features), BLOCK):
+        _forward(sheet, features[start : start + BLOCK], units, margins[start:])
+    return margins
 
 
 @compiled
@@ -140,65 +157,78 @@ def _backward(sheet: Array, features: Array, units: Array, slopes: Array, gradie
 
 
 @compiled
-def _take(features: Array, rows: Array) -> Array:
-    taken = np.empty((len(rows), features.shape[1]), np.float32)
+def _take(features: Array, order: Array, start: int, taken: Array) -> None:
+    """The rows of `order` from `start`. They lie far apart, so the next batch's are sent for."""
     last = features.shape[1] - WIDTH
-    for at in range(len(rows)):
+    for at in range(len(taken)):
+        row, later = order[start + at], order[min(start + at + len(taken), len(order) - 1)]
+        prefetch(features, later, features.shape[1] - 1)
         if last < 0:
+            prefetch(features, later, 0)
             for column in range(features.shape[1]):
-                taken[at, column] = features[rows[at], column]
+                taken[at, column] = features[row, column]
         else:  # the last lanes overlap those before them
             for column in range(0, features.shape[1], WIDTH):
-                store(taken, at, min(column, last), load(features, rows[at], min(column, last)))
-    return taken
-
-
-@compiled
-def _loss_gradient(sheet: Array, batch: Array, rows: Array, plan: TrainingPlan, out: Array) -> None:
-    units, slopes = _forward(sheet, batch)
-    targets, weights, one = plan.targets, plan.row_weights, np.float32(1)
-    for at in range(len(rows)):
-        # With two classes, softmax cross-entropy is the logistic loss of the margin.
-        error = one / (one + np.exp(-slopes[at])) - targets[rows[at]]
-        slopes[at] = error * weights[rows[at]] / np.float32(len(rows))
-    _backward(sheet, batch, units, slopes, out)
+                prefetch(features, later, column)
+                store(taken, at, min(column, last), load(features, row, min(column, last)))
 
 
 @compiled
 def _descend(
-    sheet: Array, anchor: Array, control: Array, correction: Array, plan: TrainingPlan
+    sheet: Array,
+    terms: Array,
+    features: Array,
+    targets: Array,
+    row_weights: Array,
+    order: Array,
+    bounds: Array,
+    clip_norm: float,
+    proximal: float,
+    control_weight: float,
+    optimiser: Optimiser,
 ) -> None:
-    gradient, at_anchor = np.zeros(sheet.shape, np.float32), np.zeros(sheet.shape, np.float32)
-    rate, proximal = splat(plan.learning_rate), splat(plan.proximal)
-    control_weight, plain = splat(plan.control_weight), is_plain(plan)
+    """As `TrainingPlan` says. `terms` are its anchor, control and correction, or none."""
+    widest, one, plain = 0, np.float32(1), is_plain(optimiser)
+    for step in range(len(bounds) - 1):
+        widest = max(widest, bounds[step + 1] - bounds[step])
+    taken, slopes = np.empty((widest, features.shape[1]), np.float32), np.empty(widest, np.float32)
+    units = np.empty((widest, sheet.shape[1]), np.float32)
+    gradients = np.zeros((2, *sheet.shape), np.float32)  # at the weights, and at the anchor
     moments = np.zeros((2, 0 if plain else sheet.size), np.float32)
-    # Each is seen as one row, to be walked lane by lane.
-    w, w0 = sheet.reshape(1, -1), anchor.reshape(1, -1)
-    g, g0 = gradient.reshape(1, -1), at_anchor.reshape(1, -1)
-    control, correction = control.reshape(1, -1), correction.reshape(1, -1)
-    for step in range(len(plan.bounds) - 1):
-        rows = plan.order[plan.bounds[step] : plan.bounds[step + 1]]
-        batch = _take(plan.features, rows)
-        _loss_gradient(sheet, batch, rows, plan, gradient)
-        if plan.control_weight:
-            _loss_gradient(anchor, batch, rows, plan, at_anchor)
-            for p in range(0, sheet.size, WIDTH):
-                drift = load(control, 0, p) - load(g0, 0, p)
-                store(g, 0, p, load(g, 0, p) + control_weight * drift)
+    # Each is seen as rows, to be walked lane by lane.
+    w, g, t = sheet.reshape(1, -1), gradients.reshape(2, -1), terms.reshape(-1, sheet.size)
+    for step in range(len(bounds) - 1):
+        start, batch = bounds[step], taken[: bounds[step + 1] - bounds[step]]
+        _take(features, order, start, batch)
+        for point in range(2 if control_weight else 1):
+            weights = terms[ANCHOR] if point else sheet
+            _forward(weights, batch, units, slopes)
+            for at in range(len(batch)):
+                # With two classes, softmax cross-entropy is the logistic loss of the margin.
+                error = one / (one + np.exp(-slopes[at])) - targets[order[start + at]]
+                slopes[at] = error * row_weights[order[start + at]] / np.float32(len(batch))
+            _backward(weights, batch, units, slopes, gradients[point])
+        for p in range(0, sheet.size if control_weight else 0, WIDTH):
+            drift = load(t, CONTROL, p) - load(g, 1, p)
+            store(g, 0, p, load(g, 0, p) + splat(control_weight) * drift)
+        for p in range(0, sheet.size if proximal else 0, WIDTH):
+            store(g, 0, p, load(g, 0, p) + splat(proximal) * (load(w, 0, p) - load(t, ANCHOR, p)))
         squares = splat(0)
         for p in range(0, sheet.size, WIDTH):
-            pulled = load(g, 0, p) + proximal * (load(w, 0, p) - load(w0, 0, p))
-            store(g, 0, p, pulled)
-            squares = squares + pulled * pulled
-        shrink = splat(min(1.0, plan.clip_norm / (np.sqrt(total(squares)) + 1e-6)))
+            squares = squares + load(g, 0, p) * load(g, 0, p)
+        shrink = splat(min(1.0, clip_norm / (np.sqrt(total(squares)) + 1e-6)))
+        if plain and not len(terms):
+            for p in range(0, sheet.size, WIDTH):
+                store(w, 0, p, load(w, 0, p) - splat(optimiser[0]) * (shrink * load(g, 0, p)))
+            continue
         for p in range(0, sheet.size, WIDTH):
-            direction = shrink * load(g, 0, p) + load(correction, 0, p)
+            direction = shrink * load(g, 0, p) + (load(t, CORRECTION, p) if len(t) else splat(0))
             if plain:
-                store(w, 0, p, load(w, 0, p) - rate * direction)
+                store(w, 0, p, load(w, 0, p) - splat(optimiser[0]) * direction)
             else:
                 store(g, 0, p, direction)
         if not plain:
-            optimise(w[0], g[0], moments, step + 1, plan)
+            optimise(w[0], g[0], moments, step + 1, optimiser)
 
 
 def _reach(sheet: Array, others: Array) -> Array:
@@ -216,36 +246,42 @@ def _reach(sheet: Array, others: Array) -> Array:
 
 
 @compiled
-def _norm(features: Array, row: int) -> float:
-    """Of the row with a 1 appended, for the bias."""
-    whole, lanes = features.shape[1] // WIDTH * WIDTH, splat(0)
-    for column in range(0, whole, WIDTH):
-        lanes = lanes + load(features, row, column) * load(features, row, column)
-    squares = np.float32(1) + total(lanes)
-    for column in range(whole, features.shape[1]):
-        squares += features[row, column] * features[row, column]
-    return np.sqrt(squares)
+def _norms(features: Array, norms: Array) -> None:
+    """Of each row with a 1 appended, for the bias."""
+    whole = features.shape[1] // WIDTH * WIDTH
+    for row in range(len(features)):
+        lanes, squares = splat(0), np.float32(1)
+        for column in range(0, whole, WIDTH):
+            lanes = lanes + load(features, row, column) * load(features, row, column)
+        for column in range(whole, features.shape[1]):
+            squares += features[row, np.uintp(column)] ** 2
+        norms[row] = np.sqrt(squares + total(lanes))
 
 
 @compiled
 def _margins_and_slack(sheet: Array, reach: Array, features: Array) -> tuple[Array, Array]:
-    units, margins = _forward(sheet, features)
-    slack = np.empty(len(features), np.float32)
-    for row in range(len(features)):
-        norm, shift = splat(_norm(features, row)), splat(0)
-        for k in range(0, units.shape[1], WIDTH):
-            unit = load(units, row, k)
-            most = load(reach, 1, k) * norm + load(reach, 2, k) * if_positive(unit, unit)
-            shift = shift + if_positive(unit + load(reach, 0, k) * norm, most)
-        slack[row] = (total(shift) + reach[3, 0]) * (1 + ROUNDING) + ROUNDING
+    margins, slack = np.empty(len(features), np.float32), np.empty(len(features), np.float32)
+    units, norms = np.empty((BLOCK, sheet.shape[1]), np.float32), np.empty(BLOCK, np.float32)
+    for start in range(0, len(features), BLOCK):
+        block = features[start : start + BLOCK]
+        _forward(sheet, block, units, margins[start:])
+        _norms(block, norms)
+        for row in range(len(block)):
+            norm, shift = splat(norms[row]), splat(0)
+            for k in range(0, units.shape[1], WIDTH):
+                unit = load(units, row, k)
+                most = load(reach, 1, k) * norm + load(reach, 2, k) * if_positive(unit, unit)
+                shift = shift + if_positive(unit + load(reach, 0, k) * norm, most)
+            slack[start + row] = (total(shift) + reach[3, 0]) * (1 + ROUNDING) + ROUNDING
     return margins, slack
 
 
 @compiled
 def _forward_each(sheets: Array, features: Array) -> Array:
     margins = np.empty((len(sheets), len(features)), np.float32)
-    for at in range(len(sheets)):
-        theirs = _forward(sheets[at], features)[1]
-        for row in range(len(features)):
-            margins[at, row] = theirs[row]
+    units = np.empty((BLOCK, sheets.shape[2]), np.float32)
+    for start in range(0, len(features), BLOCK):
+        block = features[start : start + BLOCK]
+        for at in range(len(sheets)):
+            _forward(sheets[at], block, units, margins[at, start:])
     return margins

@@ -8,16 +8,14 @@ import operator
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from fedfair.base.arrays import Array
+from fedfair.base.compiled import compiled
 
 WIDTH = 16
-# No fast-math: if LLVM may reorder sums, freshly compiled code and cached code round differently.
-# Without the GIL, a site's heartbeat goes on while it trains.
-compiled = njit(cache=True, error_model="numpy", nogil=True)
 
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _ZEROS = ir.Constant(_VECTOR, None)
@@ -59,6 +57,20 @@ def store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
         builder.store(arguments[3], _address(context, builder, signature, arguments), align=4)
 
     return types.void(matrix, types.intp, types.intp, _LANES), emit
+
+
+@intrinsic
+def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Start to bring that cell from memory, and go on."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        cell, word = _address(context, builder, signature, arguments), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        fetch = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        how = word(0), word(3), word(1)  # to read, into the nearest cache, as data
+        builder.call(fetch, [builder.bitcast(cell, cgutils.voidptr_t), *how])
+
+    return types.void(matrix, types.intp, types.intp), emit
 
 
 @intrinsic

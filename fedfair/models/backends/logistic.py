@@ -4,8 +4,8 @@ import numpy as np
 from scipy.special import expit
 
 from fedfair.base.arrays import Array
-from fedfair.models.backends.lanes import compiled
-from fedfair.models.backends.optimiser import is_plain, optimise
+from fedfair.base.compiled import compiled
+from fedfair.models.backends.optimiser import Optimiser, is_plain, optimise, optimiser_of
 from fedfair.models.base import Comparer, Trained, TrainingPlan
 from fedfair.models.layout import Layout, Tensor
 
@@ -26,7 +26,7 @@ class LogisticBackend:
             self.layout.size
         }:
             raise ValueError(f"expected a model of {self.layout.size} numbers")
-        return Trained(_descend(model.astype(np.float32), plan))
+        return Trained(_descend(model.astype(np.float32), plan, optimiser_of(plan)))
 
     def logits(self, model: Array, inputs: Array) -> Array:
         return _margins(model, inputs)[:, None] * np.array([0, 1])
@@ -96,7 +96,7 @@ def _add_gradient(model: Array, rows: Array, plan: TrainingPlan, times: float, o
 
 
 @compiled
-def _descend(model: Array, plan: TrainingPlan) -> Array:
+def _descend(model: Array, plan: TrainingPlan, optimiser: Optimiser) -> Array:
     gradient, moments = np.empty(len(model)), np.zeros((2, len(model)), np.float32)
     for step in range(len(plan.bounds) - 1):
         rows = plan.order[plan.bounds[step] : plan.bounds[step + 1]]
@@ -112,9 +112,9 @@ def _descend(model: Array, plan: TrainingPlan) -> Array:
         shrink = min(1.0, plan.clip_norm / (np.sqrt(squares) + 1e-6))
         for at in range(len(model)):
             gradient[at] = shrink * gradient[at] + plan.correction[at]
-        if is_plain(plan):
+        if is_plain(optimiser):
             for at in range(len(model)):
                 model[at] -= plan.learning_rate * gradient[at]
         else:
-            optimise(model, gradient, moments, step + 1, plan)
+            optimise(model, gradient, moments, step + 1, optimiser)
     return model

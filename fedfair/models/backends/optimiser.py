@@ -3,28 +3,36 @@
 import numpy as np
 
 from fedfair.base.arrays import Array
-from fedfair.models.backends.lanes import compiled
+from fedfair.base.compiled import compiled
 from fedfair.models.base import ADAM, TrainingPlan
+
+Optimiser = tuple[float, float, float, bool]  # learning rate, momentum, weight decay, and if Adam
+
+
+def optimiser_of(plan: TrainingPlan) -> Optimiser:
+    return float(plan.learning_rate), float(plan.momentum), float(plan.weight_decay), plan.adam
 
 
 @compiled
-def is_plain(plan: TrainingPlan) -> bool:
-    return not plan.adam and plan.momentum == 0 and plan.weight_decay == 0
+def is_plain(optimiser: Optimiser) -> bool:
+    _, momentum, weight_decay, adam = optimiser
+    return not adam and momentum == 0 and weight_decay == 0
 
 
 @compiled
 def optimise(
-    weights: Array, gradient: Array, moments: Array, step: int, plan: TrainingPlan
+    weights: Array, gradient: Array, moments: Array, step: int, optimiser: Optimiser
 ) -> None:
     """Take the step of that number, from 1. `moments` has two rows, which start at 0."""
-    first, second, decay = moments[0], moments[1], np.float32(plan.weight_decay)
-    if not plan.adam:
-        rate, momentum = np.float32(plan.learning_rate), np.float32(plan.momentum)
+    learning_rate, kept, weight_decay, adam = optimiser
+    first, second, decay = moments[0], moments[1], np.float32(weight_decay)
+    if not adam:
+        rate, momentum = np.float32(learning_rate), np.float32(kept)
         for at in range(len(weights)):
             first[at] = momentum * first[at] + gradient[at] + decay * weights[at]
             weights[at] -= rate * first[at]
         return
-    rate = np.float32(plan.learning_rate / (1 - ADAM[0] ** step))
+    rate = np.float32(learning_rate / (1 - ADAM[0] ** step))
     unbias, epsilon = np.float32(1 / np.sqrt(1 - ADAM[1] ** step)), np.float32(ADAM[2])
     fast, slow = np.float32(1 - ADAM[0]), np.float32(1 - ADAM[1])
     for at in range(len(weights)):

@@ -65,8 +65,9 @@ def test_gaps_after_flips_equal_scoring_each_model(seed):
     expected = [each.gaps(said(predictions ^ flipped)) for flipped in flips] + [
         each.gaps(said(predictions))
     ]
-    tally = each.tally_of(each.counts_after_flips(predictions, 4, *np.nonzero(flips)))
-    np.testing.assert_array_equal(METRICS.gaps(each.counting(tally).rates()), expected)
+    near = np.flatnonzero(flips.any(axis=0))
+    counts = each.counts_of_others(predictions, near, (predictions ^ flips)[:, near] > 0)
+    np.testing.assert_array_equal(each.gaps_of(counts), expected)
 
 
 def test_a_rate_with_no_rows_is_missing_rather_than_zero():
