@@ -79,7 +79,7 @@ class Cutter:
         low, high = np.partition(least, last - 1)[last - 1], np.partition(most, last)[last]
         (near,), above = ((most >= low) & (least <= high)).nonzero(), np.count_nonzero(least > high)
         theirs = comparer.others(rows.features.take(near, axis=0), rows.labels[near])
-        return _below_the_top(theirs, self._flagged - above)
+        return _below_the_top(theirs, self._flagged - int(above))
 
     def anchors(self, labels: Array) -> Array | None:
         """Of rows with these labels, those of which the rule keeps a fixed share above the cut."""

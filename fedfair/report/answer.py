@@ -1,9 +1,11 @@
 """The shape of an answer: a sentence, a number and a next step, and then the detail."""
 
+from math import nan
 from typing import NamedTuple
 
 import pandas as pd
 
+from fedfair.report.rows import Row
 from fedfair.report.words import between, points
 
 
@@ -12,15 +14,15 @@ class Figure(NamedTuple):
     about: str = ""  # what it is of, and its interval
 
     @classmethod
-    def of_level(cls, row: pd.Series, about: str) -> "Figure":
+    def of_level(cls, row: Row | pd.Series, about: str) -> "Figure":
         """A model's own gap, from its row of verdicts."""
         if pd.isna(row.joined):
             return cls()
-        ends = between(row.get("joined_low"), row.get("joined_high"))
+        ends = between(getattr(row, "joined_low", nan), getattr(row, "joined_high", nan))
         return cls(f"{points(row.joined)} points", f"(95% interval {ends}) {about}")
 
     @classmethod
-    def of_change(cls, row: pd.Series, about: str, digits: int = 1) -> "Figure":
+    def of_change(cls, row: Row | pd.Series, about: str, digits: int = 1) -> "Figure":
         """From a row with a benefit and its interval."""
         if pd.isna(row.benefit):
             return cls()

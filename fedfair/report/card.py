@@ -44,9 +44,9 @@ def card(questions: list[Focus]) -> dict[str, Any]:
 
 
 def _sites(focus: Focus) -> str:
-    everyone, data = focus.own_levels.loc[POOLED], focus.result.experiment.data
+    everyone, data = focus.levels().loc[POOLED], focus.result.experiment.data
     rows, rate = everyone.get("rows"), everyone.get("outcome_rate")
-    sizes = focus.own_levels.reindex(index=focus.parties, columns=["rows"])["rows"]
+    sizes = focus.levels().reindex(index=focus.parties, columns=["rows"])["rows"]
     named = [name + f" ({size:,.0f})" * bool(size > 0) for name, size in sizes.items()]
     return paragraph(
         f"{counted(len(named), 'party', 'parties')}, with the rows tested: {in_prose(named, 20)}.",
@@ -110,7 +110,7 @@ def _with_interval(row: pd.Series, name: str) -> str:
 
 def _groups(questions: list[Focus]) -> Sheet:
     figures = {"accuracy": "Accuracy"} if questions[0].schema.classes else FIGURES
-    rows = {"Everyone": questions[0].own_levels.loc[POOLED]}
+    rows = {"Everyone": questions[0].levels().loc[POOLED]}
     for focus in questions:
         groups = focus.table("groups", party=POOLED).nlargest(
             max(MOST_GROUPS // len(questions), 2), "rows"
@@ -151,11 +151,10 @@ def _particulars(focus: Focus) -> str:
     own, overall = focus.by_party("verdicts"), focus.overall()
     found = own[clear_verdicts(own) == "worse"] if focus.paired else own[own["joined_low"] > 0]
     how = "clearly widened" if focus.paired else "is beyond noise"
-    cuts = focus.table("cuts", party=POOLED)
     return paragraph(
-        groups_sentence(focus, focus.table("groups", party=POOLED), overall.joined, focus.paired),
+        groups_sentence(focus, focus.rows("groups"), overall.joined, focus.paired),
         f"The gap {how} at {in_prose(found['party'], 8)}." * (len(own) > 1 and len(found) > 0),
-        cuts_sentence(focus, cuts, overall.verdict) if focus.paired else "",
+        cuts_sentence(focus, POOLED, overall.verdict) if focus.paired else "",
     )
 
 

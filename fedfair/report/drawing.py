@@ -1,7 +1,9 @@
 """Vega-Lite to SVG and PDF, in a process of its own, since vl-convert blocks all threads."""
 
 import json
+import re
 import sys
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -10,11 +12,18 @@ import vl_convert
 from fedfair.base.processes import child, failure
 
 Files = tuple[bytes, bytes]
+# vl-convert reopens a system font for each letter, which doubles its time. Its own has these.
+OWN_FONT_ONLY = {"FONTCONFIG_FILE": str(Path(__file__).parent / "templates" / "fonts.conf")}
+IN_OWN_FONT = re.compile(
+    "[\x00-\u017f\u2013\u2014\u2018\u2019\u201c\u201d\u2026\u2190\u2192\u2212]*"
+)
 
 
 def drawn(specs: list[dict[str, Any]]) -> list[Files]:
-    with child(__name__, talks=True) as process:
-        said, _ = process.communicate(json.dumps(specs).encode())
+    asked = json.dumps(specs, ensure_ascii=False)
+    fonts = OWN_FONT_ONLY if IN_OWN_FONT.fullmatch(asked) else {}
+    with child(__name__, environment=fonts, talks=True) as process:
+        said, _ = process.communicate(asked.encode(errors="replace"))
     if process.returncode:
         raise failure(process.returncode)
     return msgspec.msgpack.decode(said, type=list[Files])
@@ -26,5 +35,4 @@ def _files(spec: dict[str, Any]) -> Files:
 
 
 if __name__ == "__main__":
-    asked = json.load(sys.stdin)
-    sys.stdout.buffer.write(msgspec.msgpack.encode([_files(each) for each in asked]))
+    sys.stdout.buffer.write(msgspec.msgpack.encode(list(map(_files, json.load(sys.stdin.buffer)))))

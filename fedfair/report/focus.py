@@ -16,6 +16,7 @@ from fedfair.errors import InputError
 from fedfair.metrics.comparison import OVERALL
 from fedfair.metrics.gaps import ALWAYS_TRACED
 from fedfair.protocol.jobs import STANDALONE
+from fedfair.report.rows import Row, rows_by
 from fedfair.report.titles import TITLES
 from fedfair.report.words import seeds_caveat
 from fedfair.runs.result import Result
@@ -29,7 +30,7 @@ class Focus:
     model: str
     attribute: str
     metric: str
-    _tables: dict[Any, pd.DataFrame] = field(default_factory=dict, compare=False)
+    _tables: dict[Any, Any] = field(default_factory=dict, compare=False)
 
     def table(self, name: str, **where: Any) -> pd.DataFrame:
         """The rows about this question. A keyword replaces a filter, and None lifts it."""
@@ -45,6 +46,18 @@ class Focus:
                 keep &= table["metric"].isin([*OVERALL, *self.gaps]).to_numpy()
             self._tables[key] = table[keep]
         return self._tables[key]
+
+    def rows(self, name: str, party: str = POOLED, **where: Any) -> list[Row]:
+        """One party's part of that table, or the federation's."""
+        if (key := ("rows", name, *where.items())) not in self._tables:
+            self._tables[key] = rows_by(self.table(name, **where), "party")
+        return self._tables[key].get(party, [])
+
+    def level(self, party: str = POOLED, model: str | None = None) -> Row:
+        """One party's row of `levels`, which is empty if it has none."""
+        if (key := ("level", model or self.model)) not in self._tables:
+            self._tables[key] = rows_by(self.levels(model).reset_index(), "party")
+        return self._tables[key].get(party, [Row()])[0]
 
     def by_party(self, name: str, **where: Any) -> pd.DataFrame:
         table = self.table(name, **where)
@@ -70,15 +83,6 @@ class Focus:
         if (key := ("levels", *where.values())) not in self._tables:
             self._tables[key] = self.table(name, **where).groupby("party").mean(numeric_only=True)
         return self._tables[key]
-
-    @cached_property
-    def own_levels(self) -> pd.DataFrame:
-        return self.levels()
-
-    @cached_property
-    def selection_rates(self) -> list[pd.Series]:
-        """By party, alone and then joined."""
-        return [self.levels(model)["selection_rate"] for model in (STANDALONE, self.model)]
 
     def correlation(self, against: str) -> float:
         return self.table("correlations", against=against)["r"].astype(float).mean()

@@ -4,9 +4,11 @@ import pandas as pd
 
 from fedfair.base.text import counted, in_prose, paragraph
 from fedfair.data.rows import POOLED
+from fedfair.metrics.comparison import OVERALL
 from fedfair.report import sentences, unpaired
 from fedfair.report.answer import Answer, Figure
 from fedfair.report.focus import Focus, clear_verdicts
+from fedfair.report.rows import Row, on_metric
 from fedfair.report.shortfalls import more_rows
 from fedfair.report.usefulness import accuracy_caveat, uselessness
 from fedfair.report.words import lowered, points
@@ -22,9 +24,9 @@ def verdict_counts(verdicts: pd.DataFrame) -> dict[str, int]:
     }
 
 
-def in_short(focus: Focus, rows: pd.DataFrame) -> Answer:
+def in_short(focus: Focus, rows: list[Row]) -> Answer:
     """From one party's verdicts, or the federation's. It has no detail yet."""
-    row = rows[rows["metric"] == focus.metric].iloc[0]
+    row = on_metric(rows, focus.metric)
     here = " here" * (row.party != POOLED)
     question = f"Did joining make the model less fair by {focus.name}{here}?"
     if "site" not in focus.result.manifest and (useless := uselessness(focus)):
@@ -61,21 +63,21 @@ def in_short(focus: Focus, rows: pd.DataFrame) -> Answer:
         "unclear": f"Any change to {sentences.set_off(gap)} is within noise",
     }[tone]
     step = _step(focus, row)
-    if tone == "worse" and len(narrower):
+    if tone == "worse" and narrower:
         sentence += f", though it narrowed {_named(focus, narrower)}"
-    elif tone != "worse" and len(wider):
+    elif tone != "worse" and wider:
         sentence += (
             f", but {'it' if tone == 'better' else 'joining'} widened {_named(focus, wider)}"
         )
-        widest = wider.loc[wider["benefit"].idxmin()]
+        widest = min(wider, key=lambda each: each.benefit)
         lead, tone, figure = (
             ELSEWHERE,
             "worse",
             Figure.of_change(widest, f"in the {lowered(focus.titles[widest.metric])}"),
         )
         step = "Decide which kind of gap matters for this use, since they disagree."
-    elif tone == "better" and len(lost := losses(rows)):
-        fell = lost.iloc[0]
+    elif tone == "better" and (lost := losses(rows)):
+        fell = lost[0]
         sentence += (
             f", but {lowered(focus.titles[fell.metric])} fell by {points(-fell.benefit)} points"
         )
@@ -87,17 +89,17 @@ def in_short(focus: Focus, rows: pd.DataFrame) -> Answer:
     return Answer(question, lead, f"{sentence}.", step, "", figure, tone)
 
 
-def losses(rows: pd.DataFrame) -> pd.DataFrame:
+def losses(rows: list[Row]) -> list[Row]:
     """Of rows of verdicts, the clear falls in accuracy or AUROC."""
-    overall = rows["metric"].isin(["accuracy", "auroc"])
-    return rows[overall & (rows["verdict"] == "worse") & (rows["benefit"] < -NOTABLE_LOSS)]
+    overall = (row for row in rows if row.metric in OVERALL)
+    return [row for row in overall if row.verdict == "worse" and row.benefit < -NOTABLE_LOSS]
 
 
-def _named(focus: Focus, rows: pd.DataFrame) -> str:
-    return in_prose([f"the {lowered(focus.titles[each])}" for each in rows["metric"]], 2)
+def _named(focus: Focus, rows: list[Row]) -> str:
+    return in_prose([f"the {lowered(focus.titles[each.metric])}" for each in rows], 2)
 
 
-def _step(focus: Focus, row: pd.Series) -> str:
+def _step(focus: Focus, row: Row) -> str:
     if row.verdict == "worse":
         return (
             "Ask whether the recorded outcomes justify the gap. If not, apply a remedy before use."
@@ -113,13 +115,11 @@ def _step(focus: Focus, row: pd.Series) -> str:
 
 
 def harm(focus: Focus) -> Answer:
-    everyone, groups = (
-        focus.table("verdicts", party=POOLED, metric=None),
-        focus.table("groups", party=POOLED),
-    )
     if not focus.paired:
-        return gap_alone(focus, POOLED, everyone, groups)
-    answer, overall, own = in_short(focus, everyone), focus.overall(), focus.by_party("verdicts")
+        return gap_alone(focus, POOLED)
+    everyone, groups = focus.rows("verdicts", metric=None), focus.rows("groups")
+    answer, overall = in_short(focus, everyone), on_metric(everyone, focus.metric)
+    own = focus.by_party("verdicts")
     counts, useless, possibly = (
         verdict_counts(own),
         uselessness(focus),
@@ -144,7 +144,7 @@ def harm(focus: Focus) -> Answer:
         f"Over {whose}, t{sentences.gap_sentence(focus, overall)[1:]}",
         sentences.unequal_shares(focus, POOLED),
         sentences.groups_sentence(focus, groups, overall.joined),
-        sentences.cuts_sentence(focus, focus.table("cuts", party=POOLED), overall.verdict),
+        sentences.cuts_sentence(focus, POOLED, overall.verdict),
         sentences.other_gaps_sentence(focus, everyone),
         _parties_sentence(focus, counts),
         f"{counted(possibly, 'party is', 'parties are')} possibly worse off."
@@ -156,9 +156,10 @@ def harm(focus: Focus) -> Answer:
     return answer._replace(detail=detail)
 
 
-def gap_alone(focus: Focus, party: str, rows: pd.DataFrame, groups: pd.DataFrame) -> Answer:
-    """Where there is no baseline, from the party's rows of verdicts and groups."""
-    row, pooled = rows[rows["metric"] == focus.metric].iloc[0], party == POOLED
+def gap_alone(focus: Focus, party: str) -> Answer:
+    """Where there is no baseline."""
+    rows, groups = focus.rows("verdicts", party, metric=None), focus.rows("groups", party)
+    row, pooled = on_metric(rows, focus.metric), party == POOLED
     lead, sentence = unpaired.level_sentence(focus, row)
     useless = None if "site" in focus.result.manifest else uselessness(focus)
     detail = paragraph(
@@ -191,7 +192,7 @@ def gap_alone(focus: Focus, party: str, rows: pd.DataFrame, groups: pd.DataFrame
     else:
         said = (
             f"Noise could explain the gap in {meaning}"
-            + f", but not {_named(focus, others)}" * bool(len(others))
+            + f", but not {_named(focus, others)}" * bool(others)
             + "."
         )
         step = f"Gather more rows if a gap of up to {points(row.joined_high)} points would matter."
@@ -216,12 +217,12 @@ def _what_joining_needs(focus: Focus) -> str:
     return "Whether joining made it so needs each party's own model, as a baseline."
 
 
-def _auroc_within_parties(focus: Focus, everyone: pd.DataFrame) -> str:
+def _auroc_within_parties(focus: Focus, everyone: list[Row]) -> str:
     """The pooled figure also ranks one party's people against another's."""
-    pooled = everyone.loc[everyone["metric"] == "auroc", "verdict"]
+    pooled = [row.verdict for row in everyone if row.metric == "auroc"]
     gains = focus.by_party("verdicts", metric="auroc")["benefit"].dropna()
     for verdict, verb, against in (("worse", "rose", gains > 0), ("better", "fell", gains < 0)):
-        if (pooled == verdict).any() and against.mean() > 0.5:
+        if verdict in pooled and against.mean() > 0.5:
             return f"Yet at {against.sum()} of {len(gains)} parties, taken singly, AUROC {verb}."
     return ""
 
@@ -238,7 +239,7 @@ def _parties_sentence(focus: Focus, counts: dict[str, int]) -> str:
         return f"Of {total} parties, none has a clearly wider or narrower gap{rest}."
     own = focus.by_party("verdicts")
     fairer = own.loc[clear_verdicts(own) == "better", "party"]
-    costly = fairer.isin(losses(focus.by_party("verdicts", metric=None))["party"]).sum()
+    costly = sum(bool(losses(focus.rows("verdicts", party, metric=None))) for party in fairer)
     cost = f", though {costly} of those {'is' if costly == 1 else 'are'} also less accurate" * bool(
         costly
     )

@@ -9,9 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fedfair.base.files import atomic
 from fedfair.base.text import counted
-from fedfair.data.rows import POOLED
 from fedfair.errors import InputError
-from fedfair.protocol.jobs import STANDALONE
 from fedfair.report import comparison, leaderboard, scripts, sheets, words
 from fedfair.report.answers import answers
 from fedfair.report.card import card
@@ -152,18 +150,15 @@ def in_a_notebook(result: Result) -> str:
 
 def _chapter(focus: Focus, stem: str, charts: Mapping[str, Chart | None]) -> dict[str, Any]:
     """All that the report says about one attribute."""
-    everyone = focus.table("verdicts", party=POOLED, metric=None)
-    alone, joined = (
-        focus.table("groups", party=POOLED, model=m) for m in (STANDALONE, focus.model)
-    )
+    everyone = focus.rows("verdicts", metric=None)
     tables = (
         sheets.verdicts(
             focus, everyone, f"The federation's verdicts by {focus.name}, over everyone's rows"
         )
         if focus.paired
         else sheets.gap_levels(focus, everyone),
-        sheets.group_rates(focus, alone, joined),
-        sheets.group_intervals(focus, joined),
+        sheets.group_rates(focus),
+        sheets.group_intervals(focus),
         *(
             make(focus)
             for make in (

@@ -12,6 +12,7 @@ from fedfair.report.answer import Answer
 from fedfair.report.focus import Focus
 from fedfair.report.harm import ELSEWHERE, gap_alone, in_short
 from fedfair.report.remedies import DEAREST, by_shrinking
+from fedfair.report.rows import Row, on_metric
 from fedfair.report.sentences import (
     LEADS,
     cuts_sentence,
@@ -47,27 +48,25 @@ class PartyPage(NamedTuple):
 
 
 def party_pages(focuses: Sequence[Focus]) -> list[PartyPage]:
-    sections = [_sections(focus) for focus in focuses]
+    sections, first = [_sections(focus) for focus in focuses], focuses[0]
     return [
         PartyPage(
             party,
             paragraph(
-                quality_sentences(rows) or _own_quality(focuses[0], party),
-                accuracy_caveat(focuses[0], party),
-                _miscalibration(focuses[0], party),
+                quality_sentences(first.rows("verdicts", party, metric=None))
+                or _own_quality(first, party),
+                accuracy_caveat(first, party),
+                _miscalibration(first, party),
             ),
             [each[party] for each in sections],
         )
-        for party, rows in focuses[0].by_party("verdicts", metric=None).groupby("party", sort=False)
+        for party in sections[0]
     ]
 
 
 def _miscalibration(focus: Focus, party: str) -> str:
     """The party's own cut hides this from every figure that rests on decisions."""
-    own = focus.own_levels.reindex(
-        [party], columns=["calibration_low", "calibration_high", "calibration"]
-    )
-    low, high, off = own.iloc[0]
+    low, high, off = (focus.level(party)[f"calibration{end}"] for end in ("_low", "_high", ""))
     if not (low > FAR_OFF or high < -FAR_OFF):
         return ""
     way = "high" if off > 0 else "low"
@@ -79,59 +78,49 @@ def _own_quality(focus: Focus, party: str) -> str:
 
 
 def _sections(focus: Focus) -> dict[str, Section]:
-    rates = focus.table("groups", model=None)
-    by_party = dict(list(rates.groupby(["party", "model"])))
-    levels = {
-        model: focus.levels(model)
-        for model in focus.shortlist
-        if model != CENTRALIZED or focus.result.experiment.score
-    }
-    cuts, pulls = (
-        dict(list(table.groupby("party"))) if len(table) else {}
-        for table in map(focus.table, ("cuts", "pulls"))
-    )
+    models = [m for m in focus.shortlist if m != CENTRALIZED or focus.result.experiment.score]
     sections, at_site = {}, "site" in focus.result.manifest  # which has no pooled figures
     blameless, shared_remedy = "" if at_site else untraceable(focus), _shared_remedy(focus)
-    for party, rows in focus.by_party("verdicts", metric=None).groupby("party"):
-        headline = rows[rows["metric"] == focus.metric].iloc[0]
-        alone, joined = (
-            by_party.get((party, m), rates.iloc[:0]) for m in (STANDALONE, focus.model)
+    tested = set(focus.suspects["party"])
+    for party in focus.by_party("verdicts", metric=None)["party"].unique():
+        rows = focus.rows("verdicts", party, metric=None)
+        headline, pulled = (
+            on_metric(rows, focus.metric),
+            [] if blameless else focus.rows("pulls", party),
         )
-        cut, pulled = (each.get(party, pd.DataFrame()) for each in (cuts, pulls))
-        pulled = pulled.iloc[:0] if blameless else pulled
-        own = {model: each.loc[party] for model, each in levels.items() if party in each.index}
+        own = {model: level for model in models if vars(level := focus.level(party, model))}
         if unpaired := is_unpaired(focus, headline):
-            answer = gap_alone(focus, party, rows, joined)
+            answer = gap_alone(focus, party)
         else:
             detail = paragraph(
                 gap_sentence(focus, headline),
                 unequal_shares(focus, party),
-                groups_sentence(focus, joined, headline.joined),
-                cuts_sentence(focus, cut, headline.verdict),
+                groups_sentence(focus, focus.rows("groups", party), headline.joined),
+                cuts_sentence(focus, party, headline.verdict),
                 other_gaps_sentence(focus, rows),
-                "" if blameless else _own_updates(focus, party, pulled),
+                _own_updates(focus, party, pulled) if party in tested and not blameless else "",
             )
             answer = in_short(focus, rows)._replace(detail=detail)
         if answer.lead in (LEADS["worse"], ELSEWHERE):
-            gaps = other_gaps(focus, rows, "worse") if answer.lead == ELSEWHERE else None
-            metric = focus.metric if gaps is None else gaps.loc[gaps["benefit"].idxmin(), "metric"]
-            fix = _own_remedy(focus, own, metric) or shared_remedy * (gaps is None)
+            gaps = other_gaps(focus, rows, "worse") if answer.lead == ELSEWHERE else [headline]
+            metric = min(gaps, key=lambda each: each.benefit).metric
+            fix = _own_remedy(focus, own, metric) or shared_remedy * (metric == focus.metric)
             answer = answer._replace(step=fix or _what_to_ask(focus, own, metric))
         sections[party] = Section(
             answer,
             sheets.gap_levels(focus, rows)
             if unpaired
             else sheets.verdicts(focus, rows, f"Verdicts by {focus.name}"),
-            sheets.group_rates(focus, alone, joined),
-            sheets.group_intervals(focus, joined),
+            sheets.group_rates(focus, party),
+            sheets.group_intervals(focus, party),
             sheets.pulls(focus, pulled),
             _under_each_strategy(focus, own),
-            _why_missing(focus, rows[rows["joined"].isna()] if unpaired else rows),
+            _why_missing(focus, [row for row in rows if not unpaired or pd.isna(row.joined)]),
         )
     return sections
 
 
-def _own_remedy(focus: Focus, levels: dict[str, pd.Series], metric: str) -> str:
+def _own_remedy(focus: Focus, levels: dict[str, Row], metric: str) -> str:
     """Another model of the run that gives the party a gap no wider than alone, or half as wide."""
     now = levels[focus.model]
     enough = levels[STANDALONE][metric] if STANDALONE in levels else now[metric] / 2
@@ -159,7 +148,7 @@ def _shared_remedy(focus: Focus) -> str:
     return f"Ask for a model that relies less on {focus.name}, which narrowed the federation's gap."
 
 
-def _what_to_ask(focus: Focus, levels: dict[str, pd.Series], metric: str) -> str:
+def _what_to_ask(focus: Focus, levels: dict[str, Row], metric: str) -> str:
     repairable = metric in ("dp_gap", "eo_gap", "opportunity_gap") and not focus.schema.classes
     ask = (
         "the repair “no-harm”, with which this party can narrow this gap"
@@ -175,7 +164,7 @@ def _what_to_ask(focus: Focus, levels: dict[str, pd.Series], metric: str) -> str
     )
 
 
-def _under_each_strategy(focus: Focus, levels: dict[str, pd.Series]) -> Sheet:
+def _under_each_strategy(focus: Focus, levels: dict[str, Row]) -> Sheet:
     return Sheet(
         "party-strategies",
         "What the other models would give this party",
@@ -189,18 +178,16 @@ def _under_each_strategy(focus: Focus, levels: dict[str, pd.Series]) -> Sheet:
     )
 
 
-def _why_missing(focus: Focus, verdicts: pd.DataFrame) -> list[str]:
+def _why_missing(focus: Focus, verdicts: list[Row]) -> list[str]:
     """One line for each reason, however many measures share it."""
     measures: dict[str, list[str]] = {}
-    for row in verdicts[verdicts["verdict"] == "not estimable"].itertuples():
+    for row in (row for row in verdicts if row.verdict == "not estimable"):
         measures.setdefault(row.reason, []).append(lowered(focus.titles[row.metric]))
     lines = (f"{in_prose(names, 12)}: {reason}." for reason, names in measures.items())
     return [line[0].upper() + line[1:] for line in lines]
 
 
-def _own_updates(focus: Focus, party: str, pulls: pd.DataFrame) -> str:
-    if party not in set(focus.suspects["party"]):
-        return ""
+def _own_updates(focus: Focus, party: str, pulls: list[Row]) -> str:
     if party not in focus.flagged:
         return "This party's records do not stand out as widening the shared model's gap."
     finding = (
@@ -208,7 +195,8 @@ def _own_updates(focus: Focus, party: str, pulls: pd.DataFrame) -> str:
         "do, by more than chance explains."
     )
     most = ""
-    if len(pulls) and (top := pulls.loc[pulls["pull"].idxmin()])["pull"] < 0:
+    if widening := [each for each in pulls if each.pull < 0]:
+        top = min(widening, key=lambda each: each.pull)
         whose = f"{focus.name} = {top['group']}{sheets.WITH.get(top['label'], '')}"
         here, elsewhere = percent(top["share"]), percent(top["share_elsewhere"])
         shares = f"{here} of its rows, against {elsewhere} elsewhere"

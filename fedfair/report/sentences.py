@@ -1,12 +1,13 @@
 """Sentences on one party's verdicts, or on the federation's."""
 
-import numpy as np
 import pandas as pd
 
 from fedfair.base.text import in_prose, listed, paragraph
 from fedfair.data.rows import POOLED
 from fedfair.metrics.gaps import CORE
+from fedfair.protocol.jobs import STANDALONE
 from fedfair.report.focus import Focus
+from fedfair.report.rows import Row, on_metric
 from fedfair.report.words import decimal, lowered, percent, points
 
 SAME = 5e-4  # two figures this close print alike
@@ -20,7 +21,7 @@ LEADS = {
 UNEQUAL = 0.25  # of the smaller share
 
 
-def gap_sentence(focus: Focus, row: pd.Series) -> str:
+def gap_sentence(focus: Focus, row: Row) -> str:
     """From one row of verdicts."""
     gap = f"The gap between {focus.name} groups in {set_off(focus.meanings[row.metric])}"
     if row.verdict == "not estimable":
@@ -43,7 +44,7 @@ def unequal_shares(focus: Focus, party: str) -> str:
     """Given decisions, and tied scores, cannot always be brought to one operating point."""
     if not focus.result.experiment.score or (party == POOLED and focus.has_unlabelled):
         return ""
-    alone, joined = (each.get(party, np.nan) for each in focus.selection_rates)
+    alone, joined = (focus.level(party, m)["selection_rate"] for m in (STANDALONE, focus.model))
     if not abs(alone - joined) > UNEQUAL * min(alone, joined):
         return ""
     return (
@@ -57,74 +58,80 @@ def set_off(meaning: str) -> str:
     return meaning + "," * (", or " in meaning)
 
 
-def groups_sentence(focus: Focus, groups: pd.DataFrame, gap: float, joined: bool = True) -> str:
+def groups_sentence(focus: Focus, groups: list[Row], gap: float, joined: bool = True) -> str:
     """The two groups at the ends of this gap, from rows of the groups table."""
-    floor = focus.result.experiment.groups.min_share * groups["rows"].sum()
-    large = groups[groups["rows"] > floor].set_index("group")
+    floor = focus.result.experiment.groups.min_share * sum(each.rows for each in groups)
     for column, (figure, _) in focus.figures[focus.metric].items():
-        rates = large[column].dropna()
-        if rates.nunique() > 1 and abs(rates.max() - rates.min() - gap) < SAME:
-            ends = [rates.idxmin(), rates.idxmax()]
-            low, high = (f"{percent(rates[group])} for {group}" for group in ends)
-            recorded = _recorded(large.loc[rates.index], ends) if focus.metric == "dp_gap" else ""
-            said = f"{'after joining, ' * joined}{figure} runs from {low} to {high}."
-            return paragraph(said[0].upper() + said[1:], recorded)
+        known = [each for each in groups if each.rows > floor and pd.notna(each[column])]
+        if ends := _ends(known, column):
+            spread = ends[1][column] - ends[0][column]
+            if spread and abs(spread - gap) < SAME:
+                low, high = (f"{percent(each[column])} for {each.group}" for each in ends)
+                said = f"{'after joining, ' * joined}{figure} runs from {low} to {high}."
+                recorded = _recorded(known, ends) if focus.metric == "dp_gap" else ""
+                return paragraph(said[0].upper() + said[1:], recorded)
     return ""
 
 
-def _recorded(groups: pd.DataFrame, ends: list[str]) -> str:
+def _ends(groups: list[Row], column: str) -> list[Row]:
+    """The lowest and the highest."""
+    return [end(groups, key=lambda each: each[column]) for end in (min, max) if groups]
+
+
+def _recorded(groups: list[Row], ends: list[Row]) -> str:
     """A wider gap can be a better model of a real difference."""
-    if "outcome_rate" not in groups or (rates := groups["outcome_rate"]).isna().any():
+    if any(pd.isna(each["outcome_rate"]) for each in groups):
         return ""
-    gap, (low, high) = points(rates.max() - rates.min()), (percent(rates[group]) for group in ends)
-    if [rates.idxmin(), rates.idxmax()] == ends:
+    least, most = _ends(groups, "outcome_rate")
+    gap = points(most.outcome_rate - least.outcome_rate)
+    low, high = (percent(each.outcome_rate) for each in ends)
+    if least is ends[0] and most is ends[1]:
         return f"The recorded outcome's own gap is {gap} points, from {low} to {high}."
     return (
         f"Their recorded outcomes are {low} and {high}; that gap, over all groups, is {gap} points."
     )
 
 
-def cuts_sentence(focus: Focus, cuts: pd.DataFrame, verdict: str) -> str:
-    """From one party's rows of the cuts table, for one gap."""
-    if cuts.empty or verdict == "not estimable" or (cuts := cuts.dropna(subset="benefit")).empty:
+def cuts_sentence(focus: Focus, party: str, verdict: str) -> str:
+    cuts = [each for each in focus.rows("cuts", party) if pd.notna(each.benefit)]
+    if not cuts or verdict == "not estimable":
         return ""
-    if (cuts["verdict"] == verdict).all():
-        least, most = cuts["share"].min(), cuts["share"].max()
+    if all(each.verdict == verdict for each in cuts):
+        least, most = (each.share for each in _ends(cuts, "share"))
         return f"The verdict is the same at cuts from the top {least:.0%} to {most:.0%}."
     said = {"worse": "it widens", "better": "it narrows", "unclear": "the change is within noise"}
-    shares = {name: cuts.loc[cuts["verdict"] == name, "share"] for name in said}
     clauses = [
-        f"{said[name]} at the top {listed((f'{share:.0%}' for share in found), last=' or ')}"
-        for name, found in shares.items()
-        if len(found)
+        f"{said[name]} at the top {listed(shares, last=' or ')}"
+        for name in said
+        if (shares := [f"{each.share:.0%}" for each in cuts if each.verdict == name])
     ]
     return f"The verdict depends on the cut: {'; '.join(clauses)}."
 
 
-def other_gaps(focus: Focus, rows: pd.DataFrame, verdict: str) -> pd.DataFrame:
+def other_gaps(focus: Focus, rows: list[Row], verdict: str) -> list[Row]:
     """The gaps beside the leading one that surely have this verdict."""
-    gaps = rows[rows["metric"].isin(focus.gaps)]
+    gaps = [row for row in rows if row.metric in focus.gaps]
     # Among the further gaps, one would often look changed by chance.
-    sure = gaps["metric"].isin(CORE) | (gaps["p_value"] * (len(gaps) - len(CORE)) < LEVEL)
-    return gaps[(gaps["verdict"] == verdict) & sure & (gaps["metric"] != focus.metric)]
+    sure = (r for r in gaps if r.metric in CORE or r.p_value * (len(gaps) - len(CORE)) < LEVEL)
+    return [row for row in sure if row.verdict == verdict and row.metric != focus.metric]
 
 
-def other_gaps_sentence(focus: Focus, rows: pd.DataFrame) -> str:
+def other_gaps_sentence(focus: Focus, rows: list[Row]) -> str:
     """Keeps a calm answer on one gap from hiding harm on another."""
-    if (rows.loc[rows["metric"] == focus.metric, "verdict"] == "worse").any():
+    if on_metric(rows, focus.metric).verdict == "worse":
         return ""
     widened = [
         f"the {lowered(focus.titles[r.metric])} widened by {points(-r.benefit)} points"
-        for r in other_gaps(focus, rows, "worse").itertuples()
+        for r in other_gaps(focus, rows, "worse")
     ]
     return f"But {in_prose(widened)}." * bool(widened)
 
 
-def quality_sentences(rows: pd.DataFrame) -> str:
+def quality_sentences(rows: list[Row]) -> str:
     """On accuracy and AUROC, from one party's verdicts."""
     sentences = []
     for metric, name, said in (("auroc", "AUROC", decimal), ("accuracy", "Accuracy", percent)):
-        for row in rows[(rows["metric"] == metric) & rows["benefit"].notna()].itertuples():
+        for row in (row for row in rows if row.metric == metric and pd.notna(row.benefit)):
             verb = {"better": "rose", "worse": "fell", "unclear": "went"}[row.verdict]
             noise = ", which is within noise" * (row.verdict == "unclear")
             sentences.append(

@@ -10,6 +10,7 @@ from fedfair.metrics.comparison import OVERALL
 from fedfair.protocol.jobs import CENTRALIZED, STANDALONE
 from fedfair.report.focus import Focus
 from fedfair.report.harm import verdict_counts
+from fedfair.report.rows import Row
 from fedfair.report.words import (
     MISSING,
     between,
@@ -153,30 +154,30 @@ VERDICT_READING = (
 )
 
 
-def verdict_cells(row: pd.Series) -> list[str]:
+def verdict_cells(row: Row) -> list[str]:
     levels = (points(value) for value in (row.standalone, row.joined, row.noise_floor))
     interval = points(row.benefit, True), span(row.low, row.high), points(row.detectable)
     return [row.verdict, *levels, *interval]
 
 
-def verdicts(focus: Focus, rows: pd.DataFrame, title: str) -> Sheet:
+def verdicts(focus: Focus, rows: list[Row], title: str) -> Sheet:
     """One party's, or the federation's, verdict on each measure."""
-    by_metric = rows.set_index("metric")
+    by_metric = {row.metric: row for row in rows}
     return Sheet(
         "verdicts",
         title,
         VERDICT_READING,
         ["Measure", "Verdict", *VERDICT_HEADER],
         [
-            [name, *verdict_cells(by_metric.loc[metric])]
+            [name, *verdict_cells(by_metric[metric])]
             for metric, name in focus.titles.items()
-            if metric in by_metric.index
+            if metric in by_metric
         ],
         text_columns=2,
     )
 
 
-def gap_levels(focus: Focus, rows: pd.DataFrame, by: str = "metric") -> Sheet:
+def gap_levels(focus: Focus, rows: list[Row], by: str = "metric") -> Sheet:
     """In place of verdicts, where there is no baseline: a row for each gap, or for each party."""
     by_party = by == "party"
     return Sheet(
@@ -194,7 +195,8 @@ def gap_levels(focus: Focus, rows: pd.DataFrame, by: str = "metric") -> Sheet:
                 between(r.joined_low, r.joined_high),
                 points(r.noise_floor),
             ]
-            for r in rows[rows["metric"].isin(focus.gaps)].itertuples()
+            for r in rows
+            if r.metric in focus.gaps
         ],
     )
 
@@ -230,22 +232,23 @@ def _figures(focus: Focus) -> dict[str, str]:
     }
 
 
-def group_rates(focus: Focus, alone: pd.DataFrame, joined: pd.DataFrame) -> Sheet:
-    figures, before = _figures(focus), alone.set_index("group").reindex(joined["group"])
+def group_rates(focus: Focus, party: str = POOLED) -> Sheet:
+    figures = _figures(focus)
+    alone = {row.group: row for row in focus.rows("groups", party, model=STANDALONE)}
 
-    def cell(was: float, now: float) -> str:
-        return change(was, now) if len(alone) else points(now)
+    def cell(row: Row, name: str) -> str:
+        return change(alone.get(row.group, Row())[name], row[name]) if alone else points(row[name])
 
     rows = [
-        [row["group"], f"{row['rows']:,}", *(cell(was[name], row[name]) for name in figures)]
-        for was, row in zip(before.to_dict("records"), joined.to_dict("records"), strict=True)
+        [row.group, f"{row.rows:,}", *(cell(row, name) for name in figures)]
+        for row in focus.rows("groups", party)
     ]
     return Sheet(
         "groups",
-        "Each group's own figures" + ", alone and then joined" * bool(len(alone)),
+        "Each group's own figures" + ", alone and then joined" * bool(alone),
         paragraph(
             "In percent, over all test rows.",
-            "A gap can widen while every group gains." * bool(len(alone)),
+            "A gap can widen while every group gains." * bool(alone),
             "A figure is left out where it rests on too few rows.",
         ),
         ["Group", "Rows tested", *figures.values()],
@@ -253,9 +256,10 @@ def group_rates(focus: Focus, alone: pd.DataFrame, joined: pd.DataFrame) -> Shee
     )
 
 
-def group_intervals(focus: Focus, joined: pd.DataFrame) -> Sheet:
+def group_intervals(focus: Focus, party: str = POOLED) -> Sheet:
+    joined = focus.rows("groups", party)
     figures = {"outcome_rate": "Recorded outcome"} | _figures(focus)
-    known = [name for name in figures if f"{name}_low" in joined and joined[name].notna().any()]
+    known = [name for name in figures if any(pd.notna(row[f"{name}_low"]) for row in joined)]
     return Sheet(
         "group-intervals",
         "How sure each group's figures are" + ", after joining" * focus.paired,
@@ -264,7 +268,7 @@ def group_intervals(focus: Focus, joined: pd.DataFrame) -> Sheet:
         ["Group", *(figures[name] for name in known)],
         [
             [row["group"], *(between(row[f"{name}_low"], row[f"{name}_high"]) for name in known)]
-            for row in joined.to_dict("records")
+            for row in joined
             if known
         ],
     )
@@ -292,16 +296,17 @@ def cuts(focus: Focus) -> Sheet:
 
 
 def party_verdicts(focus: Focus) -> Sheet:
+    column = "benefit" if focus.paired else "joined"
+    ordered = focus.by_party("verdicts").sort_values(column, ascending=focus.paired, kind="stable")
+    rows = [row for party in ordered["party"] for row in focus.rows("verdicts", party)]
     if not focus.paired:
-        widest = focus.by_party("verdicts").sort_values("joined", ascending=False, kind="stable")
-        return gap_levels(focus, widest, "party")
-    rows = focus.by_party("verdicts").sort_values("benefit", kind="stable")
+        return gap_levels(focus, rows, "party")
     return Sheet(
         "parties",
         f"Every party: {lowered(focus.titles[focus.metric])}",
         "Most harmed first. Each party's verdict uses its own 95% interval.",
         ["Party", "Verdict", *VERDICT_HEADER],
-        [[row.party, *verdict_cells(row)] for _, row in rows.iterrows()],
+        [[row.party, *verdict_cells(row)] for row in rows],
         text_columns=2,
     )
 
@@ -331,7 +336,7 @@ def sources(focus: Focus, most: int = 10) -> Sheet:
     )
 
 
-def pulls(focus: Focus, rows: pd.DataFrame) -> Sheet:
+def pulls(focus: Focus, rows: list[Row]) -> Sheet:
     return Sheet(
         "pulls",
         "Which of this party's records pull",
@@ -345,7 +350,7 @@ def pulls(focus: Focus, rows: pd.DataFrame) -> Sheet:
                 percent(r.share_elsewhere),
                 points(r.pull, True, 2),
             ]
-            for r in rows.itertuples()
+            for r in rows
         ],
     )
 

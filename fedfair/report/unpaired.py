@@ -6,18 +6,19 @@ from fedfair.analyses.verdicts import KEPT
 from fedfair.base.text import counted, in_prose, paragraph
 from fedfair.data.rows import POOLED
 from fedfair.report.focus import Focus
+from fedfair.report.rows import Row
 from fedfair.report.sentences import set_off
 from fedfair.report.words import decimal, lowered, percent, points
 
 
-def is_unpaired(focus: Focus, row: pd.Series) -> bool:
+def is_unpaired(focus: Focus, row: Row) -> bool:
     """Of one row of verdicts."""
     if row.party == POOLED or not focus.paired:
         return not focus.paired
     return bool(focus.result.experiment.score) and row.party not in focus.with_baseline
 
 
-def level_sentence(focus: Focus, row: pd.Series) -> tuple[str, str]:
+def level_sentence(focus: Focus, row: Row) -> tuple[str, str]:
     """A short answer to "is there a gap?" and the sentence behind it."""
     gap = f"The gap between {focus.name} groups in {set_off(focus.meanings[row.metric])}"
     if pd.isna(row.joined):
@@ -29,14 +30,15 @@ def level_sentence(focus: Focus, row: pd.Series) -> tuple[str, str]:
     return "Unclear.", f"{sentence}, which noise could explain."
 
 
-def other_levels(focus: Focus, rows: pd.DataFrame) -> pd.DataFrame:
+def other_levels(focus: Focus, rows: list[Row]) -> list[Row]:
     """The gaps beside the leading one that are beyond noise."""
-    others = rows["metric"].isin(focus.gaps) & (rows["metric"] != focus.metric)
-    return rows[others & (rows["joined_low"] > 0)]
+    return [
+        r for r in rows if r.metric in focus.gaps and r.metric != focus.metric and r.joined_low > 0
+    ]
 
 
-def other_levels_sentence(focus: Focus, rows: pd.DataFrame) -> str:
-    others = other_levels(focus, rows).itertuples()
+def other_levels_sentence(focus: Focus, rows: list[Row]) -> str:
+    others = other_levels(focus, rows)
     clear = [f"the {lowered(focus.titles[r.metric])} ({points(r.joined)})" for r in others]
     return f"Other gaps that are beyond noise: {in_prose(clear, 9)}." * bool(clear)
 
@@ -59,11 +61,9 @@ def unjudged(focus: Focus, count: int) -> str:
 
 
 def level_quality(focus: Focus, party: str) -> str:
-    own = focus.own_levels.reindex(columns=["auroc", "auroc_low", "auroc_high", "accuracy"]).loc[
-        party
-    ]
-    ends = f"{decimal(own.auroc_low)} to {decimal(own.auroc_high)}"
+    own = focus.level(party)
+    ends = f"{decimal(own['auroc_low'])} to {decimal(own['auroc_high'])}"
     return paragraph(
-        f"AUROC is {decimal(own.auroc)} ({ends})." * pd.notna(own.auroc),
-        f"Accuracy is {percent(own.accuracy)}." * pd.notna(own.accuracy),
+        f"AUROC is {decimal(own['auroc'])} ({ends})." * pd.notna(own["auroc"]),
+        f"Accuracy is {percent(own['accuracy'])}." * pd.notna(own["accuracy"]),
     )

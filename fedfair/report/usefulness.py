@@ -26,11 +26,7 @@ class Useless(NamedTuple):
 @lru_cache(maxsize=8)
 def uselessness(focus: Focus) -> Useless | None:
     """If the model's gaps mean little."""
-    everyone = (
-        focus.levels()
-        .reindex(columns=["accuracy", "auroc_low", "selection_rate", "outcome_rate"])
-        .loc[POOLED]
-    )
+    everyone = focus.level()
     flagged, outcome = everyone["selection_rate"], everyone["outcome_rate"]
     fixed = Threshold.read(focus.result.experiment.threshold).kind == "probability"
     if focus.only_pooled and focus.metric == "dp_gap" and not fixed and _one_group_each(focus):
@@ -96,7 +92,7 @@ def unconverged(focus: Focus) -> str:
 
 def accuracy_caveat(focus: Focus, party: str = POOLED) -> str:
     """Of a rare outcome, a useful model is often less accurate than a useless one."""
-    own = focus.own_levels.reindex(index=[party], columns=["accuracy", "auroc"]).iloc[0]
+    own = focus.level(party)
     if not focus.noisy and own["accuracy"] <= (constant := _constant(focus, party)):
         advice = ", so go by AUROC" * pd.notna(own["auroc"])
         return f"One prediction for everyone would be {percent(constant)} accurate{advice}."
@@ -121,5 +117,5 @@ def _one_group_each(focus: Focus) -> bool:
 
 
 def _constant(focus: Focus, party: str = POOLED) -> float:
-    outcome = focus.own_levels.reindex(index=[party], columns=["outcome_rate"]).iloc[0, 0]
+    outcome = focus.level(party)["outcome_rate"]
     return max(outcome, 1 - outcome)
