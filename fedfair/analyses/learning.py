@@ -24,7 +24,7 @@ class Learning(Analysis):
     """
 
     def covers(self, job: Job) -> bool:
-        wanted = self.experiment.explain.enabled or not self.experiment.silos
+        wanted = self.experiment.explain.enabled or self.study.followed
         chooses = self.study.training_of(job.model).chooses_round
         usual = job.audited and job.federated and wanted
         return self.experiment.trains(job.model) and (usual or (chooses and not job.alone))

@@ -145,7 +145,9 @@ class Strategy(Part, FlowerInterface):
         weights = np.asarray(self.weights(state, updates), float)
         each = [{"model": update.model, **self.terms(state, update)} for update in updates]
         stacks = {name: np.array([terms[name] for terms in each], float) for name in each[0]}
-        return weights, {name: (stack.T * weights).T for name, stack in stacks.items()}
+        for stack in stacks.values():
+            stack *= weights.reshape(-1, *[1] * (stack.ndim - 1))
+        return weights, stacks
 
     def _advance(self, state: State, mean: dict[str, Array]) -> State:
         stepped = self.step(State(state.model, dict(state.memory)), mean)

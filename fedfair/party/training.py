@@ -1,7 +1,7 @@
 """One round of local training, toward the objective that the strategy chose."""
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -40,15 +40,13 @@ def plan_training(
     # With local steps, the pool's batch is as large as all its parties' together.
     study, parties = party.study, party.trains_on()[1] if isinstance(party, Pool) else 1
     settings, rows = party.training, len(sample.labels)
-    # The same batches for every model of a seed, which makes their comparison paired.
-    rng = stream("batches", party.seed, party.name, party.round)
     if steps := settings.local_steps:
         size = min(rows, batch_size(settings, study.schema, rows // parties) * parties)
-        order = np.concatenate([rng.choice(rows, size, replace=False) for _ in range(steps)])
-        bounds = np.arange(steps + 1) * size
+        bounds, spell = np.arange(steps + 1) * size, (steps, size)
     else:
-        order = np.concatenate([rng.permutation(rows) for _ in range(settings.local_epochs)])
         bounds = batch_bounds(rows, batch_size(settings, study.schema, rows), settings.local_epochs)
+        spell = settings.local_epochs, 0
+    order, noise_seed = _drawn(party.seed, party.name, party.round, rows, *spell)
     rate = (party.name == POOLED and settings.centralized_learning_rate) or settings.learning_rate
     if settings.schedule == "cosine" and party.round < study.experiment.rounds:
         rate *= (1 + math.cos(math.pi * party.round / study.experiment.rounds)) / 2
@@ -58,7 +56,7 @@ def plan_training(
         sample.features,
         sample.labels.astype(np.float32),
         weights,
-        order,
+        order.copy(),
         bounds,
         learning_rate=objective.rate_factor * rate,
         clip_norm=settings.clip_norm or np.inf,
@@ -67,11 +65,22 @@ def plan_training(
         control=_as_model(objective.control, zeros),
         control_weight=float(objective.control_weight),
         correction=_as_model(objective.correction, zeros),
-        noise_seed=int(rng.integers(2**63)),
+        noise_seed=noise_seed,
         momentum=settings.momentum,
         weight_decay=settings.weight_decay,
         adam=settings.optimizer == "adam",
     )
+
+
+@lru_cache(maxsize=4)
+def _drawn(seed: int, party: str, now: int, rows: int, times: int, size: int) -> tuple[Array, int]:
+    """That many epochs, or batches of a `size`, and a seed for dropout.
+
+    They are the same for every model of a seed, which makes their comparison paired.
+    """
+    rng = stream("batches", seed, party, now)
+    drawn = [rng.choice(rows, size, False) if size else rng.permutation(rows) for _ in range(times)]
+    return np.concatenate(drawn), int(rng.integers(2**63))
 
 
 def batch_size(settings: Training, schema: Schema, rows: int) -> int:

@@ -14,9 +14,7 @@ from fedfair.base.processes import child, failure
 Files = tuple[bytes, bytes]
 # vl-convert reopens a system font for each letter, which doubles its time. Its own has these.
 OWN_FONT_ONLY = {"FONTCONFIG_FILE": str(Path(__file__).parent / "templates" / "fonts.conf")}
-IN_OWN_FONT = re.compile(
-    "[\x00-\u017f\u2013\u2014\u2018\u2019\u201c\u201d\u2026\u2190\u2192\u2212]*"
-)
+IN_OWN_FONT = re.compile("[\x00-\u017f\u2013\u2014\u2018-\u201e\u2026\u2190\u2192\u2212]*")
 
 
 def drawn(specs: list[dict[str, Any]]) -> list[Files]:

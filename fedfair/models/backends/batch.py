@@ -19,12 +19,10 @@ class Batch:
         self, backend: "TorchBackend", plan: TrainingPlan, rows: Array, extra: torch.Tensor | None
     ) -> None:
         self.module, self.extra, features = backend.module, extra, plan.features[rows]
-        if plan.loss:
-            self.representation, self.logits = backend.represent(features)
-            self.labels = backend.tensor(plan.targets[rows].astype(np.int64))
-            self.groups = backend.tensor(plan.loss.groups[rows].astype(np.int64))
-        else:
-            self.logits = backend.module(backend.inputs(features))
+        assert plan.loss
+        self.representation, self.logits = backend.represent(features)
+        self.labels = backend.tensor(plan.targets[rows].astype(np.int64))
+        self.groups = backend.tensor(plan.loss.groups[rows].astype(np.int64))
         self.weights = backend.tensor(plan.row_weights[rows] / len(rows))
         self.losses = backend.losses(self.logits, plan.targets[rows])
         self.loss = self.losses @ self.weights

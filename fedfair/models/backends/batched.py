@@ -15,10 +15,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 from torch.func import functional_call, vmap
+from torch.nn.functional import embedding
 
 from fedfair.base.arrays import Array
 from fedfair.models.backends.padding import Padded, mask
-from fedfair.models.backends.steps import Steps, clipped, one_thread
+from fedfair.models.backends.steps import Steps, clipped, loss_slopes, one_thread
 from fedfair.models.base import Trained, TrainingPlan
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 MOST_WEIGHTS, MOST_INPUTS = 2**22, 2**26  # numbers in one chunk of parties
 SCORED_AT_ONCE = {"cpu": 2**15, "cuda": 2**20}  # models times rows
+UNEVEN = 8  # times as many steps as another plan, past which the two are trained apart
+SERIAL_ROWS = 1000  # from which a processor scores one model at a time faster than a stack
 TOLERANCE = 1e-4  # between the two paths, on a weight after a few steps
 
 Work = tuple[Array, TrainingPlan]
@@ -60,7 +63,7 @@ class Stack:
         """From features and labels to margins, by (model, row)."""
         backend, count = self._backend, max(MOST_WEIGHTS // models.shape[1], 1)
         chunks = [] if self._scores is False else np.split(models, range(count, len(models), count))
-        stacks = [self._tensors(backend.tensor(each), contiguous=True) for each in chunks]
+        stacks = [self.tensors(backend.tensor(each), contiguous=True) for each in chunks]
 
         def serially(features: Array, labels: Array) -> Array:
             return np.stack([backend.margins(each, features, labels) for each in models])
@@ -69,16 +72,15 @@ class Stack:
             return np.concatenate([self._margins(each, features, labels) for each in stacks])
 
         def margins(features: Array, labels: Array) -> Array:
+            if not len(labels):  # which a module may refuse
+                return np.zeros((len(models), 0), np.float32)
             if self._scores is None and len(labels) > 1:
                 few = features[:8], labels[:8]
                 self._scores = _holds(
                     lambda: np.allclose(together(*few), serially(*few), atol=TOLERANCE)
                 )
-            return (
-                together(features, labels)
-                if self._scores and len(labels)
-                else serially(features, labels)
-            )
+            pays = len(labels) < SERIAL_ROWS or backend.device.type != "cpu"
+            return (together if self._scores and pays else serially)(features, labels)
 
         return margins
 
@@ -110,7 +112,10 @@ class Stack:
             chunk, inputs = list[int](), 0
             for at in sorted(alike, key=lambda at: -len(work[at][1].bounds)):
                 inputs += (own := work[at][1].features.size)
-                if chunk and (inputs > MOST_INPUTS or (len(chunk) + 1) * self._size > MOST_WEIGHTS):
+                full = inputs > MOST_INPUTS or (len(chunk) + 1) * self._size > MOST_WEIGHTS
+                if chunk and (
+                    full or len(work[chunk[0]][1].bounds) > UNEVEN * len(work[at][1].bounds)
+                ):
                     yield chunk
                     chunk, inputs = [], own
                 chunk.append(at)
@@ -119,7 +124,7 @@ class Stack:
     def _train(self, work: Sequence[Work]) -> Array:
         backend, plans = self._backend, [plan for _, plan in work]
         plan, models = plans[0], backend.tensor(np.array([model for model, _ in work], np.float32))
-        weights, tensors = models[:, : self._size].contiguous(), self._tensors(models, True)
+        weights, tensors = models[:, : self._size].contiguous(), self.tensors(models, True)
         buffers = {t.name: tensors[t.name] for t, _ in self._spans if t.role == "buffers"}
         anchors, corrections = (
             backend.tensor(np.array([getattr(each, name)[: self._size] for each in plans]))
@@ -127,34 +132,30 @@ class Stack:
         )
         features = torch.cat([self._on_device(each.features) for each in plans])
         sizes, rows, targets, shares, real = _padded(plans)
-        rows, targets, shares, real = map(backend.tensor, (rows, targets, shares, real))
+        by_step = backend.tensor(rows), backend.tensor(real), *backend.aims(targets, shares)
         draws = [torch.Generator().manual_seed(each.noise_seed) for each in plans]
-        steps, corrected, forward = (
-            Steps(weights, plan),
-            bool(corrections.any()),
-            vmap(self._forward),
-        )
+        steps, corrected = Steps(weights, plan), bool(corrections.any())
+        counts, forward = np.count_nonzero(sizes, axis=1), vmap(self._forward)
         backend.module.train()
-        with one_thread():
-            for step, own_sizes in enumerate(sizes):
-                count = np.count_nonzero(own_sizes)
-                now = weights[:count].detach().requires_grad_()
-                logits = forward(
-                    self._tensors(now) | {name: each[:count] for name, each in buffers.items()},
-                    features[rows[step, :count]],
-                    real[step, :count],
-                    self._masks(own_sizes[:count], rows.shape[-1], draws),
-                )
-                losses = backend.losses(logits.flatten(0, 1), targets[step, :count].flatten())
-                (gradient,) = torch.autograd.grad(losses @ shares[step, :count].flatten(), now)
-                if plan.proximal:
-                    gradient += plan.proximal * (weights[:count] - anchors[:count])
-                gradient = clipped(gradient, plan.clip_norm)
-                steps.take(
-                    weights[:count], gradient.add_(corrections[:count]) if corrected else gradient
-                )
-        parts = weights, *(each.reshape(len(plans), -1).float() for each in buffers.values())
-        return torch.cat(parts, dim=1).cpu().numpy()
+        # A spell lasts until another plan has taken all its steps.
+        for spell in np.split(np.arange(len(counts)), np.flatnonzero(np.diff(counts)) + 1):
+            count, during = int(counts[spell[0]]), slice(spell[0], spell[-1] + 1)
+            now, fixed = weights[:count], {name: each[:count] for name, each in buffers.items()}
+            trained = {name: t.detach().requires_grad_() for name, t in self.tensors(now).items()}
+            batches = zip(sizes[during, :count], *(t[during, :count] for t in by_step), strict=True)
+            with one_thread():
+                for own_sizes, places, counted, *aims in batches:
+                    masks = self._masks(own_sizes, rows.shape[-1], draws)
+                    logits = forward(trained | fixed, embedding(places, features), counted, masks)
+                    slopes, leaves = loss_slopes(logits, *aims), [*trained.values()]
+                    parts = torch.autograd.grad(logits, leaves, slopes, materialize_grads=True)
+                    gradient = torch.cat([part.reshape(count, -1) for part in parts], dim=1)
+                    if plan.proximal:
+                        gradient += plan.proximal * (now - anchors[:count])
+                    gradient = clipped(gradient, plan.clip_norm)
+                    steps.take(now, gradient.add_(corrections[:count]) if corrected else gradient)
+        rest = (each.reshape(len(plans), -1).float() for each in buffers.values())
+        return torch.cat([weights, *rest], dim=1).cpu().numpy()
 
     def _forward(self, tensors: Any, inputs: torch.Tensor, real: torch.Tensor, masks: Any) -> Any:
         unused = iter(masks)
@@ -169,7 +170,7 @@ class Stack:
                 own[:size] = mask((size, *shape), rate, generator)
         return [each.to(self._backend.device) for each in masks]
 
-    def _tensors(self, models: torch.Tensor, contiguous: bool = False) -> dict[str, torch.Tensor]:
+    def tensors(self, models: torch.Tensor, contiguous: bool = False) -> dict[str, torch.Tensor]:
         """Those that the rows are long enough to hold."""
         spans = [(t, span) for t, span in self._spans if span.stop <= models.shape[1]]
         parts = models.split([span.stop - span.start for _, span in spans], dim=1)

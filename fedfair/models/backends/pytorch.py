@@ -1,8 +1,8 @@
 """Any `torch.nn.Module`, on a CPU or a GPU, driven from a flat array."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -18,12 +18,15 @@ from fedfair.errors import InputError
 from fedfair.models import mlp, networks
 from fedfair.models.backends.batch import Batch
 from fedfair.models.backends.batched import Stack
+from fedfair.models.backends.comparing import TorchComparer
 from fedfair.models.backends.device import make_repeatable
-from fedfair.models.backends.steps import Steps, clipped, one_thread
+from fedfair.models.backends.steps import Steps, clipped, loss_slopes, one_thread
 from fedfair.models.base import Comparer, Trained, TrainingPlan
 from fedfair.models.layout import Layout, Role, Tensor
 
 SCORING_VALUES = 2**19  # input numbers in one batch of scoring, which bounds its memory
+
+Gradient = Callable[[], torch.Tensor]  # of one batch's loss, at the weights that are loaded
 
 
 class TorchBackend:
@@ -68,25 +71,28 @@ class TorchBackend:
     def train(self, model: Array, plan: TrainingPlan) -> Trained:
         self.load(model, training=True)
         anchor, control = self._trainable(plan.anchor), self._trainable(plan.control)
-        correction, own, size = self._trainable(plan.correction), plan.loss, len(self.vector)
-        extra, steps = None, Steps(self.vector, plan)
+        correction = self._trainable(plan.correction) if plan.correction.any() else None
+        own, extra, steps = plan.loss, None, Steps(self.vector, plan)
         if own and own.extra is not None:
             extra = self.tensor(own.extra.astype(np.float32)).requires_grad_()
+        size = len(self.vector)
         with self.repeatable(plan.noise_seed), _sparing_single_rows(self.module, plan):
-            for start, stop in pairwise(plan.bounds):
-                rows, drift = plan.order[start:stop], None
-                if plan.control_weight:
-                    drift = control - self._loss_gradient_at(anchor, plan, rows, extra)[:size]
-                both = self._loss_gradient(plan, rows, extra)
-                gradient = both[:size]
-                if drift is not None:
-                    gradient += plan.control_weight * drift
+            for gradient_of in self._gradients(plan, extra):
+                at_anchor = self._gradient_at(anchor, gradient_of) if plan.control_weight else None
+                gradient = gradient_of()
+                if own and extra is not None:
+                    gradient, step = gradient[:size], clipped(gradient[size:], plan.clip_norm)
+                    extra.detach().sub_(
+                        step.view_as(extra), alpha=own.extra_rate * plan.learning_rate
+                    )
+                if at_anchor is not None:
+                    gradient += plan.control_weight * (control - at_anchor[:size])
                 if plan.proximal:
                     gradient += plan.proximal * (self.vector - anchor)
-                steps.take(self.vector, clipped(gradient, plan.clip_norm).add_(correction))
-                if own and extra is not None:
-                    step = clipped(both[size:].clone(), plan.clip_norm).view_as(extra)
-                    extra.detach().sub_(step, alpha=own.extra_rate * plan.learning_rate)
+                gradient = clipped(gradient, plan.clip_norm)
+                steps.take(
+                    self.vector, gradient if correction is None else gradient.add_(correction)
+                )
         return Trained(self.weights(), None if extra is None else extra.detach().cpu().numpy())
 
     @cached_property
@@ -106,7 +112,7 @@ class TorchBackend:
         return torch.cat(parts).cpu().numpy()
 
     def comparer(self, model: Array, others: Array) -> Comparer:
-        return _Comparer(self, model, others)
+        return TorchComparer(self, model, others)
 
     def margin_gradients(
         self, model: Array, features: Array, labels: Array, slopes: Array
@@ -191,11 +197,25 @@ class TorchBackend:
         own = self.tensor(labels.clip(0)).long()[:, None].expand(*logits.shape[:-1], 1)
         return logits.gather(-1, own)[..., 0] - logits.scatter(-1, own, -torch.inf).amax(dim=-1)
 
+    def aims(self, targets: Array, shares: Array) -> tuple[torch.Tensor, torch.Tensor]:
+        """For `loss_slopes`: each row's wanted probabilities, and its share of the loss."""
+        if classes := self.schema.classes:
+            wanted = targets[..., None] == np.arange(len(classes))
+        else:
+            wanted = np.stack([1 - targets, targets], axis=-1)
+        known = (shares * (targets >= 0))[..., None]
+        return self.tensor(wanted.astype(np.float32)), self.tensor(known.astype(np.float32))
+
     def gradient(
-        self, value: torch.Tensor, keep_graph: bool = False, extra: torch.Tensor | None = None
+        self,
+        value: torch.Tensor,
+        keep_graph: bool = False,
+        extra: torch.Tensor | None = None,
+        slopes: torch.Tensor | None = None,
     ) -> torch.Tensor:
+        """Of a number, or of the sum of an array times `slopes`."""
         wanted = self.parameters if extra is None else [*self.parameters, extra]
-        parts = torch.autograd.grad(value, wanted, retain_graph=keep_graph, materialize_grads=True)
+        parts = torch.autograd.grad(value, wanted, slopes, keep_graph, materialize_grads=True)
         return torch.cat([part.reshape(-1) for part in parts])
 
     def tensor(self, array: Array) -> torch.Tensor:
@@ -239,24 +259,35 @@ class TorchBackend:
     def _trainable(self, model: Array) -> torch.Tensor:
         return self.tensor(model[: len(self.vector)])
 
-    def _loss_gradient(
+    def _gradients(self, plan: TrainingPlan, extra: torch.Tensor | None) -> Iterator[Gradient]:
+        """For each batch: in the weights, and then in any extra numbers."""
+        batches = (plan.order[start:stop] for start, stop in pairwise(plan.bounds))
+        if plan.loss:
+            return (partial(self._own_gradient, plan, rows, extra) for rows in batches)
+        sizes, rows = np.diff(plan.bounds), plan.order[: plan.bounds[-1]]
+        aims = self.aims(plan.targets[rows], plan.row_weights[rows] / sizes.repeat(sizes))
+        by_batch = zip(batches, *(each.split(sizes.tolist()) for each in aims), strict=True)
+        return (partial(self._plain_gradient, plan.features[at], *aim) for at, *aim in by_batch)
+
+    def _plain_gradient(self, features: Array, *aims: torch.Tensor) -> torch.Tensor:
+        logits = self.module(self.inputs(features))
+        return self.gradient(logits, slopes=loss_slopes(logits, *aims))
+
+    def _own_gradient(
         self, plan: TrainingPlan, rows: Array, extra: torch.Tensor | None
     ) -> torch.Tensor:
-        """In the weights, and then in any extra numbers."""
-        batch = Batch(self, plan, rows, extra)
-        loss = plan.loss.function(batch) if plan.loss else batch.loss
+        assert plan.loss
+        loss = plan.loss.function(Batch(self, plan, rows, extra))
         if not (isinstance(loss, torch.Tensor) and loss.requires_grad and loss.numel() == 1):
             raise ValueError("a loss must be one number, worked out in PyTorch from the batch")
         return self.gradient(loss, extra=extra)
 
-    def _loss_gradient_at(
-        self, point: torch.Tensor, plan: TrainingPlan, rows: Array, extra: torch.Tensor | None
-    ) -> torch.Tensor:
+    def _gradient_at(self, point: torch.Tensor, gradient_of: Gradient) -> torch.Tensor:
         """At other weights, leaving the module, its buffers and its dropout draws as they were."""
         before = self.weights()
         self.vector.copy_(point)
         with torch.random.fork_rng(self._gpus):
-            gradient = self._loss_gradient(plan, rows, extra)
+            gradient = gradient_of()
         self.load(before, training=True)
         return gradient
 
@@ -294,19 +325,6 @@ class TorchBackend:
         if outputs.min() >= 0 and outputs.sum(dim=1).allclose(torch.ones(3)):
             raise InputError(f"model.factory: {reference} must give logits. Remove its softmax.")
         return module
-
-
-class _Comparer:
-    """Nothing is known of how far one network can be from another."""
-
-    def __init__(self, backend: TorchBackend, model: Array, others: Array) -> None:
-        self._backend, self._model, self._others = backend, model, backend.stack.scorer(others)
-
-    def reach(self, features: Array, labels: Array) -> tuple[Array, Array]:
-        return self._backend.margins(self._model, features, labels), np.full(len(labels), np.inf)
-
-    def others(self, features: Array, labels: Array) -> Array:
-        return self._others(features, labels)
 
 
 def _without_cudnn(layer: nn.RNNBase) -> None:

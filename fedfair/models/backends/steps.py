@@ -1,5 +1,6 @@
 """A step of SGD or Adam on flat tensors. `torch.optim` takes seconds to import, and one rate."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -18,7 +19,8 @@ class Steps:
 
     def take(self, weights: torch.Tensor, gradient: torch.Tensor) -> None:
         """The weights may be only the first rows, once the others have taken all their steps."""
-        plan, moments = self._plan, self._moments[:, : len(weights)]
+        plan = self._plan
+        moments = self._moments[:, : len(weights)] if len(self._moments) else self._moments
         self._count += 1
         if plan.weight_decay:
             gradient = gradient.add_(weights, alpha=plan.weight_decay)
@@ -31,8 +33,16 @@ class Steps:
         weights.sub_(gradient, alpha=plan.learning_rate)
 
 
+def loss_slopes(logits: torch.Tensor, wanted: torch.Tensor, shares: torch.Tensor) -> torch.Tensor:
+    """The cross-entropy's gradient in the logits. Autograd takes as long on it as on a network."""
+    return logits.detach().softmax(dim=-1).sub_(wanted).mul_(shares)
+
+
 def clipped(gradient: torch.Tensor, norm: float) -> torch.Tensor:
-    return gradient.mul_((norm / (gradient.norm(dim=-1, keepdim=True) + 1e-6)).clamp(max=1))
+    if norm == math.inf:
+        return gradient
+    length = torch.linalg.vector_norm(gradient, dim=-1, keepdim=True)
+    return gradient.div_(length.add_(1e-6).div_(norm).clamp_(min=1))
 
 
 @contextmanager

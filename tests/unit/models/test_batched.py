@@ -116,6 +116,8 @@ def test_models_are_scored_together_as_alone(middle):
     expected = [backend.margins(each, plan.features, plan.targets) for each in models]
     found = backend.comparer(models[0], models).others(plan.features, plan.targets)
     np.testing.assert_allclose(found, expected, atol=1e-5)
+    none = backend.comparer(models[0], models).others(plan.features[:0], plan.targets[:0])
+    assert none.shape == (4, 0)
 
 
 def test_a_recurrent_layer_avoids_cudnn_and_stays_in_the_flat_vector():
@@ -156,3 +158,63 @@ def test_every_backend_steps_as_torch_optim_does(settings, options):
         optimiser.step()
     expected = twin.weights()
     np.testing.assert_allclose(backend.train(model, plan).model, expected, atol=2e-4)
+
+
+class Residual(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner, self.merge = nn.Linear(6, 6), nn.Linear(12, 6, bias=False)
+
+    def forward(self, rows):
+        rows = rows.view(rows.size(0), -1)
+        return self.merge(torch.cat([rows + torch.tanh(self.inner(rows)), rows], dim=1))
+
+
+def compared(backend, seed=0):
+    """The slack that a comparer claims, and how far seven other models really are."""
+    rng, (model, plan) = np.random.default_rng(seed), work(backend, 200, 16)
+    model = backend.train(model, plan).model
+    others = np.float32(model + 0.01 * rng.normal(size=(7, len(model))))
+    margins, slack = backend.comparer(model, others).reach(plan.features, plan.targets)
+    own, *theirs = (backend.margins(m, plan.features, plan.targets) for m in (model, *others))
+    np.testing.assert_array_equal(margins, own)
+    return slack, np.abs(theirs - own).max(axis=0)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "middle",
+    [
+        [],
+        [partial(nn.ReLU, inplace=True), nn.Dropout, partial(nn.Linear, 6, 6), nn.GELU],
+        [partial(nn.BatchNorm1d, 6), partial(nn.LeakyReLU, 3.0), nn.Flatten],
+        [nn.SiLU, Residual, nn.ELU, nn.Sigmoid],
+    ],
+    ids=["linear", "deep", "batch-norm", "residual"],
+)
+def test_no_other_model_moves_a_margin_past_its_bound(middle, seed):
+    slack, moved = compared(network(*middle), seed)
+    assert (moved <= slack).all() and np.median(slack / moved) < 100
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    "middle",
+    [
+        Recurrent,
+        partial(nn.LayerNorm, 6),
+        partial(Lambda, lambda rows: rows * 2 if rows.sum() > 0 else rows),
+        lambda: torch.jit.trace(nn.Tanh(), torch.zeros(3, 6)),
+    ],
+    ids=["recurrent", "layer-norm", "branches", "scripted"],
+)
+def test_an_operation_without_a_rule_leaves_no_bound(middle):
+    assert np.isinf(compared(network(middle))[0]).all()
+
+
+def test_a_module_that_mixes_its_input_rows_has_no_bound():
+    def factory(inputs, classes):
+        return nn.Sequential(Lambda(lambda x: x - x.mean(dim=0)), nn.Linear(inputs, classes))
+
+    backend = TorchBackend(Model(factory=lend("network", factory, "")), SCHEMA)
+    assert np.isinf(compared(backend)[0]).all()
