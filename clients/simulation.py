@@ -125,7 +125,8 @@ class Simulation:
         def trains_on() -> tuple[Sample, int]:
             if key not in self._pools:
                 useful = [each for each in members if each.data.rows.labelled or key[1]]
-                self._pools[key] = joined([each.training_sample() for each in useful]), len(useful)
+                rows = joined([each.training_sample() for each in useful])
+                self._pools[key] = rows.lasting(), len(useful)
             return self._pools[key]
 
         return Pool(**vars(members[0]), members=members, trains_on=trains_on)

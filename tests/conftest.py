@@ -1,6 +1,6 @@
 import os
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from unittest import mock
 
@@ -14,6 +14,7 @@ from fedfair.engines.grid import LocalGrid
 # Importing fedfair turns off Flower's telemetry, before any test imports Flower.
 from fedfair.protocol import messages as wire
 from fedfair.report import figures
+from fedfair.workflow import publish
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -42,7 +43,10 @@ def draw_figures():
         with mock.patch.object(figures, "_draw", draw):
             yield
 
-    with mock.patch.object(figures, "_draw", lambda *_: None):
+    with (
+        mock.patch.object(figures, "_draw", lambda *_: None),
+        mock.patch.object(publish, "warming_up", nullcontext),
+    ):
         yield drawing
 
 

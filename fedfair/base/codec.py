@@ -4,7 +4,7 @@ import hashlib
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +21,16 @@ _HEADER = struct.Struct("<3sB")  # dtype, such as "<f4", and the number of axes
 
 
 def _pack_array(value: object) -> msgspec.msgpack.Ext | float:
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        return msgspec.msgpack.Ext(_ARRAY, _header(value.dtype, value.shape) + value.tobytes())
     if isinstance(value, np.number | np.bool_):
         return value.item()
-    if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf":
-        raise TypeError(f"only numeric arrays can be sent or stored, not {value!r}")
-    header = _HEADER.pack(value.dtype.str.encode(), value.ndim)
-    shape = struct.pack(f"<{value.ndim}q", *value.shape)
-    return msgspec.msgpack.Ext(_ARRAY, header + shape + value.tobytes())
+    raise TypeError(f"only numeric arrays can be sent or stored, not {value!r}")
+
+
+@lru_cache(maxsize=256)
+def _header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
+    return _HEADER.pack(dtype.str.encode(), len(shape)) + struct.pack(f"<{len(shape)}q", *shape)
 
 
 def _unpack_array(code: int, data: memoryview) -> Array:

@@ -4,8 +4,8 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fedfair.base.registry import inherited_path
@@ -13,6 +13,10 @@ from fedfair.errors import DiskFullError, RunError
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 DISK_FULL = 28  # a worker's exit status, since it may have no room to write a message
+YOUNG_OBJECTS = 100_000  # between collections; Python's 700 spends a tenth of a short audit on them
+HELPER = "fedfair.engines.helpers"
+
+_waiting: dict[tuple[object, ...], list[subprocess.Popen[bytes]]] = {}  # by module and environment
 
 
 def usable_cores() -> int:
@@ -28,20 +32,47 @@ def child(
     Its standard input is a pipe, which carries nothing unless it `talks`. It closes when the block
     ends or this process dies, even by SIGKILL. In its own session, it never sees Ctrl-C.
     """
+    try:
+        process = _waiting[module, *(environment or {}).items()].pop()
+    except (KeyError, IndexError):
+        process = _start(module, arguments, environment, talks)
+    try:
+        yield process
+    finally:
+        process.communicate()
+
+
+@contextmanager
+def head_start(
+    module: str, count: int, environment: Mapping[str, str] | None = None
+) -> Iterator[None]:
+    """Start children that talk before `child` asks for them, so that they load on idle cores."""
+    waiting = _waiting.setdefault((module, *(environment or {}).items()), [])
+    started = [_start(module, (), environment, talks=True) for _ in range(count)]
+    waiting += started
+    try:
+        yield
+    finally:
+        for process in started:
+            with suppress(ValueError):  # it was asked for
+                waiting.remove(process)
+                process.kill()
+                process.communicate()
+
+
+def _start(
+    module: str, arguments: Sequence[str], environment: Mapping[str, str] | None, talks: bool
+) -> subprocess.Popen[bytes]:
     # With the package's own parent, a checkout called fedfair cannot hide an editable install.
     entries = *inherited_path(), str(Path(__file__).parents[2])
     search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in entries)
-    process = subprocess.Popen(
+    return subprocess.Popen(
         [sys.executable, "-P", "-m", module, *arguments],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE if talks else None,
         env={**os.environ, **ONE_THREAD, "PYTHONPATH": search_path, **(environment or {})},
         start_new_session=True,
     )
-    try:
-        yield process
-    finally:
-        process.communicate()
 
 
 def when_parent_ends(action: Callable[[], object]) -> None:

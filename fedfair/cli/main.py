@@ -17,6 +17,7 @@ from rich.text import Text
 
 from fedfair import __version__
 from fedfair.base.files import writing
+from fedfair.base.processes import HELPER, YOUNG_OBJECTS, head_start, usable_cores
 from fedfair.cli import options
 from fedfair.cli.deploy import deploy
 from fedfair.cli.options import option
@@ -27,7 +28,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.add_typer(use)
 app.add_typer(deploy, name="deploy")
 
-YOUNG_OBJECTS = 100_000  # between collections; Python's 700 spends a tenth of a short audit on them
+EARLY_HELPERS = 3  # more may never be needed
 SIGNS = {"\N{MINUS SIGN}": "-", "\N{MULTIPLICATION SIGN}": "x", "\N{PLUS-MINUS SIGN}": "+/-"}
 CHECK = """Read a table as `audit` would, with the same options, and train nothing.
 
@@ -98,6 +99,9 @@ def audit(
 
     Repeating a command resumes its run, and trains only what is missing.
     """
+    if context.info_name == "audit" and engine is Engine.local and not score:
+        helpers = min((workers or usable_cores()) - 1, EARLY_HELPERS)
+        context.with_resource(head_start(HELPER, helpers))
     from fedfair import api
     from fedfair.cli.checked import print_checked
     from fedfair.config.loading import parse_assignments

@@ -1,7 +1,7 @@
 """Some of a party's rows, as a model reads them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -25,6 +25,13 @@ class Sample:
     def __getitem__(self, rows: Array | slice) -> "Sample":
         arrays = self.features[rows], self.labels[rows], self.groups[rows]
         return Sample(*arrays, self.schema, lambda: self.values()[rows])
+
+    def lasting(self) -> "Sample":
+        """For rows that many rounds read. Nothing can change their features, so a backend may
+        keep what it works out from them."""
+        features = self.features if self.features.base is None else self.features.copy()
+        features.flags.writeable = False
+        return replace(self, features=features)
 
     @cached_property
     def frame(self) -> pd.DataFrame:

@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from fedfair.base import flower_api
 from fedfair.base.files import writing
-from fedfair.base.processes import DISK_FULL, child, failure
+from fedfair.base.processes import DISK_FULL, HELPER, YOUNG_OBJECTS, child, failure
 from fedfair.base.registry import CLIENT_APP, load_object
 from fedfair.engines.grid import FIRST_NODE, LocalGrid, serve
 from fedfair.errors import DiskFullError, InputError, RunError
@@ -62,7 +62,7 @@ class Helper:
 @contextmanager
 def helpers(count: int) -> Iterator[list[Helper]]:
     with ExitStack() as stack:
-        yield [Helper(stack.enter_context(child(__name__, talks=True))) for _ in range(count)]
+        yield [Helper(stack.enter_context(child(HELPER, talks=True))) for _ in range(count)]
 
 
 class SharedGrid(LocalGrid):
@@ -114,6 +114,7 @@ def _help() -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     app, grid = load_object(CLIENT_APP), None
+    gc.set_threshold(YOUNG_OBJECTS)
     gc.freeze()  # so that no collection walks the libraries
     while True:
         order, said = msgspec.msgpack.decode(orders.get(), type=Train | Ask), Said()

@@ -84,3 +84,16 @@ def count_below(others: Array, scores: Array) -> Array:
             upto += 1
         found[at] = (below + upto) / 2
     return found
+
+
+@compiled
+def bins_of(values: Array, edges: Array) -> Array:
+    """As `np.searchsorted(edges, values)`, which even edges let it guess."""
+    bins, width = np.empty(len(values), np.intp), edges[1] - edges[0]
+    for at, value in enumerate(values):
+        guess = len(edges)
+        if value <= edges[-1]:
+            guess = int(max(value - edges[0], 0) / width)
+            guess += edges[guess] < value
+        bins[at] = guess
+    return bins

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from fedfair.base.arrays import Array
+from fedfair.metrics.counting import bins_of
 
 # Bins are even in log-odds, so that they are fine near 0, where rare outcomes crowd.
 BIN_WIDTH = 0.025
@@ -32,7 +33,9 @@ class Predictions(NamedTuple):
 
     def places(self) -> Array:
         """Each row's place in a histogram, with its axes taken as one."""
-        return cells(self.labels, self.decisions) * BINS + np.searchsorted(EDGES, self.log_odds)
+        return cells(self.labels, self.decisions) * BINS + bins_of(
+            np.asarray(self.log_odds, float), EDGES
+        )
 
     def histogram(self) -> "ScoreHistogram":
         counts = np.bincount(self.places(), minlength=CELLS * BINS)

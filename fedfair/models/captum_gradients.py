@@ -44,13 +44,13 @@ class Attributor:
 
     def _effect(self, features: Array, baselines: Array) -> Array:
         with torch.no_grad(), one_thread():
-            now, before = (self._probability(torch.from_numpy(x)) for x in (features, baselines))
+            now, before = (self._probability(torch.tensor(x)) for x in (features, baselines))
         return (now - before).cpu().numpy()
 
     def _integrate(self, features: Array, baselines: Array) -> Array:
         # Captum pays a fixed cost for each example. Rows do not interact, so all of them can
         # pass as one example whose output is their sum, which is many times quicker.
-        inputs, references = (torch.from_numpy(array)[None] for array in (features, baselines))
+        inputs, references = (torch.tensor(array)[None] for array in (features, baselines))
         batch = max(1, self._backend.scoring_rows // len(features))
         with one_thread():
             by_feature = self._method.attribute(

@@ -117,7 +117,8 @@ class PartyContext:
     def training_sample(self, shielded: bool = True) -> Sample:
         sample = self.sample(learns_from(self.job), shielded)
         if self.job.model == TWIN:  # no more rows than the standalone model that it stands in for
-            return sample[: len(self.data.indices(self.job.seed, "train"))]
+            rows = len(self.data.indices(self.job.seed, "train"))
+            return self._kept(("twin rows", shielded), lambda: sample[:rows].lasting())
         return self._hiding_labels(sample)
 
     def tabulator(self, part: Part, metrics: Metrics, everyone: bool = False) -> Tabulator:
@@ -172,7 +173,7 @@ class PartyContext:
             return Cutter(rule, self._hiding_labels(everyone), prevalence, most=None)
         unseen, rows = party.sample("validation"), party.sample("train")
         # A model flatters its training rows' labels, but hardly changes how many it selects.
-        both = partial(self._kept, "cut rows", lambda: joined([unseen, rows]))
+        both = partial(self._kept, "cut rows", lambda: joined([unseen, rows]).lasting())
         rows = unseen if rule.kind == "sensitivity" and len(unseen) else both()
         return Cutter(rule, self._hiding_labels(rows), prevalence)
 

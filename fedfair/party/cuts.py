@@ -32,7 +32,9 @@ class Cutter:
     ) -> None:
         """A probability needs no `rows`. `prevalence` is the federation's, if it is known."""
         self.rule, self._prevalence = rule, prevalence
-        self._rows = rows[:most] if rows and len(rows) > 1 else None
+        self._rows = rows if rows and len(rows) > 1 else None
+        if rows and most and len(rows) > most:
+            self._rows = rows[:most]
         self._labels = np.zeros(0) if rows is None else rows.labels
 
     @property

@@ -63,7 +63,7 @@ class PartyData:
             features = self._schema.encode(self._values(rows, shielded), scaler)
             self._samples[key] = Sample(
                 features, labels, groups, self._schema, lambda: self._values(rows, shielded)
-            )
+            ).lasting()
         return self._samples[key]
 
     def tabulator(self, rows: Array | slice, metrics: Metrics, everyone: bool = False) -> Tabulator:

@@ -24,7 +24,7 @@ def train(party: PartyContext, model: Array, plan: TrainingPlan, own: bool = Fal
         trained = done
     elif plan.loss:
         trained = party.study.pytorch.train(model, plan)
-    elif plan.targets.max() < 0:  # no labels, and so nothing to learn from
+    elif plan.targets[0] < 0 and plan.targets.max() < 0:  # no labels, and so nothing to learn from
         trained = Trained(model)
     else:
         trained = party.study.backend.train(model, plan)
@@ -90,7 +90,7 @@ def batch_size(settings: Training, schema: Schema, rows: int) -> int:
 
 
 def require_finite(values: Array, party: PartyContext) -> None:
-    if not np.isfinite(values).all():
+    if np.count_nonzero(np.isfinite(values)) < values.size:  # quicker than `all`
         where = "on the pooled rows" if party.name == POOLED else f"at party '{party.name}'"
         raise DivergenceError(
             f"The {party.job.model} model turned non-finite {where} (seed {party.seed}, round "

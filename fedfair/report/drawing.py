@@ -3,18 +3,29 @@
 import json
 import re
 import sys
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import vl_convert
 
-from fedfair.base.processes import child, failure
+from fedfair.base.processes import child, failure, head_start, usable_cores
 
 Files = tuple[bytes, bytes]
+MOST_DRAWERS = 2  # each takes 200 MB
 # vl-convert reopens a system font for each letter, which doubles its time. Its own has these.
 OWN_FONT_ONLY = {"FONTCONFIG_FILE": str(Path(__file__).parent / "templates" / "fonts.conf")}
 IN_OWN_FONT = re.compile("[\x00-\u017f\u2013\u2014\u2018-\u201e\u2026\u2190\u2192\u2212]*")
+
+
+def drawers() -> int:
+    return min(usable_cores(), MOST_DRAWERS)
+
+
+def warming_up() -> AbstractContextManager[None]:
+    """For a block that will draw soon, and leaves other cores idle until then."""
+    return head_start(__name__, drawers() if usable_cores() > 1 else 0, OWN_FONT_ONLY)
 
 
 def drawn(specs: list[dict[str, Any]]) -> list[Files]:
@@ -33,4 +44,6 @@ def _files(spec: dict[str, Any]) -> Files:
 
 
 if __name__ == "__main__":
-    sys.stdout.buffer.write(msgspec.msgpack.encode(list(map(_files, json.load(sys.stdin.buffer)))))
+    _files({"data": {"values": [{}]}, "mark": "point"})  # the first chart takes half a second
+    if asked := sys.stdin.buffer.read():
+        sys.stdout.buffer.write(msgspec.msgpack.encode(list(map(_files, json.loads(asked)))))

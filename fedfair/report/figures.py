@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from fedfair.report.charts import (
     strategies,
 )
 from fedfair.report.charts.chart import Chart
-from fedfair.report.drawing import drawn
+from fedfair.report.drawing import drawers, drawn
 from fedfair.report.focus import Focus
 from fedfair.runs.tables import write_table
 
@@ -47,7 +47,7 @@ CHARTS: dict[str, Callable[[Focus], Chart | None]] = {
     "representation": representation.by_group,
 }
 
-Save = Callable[[str, Mapping[str, Chart | None]], None]  # the files' stem, and charts by name
+Save = Callable[[Mapping[str, Mapping[str, Chart | None]]], None]  # by files' stem, and by name
 
 
 def file_stems(names: list[str]) -> dict[str, str]:
@@ -62,12 +62,17 @@ def file_stems(names: list[str]) -> dict[str, str]:
 @contextmanager
 def saving(folder: Path, synthetic: bool) -> Iterator[Save]:
     """The files are drawn on other cores while the block runs."""
-    note, begun = "synthetic data" * synthetic, []
-    with ThreadPoolExecutor(2) as threads:
+    note, begun = "synthetic data" * synthetic, list[Future[None]]()
+    with ThreadPoolExecutor(count := drawers()) as threads:
 
-        def save(stem: str, charts: Mapping[str, Chart | None]) -> None:
-            by_path = {folder / f"{stem}-{name}": chart for name, chart in charts.items()}
-            begun.append(threads.submit(_draw, by_path, note))
+        def save(by_stem: Mapping[str, Mapping[str, Chart | None]]) -> None:
+            named = [
+                (folder / f"{stem}-{name}", chart)
+                for stem, charts in by_stem.items()
+                for name, chart in charts.items()
+            ]
+            named.sort(key=lambda each: len(each[1].rows) if each[1] else 0)  # so shares are even
+            begun.extend(threads.submit(_draw, dict(named[at::count]), note) for at in range(count))
 
         yield save
         for each in begun:
@@ -79,7 +84,7 @@ def _draw(charts: Mapping[Path, Chart | None], note: str) -> None:
     for path in charts.keys() - present.keys():
         for suffix in (".csv", ".pdf", ".svg"):  # of an earlier report on another strategy or gap
             path.with_suffix(suffix).unlink(missing_ok=True)
-    files = drawn([chart.whole(note) for chart in present.values()])
+    files = drawn([chart.whole(note) for chart in present.values()]) if present else []
     for (path, chart), contents in zip(present.items(), files, strict=True):
         write_table(path.with_suffix(".csv"), chart.table.round(6))
         for suffix, content in zip((".svg", ".pdf"), contents, strict=True):

@@ -52,8 +52,7 @@ def _write_run(questions: list[Focus], save: Save) -> None:
     charts = [{name: make(focus) for name, make in CHARTS.items()} for focus in questions]
     for each in charts[1:]:
         each["learning"] = each["classes"] = None  # which are the same for every attribute
-    for stem, own in zip(stems.values(), charts, strict=True):
-        save(stem, own)
+    save(dict(zip(stems.values(), charts, strict=True)))
     chapters = [
         _chapter(focus, stems[focus.attribute], own)
         for focus, own in zip(questions, charts, strict=True)
@@ -82,7 +81,7 @@ def _write_run(questions: list[Focus], save: Save) -> None:
 
 
 def _write_grid(result: Result, metric: str | None, save: Save) -> None:
-    questions, chapters = grid_focuses(result, metric), []
+    questions, chapters, by_stem = grid_focuses(result, metric), [], {}
     worlds = (
         list(result.leaderboard["condition"].unique())
         if "leaderboard" in result.manifest["tables"]
@@ -94,7 +93,7 @@ def _write_grid(result: Result, metric: str | None, save: Save) -> None:
         for focus in questions
     }
     for (world, focus), stem in zip(asked.values(), file_stems(list(asked)).values(), strict=True):
-        save(stem, charts := {"front": strategies.front(focus, world)})
+        charts = by_stem[stem] = {"front": strategies.front(focus, world)}
         tables = leaderboard.leaderboard(focus, world), leaderboard.contrasts(focus, world)
         chapters.append(
             {
@@ -104,6 +103,7 @@ def _write_grid(result: Result, metric: str | None, save: Save) -> None:
                 "sheets": _saved(tables, result, stem),
             }
         )
+    save(by_stem)
     _render(
         "grid.html",
         result.report,

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import nullcontext
 
 import pandas as pd
 
@@ -9,6 +10,7 @@ from fedfair.analyses.base import Analysis
 from fedfair.analyses.outputs import RunOutputs
 from fedfair.errors import RunError
 from fedfair.protocol.messages import Close
+from fedfair.report.drawing import warming_up
 from fedfair.runs.folder import RunFolder
 from fedfair.runs.manifest import Manifest, describe
 from fedfair.runs.model_files import OwnModel, save_model
@@ -29,11 +31,12 @@ AT_A_SITE = {
 
 
 def publish(found: RunOutputs, closed: Close, parts: Parts, plan: Plan) -> None:
-    folder, tables = plan.folder, _tables(found, parts.analyses)
-    folder.write_manifest(plan.manifest)  # which lists no tables, until all are of this run
-    _save_models(found, closed, parts, folder)
-    add_tables(folder, tables)
-    write_its_report(folder, plan.report)
+    with warming_up() if plan.report else nullcontext():
+        folder, tables = plan.folder, _tables(found, parts.analyses)
+        folder.write_manifest(plan.manifest)  # which lists no tables, until all are of this run
+        _save_models(found, closed, parts, folder)
+        add_tables(folder, tables)
+        write_its_report(folder, plan.report)
 
 
 def add_tables(folder: RunFolder, tables: dict[str, pd.DataFrame]) -> None:

@@ -184,7 +184,7 @@ class Stack:
     def _on_device(self, features: Array) -> torch.Tensor:
         """For as long as the party keeps those rows."""
         if self._backend.device.type == "cpu":
-            return torch.from_numpy(features)
+            return self._backend.tensor(features)
         if id(features) not in self._resident:
             self._resident[id(features)] = self._backend.tensor(features)
             weakref.finalize(features, self._resident.pop, id(features), None)

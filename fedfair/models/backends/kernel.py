@@ -10,12 +10,11 @@ from scipy.special import expit
 from fedfair.base.arrays import Array
 from fedfair.base.compiled import compiled
 from fedfair.models import mlp
+from fedfair.models.backends.inputs import Inputs, Rows, times, transposed_times
 from fedfair.models.backends.lanes import (
     WIDTH,
     if_positive,
     load,
-    matmul,
-    prefetch,
     splat,
     store,
     total,
@@ -26,7 +25,7 @@ from fedfair.models.base import Comparer, Trained, TrainingPlan
 BIAS, HEAD_0, HEAD_1, HEAD_BIASES = range(4)  # counted from the last input's row
 ANCHOR, CONTROL, CORRECTION = range(3)
 ROUNDING = 1e-4  # slack on the leave-one-out bound, for float32 error
-BLOCK = 64  # rows scored at once, whose hidden units stay in the nearest cache
+BLOCK = 128  # rows scored at once, whose hidden units stay in the nearest cache
 
 
 class KernelBackend:
@@ -45,20 +44,24 @@ class KernelBackend:
 
     def train(self, model: Array, plan: TrainingPlan) -> Trained:
         sheet, pulled = self._sheet(model), plan.proximal or plan.control_weight
-        terms = (plan.anchor, plan.control, plan.correction) * bool(pulled or plan.correction.any())
+        terms = (plan.anchor, plan.control, plan.correction) * bool(
+            pulled or np.count_nonzero(plan.correction != 0)
+        )
         _descend(
             sheet,
             np.array([self._sheet(each) for each in terms]) if terms else self._no_terms,
-            *(plan.features, plan.targets, plan.row_weights, plan.order, plan.bounds),
+            *(self._rows(plan.features), plan.targets, plan.row_weights, plan.order, plan.bounds),
             *(float(plan.clip_norm), plan.proximal, plan.control_weight, optimiser_of(plan)),
         )
         return Trained(sheet.take(self._cells))
 
     def logits(self, model: Array, inputs: Array) -> Array:
-        return _margins(self._sheet(model), inputs)[:, None] * np.array([0, 1], np.float32)
+        return _margins(self._sheet(model), self._rows(inputs))[:, None] * np.array(
+            [0, 1], np.float32
+        )
 
     def margins(self, model: Array, features: Array, labels: Array) -> Array:
-        return _margins(self._sheet(model), features)
+        return _margins(self._sheet(model), self._rows(features))
 
     def comparer(self, model: Array, others: Array) -> Comparer:
         return _Comparer(self._sheet(model), np.array([self._sheet(each) for each in others]))
@@ -66,12 +69,8 @@ class KernelBackend:
     def margin_gradients(
         self, model: Array, features: Array, labels: Array, slopes: Array
     ) -> Array:
-        sheet = self._sheet(model)
-        units = np.empty((len(features), sheet.shape[1]), np.float32)
-        _forward(sheet, features, units, np.empty(len(features), np.float32))
-        gradients = np.zeros((len(slopes), *sheet.shape), np.float32)
-        for gradient, slope in zip(gradients, slopes, strict=True):
-            _backward(sheet, features, units.copy(), slope, gradient)
+        slopes = np.ascontiguousarray(slopes, np.float32)
+        gradients = _gradients(self._sheet(model), self._rows(features), slopes)
         return gradients.reshape(len(slopes), -1)[:, self._cells]
 
     def row_losses(self, model: Array, features: Array, labels: Array) -> Array:
@@ -81,6 +80,11 @@ class KernelBackend:
     def loss_gradient(self, model: Array, features: Array, labels: Array) -> Array:
         slopes = (expit(self.margins(model, features, labels)) - labels) / len(labels)
         return self.margin_gradients(model, features, labels, slopes[None])[0]
+
+    def _rows(self, features: Array) -> Rows:
+        if features.shape[1] != self.inputs:
+            raise ValueError(f"expected rows of {self.inputs} numbers, not {features.shape[1]}")
+        return Inputs.of(features).rows
 
     def _sheet(self, model: Array) -> Array:
         if model.shape != self._cells.shape:  # compiled code does not check its indices
@@ -95,10 +99,11 @@ class _Comparer:
         self._sheet, self._others, self._reach = sheet, others, _reach(sheet, others)
 
     def reach(self, features: Array, labels: Array) -> tuple[Array, Array]:
-        return _margins_and_slack(self._sheet, self._reach, features)
+        inputs = Inputs.of(features)
+        return _margins_and_slack(self._sheet, self._reach, inputs.rows, inputs.lengths)
 
     def others(self, features: Array, labels: Array) -> Array:
-        return _forward_each(self._others, features)
+        return _margins_of_each(self._others, Inputs(features, reused=True).rows)
 
 
 @compiled
@@ -110,12 +115,11 @@ def _scatter(model: Array, cells: Array, shape: tuple[int, int]) -> Array:
 
 
 @compiled
-def _forward(sheet: Array, features: Array, units: Array, margins: Array) -> None:
-    """Write the hidden units before their ReLU, and the margins."""
-    rows, inputs = features.shape
-    matmul(features, sheet, units)
+def _head(sheet: Array, count: int, units: Array, margins: Array) -> None:
+    """Given the rows' products with the sheet, add the units' biases, and write the margins."""
+    inputs = len(sheet) - 4
     offset = sheet[inputs + HEAD_BIASES, 1] - sheet[inputs + HEAD_BIASES, 0]
-    for row in range(rows):
+    for row in range(count):
         margin = splat(0)
         for k in range(0, sheet.shape[1], WIDTH):
             unit = load(units, row, k) + load(sheet, inputs + BIAS, k)
@@ -126,58 +130,58 @@ def _forward(sheet: Array, features: Array, units: Array, margins: Array) -> Non
 
 
 @compiled
-def _margins(sheet: Array, features: Array) -> Array:
-    units = np.empty((BLOCK, sheet.shape[1]), np.float32)
-    margins = np.empty(len(features), np.float32)
-    for start in range(0, len(features), BLOCK):
-        _forward(sheet, features[start : start + BLOCK], units, margins[start:])
-    return margins
+def _scratch(sheet: Array, count: int) -> tuple[Array, Array]:
+    """For that many rows, and their hidden units."""
+    return np.empty((count, len(sheet) - 4), np.float32), np.empty(
+        (count, sheet.shape[1]), np.float32
+    )
+
+
+def _margins(sheet: Array, rows: Rows) -> Array:
+    return _margins_of_each(sheet[None], rows)[0]
 
 
 @compiled
-def _backward(sheet: Array, features: Array, units: Array, slopes: Array, gradient: Array) -> None:
-    """Write the gradient of sum(slopes * margins) into `gradient`. Overwrites `units`."""
-    rows, inputs = features.shape
+def _gradients(sheet: Array, rows: Rows, slopes: Array) -> Array:
+    count, order = len(rows[0]), np.arange(len(rows[0]))
+    (taken, units), spent = _scratch(sheet, count), np.empty((count, sheet.shape[1]), np.float32)
+    gradients = np.zeros((len(slopes), len(sheet), sheet.shape[1]), np.float32)
+    times(rows, order, np.intp(0), sheet, taken, units)
+    _head(sheet, count, units, np.empty(count, np.float32))
+    for at in range(len(slopes)):
+        _back(sheet, count, units, slopes[at], spent, gradients[at])
+        transposed_times(rows, order, np.intp(0), taken, spent, gradients[at])
+    return gradients
+
+
+@compiled
+def _back(
+    sheet: Array, count: int, units: Array, slopes: Array, out: Array, gradient: Array
+) -> None:
+    """Of sum(slopes * margins): the gradient's last four rows, and as `out` that in the units."""
+    inputs = len(sheet) - 4
     for k in range(0, sheet.shape[1], WIDTH):
         head = load(sheet, inputs + HEAD_1, k) - load(sheet, inputs + HEAD_0, k)
         d_bias = d_head = splat(0)
-        for row in range(rows):
+        for row in range(count):
             unit = load(units, row, k)
             slope = if_positive(unit, splat(slopes[row]))
             d_head, d_bias = d_head + slope * unit, d_bias + slope * head
-            store(units, row, k, slope * head)
+            store(out, row, k, slope * head)
         store(gradient, inputs + BIAS, k, d_bias)
         store(gradient, inputs + HEAD_0, k, splat(0) - d_head)
         store(gradient, inputs + HEAD_1, k, d_head)
     d_offset = np.float32(0)
-    for row in range(rows):
+    for row in range(count):
         d_offset += slopes[row]
     gradient[inputs + HEAD_BIASES, 0], gradient[inputs + HEAD_BIASES, 1] = -d_offset, d_offset
-    matmul(features.T, units, gradient)
-
-
-@compiled
-def _take(features: Array, order: Array, start: int, taken: Array) -> None:
-    """The rows of `order` from `start`. They lie far apart, so the next batch's are sent for."""
-    last = features.shape[1] - WIDTH
-    for at in range(len(taken)):
-        row, later = order[start + at], order[min(start + at + len(taken), len(order) - 1)]
-        prefetch(features, later, features.shape[1] - 1)
-        if last < 0:
-            prefetch(features, later, 0)
-            for column in range(features.shape[1]):
-                taken[at, column] = features[row, column]
-        else:  # the last lanes overlap those before them
-            for column in range(0, features.shape[1], WIDTH):
-                prefetch(features, later, column)
-                store(taken, at, min(column, last), load(features, row, min(column, last)))
 
 
 @compiled
 def _descend(
     sheet: Array,
     terms: Array,
-    features: Array,
+    rows: Rows,
     targets: Array,
     row_weights: Array,
     order: Array,
@@ -191,23 +195,23 @@ def _descend(
     widest, one, plain = 0, np.float32(1), is_plain(optimiser)
     for step in range(len(bounds) - 1):
         widest = max(widest, bounds[step + 1] - bounds[step])
-    taken, slopes = np.empty((widest, features.shape[1]), np.float32), np.empty(widest, np.float32)
-    units = np.empty((widest, sheet.shape[1]), np.float32)
+    (taken, units), slopes = _scratch(sheet, widest), np.empty(widest, np.float32)
     gradients = np.zeros((2, *sheet.shape), np.float32)  # at the weights, and at the anchor
     moments = np.zeros((2, 0 if plain else sheet.size), np.float32)
     # Each is seen as rows, to be walked lane by lane.
     w, g, t = sheet.reshape(1, -1), gradients.reshape(2, -1), terms.reshape(-1, sheet.size)
     for step in range(len(bounds) - 1):
         start, batch = bounds[step], taken[: bounds[step + 1] - bounds[step]]
-        _take(features, order, start, batch)
         for point in range(2 if control_weight else 1):
             weights = terms[ANCHOR] if point else sheet
-            _forward(weights, batch, units, slopes)
+            times(rows, order, start, weights, batch, units)
+            _head(weights, len(batch), units, slopes)
             for at in range(len(batch)):
                 # With two classes, softmax cross-entropy is the logistic loss of the margin.
                 error = one / (one + np.exp(-slopes[at])) - targets[order[start + at]]
                 slopes[at] = error * row_weights[order[start + at]] / np.float32(len(batch))
-            _backward(weights, batch, units, slopes, gradients[point])
+            _back(weights, len(batch), units, slopes, units, gradients[point])
+            transposed_times(rows, order, start, batch, units, gradients[point])
         for p in range(0, sheet.size if control_weight else 0, WIDTH):
             drift = load(t, CONTROL, p) - load(g, 1, p)
             store(g, 0, p, load(g, 0, p) + splat(control_weight) * drift)
@@ -246,42 +250,33 @@ def _reach(sheet: Array, others: Array) -> Array:
 
 
 @compiled
-def _norms(features: Array, norms: Array) -> None:
-    """Of each row with a 1 appended, for the bias."""
-    whole = features.shape[1] // WIDTH * WIDTH
-    for row in range(len(features)):
-        lanes, squares = splat(0), np.float32(1)
-        for column in range(0, whole, WIDTH):
-            lanes = lanes + load(features, row, column) * load(features, row, column)
-        for column in range(whole, features.shape[1]):
-            squares += features[row, np.uintp(column)] ** 2
-        norms[row] = np.sqrt(squares + total(lanes))
-
-
-@compiled
-def _margins_and_slack(sheet: Array, reach: Array, features: Array) -> tuple[Array, Array]:
-    margins, slack = np.empty(len(features), np.float32), np.empty(len(features), np.float32)
-    units, norms = np.empty((BLOCK, sheet.shape[1]), np.float32), np.empty(BLOCK, np.float32)
-    for start in range(0, len(features), BLOCK):
-        block = features[start : start + BLOCK]
-        _forward(sheet, block, units, margins[start:])
-        _norms(block, norms)
+def _margins_and_slack(
+    sheet: Array, reach: Array, rows: Rows, lengths: Array
+) -> tuple[Array, Array]:
+    count, order = len(lengths), np.arange(len(lengths))
+    margins, slack = np.empty(count, np.float32), np.empty(count, np.float32)
+    taken, units = _scratch(sheet, BLOCK)
+    for start in range(0, count, BLOCK):
+        block = taken[: count - start]
+        times(rows, order, start, sheet, block, units)
+        _head(sheet, len(block), units, margins[start:])
         for row in range(len(block)):
-            norm, shift = splat(norms[row]), splat(0)
+            norm, shift = splat(lengths[np.uintp(start + row)]), splat(0)
             for k in range(0, units.shape[1], WIDTH):
                 unit = load(units, row, k)
                 most = load(reach, 1, k) * norm + load(reach, 2, k) * if_positive(unit, unit)
                 shift = shift + if_positive(unit + load(reach, 0, k) * norm, most)
-            slack[start + row] = (total(shift) + reach[3, 0]) * (1 + ROUNDING) + ROUNDING
+            slack[np.uintp(start + row)] = (total(shift) + reach[3, 0]) * (1 + ROUNDING) + ROUNDING
     return margins, slack
 
 
 @compiled
-def _forward_each(sheets: Array, features: Array) -> Array:
-    margins = np.empty((len(sheets), len(features)), np.float32)
-    units = np.empty((BLOCK, sheets.shape[2]), np.float32)
-    for start in range(0, len(features), BLOCK):
-        block = features[start : start + BLOCK]
+def _margins_of_each(sheets: Array, rows: Rows) -> Array:
+    count, order = len(rows[0]), np.arange(len(rows[0]))
+    margins, (taken, units) = np.empty((len(sheets), count), np.float32), _scratch(sheets[0], BLOCK)
+    for start in range(0, count, BLOCK):
+        block = taken[: count - start]
         for at in range(len(sheets)):
-            _forward(sheets[at], block, units, margins[at, start:])
+            times(rows, order, start, sheets[at], block, units)
+            _head(sheets[at], len(block), units, margins[at, start:])
     return margins

@@ -219,7 +219,8 @@ class TorchBackend:
         return torch.cat([part.reshape(-1) for part in parts])
 
     def tensor(self, array: Array) -> torch.Tensor:
-        return torch.from_numpy(array).to(self.device)
+        """PyTorch has no read-only tensors, so such an array is copied."""
+        return torch.from_numpy(array if array.flags.writeable else array.copy()).to(self.device)
 
     @contextmanager
     def repeatable(self, seed: int) -> Iterator[None]:

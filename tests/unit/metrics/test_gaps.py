@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 from scipy.optimize import brentq
 from scipy.special import expit
 
+from fedfair.metrics.counting import bins_of
 from fedfair.metrics.gaps import CORE, Metrics
+from fedfair.metrics.histogram import EDGES
 from fedfair.metrics.tabulator import TEMPERATURE, Rules, Said, Tabulator, gap_ends
 
 SEEDS = st.integers(0, 2**32)
@@ -111,3 +113,11 @@ def test_smoothed_slopes_equal_finite_differences(moving_cut):
     ends = gap_ends(METRICS, each.smoothed(said(margins)))
     found = each.slopes(said(margins), ends, np.ones(90, bool) if moving_cut else None)[0]
     np.testing.assert_allclose(found.T, expected, atol=1e-5)
+
+
+@given(SEEDS)
+def test_bins_are_those_that_a_search_finds(seed):
+    near = [np.nextafter(EDGES, side) for side in (-np.inf, np.inf)]
+    drawn = np.random.default_rng(seed).normal(0, 6, 500)
+    values = np.concatenate([EDGES, *near, drawn, [-np.inf, np.inf, np.nan]])
+    np.testing.assert_array_equal(bins_of(values, EDGES), np.searchsorted(EDGES, values))
