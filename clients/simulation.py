@@ -13,7 +13,7 @@ from fedfair.party.budget import Budget
 from fedfair.party.context import Pool
 from fedfair.party.data import PartyData
 from fedfair.party.study import Study
-from fedfair.protocol.messages import Answer, Close, Inquiry, Reply, Request, Round, Task
+from fedfair.protocol.messages import Answer, Close, Reply, Request, Round, Task
 from fedfair.protocol.policy import Policy
 from fedfair.protocol.sums import masked, occasion
 from fedfair.runs.plan import read_plan
@@ -22,6 +22,8 @@ from fedfair.workflow.parts import Parts
 from .gate import Draft, release
 from .party import Party, Planned, shared_plan, update
 from .state import StateStore
+
+HELD_BYTES = 2**27  # of encoded rows in one process, for a large federation
 
 
 class Simulation:
@@ -37,6 +39,7 @@ class Simulation:
         self._folders = {name: plan.folder.party_state(at) for at, name in enumerate(plan.parties)}
         self._pools: dict[tuple[int, bool], tuple[Sample, int]] = {}
         self._seeds: set[int] = set()
+        self._held: dict[str, int] = {}  # of a large federation: the bytes that parties keep
 
     def hosted(self, node_config: Mapping[str, Any]) -> list[str]:
         """Parties are dealt round the nodes, so a simulation runs on any number of them."""
@@ -69,12 +72,14 @@ class Simulation:
         if name == POOLED:
             tasks = body.tasks if isinstance(body, Round) else ()
             return [self._do_pooled(task, body, held) for task in tasks]  # type: ignore[arg-type]
+        if plan.large and not isinstance(body, Round):
+            self._keep_only(set())
         party, store = self._party(name), StateStore(name, held, self._folders[name])
         answer = party.released(body, party.draft(body, store))
-        if plan.large and isinstance(body, Inquiry):
-            party.data.forget_samples()
         if isinstance(body, Close):
-            del self._parties[name]
+            self._parties.pop(name).data.forget_samples()
+        elif plan.large and not (isinstance(body, Round) and self._has_room(name)):
+            party.data.forget_samples()
         if not plan.experiment.privacy.secure:
             return answer
         return masked(answer, name, self._secrets(name), occasion(request, name), len(plan.parties))
@@ -89,8 +94,16 @@ class Simulation:
         if seeds != self._seeds:
             self._seeds = seeds
             self._pools.clear()
+            self._held.clear()
             for party in self._parties.values():
                 party.data.forget_samples()
+
+    def _has_room(self, name: str) -> bool:
+        """For the party's samples. One that finds none encodes its rows again in each round."""
+        self._held[name] = self._parties[name].data.held_bytes
+        if sum(self._held.values()) > HELD_BYTES:
+            del self._held[name]
+        return name in self._held
 
     def _party(self, name: str) -> Party:
         if name not in self._parties:
@@ -127,6 +140,9 @@ class Simulation:
                 useful = [each for each in members if each.data.rows.labelled or key[1]]
                 rows = joined([each.training_sample() for each in useful])
                 self._pools[key] = rows.lasting(), len(useful)
+                for each in useful if self._plan.large else ():
+                    if each.name not in self._held:
+                        each.data.forget_samples()
             return self._pools[key]
 
         return Pool(**vars(members[0]), members=members, trains_on=trains_on)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from operator import itemgetter
 
 import pandas as pd
 
@@ -49,8 +50,8 @@ class Cuts(Analysis):
         rows = []
         for job, by_party in found.comparisons(self.name):
             for at, share in enumerate(SHARES):
-                own = {party: each.pairs[at] for party, each in by_party.items()}
-                everyone = {POOLED: Pooling.of(own, own, found, self._metrics)}
+                own = dict(by_party.each(itemgetter(at)))
+                everyone = {POOLED: Pooling.of(own, {}, found, self._metrics)}
                 for party, each in (everyone | own | everyone).items():
                     about = {"model": job.model, "party": party, "share": share}
                     rows += [about | row for row in verdict_rows(each, self.study, self._metrics)]

@@ -1,6 +1,6 @@
 """The one estimate of each figure: from the test rows of all seeds together."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,16 +37,23 @@ class Pooling:
         first: Mapping[str, Paired],
         found: RunOutputs,
         metrics: Metrics,
+        among: Iterable[str] | None = None,
     ) -> "Pooling":
-        """`first` has, for each party, a comparison whose second model is this one's first."""
-        rules, parties = found.study.rules(metrics), found.addends(parties)
-        own, silos = list(parties.values()), found.study.experiment.silos
+        """`first` has, for each party, a comparison whose second model is this one's first.
+
+        One that it lacks was compared with itself. They are pooled `among` some, or else all.
+        """
+        rules, names = found.study.rules(metrics), found.addends(among or parties)
+        own, counts = [], None
+        for party in names:
+            each = parties[party]
+            if metrics.binned:
+                both = np.array([first.get(party, each).counts, each.counts])
+                counts = both if counts is None else counts + both
+            own.append(replace(each, counts=None))
         shown = [each.moments.totals[..., 1] for each in own]
-        labelled = [found.is_labelled(party) or not silos for party in parties]
-        return cls(
-            pooled(own, [first[party].counts for party in parties], rules),
-            Withheld(shown, labelled, found.study, rules),
-        )
+        labelled = [found.is_labelled(party) or not found.study.experiment.silos for party in names]
+        return cls(pooled(own, counts, rules), Withheld(shown, labelled, found.study, rules))
 
     def levels(self) -> Array:
         """The second model's gaps, but for those that withheld rows could move beyond noise."""
@@ -85,18 +92,16 @@ class Estimates(Analysis):
 
     def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
         models: dict[Job, Estimated] = {}
-        for job, parties in found.comparisons(self.name):
-            first = models[job.baseline].parties if job.baseline in models else {}
-            compared = {party: each for party, each in parties.items() if party in first}
-            everyone = Pooling.of(parties, parties | first, found, self.study.metrics)
+        whole, metrics = dict(found.comparisons(self.name)), self.study.metrics
+        for job, parties in whole.items():
+            first: Mapping[str, Paired] = whole.get(job.baseline, {}) if job.baseline else {}
+            compared = [party for party in parties if party in first]
+            everyone = Pooling.of(parties, first, found, metrics)
             against = everyone if len(compared) == len(parties) else None
             if compared and not against:
-                against = Pooling.of(compared, first, found, self.study.metrics)
-            if job.without:  # nothing is compared with it, and there may be many
-                parties = {party: replace(each, counts=None) for party, each in parties.items()}
-            models[job] = Estimated(
-                parties, [p for p in compared if p != POOLED], everyone, against
-            )
+                against = Pooling.of(parties, first, found, metrics, among=compared)
+            brief = {party: replace(each, counts=None) for party, each in parties.items()}
+            models[job] = Estimated(brief, [p for p in compared if p != POOLED], everyone, against)
         found.shared[self.name] = models
         frames = [
             self._frames(job.model, each, found) for job, each in models.items() if job.audited

@@ -17,7 +17,8 @@ def long(axes: Mapping[str, Any], values: Mapping[str, Array]) -> pd.DataFrame:
         [axis] if isinstance(axis, str | int) else axis if isinstance(axis, pd.Index) else [*axis]
         for axis in axes.values()
     ]
-    places = np.indices([*map(len, labels)]).reshape(len(labels), -1)
+    shape = [*map(len, labels)]
+    places = (np.broadcast_to(at, shape).ravel() for at in np.indices(shape, sparse=True))
     keys = {name: pd.Index(own)[at] for name, own, at in zip(axes, labels, places, strict=True)}
     return pd.DataFrame(keys | {name: np.ravel(array) for name, array in values.items()})
 

@@ -1,8 +1,8 @@
 """All that the server has when a run ends."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -13,7 +13,6 @@ from fedfair.protocol.jobs import Job
 from fedfair.protocol.messages import Answer
 from fedfair.protocol.statistics import Introduction, Packed
 
-T = TypeVar("T")
 ByName = dict[str, dict[str, Packed]]  # by analysis, and then by party
 
 
@@ -22,6 +21,29 @@ class Inquired(NamedTuple):
 
     findings: dict[str, bytes]
     answers: dict[str, Packed]  # to the last question
+
+
+class Opened(Mapping[str, Any]):
+    """By party. Each is opened when it is asked for, since hundreds of histograms fill memory."""
+
+    def __init__(self, packed: dict[str, Packed], part: Callable[[Any], Any] | None = None) -> None:
+        self._packed, self._part = packed, part
+
+    def each(self, part: Callable[[Any], Any]) -> "Opened":
+        return Opened(self._packed, part)
+
+    def __getitem__(self, party: str) -> Any:
+        statistic = self._packed[party].open()
+        return self._part(statistic) if self._part else statistic
+
+    def __contains__(self, party: object) -> bool:
+        return party in self._packed
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._packed)
+
+    def __len__(self) -> int:
+        return len(self._packed)
 
 
 def file_answers(
@@ -56,9 +78,9 @@ class RunOutputs:
     def group_axes(self) -> dict[str, object]:
         return {"attribute": self.attributes, "group": range(self.study.schema.group_count)}
 
-    def addends(self, by_party: Mapping[str, T]) -> dict[str, T]:
-        """What adds up to everyone's: each party's own, or else the sum that came of them."""
-        return {POOLED: by_party[POOLED]} if self.total else dict(by_party)
+    def addends(self, parties: Iterable[str]) -> list[str]:
+        """Whose counts add up to everyone's: each party's own, or else their secure sum."""
+        return [POOLED] if self.total else list(parties)
 
     def is_labelled(self, party: str) -> bool:
         return party == POOLED or self.parties[party].labelled
@@ -93,8 +115,8 @@ class RunOutputs:
                 models.setdefault(job.model, []).append(traces[name])
         return models
 
-    def comparisons(self, name: str) -> Iterator[tuple[Job, dict[str, Any]]]:
+    def comparisons(self, name: str) -> Iterator[tuple[Job, Opened]]:
         """For each model that has any, by party."""
         for job, found in self.compared.items():
             if name in found:
-                yield job, {party: each.open() for party, each in found[name].items()}
+                yield job, Opened(found[name])

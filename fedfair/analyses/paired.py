@@ -126,6 +126,9 @@ class Series(Statistic):
 
     pairs: list[Paired]
 
+    def __getitem__(self, at: int) -> Paired:
+        return self.pairs[at]
+
     def release(self, policy: Policy) -> "Series":
         return Series([each.release(policy) for each in self.pairs])
 
@@ -141,16 +144,10 @@ class Series(Statistic):
         return Series([each.totalled(policy) for each in self.pairs])
 
 
-def pooled(parties: Sequence[Paired], first_counts: Sequence[Array | None], rules: Rules) -> Paired:
-    """`first_counts` are the same parties' counts by score under the first model."""
+def pooled(parties: Sequence[Paired], counts: Array | None, rules: Rules) -> Paired:
+    """`counts` are all their counts by score under each model, if a figure needs those."""
     moments = reduce(add, (each.moments for each in parties))
-    if rules.metrics.binned:
-        sides = first_counts, [each.counts for each in parties]
-        moments = rebinned(
-            moments,
-            np.array([reduce(np.add, map(np.asarray, side)) for side in sides]),
-            rules.metrics,
-        )
+    moments = moments if counts is None else rebinned(moments, counts, rules.metrics)
     return Paired(moments, parties[0].among, *_judged(moments, rules), None)
 
 

@@ -1,6 +1,7 @@
 """Would it help to shrink the final model's weights on an attribute?"""
 
 from collections.abc import Mapping
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
@@ -39,12 +40,10 @@ class Shrinking(Analysis):
     def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
         rows, metrics = [], self.study.metrics
         for job, by_party in found.comparisons(self.name):
-            trained = found.shared["estimates"][job].parties
+            trained = dict(found.comparisons("estimates"))[job]
             read = np.compress(self.study.first_layer.reads.any(axis=1), found.attributes)
             for at, name in enumerate(read if found.total or len(by_party) == len(trained) else ()):
-                everyone = Pooling.of(
-                    {p: each.pairs[at] for p, each in by_party.items()}, trained, found, metrics
-                )
+                everyone = Pooling.of(by_party.each(itemgetter(at)), trained, found, metrics)
                 about = {"model": job.model, "shrunk": str(name), "factor": FACTOR}
                 rows += [about | row for row in verdict_rows(everyone, self.study, metrics)]
         header = (

@@ -191,7 +191,16 @@ class Schema(Struct, frozen=True):
         """Model inputs. A missing number becomes 0 after scaling; a missing category, no one."""
         if self.images and not self.pixels:
             return scaler.scaled(self.images.at(values))
-        features = np.empty((len(values), self.width))
-        for (column, span), cells in zip(self.spans(), values.T[:, :, None], strict=True):
-            features[:, span] = cells == np.arange(column.width) if column.categories else cells
-        return scaler.scaled(features)
+        absent, present = scaler.scaled(np.repeat([[0.0], [1.0]], self.width, axis=1))
+        features = np.empty((len(values), self.width), np.float32)
+        features[:] = absent
+        for (column, span), cells in zip(self.spans(), np.ascontiguousarray(values.T), strict=True):
+            if column.categories:
+                (rows,) = ((cells >= 0) & (cells < column.width)).nonzero()
+                places = span.start + cells[rows].astype(np.intp)
+                features[rows, places] = present[places]
+            else:
+                features[:, span] = Scaler(scaler.mean[span], scaler.scale[span]).scaled(
+                    cells[:, None]
+                )
+        return features

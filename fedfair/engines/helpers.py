@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import IO
 
 import msgspec
-from flwr.app import Error, Message
+from flwr.app import Error, Message, MessageType
 from flwr.clientapp import ClientApp
 from msgspec import Struct
 
@@ -58,6 +58,10 @@ class Helper:
             return msgspec.msgpack.decode(said, type=Said)
         raise failure(self._process.wait())
 
+    def dismiss(self) -> None:
+        """So that the report has its memory."""
+        self._process.terminate()
+
 
 @contextmanager
 def helpers(count: int) -> Iterator[list[Helper]]:
@@ -86,6 +90,8 @@ class SharedGrid(LocalGrid):
             said = self._others[node].end()
             content = Error(*said.error) if said.error else wire.holding(said.answers)
             replies.append(Message(content, reply_to=message))
+            if message.metadata.message_type == MessageType.EVALUATE:  # which closes a run
+                self._others[node].dismiss()
         return replies
 
 
@@ -122,13 +128,13 @@ def _help() -> None:
             serve(order.plan, order.jobs)
         else:
             grid = grid or LocalGrid(app, order.nodes)
-            (reply,) = grid.send_and_receive(
-                [Message(wire.holding(order.request), order.node, order.kind)]
-            )
+            asked = Message(wire.holding(order.request), order.node, order.kind)
+            (reply,) = grid.send_and_receive([asked])
             if reply.has_error():
                 said.error = reply.error.code, str(reply.error.reason)
             else:
                 said.answers = wire.packed(reply.content)
+            wire.empty(asked, reply)
         _write(answers, said)
 
 

@@ -34,7 +34,9 @@ class PartyData:
 
     def indices(self, seed: int, part: Part) -> Array:
         if seed not in self._splits:
-            self._splits[seed] = {name: rows.copy() for name, rows in self._split(seed).items()}
+            self._splits[seed] = {
+                name: rows.astype(np.int32) for name, rows in self._split(seed).items()
+            }
         return self._splits[seed][part]
 
     def sums(self, seed: int, part: Part = "train", shielded: bool = False) -> Sums:
@@ -80,6 +82,11 @@ class PartyData:
         if key not in self._kept:
             self._kept[key] = make()
         return self._kept[key]
+
+    @property
+    def held_bytes(self) -> int:
+        """About what `forget_samples` would free. A backend keeps up to as much again."""
+        return sum(each.features.nbytes for each in self._samples.values())
 
     def forget_samples(self) -> None:
         self._samples.clear()

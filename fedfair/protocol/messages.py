@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from flwr.app import Array as FlowerArray
-from flwr.app import ArrayRecord, RecordDict
+from flwr.app import ArrayRecord, Message, RecordDict
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -160,6 +160,12 @@ def holding(data: bytes) -> RecordDict:
 
 def packed(content: RecordDict) -> bytes:
     return content.array_records["fedfair"]["body"].data
+
+
+def empty(*messages: Message) -> None:
+    """Once they are read. Flower's records refer to themselves, and so wait for a collection."""
+    for message in (each for each in messages if each.has_content()):
+        message.content.array_records["fedfair"]["body"].data = b""
 
 
 def unpack_request(content: RecordDict) -> Request:

@@ -87,7 +87,7 @@ class Packed(Struct, omit_defaults=True):
     @classmethod
     def of(cls, statistic: Statistic) -> Self:
         fields = codec.encode(statistic)
-        if len(fields) > LARGE and fields[-LARGE:].count(0) > 0.8 * LARGE:
+        if len(fields) > LARGE and (probe := fields[::61]).count(0) > 0.7 * len(probe):
             return cls(statistic.kind(), zlib.compress(fields, 1), True)
         return cls(statistic.kind(), fields)
 

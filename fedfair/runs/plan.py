@@ -19,8 +19,6 @@ from fedfair.runs.folder import RunFolder
 from fedfair.runs.journal import Journal
 from fedfair.runs.manifest import Manifest
 
-MAPPED_BYTES = 2**21
-
 
 class Deployment(Struct):
     """The real sites of a run."""
@@ -80,25 +78,32 @@ class Plan(Struct, dict=True):
 
     def stage(self, parties: dict[str, Rows]) -> None:
         """Write each party's rows where the node that hosts it will look."""
-        for name, rows in parties.items():
-            np.save((path := self._rows_path(name)).with_suffix(".npy"), rows.values)
-            path.write_bytes(codec.encode(replace(rows, values=np.zeros(0))))
+        with self._values_path.open("wb") as values:
+            for name, rows in parties.items():
+                place = values.tell(), rows.values.shape, rows.values.dtype.str
+                values.write(rows.values.tobytes())
+                self._rows_path(name).write_bytes(
+                    codec.encode((replace(rows, values=np.zeros(0)), place))
+                )
+            values.write(b"\0")  # an empty file cannot be mapped
         codec.save(self.path, self)
 
     def rows(self, party: str) -> Rows:
-        """Their values are mapped from the file, so that all processes share one copy."""
-        path = self._rows_path(party)
-        return replace(
-            codec.decode(path.read_bytes(), Rows), values=_mapped(path.with_suffix(".npy"))
-        )
+        """Their values are mapped from one file, so that all processes share one copy."""
+        kind = tuple[Rows, tuple[int, tuple[int, ...], str]]
+        rows, (start, shape, dtype) = codec.decode(self._rows_path(party).read_bytes(), kind)
+        return replace(rows, values=np.ndarray(shape, dtype, self._values, start))
+
+    @cached_property
+    def _values(self) -> np.memmap:
+        return np.memmap(self._values_path, mode="r")
+
+    @property
+    def _values_path(self) -> Path:
+        return Path(self.scratch) / "values"
 
     def _rows_path(self, party: str) -> Path:
         return Path(self.scratch) / f"rows-{self.parties.index(party)}.msgpack"
-
-
-def _mapped(path: Path) -> np.ndarray:
-    """Each mapping holds its file open, and a process may open only so many."""
-    return np.asarray(np.load(path, "r" if path.stat().st_size > MAPPED_BYTES else None))
 
 
 def read_plan(path: str) -> Plan:

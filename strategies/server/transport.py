@@ -89,6 +89,7 @@ class SimulatedNodes(Transport):
         opened = self._open(
             [(self._hosted.get(node, []), reply) for node, reply in by_node.items()]
         )
+        messages.empty(*sent.values(), *replies)
         self._hosted |= {node: list(answers) for node, answers in zip(by_node, opened, strict=True)}
         return {name: answer for answers in opened for name, answer in answers.items()}
 
