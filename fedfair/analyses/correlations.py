@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fedfair.analyses.base import Analysis, Tested
-from fedfair.analyses.frames import long, stack
+from fedfair.analyses.frames import known_mean, long, stack
 from fedfair.analyses.outputs import RunOutputs
 from fedfair.data.rows import POOLED
 from fedfair.party.context import PartyContext
@@ -81,9 +81,11 @@ def correlations(
         "benefit_disjoint": disjoint.rename(columns={"bias": "x", "benefit": "y"}),
         "joined_gap": joined,
     }
-    if len(influence):
-        means = influence.groupby(["model", "seed", "source", "attribute", "metric"], observed=True)
-        by_source = means["influence"].mean().rename_axis(["model", *keys]).reset_index(name="y")
+    if len(influence):  # whose targets are in a run, for each source; a groupby would fill memory
+        targets = influence["target"].nunique()
+        means = known_mean(influence["influence"].to_numpy().reshape(-1, targets), axis=1)
+        by_source = influence[::targets].rename(columns={"source": "party"})[["model", *keys]]
+        by_source = by_source.assign(y=means)
         pairs["influence"] = by_source.astype({"model": "str"}).merge(alone)
     rows = []
     for against, frame in pairs.items():

@@ -98,7 +98,8 @@ def validated(kind: type[S], tree: Mapping[str, Any], origin: str) -> S:
                 message += f", not {problem['input']!r}."
             if problem["type"].endswith("_parsing") and "," in str(problem["input"]):
                 message = (
-                    f"takes one value, not {problem['input']!r}. `sweep.` before it tries each."
+                    f"takes one value, not {problem['input']!r}. A decimal needs a point, as in "
+                    "0.1, and `sweep.` before the key tries each of several."
                 )
             lines.append(": ".join(part for part in (origin, key, message) if part))
         raise InputError("\n".join(lines)) from None

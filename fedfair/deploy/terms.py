@@ -80,8 +80,7 @@ def _runs(study: Experiment) -> Iterator[str]:
     if own:
         yield (
             f"CODE THAT IS NOT FEDFAIR'S, from this machine: {in_prose(own, ALL)}. It can do all "
-            "that "
-            "this user can, and may send statistics of its own."
+            "that this user can, and may send statistics of its own."
         )
     if files := [each for each in study.scores.values() if is_file(each)]:
         yield f"Model files, from beside the table: {in_prose(files, ALL)}."

@@ -61,7 +61,6 @@ def explorer(questions: list[Focus]) -> dict[str, Any]:
         "scores": _scores(result.scores, keys),
         "bins": SCORE_BINS,
         "panels": _panels(first),
-        "looks": benefit.LOOKS,
     }
 
 

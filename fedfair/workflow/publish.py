@@ -31,11 +31,21 @@ AT_A_SITE = {
 
 
 def publish(found: RunOutputs, closed: Close, parts: Parts, plan: Plan) -> None:
+    """It empties `found`, whose memory the report needs."""
     with warming_up() if plan.report else nullcontext():
         folder, tables = plan.folder, _tables(found, parts.analyses)
         folder.write_manifest(plan.manifest)  # which lists no tables, until all are of this run
         _save_models(found, closed, parts, folder)
         add_tables(folder, tables)
+        for held in (
+            tables,
+            found.tables,
+            found.shared,
+            found.traced,
+            found.measured,
+            found.compared,
+        ):
+            held.clear()
         write_its_report(folder, plan.report)
 
 

@@ -1,6 +1,7 @@
 """The ServerApp. Every engine runs this one; only the Grid differs."""
 
 import contextlib
+import gc
 import os
 import shlex
 from collections.abc import Iterator, Mapping
@@ -78,6 +79,8 @@ def _audit(grid: Grid, plan: Plan) -> None:
                 loop.run(lot)
         plan.journal.post(Stage("Reaching verdicts"))
         found, closed = loop.close()
+    if plan.large:
+        gc.collect()  # simulated parties refer to each other, and hold the rows
     plan.journal.post(Stage("Writing the report"))
     publish(found, closed, loop.schedule.parts, plan)
     plan.journal.post(Done())

@@ -1,5 +1,8 @@
 """Whole audits, against a separate implementation."""
 
+import gc
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +13,11 @@ from support import audit, people, table_bytes
 
 import fedfair
 from fedfair.base.arrays import stream
+from fedfair.data.sample import Sample
+from fedfair.engines.grid import LocalGrid
+from fedfair.protocol import messages as wire
 from fedfair.workflow import costs
+from fedfair_clients import simulation
 
 KEYS = ["attribute", "metric", "source", "target"]
 NO_FLOOR = {"groups.min_rows": 1}
@@ -172,5 +179,31 @@ def test_a_large_run_keeps_one_seed_at_a_time_and_says_what_influence_costs(monk
     expected = table_bytes(audit(seeds=2).path)
     monkeypatch.setattr(costs, "ENCODED_BYTES", 0)
     monkeypatch.setattr(costs, "MANY_PARTIES", 3)
+    monkeypatch.setattr(simulation, "HELD_BYTES", 15_000)  # which is not room for every party
     assert table_bytes(audit(seeds=2, progress=True).path) == expected
     assert f"{2 * 4 * 3 * 192:,} predictions" in capfd.readouterr().err
+
+
+def test_a_run_keeps_no_rows_and_no_message_that_it_is_done_with(monkeypatch):
+    samples, messages, alive = [], [], []
+    lasting, send = Sample.lasting, LocalGrid.send_and_receive
+
+    def noting(sample):
+        samples.append(weakref.ref((kept := lasting(sample)).features))
+        return kept
+
+    def sending(grid, asked, timeout=None):
+        alive.append(sum(len(wire.packed(each.content)) for each in messages))
+        replies = send(grid, asked := list(asked))
+        messages.extend([*asked, *replies])
+        return replies
+
+    monkeypatch.setattr(Sample, "lasting", noting)
+    monkeypatch.setattr(LocalGrid, "send_and_receive", sending)
+    gc.disable()  # the command collects seldom
+    try:
+        audit(seeds=2, set={"silos": True})
+        assert len(samples) > 10 and not [each for each in samples if each() is not None]
+    finally:
+        gc.enable()
+    assert len(alive) > 5 and not any(alive)

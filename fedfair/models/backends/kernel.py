@@ -43,13 +43,13 @@ class KernelBackend:
         return mlp.initial(self.inputs, self.hidden, seed)
 
     def train(self, model: Array, plan: TrainingPlan) -> Trained:
-        sheet, pulled = self._sheet(model), plan.proximal or plan.control_weight
-        terms = (plan.anchor, plan.control, plan.correction) * bool(
-            pulled or np.count_nonzero(plan.correction != 0)
-        )
+        sheet, terms = self._sheet(model), (plan.anchor, plan.control, plan.correction)
+        for each in terms:
+            self._require_model(each)
+        used = plan.proximal or plan.control_weight or np.count_nonzero(plan.correction != 0)
         _descend(
             sheet,
-            np.array([self._sheet(each) for each in terms]) if terms else self._no_terms,
+            np.array([self._sheet(each) for each in terms]) if used else self._no_terms,
             *(self._rows(plan.features), plan.targets, plan.row_weights, plan.order, plan.bounds),
             *(float(plan.clip_norm), plan.proximal, plan.control_weight, optimiser_of(plan)),
         )
@@ -87,9 +87,12 @@ class KernelBackend:
         return Inputs.of(features).rows
 
     def _sheet(self, model: Array) -> Array:
+        self._require_model(model)
+        return _scatter(model, self._cells, self._shape)
+
+    def _require_model(self, model: Array) -> None:
         if model.shape != self._cells.shape:  # compiled code does not check its indices
             raise ValueError(f"expected a model of {len(self._cells)} numbers, not {model.shape}")
-        return _scatter(model, self._cells, self._shape)
 
 
 class _Comparer:

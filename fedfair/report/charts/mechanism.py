@@ -82,8 +82,7 @@ def all_inputs(focus: Focus) -> Chart | None:
     return Chart(
         "What each input contributes, by group",
         "At the parties whose gaps alone are the widest and the narrowest. An input whose marks "
-        "lie "
-        "apart is one through which the groups' predictions differ.",
+        "lie apart is one through which the groups' predictions differ.",
         rows,
         [
             panel(chart.rule_at(x=0), dots, of=each, height=20 * len(columns))

@@ -12,6 +12,7 @@ from support import load, people
 from fedfair import InputError
 from fedfair.config.data import Split
 from fedfair.data.rows import split_rows
+from fedfair.data.schema import Column, Scaler, Schema
 
 PAPER = Split(train=1, test=2, validation=2, max_rows=5000)
 
@@ -86,3 +87,19 @@ def spoiled(column, value):
 def test_bad_data_is_refused_with_its_cause(table, settings, message):
     with pytest.raises(InputError, match=message):
         load(table, **settings)
+
+
+@given(st.integers(0, 999))
+def test_encoding_is_scaling_the_one_hot_table(seed):
+    rng = np.random.default_rng(seed)
+    schema = Schema(
+        (Column("ward", tuple("abc")), Column("age"), Column("sex", ("f", "m"))), (), "y", "1"
+    )
+    values = np.column_stack([rng.integers(0, 3, 30), rng.normal(size=30), rng.integers(0, 2, 30)])
+    values[rng.random(values.shape) < 0.2] = np.nan
+    table = np.hstack(
+        [values[:, :1] == np.arange(3), values[:, 1:2], values[:, 2:] == np.arange(2)]
+    )
+    mean, scale = rng.normal(size=6), rng.uniform(0.1, 2, 6)
+    expected = np.nan_to_num((table - mean) / scale).astype("f4")
+    np.testing.assert_array_equal(schema.encode(values, Scaler(mean, scale)), expected)

@@ -1,5 +1,7 @@
 """The compiled kernel against PyTorch."""
 
+import weakref
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,7 +9,9 @@ from hypothesis import strategies as st
 
 from fedfair import InputError
 from fedfair.config.experiment import Model
+from fedfair.data.sample import Sample
 from fedfair.data.schema import Column, Schema
+from fedfair.models.backends.inputs import Inputs
 from fedfair.models.backends.kernel import KernelBackend
 from fedfair.models.backends.logistic import LogisticBackend
 from fedfair.models.backends.select import build_backend
@@ -76,6 +80,41 @@ def test_no_other_model_moves_a_margin_beyond_the_bound(shape, distance, share_m
     expected = [kernel.margins(each, features, features[:, 0]) for each in others]
     np.testing.assert_array_equal(comparer.others(features, features[:, 0]), expected)
     assert (np.abs(expected - margins) <= slack).all()
+
+
+@given(SHAPES, st.booleans())
+def test_one_hot_rows_give_what_the_dense_products_do(shape, standardised):
+    (kernel, _), model, _, rng = case((40, shape[1], 1, 2 * shape[3]))
+    rows, labels = 20 + shape[2], rng.integers(0, 2, 20 + shape[2]).astype("f4")
+    # The code past a column's last is a missing cell.
+    columns = [rng.integers(0, size + 1, (rows, 1)) == np.arange(size) for size in (2, 7, 29)]
+    dense = np.hstack([rng.normal(size=(rows, 2)), *columns]).astype("f4")
+    if standardised:
+        dense = (dense - dense.mean(axis=0)) / (dense.std(axis=0) + 0.1)
+    lasting = Sample(dense.copy(), labels, labels, None, None).lasting().features
+    assert len(Inputs.of(lasting).rows[2]) == rows and not len(Inputs.of(dense).rows[2])
+    batches, slopes = (rng.permutation(rows), batch_bounds(rows, 16, 1)), rng.normal(size=(2, rows))
+
+    def results(features):
+        terms = 0.1, 1.0, 0.3, 0.9 * model, 0.01 * model, 0.5, 0.01 * model, 0
+        plan = TrainingPlan(features, labels, 1 + labels, *batches, *terms)
+        yield kernel.train(model, plan).model
+        yield kernel.margins(model, features, labels)
+        yield kernel.margin_gradients(model, features, labels, slopes)
+        yield from kernel.comparer(model, model[None] * 1.01).reach(features, labels)
+
+    for quick, plain in zip(results(lasting), results(dense), strict=True):
+        np.testing.assert_allclose(quick, plain, rtol=0, atol=1e-4 * standardised)
+
+
+def test_what_is_known_of_some_features_goes_with_them():
+    sample = Sample(np.eye(9, dtype="f4"), np.zeros(9), np.zeros(9), None, None).lasting()
+    known = weakref.ref(Inputs.of(sample.features))
+    assert Inputs.of(sample.features) is known()
+    with pytest.raises(ValueError, match="read-only"):
+        sample.features[0] = 1
+    del sample
+    assert known() is None
 
 
 @pytest.mark.parametrize(
