@@ -36,7 +36,7 @@ from fedfair.protocol.statistics import Statistic
 
 MOST_MODELS = 5  # of each seed's rounds, evenly spaced
 MOST_WEIGHTS = 2**18  # in those together, unless one model has more
-MOST_SENT = 2**24  # numbers in one exchange of gradients, unless one seed has more
+MOST_SENT = 2**24  # numbers in one exchange of gradients, unless one model has more
 
 
 class Finding(Struct):
@@ -151,10 +151,18 @@ class Sources(Analysis):
         return np.nan_to_num(ratio(gap_ends(metrics, counted.rates()), counted.totals[:, None]))
 
     def _gradients(self, models: list[Array], ends: Array, ask: Ask) -> Iterator[Array]:
-        at_once = max(MOST_SENT // (models[0].size * ends[..., 0, 0].size * ask.parties), 1)
-        for _, seeds in groupby(enumerate(models), lambda each: (each[0] // at_once, len(each[1]))):
-            answers = ask(AskGradients(dict(seeds), ends)).values()
-            yield from reduce(np.add, (np.nan_to_num(each.gradients) for each in answers))
+        def summed(seeds: dict[int, Array]) -> Array:
+            answers = ask(AskGradients(seeds, ends)).values()
+            return reduce(np.add, (np.nan_to_num(each.gradients) for each in answers))
+
+        room = max(MOST_SENT // (models[0].shape[1] * ends[..., 0, 0].size * ask.parties), 1)
+        if at_once := room // len(models[0]):
+            for _, seeds in groupby(enumerate(models), lambda m: (m[0] // at_once, len(m[1]))):
+                yield from summed(dict(seeds))
+            return
+        for seed, own in enumerate(models):
+            pieces = np.split(own, range(room, len(own), room))
+            yield np.concatenate([summed({seed: piece})[0] for piece in pieces])
 
     def _ranked(
         self,

@@ -87,9 +87,10 @@ def _audit(grid: Grid, plan: Plan) -> None:
 
 
 def _lots(jobs: list[Job], plan: Plan) -> list[list[Job]]:
-    """One seed at a time, if that is all whose encoded rows should be in memory."""
+    """A seed's jobs read the same rows, so they are side by side, or else are all of a lot."""
     seeds = dict.fromkeys(job.seed for job in jobs)
-    return [[job for job in jobs if job.seed == seed] for seed in seeds] if plan.large else [jobs]
+    by_seed = [[job for job in jobs if job.seed == seed] for seed in seeds]
+    return by_seed if plan.large else [[job for own in by_seed for job in own]]
 
 
 def _serve_flwr_run(grid: Grid, config: Mapping[str, Any]) -> Path:

@@ -29,6 +29,7 @@ class Inquirer:
         return Inquired(_encoded(analysis.inquire(trained, self)), self._answers)
 
     def __call__(self, question: Any, own: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        self._answers = {}  # which may be as large as the next
         inquiry = Inquiry(*self._about, codec.encode(question), _encoded(own or {}), self._pooled)
         replies = (
             (party, reply) for party, answer in self._send(inquiry).items() for reply in answer

@@ -7,6 +7,7 @@ from reference import Reference
 from support import PLAIN, audit, people, rows_of
 from torch import nn
 
+from fedfair.analyses import sources
 from fedfair.analyses.row_scores import TEMPERATURE
 from fedfair.report.answers import answers
 from fedfair.report.focus import focuses
@@ -115,3 +116,10 @@ def test_without_each_retrains_once_for_every_party():
     assert list(found.index) == ["site-00", "site-01", "site-02"]
     assert found.benefit.idxmax() == "site-01" and found.verdict["site-01"] == "better"
     assert "without site-01" in answers(focuses(result)[0])[2].lead
+
+
+def test_gradients_that_are_asked_for_in_pieces_give_the_same_test(monkeypatch):
+    table = federation((500, 300), "site-01")
+    whole = audit(table, rounds=12, seeds=2).sources
+    monkeypatch.setattr(sources, "MOST_SENT", 0)
+    assert audit(table, rounds=12, seeds=2).sources.equals(whole) and whole.flagged.any()
