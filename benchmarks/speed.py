@@ -17,7 +17,8 @@ from fedfair.engines.ray import private_home
 from watching import audit, watch
 
 HERE, ROUNDS, SEEDS = Path(__file__).parent, 200, 5
-TRAINING_ONLY = "--seeds", 1, "--set", "explain.enabled=false"
+UNEXPLAINED, IN_PYTORCH = ("--set", "explain.enabled=false"), ("--set", "model.backend=torch")
+TRAINING_ONLY = "--seeds", 1, *UNEXPLAINED
 
 
 def agreement(name: str, theirs: dict[str, Any], result: fedfair.Result) -> None:
@@ -56,16 +57,24 @@ def main() -> None:
             print(f"    {seconds:.2f} s a round")
         plain, stock = (each["seconds_a_round"] for each in others.values())
 
-        for label, more in (("kernel", ()), ("PyTorch", ("--set", "model.backend=torch"))):
-            usage = audit(data, home / label, 1, *TRAINING_ONLY, "--rounds", few, *more)
+        for label, backend in (("kernel", ()), ("PyTorch", IN_PYTORCH)):
+            usage = audit(data, home / label, 1, *TRAINING_ONLY, "--rounds", few, *backend)
             print(f"(c) {label} path, 1 core, {few} rounds: {usage}")
             for name, theirs in others.items():
                 agreement(name, theirs, fedfair.load(home / label))
-        print(f"    the PyTorch path is {plain * few / usage.phases['training']:.1f}x (a)")
+
+        for seeds, rounds in ((1, 50), (SEEDS, 20)):
+            more = "--seeds", seeds, "--rounds", rounds, *UNEXPLAINED, *IN_PYTORCH
+            usage = audit(data, home / f"pytorch-{seeds}", 1, *more)
+            print(f"(c) PyTorch path, 1 core, {seeds} seed(s), {rounds} rounds: {usage}")
+            print(f"    training is {plain * rounds * seeds / usage.phases['training']:.1f}x (a)")
 
         usage = audit(data, home / "one-seed", 1, *TRAINING_ONLY)
         print(f"(c) one seed, three models and exact influence, 1 core: {usage}")
         print(f"    training is {plain * ROUNDS / usage.phases['training']:.0f}x (a)")
+
+        usage = audit(data, home / "few-rows", 1, *TRAINING_ONLY, "--set", "split.max_rows=100")
+        print(f"(c) the same with 100 rows a party, and so hardly any arithmetic: {usage}")
 
         usage = audit(data, home / "on-ray", 2, *TRAINING_ONLY, "--engine", "ray")
         same = (home / "on-ray/influence.csv").read_bytes() == (
@@ -80,6 +89,9 @@ def main() -> None:
         print(f"    {plain * ROUNDS * SEEDS / one.seconds:.1f}x (a)")
         print(f"(c) the whole audit, 2 cores: {two}")
         print(f"    {one.seconds / two.seconds:.2f}x from the second core")
+
+        words, out = ("-P", "-m", "fedfair", "audit", "demo"), home / "demo"
+        print(f"(c) the demo, 2 cores: {watch(*words, '--out', out, out=out, cores=2)}")
 
 
 if __name__ == "__main__":

@@ -55,7 +55,7 @@ def watch(
                 began |= {
                     p: time.monotonic() for p, w in PHASES.items() if w in text and p not in began
                 }
-        time.sleep(0.3 if time.monotonic() - start < 30 else 1)  # reading memory takes time
+        time.sleep(0.3 if time.monotonic() - start < 60 else 1)  # reading memory takes time
     if process.returncode:
         sys.exit(out.with_suffix(".log").read_text())
     ends = [*list(began.values())[1:], time.monotonic()]
