@@ -36,7 +36,7 @@ from fedfair.protocol.statistics import Statistic
 
 MOST_MODELS = 5  # of each seed's rounds, evenly spaced
 MOST_WEIGHTS = 2**18  # in those together, unless one model has more
-MOST_SENT = 2**24  # numbers in one exchange of gradients, unless one model has more
+MOST_SENT = 2**23  # numbers in one exchange of gradients, unless one model has more
 
 
 class Finding(Struct):
