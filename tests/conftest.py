@@ -1,6 +1,6 @@
 import os
 import sys
-from contextlib import contextmanager, nullcontext
+from contextlib import chdir, contextmanager, nullcontext
 from pathlib import Path
 from unittest import mock
 
@@ -26,6 +26,12 @@ def real_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("FEDFAIR_DATA does not name the folder of real data")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def modules_fixtures_in_scratch_folder(tmp_path_factory):
+    with chdir(tmp_path_factory.mktemp("module")):
+        yield
 
 
 @pytest.fixture(autouse=True)

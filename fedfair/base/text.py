@@ -26,7 +26,7 @@ def suggest(wrong: str, known: Iterable[str]) -> str:
     if near := get_close_matches(wrong.lower(), by_lower, n=1):
         return f"Did you mean '{by_lower[near[0]]}'?"
     names = list(by_lower.values())
-    return f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
+    return f"Choose from: {listed(names, 20)}."
 
 
 def paragraph(*sentences: str) -> str:

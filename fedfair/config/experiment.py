@@ -24,7 +24,7 @@ from fedfair.config.privacy import FEWEST_SITES, Privacy
 from fedfair.config.scores import score_name
 from fedfair.config.sweeps import Variant
 from fedfair.config.threshold import ThresholdText
-from fedfair.config.training import FEATURES_RATE, IMAGE_SIDE, Training, pixels_rate
+from fedfair.config.training import IMAGES_RATE, PIXELS_NETWORK, Training
 
 FOLDS = 5  # of given scores, if a repair is to be fitted on some rows and judged on others
 Values = Annotated[Names, Field(min_length=1)]
@@ -114,7 +114,7 @@ class Experiment(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _images_have_their_own_rate(cls, given: Any) -> Any:
+    def _images_have_their_own_defaults(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
         sections = [given.get(key, {}) for key in ("data", "model", "training")]
@@ -124,11 +124,11 @@ class Experiment(Settings):
         options = data.get("options", {})
         if data.get("source") != "images" or model.get("factory") or not isinstance(options, dict):
             return given
-        side = str(options.get("size", IMAGE_SIDE))
-        if training.get("optimizer", "sgd") != "sgd" or not (side.isdecimal() and int(side)):
+        if not (options.get("backbone") or model.get("kind") == "logistic" or "hidden" in model):
+            given = given | {"model": {"factory": PIXELS_NETWORK} | model}
+        if training.get("optimizer", "sgd") != "sgd":
             return given
-        rate = FEATURES_RATE if options.get("backbone") else pixels_rate(int(side))
-        return given | {"training": {"learning_rate": rate} | training}
+        return given | {"training": {"learning_rate": IMAGES_RATE} | training}
 
     @model_validator(mode="before")
     @classmethod

@@ -8,13 +8,8 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 from fedfair.base.settings import Settings
 
 USUAL_RATES = {"sgd": 0.1, "adam": 0.001}
-IMAGE_SIDE = 64
-FEATURES_RATE = 0.01  # for a backbone's hundreds of correlated numbers
-
-
-def pixels_rate(side: int) -> float:
-    """For the built-in network, whose logits a step moves in proportion to the image's side."""
-    return float(f"{0.01 * 32 / max(side, 32):.2g}")
+IMAGES_RATE = 0.01  # for pixels, and for a backbone's hundreds of correlated numbers
+PIXELS_NETWORK = "fedfair.models.networks:convnet"
 
 
 class Training(Settings):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fedfair.base.arrays import Array, stream
-from fedfair.config.training import pixels_rate
+from fedfair.config.training import IMAGES_RATE, PIXELS_NETWORK
 from fedfair.data.rows import PARTS
 from fedfair.errors import InputError
 
@@ -58,9 +58,11 @@ def as_table(
         others = [name for name in frame if name not in (INPUTS, names[0], party, SPLIT)]
         settings |= {"data.source": "arrays", "data.label": names[0], "data.sensitive": others}
         settings["data.scaling"] = "none"
-        usual = not any(key.startswith(("model.factory", "training.optimizer")) for key in asked)
-        if len(shape := np.shape(frame[INPUTS].iloc[0])) > 1 and usual:
-            settings["training.learning_rate"] = pixels_rate(shape[-1])
+        if np.ndim(frame[INPUTS].iloc[0]) > 1 and "model.factory" not in asked:
+            if asked.get("model.kind") != "logistic" and "model.hidden" not in asked:
+                settings["model.factory"] = PIXELS_NETWORK
+            if asked.get("training.optimizer", "sgd") == "sgd":
+                settings["training.learning_rate"] = IMAGES_RATE
     return Given(frame, settings)
 
 

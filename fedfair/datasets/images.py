@@ -14,7 +14,6 @@ from pydantic import PositiveInt
 from fedfair.base.settings import Settings
 from fedfair.config.data import Data
 from fedfair.config.loading import validated
-from fedfair.config.training import IMAGE_SIDE
 from fedfair.data import table
 from fedfair.data.columns.encoding import require_columns
 from fedfair.data.columns.groups import sensitive_columns
@@ -30,7 +29,7 @@ INDEX = "image"
 
 
 class Decoding(Settings):
-    size: PositiveInt = IMAGE_SIDE
+    size: PositiveInt = 64
     backbone: str | None = None
 
 

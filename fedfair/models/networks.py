@@ -46,8 +46,8 @@ def projection(inputs: int, classes: int, width: int = 64) -> nn.Module:
     return _encoder_and_head(layers, width, classes)
 
 
-def digits(inputs: Shape, classes: int, width: int = 64) -> nn.Module:
-    """Two strided convolutions on an image that is standardised by itself."""
+def convnet(inputs: Shape, classes: int, width: int = 64) -> nn.Module:
+    """Two strided convolutions. Each image is standardised by itself, and not by its party's."""
     depth, height, breadth = inputs
     layers = (
         _standardise(*inputs),
@@ -58,6 +58,9 @@ def digits(inputs: Shape, classes: int, width: int = 64) -> nn.Module:
         _standardise(width),
     )
     return _encoder_and_head(layers, width, classes)
+
+
+digits = convnet  # as FADE's experiment calls it
 
 
 def pretrained(

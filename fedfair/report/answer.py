@@ -30,8 +30,9 @@ class Figure(NamedTuple):
         low, high = (
             points(end, digits=digits) for end in sorted([sign * row.low, sign * row.high])
         )
+        size = points(sign * row.benefit, digits=digits)
         return cls(
-            f"{points(sign * row.benefit, digits=digits)} points {way}",
+            f"{size} points {way}" if float(size) else f"Under {10**-digits:g} points {way}",
             f"{about} (95% interval {low} to {high})",
         )
 

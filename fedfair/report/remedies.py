@@ -12,7 +12,7 @@ from fedfair.base.text import counted, in_prose, paragraph
 from fedfair.data.rows import POOLED
 from fedfair.report.answer import Answer, Figure
 from fedfair.report.focus import Focus
-from fedfair.report.sentences import LEVEL
+from fedfair.report.sentences import LEVEL, SAME
 from fedfair.report.shortfalls import more_rows
 from fedfair.report.usefulness import untraceable
 from fedfair.report.words import lowered, percent, points
@@ -354,10 +354,9 @@ def _tested(
     if pd.notna(gap.benefit):
         verb = "narrows" if gap.benefit > 0 else "widens"
         noise = " (within noise)" * bool(gap.verdict == "unclear" and gap.benefit <= 0)
-        outcome = (
-            f"{action} {verb} the gap by {points(abs(gap.benefit))} points{noise} and changes "
-            f"accuracy by {points(gained, True)} points."
-        )
+        moved = f"{verb} the gap by {points(abs(gap.benefit))} points{noise}"
+        moved = moved if abs(gap.benefit) >= SAME else "leaves the gap as it is"
+        outcome = f"{action} {moved} and changes accuracy by {points(gained, True)} points."
         doubts = _widened(
             focus, rows[(rows["verdict"] == "unclear") & (rows["benefit"] < -NOTABLE)]
         )

@@ -11,9 +11,10 @@ from fedfair.report.focus import Focus
 from fedfair.report.words import percent
 
 CONSTANT = "no better than a constant guess"
+LOWER = "Lower the learning rate."
 CHANCE = 0.005  # of balanced accuracy above a guess's
 FEWEST_ROUNDS = 4  # from which a curve says anything
-UNSETTLED = 0.15  # of the loss, as a rise
+RISEN, UNSETTLED = 0.1, 0.15  # of the loss: above its least, and as a rise in one round
 FALLING = 0.05  # of the first loss, in the last fifth of the rounds
 
 
@@ -53,8 +54,11 @@ def uselessness(focus: Focus) -> Useless | None:
         )
     balanced = focus.table("metrics", party=POOLED)["balanced_accuracy"].mean()
     alike = set(focus.table("groups", party=POOLED)["selection_rate"]) in ({0}, {1})
-    if everyone["auroc_low"] <= 0.5 or balanced < 1 / focus.schema.logits + CHANCE or alike:
+    unranked = everyone["auroc_low"] <= 0.5 and not _ranks_within_parties(focus)
+    if unranked or balanced < 1 / focus.schema.logits + CHANCE or alike:
         advice = "Try more rounds, or other inputs."
+        if unconverged(focus).endswith(LOWER):
+            advice = LOWER
         if focus.result.experiment.score:
             advice = (
                 f"Check that its scores rise with {focus.outcome}, and not with the other value."
@@ -72,7 +76,7 @@ def unconverged(focus: Focus) -> str:
         return ""
     last, late = loss.iloc[-1], loss[loss.index >= 0.8 * loss.index[-1] - 1]
     if (
-        last > (1 + UNSETTLED) * (least := loss.min()) + 0.01
+        last > (1 + RISEN) * (least := loss.min()) + 0.01
         or late.mean() > loss.iloc[0] + 0.01  # worse than untrained
         or late.diff().max() > UNSETTLED * last + 0.01
     ):
@@ -80,7 +84,7 @@ def unconverged(focus: Focus) -> str:
             f"its training loss ends at {last:.3g}, after {least:.3g} at best and up to "
             f"{late.max():.3g} lately"
         )
-        return f"Training has not converged: {said}. Lower the learning rate."
+        return f"Training has not converged: {said}. {LOWER}"
     if late.iloc[0] - last > FALLING * loss.iloc[0]:
         said = (
             f"its loss fell from {late.iloc[0]:.3g} to {last:.3g} in the last "
@@ -109,6 +113,13 @@ def untraceable(focus: Focus) -> str:
             "party can be said to widen it."
         )
     return ""
+
+
+def _ranks_within_parties(focus: Focus) -> bool:
+    """For most rows. The pooled AUROC also ranks one party's people against another's."""
+    own = [focus.level(party) for party in focus.parties]
+    ranked = sum(each["rows"] for each in own if each["auroc_low"] > 0.5)
+    return ranked > focus.level()["rows"] / 2
 
 
 def _one_group_each(focus: Focus) -> bool:

@@ -170,7 +170,9 @@ def load_model(
     """
     about, stored = read_model(path)
     made_by, post = about.model["factory"], None
-    if re.fullmatch(r"fedfair\.models\.networks:(cnn|bottleneck|projection|digits)", str(made_by)):
+    if re.fullmatch(
+        r"fedfair\.models\.networks:(cnn|convnet|bottleneck|projection|digits)", str(made_by)
+    ):
         factory = made_by
     if made_by and not factory:
         raise InputError(f"{path} was made by {made_by!r}. Pass it as `factory`.")

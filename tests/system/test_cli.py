@@ -30,3 +30,8 @@ def test_own_code_is_found_in_the_working_directory_but_a_run_folder_is_no_modul
     own = "--strategy", "mine.rule:Own", "--out", "coverage"  # numba imports that, if it can
     done = run("audit", "--data", "people.csv", *FLAGS, *brief, *own)
     assert done.returncode == 0, done.stderr
+
+
+def test_a_folder_called_coverage_does_not_pass_for_the_library(tmp_path):
+    (tmp_path / "coverage").mkdir()
+    subprocess.run([sys.executable, "-c", "import fedfair.api"], cwd=tmp_path, check=True)

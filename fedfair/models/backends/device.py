@@ -29,9 +29,12 @@ def choose_device(settings: Model, schema: Schema) -> Device:
         _try(name)
     except (AssertionError, RuntimeError) as error:
         cause = str(error).strip().partition("\n")[0]
+        cause = "a GPU is called cuda" if cause.startswith("Expected one of") else cause
         if automatic:
             return Device("cpu", f"PyTorch trains on the CPU, since it cannot use the GPU: {cause}")
-        raise InputError(f"model.device: cannot use '{name}': {cause}") from error
+        raise InputError(
+            f"model.device: cannot use '{name}': {cause.rstrip('.')}. Set it to cpu, or to auto."
+        ) from error
     return Device(name, f"PyTorch trains on {name}.")
 
 

@@ -64,3 +64,19 @@ def test_settings_for_a_strategy_outside_the_run_are_refused_unless_a_file_is_na
 def test_prose_is_set_as_typed(text):
     found = resolve("demo", parse_assignments([f"card.intended_use={text}", f"description={text}"]))
     assert found.card.intended_use == found.description == text
+
+
+@pytest.mark.parametrize(
+    ("more", "factory", "rate"),
+    [
+        ({}, "fedfair.models.networks:convnet", 0.01),
+        ({"data.options.backbone": "dinov2-small"}, None, 0.01),
+        ({"model.kind": "logistic"}, None, 0.01),
+        ({"model.factory": "mine:network"}, "mine:network", 0.1),
+        ({"model.factory": None, "training.learning_rate": 0.1}, None, 0.1),  # as format 1 has it
+    ],
+)
+def test_images_have_a_network_without_batch_statistics_and_a_gentle_rate(more, factory, rate):
+    experiment = resolve(None, {"data.source": "images"} | more)
+    for each in (experiment, type(experiment).model_validate(experiment.model_dump())):
+        assert (each.model.factory, each.training.learning_rate) == (factory, rate)
