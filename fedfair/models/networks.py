@@ -47,20 +47,13 @@ def projection(inputs: int, classes: int, width: int = 64) -> nn.Module:
 
 
 def convnet(inputs: Shape, classes: int, width: int = 64) -> nn.Module:
-    """Two strided convolutions. Each image is standardised by itself, and not by its party's."""
-    depth, height, breadth = inputs
-    layers = (
-        _standardise(*inputs),
-        *(nn.Conv2d(depth, 16, 5, stride=2, padding=2), nn.ReLU()),
-        *(nn.Conv2d(16, 32, 3, stride=2, padding=1), nn.ReLU()),
-        nn.Flatten(),
-        nn.Linear(32 * -(-height // 4) * -(-breadth // 4), width),
-        _standardise(width),
-    )
-    return _encoder_and_head(layers, width, classes)
+    """Two strided convolutions. It has no batch statistics, which unlike parties cannot share."""
+    return _strided(_Normalise((0.5,), (0.25,)), inputs, classes, width)
 
 
-digits = convnet  # as FADE's experiment calls it
+def digits(inputs: Shape, classes: int, width: int = 64) -> nn.Module:
+    """The same on an image that is standardised by itself, and so blind to its brightness."""
+    return _strided(_standardise(*inputs), inputs, classes, width)
 
 
 def pretrained(
@@ -118,6 +111,19 @@ class _Normalise(nn.Module):
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
         mean, deviation = pixels.new_tensor([self._mean, self._deviation])[..., None, None]
         return (pixels - mean) / deviation
+
+
+def _strided(first: nn.Module, inputs: Shape, classes: int, width: int) -> nn.Module:
+    depth, height, breadth = inputs
+    layers = (
+        first,
+        *(nn.Conv2d(depth, 16, 5, stride=2, padding=2), nn.ReLU()),
+        *(nn.Conv2d(16, 32, 3, stride=2, padding=1), nn.ReLU()),
+        nn.Flatten(),
+        nn.Linear(32 * -(-height // 4) * -(-breadth // 4), width),
+        _standardise(width),
+    )
+    return _encoder_and_head(layers, width, classes)
 
 
 def _standardise(*shape: int) -> nn.Module:

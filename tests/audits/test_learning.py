@@ -22,8 +22,8 @@ def curve(result, model="fedavg"):
 
 def test_the_last_rounds_figures_are_scikit_learns_and_the_callback_is_told_of_each():
     told, table = [], people()
-    result = audit(table, seeds=[5], on_round=told.append, **QUICK)
-    last, sizes = result.rounds.query("round == 4").set_index("party"), []
+    result = audit(table, explain=True, seeds=[5], on_round=told.append, **QUICK)
+    last, sizes = result.rounds.query("round == 4 and stage == 'received'").set_index("party"), []
     for party in table.site.unique():
         model = result.model("fedavg", 5, party)
         for part in ("train", "validation"):
@@ -96,7 +96,8 @@ def test_what_cannot_work_is_refused(settings, said):
 def test_the_report_says_when_training_has_not_settled():
     def said(**training):
         settings = {f"training.{key}": value for key, value in training.items()}
-        return unconverged(focuses(audit(set=settings, rounds=12, influence="off"))[0])
+        result = audit(set=settings, explain=True, rounds=12, influence="off")
+        return unconverged(focuses(result)[0])
 
     assert not said()
     assert "training loss ends at" in said(learning_rate=5, clip_norm=None)

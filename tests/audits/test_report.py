@@ -291,6 +291,14 @@ def test_a_model_that_flags_nobody_is_not_called_fair(focus):
     assert harm(focus).lead == "Cannot tell."
 
 
+@pytest.mark.parametrize(("within", "lead"), [(0.6, "No, fairer."), (0.45, "Cannot tell.")])
+def test_a_model_is_useless_only_if_it_cannot_rank_within_parties_either(focus, within, lead):
+    set_verdicts(focus, "better")
+    edit(focus.result.performance, {"model": "fedavg"}, auroc_low=within)
+    edit(focus.result.performance, {"model": "fedavg", "party": POOLED}, auroc_low=0.45)
+    assert harm(focus).lead == lead
+
+
 def test_a_run_that_can_estimate_nothing_claims_nothing(tmp_path):
     settings = {"seeds": 1, "influence": "off", "set": {"explain.enabled": False}}
     result = run(dict.fromkeys("abc", 12), tmp_path / "run", **settings)
