@@ -19,7 +19,7 @@ STEEPEST = {  # slope of each activation, rounded up
 }
 SLOPE_ARGUMENTS = {"leaky_relu": "negative_slope", "elu": "alpha"}
 MOVING = {"reshape", "view", "flatten", "squeeze", "unsqueeze", "contiguous", "__getitem__"}
-DESCRIBING = {"size", "dim", "shape", "ndim", "dtype", "device"}
+DESCRIBING = {"size", "dim", "shape", "ndim", "dtype", "device", "__len__"}
 
 
 class NoBoundError(Exception):
@@ -87,14 +87,12 @@ class Bounds(TorchFunctionMode):
         """|W'x' - Wx| <= |W'||x' - x| + |(W' - W)x|, and Cauchy and Schwarz bound the last."""
         largest, moved, shifted = self._of_weights(self._name(weight), self._name(bias))
         bound = torch.addcmul(shifted, inputs.norm(dim=-1, keepdim=True), moved)
-        return (
-            bound + functional.linear(self._bound(inputs), largest)
-            if self._varies([inputs])
-            else bound
-        )
+        if self._varies([inputs]):
+            bound += functional.linear(self._bound(inputs), largest)
+        return bound
 
     def _weight_bounds(self, weight: str, bias: str | None) -> tuple[Tensor, Tensor, Tensor]:
-        own = self._module.state_dict()
+        own = dict(self._module.named_parameters()) | dict(self._module.named_buffers())
         moved = (self._others[weight] - own[weight]).norm(dim=-1).amax(0)
         shifted = (self._others[bias] - own[bias]).abs().amax(0) if bias else 0 * moved
         return self._others[weight].abs().amax(0), moved, shifted

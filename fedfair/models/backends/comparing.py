@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from fedfair.models.backends.pytorch import TorchBackend
 
 ROUNDING = 1e-4  # slack on the bound, for float32 error
+MOST_BOUNDED = 2**26  # weights of all the others, which a bound needs on the device at once
 
 
 class TorchComparer:
@@ -22,7 +23,7 @@ class TorchComparer:
     def __init__(self, backend: "TorchBackend", model: Array, others: Array) -> None:
         self._backend, self._model, self._others = backend, model, backend.stack.scorer(others)
         self._bounds: Bounds | None = None
-        if not backend.schema.pixels:
+        if not backend.schema.pixels and others.size <= MOST_BOUNDED:
             self._bounds = Bounds(backend.module, backend.stack.tensors(backend.tensor(others)))
         self._tried = False
 
