@@ -106,8 +106,11 @@ class _Query:
         if isinstance(body, apps.Watch):
             others = (self._frame(self._records[str(at)]) for at in range(body.sources))
             return party.watch(frame, others, body.pooled_target)
+        if isinstance(body, apps.Inquire):
+            return party.inquire(frame)
         before = self._take_first_state()
-        return party.conclude(frame, body.standalone and self._alone(body.standalone, before))
+        alone = body.standalone and self._alone(body.standalone, before)
+        return party.conclude(frame, alone, body.named)
 
     def _frame(self, arrays: ArrayRecord, context: Context | None = None) -> pd.DataFrame:
         """Always from the same draws, so that a loader which shuffles gives the same order."""

@@ -29,7 +29,17 @@ from fedfair.party.data import PartyData
 from fedfair.party.study import Study
 from fedfair.protocol.apps import LABEL, SCORE, Greeting, Vocabulary
 from fedfair.protocol.jobs import STANDALONE, Job, main_jobs
-from fedfair.protocol.messages import Answer, Body, Close, Final, Hello, Pooled, Round, Task
+from fedfair.protocol.messages import (
+    Answer,
+    Body,
+    Close,
+    Final,
+    Hello,
+    Inquiry,
+    Pooled,
+    Round,
+    Task,
+)
 from fedfair.protocol.policy import Policy
 from fedfair.protocol.statistics import Gaps
 from fedfair.workflow.parts import Parts
@@ -99,12 +109,18 @@ class Measured:
             draft["watch"]["influence"] = influence.reply(tally, tabulator, pooled)
         return party.released(Hello(), [draft])
 
-    def conclude(self, frame: pd.DataFrame, alone: pd.DataFrame | None) -> Answer:
+    def inquire(self, frame: pd.DataFrame) -> Answer:
+        """Its part in the source test."""
+        inquiry = Inquiry("sources", self._job, [None], b"", {}, self._pooled)
+        return self._answer(self._party(frame), inquiry)
+
+    def conclude(self, frame: pd.DataFrame, alone: pd.DataFrame | None, named: bool) -> Answer:
         """As in an audit of scores: an introduction, each model's measures, and its close."""
         if alone is not None and not alone.drop(columns=SCORE).equals(frame.drop(columns=SCORE)):
             raise Refusal("`measure` must give the same rows, in the same order, for every model")
         party, jobs = self._party(frame, alone), main_jobs(self._experiment, 1)
-        tasks = [Task(job, self._experiment.rounds + 1, None, 0, final=Final(None)) for job in jobs]
+        final = Final(None, named=[self._name] * named)
+        tasks = [Task(job, self._experiment.rounds + 1, None, 0, final=final) for job in jobs]
         bodies: list[Body] = [
             Hello(),
             Round(tasks, self._pooled, save=False),

@@ -10,18 +10,18 @@ import numpy as np
 from fedfair.analyses.base import Moment, Tested, seeds_of
 from fedfair.base.arrays import Array, seeded
 from fedfair.config.privacy import PLAIN
-from fedfair.data.sample import Sample
 from fedfair.errors import Refusal
 from fedfair.methods.local_rule import LocalRule
 from fedfair.methods.method import Method
 from fedfair.methods.part import overrides
+from fedfair.methods.postprocessor import processed
 from fedfair.models.base import TrainingPlan
+from fedfair.party.baseline import chosen_so_far
 from fedfair.party.budget import Budget
 from fedfair.party.context import Model, PartyContext
 from fedfair.party.data import PartyData
-from fedfair.party.fit import Fit
 from fedfair.party.training import batch_size, train
-from fedfair.protocol.jobs import ALL_ROWS, TWIN, Job, all_seeds
+from fedfair.protocol.jobs import ALL_ROWS, Job, all_seeds
 from fedfair.protocol.messages import (
     Answer,
     Body,
@@ -36,11 +36,11 @@ from fedfair.protocol.messages import (
 )
 from fedfair.protocol.noisy import NOISY
 from fedfair.protocol.policy import Policy
-from fedfair.protocol.rounds import Best, State, Update
+from fedfair.protocol.rounds import State, Update
 from fedfair.protocol.statistics import Descended, Introduction, Mean, Statistic
 from fedfair.runs.checkpoints import PartyState
 from fedfair.runs.model_files import Cut, OwnModel
-from fedfair.workflow.parts import Parts, checked
+from fedfair.workflow.parts import Parts
 
 from .gate import Draft, release
 from .masks import SEEDS_AT_ONCE, choose_masks
@@ -129,7 +129,7 @@ class Party:
                 party, state = self._resumed(task, request, store)
                 local = self._method(task.job).local
                 yield from shared_plan(party, local, task, objective)
-                if not _choose_own_round(party, state) and state.model is not None:
+                if not self._stops(party, task, state, store) and state.model is not None:
                     with draws(party, local):
                         plan = local.plan_own(party, state.model, task.model)
                     yield (party.name, task.job, True), (state.model, plan)
@@ -146,13 +146,25 @@ class Party:
             state.model = party.study.backend.initial(party.seed)
         return party, state
 
+    def _stops(self, party: PartyContext, task: Task, state: PartyState, store: StateStore) -> bool:
+        """Whether its own model has stopped training, and is now the one that it chose."""
+        if state.model is None or task.round == self._last:
+            return False
+        follows = party.job.seed == ALL_ROWS and party.training.chooses_round
+        seeds = [Job(seed, party.job.model) for seed in range(self._experiment.seeds * follows)]
+        choices = [store.recall(job, self._last).best for job in seeds]
+        state.best, over = chosen_so_far(party, state.model, state.best, choices)
+        if over and state.best:
+            state.model = state.best.state.model
+        return over
+
     def _do(self, task: Task, request: Round, store: StateStore) -> Draft:
         (party, state), method = self._resumed(task, request, store), self._method(task.job)
         objective, draft = task.objectives.get(party.name), Draft()
         if task.query:
             return {"query": {"answer": self._answer(party, task, state)}} if objective else {}
 
-        stopped = _choose_own_round(party, state)
+        stopped = self._stops(party, task, state, store)
         received, trained = state.model if task.model is None else task.model, None
         if objective and task.model is not None:
             draft["update"], trained = update(party, method, task, objective, self._private)
@@ -211,10 +223,9 @@ class Party:
             self._unprocessed(party, final.model, state),
         )
         assert post and unprocessed
+        fitting = replace(self._fitting(party), named_as_source=party.name in final.named)
         with draws(party, post):
-            fitted = post.fit(
-                self._fitting(party), unprocessed, final.pooled and final.pooled.open()
-            )
+            fitted = post.fit(fitting, unprocessed, final.pooled and final.pooled.open())
         if not all(name.isidentifier() and name != "deciding" for name in fitted.arrays):
             raise ValueError("a post-processor's arrays need plain names, other than 'deciding'")
         state.arrays = {name: np.asarray(array) for name, array in fitted.arrays.items()}
@@ -224,16 +235,9 @@ class Party:
     def _final(self, party: PartyContext, shared: Array | None, state: PartyState) -> Model | None:
         """The model by which the party decides."""
         plain, post = self._unprocessed(party, shared, state), self._method(party.job).post
-        if not (plain and post) or (arrays := state.arrays) is None:
+        if not (plain and post) or state.arrays is None:
             return plain
-
-        def repair(margins: Array, sample: Sample) -> Array:
-            hidden = replace(sample, labels=np.full_like(sample.labels, -1))
-            return checked(
-                post.apply(arrays, margins, hidden), sample, f"{type(post).__name__}.apply"
-            )
-
-        return replace(plain, repair=repair, deciding=state.weights)
+        return processed(plain, post, state.arrays, state.weights)
 
     def _unprocessed(
         self, party: PartyContext, shared: Array | None, state: PartyState
@@ -338,21 +342,6 @@ def update(
         return {"model": method.strategy.share(State(model, task.memory), own)}, trained.model
     sent["model"] = Descended(trained.model, rows, steps, plan.learning_rate)
     return sent, trained.model
-
-
-def _choose_own_round(party: PartyContext, state: PartyState) -> bool:
-    """Whether its own model has stopped, and is now that of its best round."""
-    training, now = party.training, party.round
-    if state.model is None or not training.chooses_round or party.job.model == TWIN:
-        return False
-    if party.experiment.measures(now):
-        cost = Fit.of(party, party.model(state.model)).cost(training.monitor)
-        state.best = Best(now, cost, State(state.model)).or_better(state.best)
-    best = state.best
-    if not (best and (now == party.experiment.rounds or best.is_stale(now, training.patience))):
-        return False
-    state.model = best.state.model
-    return True
 
 
 def draws(party: PartyContext, part: object) -> AbstractContextManager[None]:

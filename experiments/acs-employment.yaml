@@ -19,5 +19,8 @@ training:
   clip_norm: 1
 threshold: 0.5
 averaging: gaps
+standalone: same
+metric: dp_gap
+strategies: [fedavg]
 rounds: 200
 seeds: 5

@@ -14,5 +14,8 @@ model: {hidden: 32}
 training: {local_epochs: 1, batch_size: 32, learning_rate: 0.1, clip_norm: 1}
 threshold: 0.5
 averaging: gaps
+standalone: same
+metric: dp_gap
+strategies: [fedavg]
 rounds: 200
 seeds: 5

@@ -13,6 +13,9 @@ model: {factory: "fedfair.models.networks:cnn"}
 training: {local_epochs: 1, batch_size: 128, learning_rate: 0.1}
 threshold: 0.5
 averaging: gaps
+standalone: same
+metric: dp_gap
+strategies: [fedavg]
 rounds: 500
 measure_every: 10
 seeds: 5

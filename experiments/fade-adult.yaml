@@ -13,6 +13,8 @@ model: {factory: "fedfair.models.networks:bottleneck", options: {width: 4}}
 training: {local_steps: 1, batch_size: 32, learning_rate: 0.2, schedule: cosine, clip_norm: 5}
 threshold: 0.5
 averaging: gaps
+standalone: same
+metric: dp_gap
 rounds: 1000
 measure_every: 25
 seeds: 3

@@ -11,6 +11,8 @@ model: {factory: "fedfair.models.networks:digits"}
 training: {local_steps: 1, batch_size: 64, learning_rate: 0.1, schedule: cosine, clip_norm: 5}
 threshold: 0.5
 averaging: gaps
+standalone: same
+metric: accuracy_gap
 rounds: 1600
 measure_every: 100
 seeds: 3

@@ -16,5 +16,8 @@ model:
 training: {local_epochs: 1, batch_size: 32, learning_rate: 0.1, class_weights: balanced}
 threshold: 0.5
 averaging: gaps
+standalone: same
+metric: accuracy_gap
+strategies: [fedavg]
 rounds: 20
 seeds: 4

@@ -63,6 +63,7 @@ class Attribution(Analysis):
     """Its trace has, under each sampled round of the first seed, (party, stage, attribute)."""
 
     explains = True
+    after = ("estimates",)
 
     def covers(self, job: Job) -> bool:
         """Attributions are of the predicted risk, to the columns of a table."""

@@ -77,7 +77,7 @@ class Tested:
 class TrainedJob(NamedTuple):
     """At the server."""
 
-    model: Array
+    model: Array | None  # None for a given score
     trace: Trace  # the analysis's own
 
 
@@ -103,6 +103,7 @@ class Analysis:
 
     needs: Set[Capability] = frozenset()
     explains = False  # if so, it passes over a sweep's points
+    after: tuple[str, ...] = ()  # the analyses whose tables, or shared results, its own need
 
     def __init__(self, name: str, study: Study) -> None:
         self.name, self.study = name, study

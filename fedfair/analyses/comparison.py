@@ -16,6 +16,8 @@ from fedfair.protocol.jobs import Job
 
 
 class Comparison(Analysis):
+    after = ("estimates", "performance", "verdicts")
+
     def covers(self, job: Job) -> bool:
         return job.audited and self.experiment.is_swept(job.model)
 

@@ -30,6 +30,7 @@ class Disjoint(Statistic):
 
 class Correlations(Analysis):
     explains = True
+    after = ("performance", "influence")
 
     def covers(self, job: Job) -> bool:
         return job.audited and not job.alone

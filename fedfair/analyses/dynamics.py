@@ -21,6 +21,7 @@ class Dynamics(Analysis):
     """Its trace has `norms` by (round, party, stage, attribute), and `gaps` by metric too."""
 
     explains = True
+    after = ("learning",)
 
     def covers(self, job: Job) -> bool:
         return job.audited and job.federated and self.experiment.explain.enabled

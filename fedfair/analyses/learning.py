@@ -12,7 +12,7 @@ from fedfair.analyses.outputs import RunOutputs
 from fedfair.data.rows import POOLED
 from fedfair.party.context import PartyContext
 from fedfair.party.fit import NAMES, Fit
-from fedfair.protocol.jobs import Job
+from fedfair.protocol.jobs import ALL_ROWS, Job
 
 MOST_ROUNDS, MOST_SWEPT = 50, 10  # on a curve, and on that of a sweep's point
 
@@ -25,7 +25,7 @@ class Learning(Analysis):
 
     def covers(self, job: Job) -> bool:
         wanted = self.experiment.explain.enabled or self.study.followed
-        chooses = self.study.training_of(job.model).chooses_round
+        chooses = self.study.training_of(job.model).chooses_round and job.seed != ALL_ROWS
         usual = job.audited and job.federated and wanted
         return self.experiment.trains(job.model) and (usual or (chooses and not job.alone))
 

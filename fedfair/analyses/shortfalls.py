@@ -33,6 +33,8 @@ STEP = 5  # rows are rounded up to it, so that no small count can be read back
 class Shortfalls(Analysis):
     """If a site withholds a count, it is taken as 0, and the figure is `at_most`."""
 
+    after = ("verdicts",)
+
     def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
         verdicts, rows = found.tables["verdicts"], []
         own = verdicts[

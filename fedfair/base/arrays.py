@@ -51,3 +51,8 @@ def ratio(numerator: Array, denominator: Array) -> Array:
 def share(numerator: Array, denominator: Array) -> Array:
     """The same, but 0 there."""
     return numerator / np.where(denominator > 0, denominator, np.inf)
+
+
+def significant(numbers: Array, digits: int) -> Array:
+    """Rounded to that many significant digits."""
+    return np.vectorize(lambda number: float(f"{number:.{digits}g}"), otypes=[float])(numbers)

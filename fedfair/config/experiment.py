@@ -1,6 +1,7 @@
 """The typed experiment: everything that decides an audit's results."""
 
 import json
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
@@ -20,12 +21,13 @@ from fedfair.base.text import suggest
 from fedfair.config import attributes, sweeps
 from fedfair.config.card import Card
 from fedfair.config.data import Data, Split
-from fedfair.config.privacy import FEWEST_SITES, Privacy
+from fedfair.config.privacy import Privacy
 from fedfair.config.scores import score_name
 from fedfair.config.sweeps import Variant
 from fedfair.config.threshold import ThresholdText
 from fedfair.config.training import IMAGES_RATE, PIXELS_NETWORK, Training
 
+LOCAL_UPDATE = "local-update"  # the remedy that a default audit tries
 FOLDS = 5  # of given scores, if a repair is to be fitted on some rows and judged on others
 Values = Annotated[Names, Field(min_length=1)]
 Sweep = Annotated[dict[str, dict[str, Values]], BeforeValidator(sweeps.by_section)]
@@ -66,6 +68,12 @@ class Explain(Settings):
 
 
 class Experiment(Settings):
+    """An audit's settings.
+
+    The defaults here are part of a study's fingerprint, and so never change. Those that a new
+    audit gets in their place are in `config/defaults.py`.
+    """
+
     name: str = Field("audit", min_length=1)
     description: str = ""
     card: Card = Card()
@@ -74,6 +82,7 @@ class Experiment(Settings):
     groups: Groups = Groups()
     model: Model = Model()
     training: Training = Training()
+    standalone: Literal["best", "same"] = "same"  # as the shared model's recipe, or the best one
     rounds: PositiveInt = 50
     seeds: PositiveInt = 5  # how many. A job's seed is its place among them.
     seed_list: list[NonNegativeInt] = []  # if they were listed, and are not 0 and up
@@ -85,7 +94,8 @@ class Experiment(Settings):
     measure_every: PositiveInt = 1
     threshold: ThresholdText = "prevalence"
     averaging: Literal["rates", "gaps"] = "rates"  # over seeds, for the average party's figures
-    metric: str = "dp_gap"  # the one that leads
+    metric: str = "dp_gap"  # the gap that the answers are about
+    goal: Literal["service", "parity"] = "parity"  # that nobody is worse served, or a narrow gap
     metrics: Names = []  # beside the built-in ones, as are these
     analyses: Names = []
     scorers: Names = []  # models that come ready, and are only measured
@@ -139,13 +149,17 @@ class Experiment(Settings):
             return given | {"silos": True}
         return given
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _scores_need_no_training(cls, given: Any) -> Any:
+    def _scores_need_no_training(cls, given: Any, make: Callable[[Any], Self]) -> Self:
         if not (isinstance(given, dict) and given.get("score")):
-            return given
-        seeds = FOLDS if given.get("strategies") else 1
-        return {"strategies": [], "influence": "off"} | given | {"seeds": seeds, "seed_list": []}
+            return make(given)
+        usual = {k: v for k, v in (("strategies", []), ("influence", "off")) if k not in given}
+        made = make(given | usual | {"seeds": 1, "seed_list": []})
+        made.model_fields_set.difference_update(usual)
+        # The local update makes folds of its own.
+        repaired = {*made.strategies} - {LOCAL_UPDATE} or made.sweep
+        return made.model_copy(update={"seeds": FOLDS}) if repaired else made
 
     @property
     def scores(self) -> dict[str, str]:
@@ -153,17 +167,19 @@ class Experiment(Settings):
         baseline = {"standalone": self.baseline} if self.baseline else {}
         return baseline | {score_name(each): each for each in self.score}
 
-    def settled(self, parties: int, classes: bool) -> Self:
-        """With the defaults that depend on the federation."""
-        # More than two classes have no positive one for the other gaps.
-        changes: dict[str, Any] = {"metric": "accuracy_gap"} if classes else {}
-        if self.silos:
-            kind = self.privacy.aggregation or ("secure" if parties >= FEWEST_SITES else "plain")
-            changes["privacy"] = self.privacy.model_copy(update={"aggregation": kind})
-            if "influence" not in self.model_fields_set:
-                usual = "sources" if kind == "secure" else "gradient"
-                changes["influence"] = "off" if self.privacy.epsilon else usual
-        return self.model_copy(update=changes)
+    @property
+    def shared_models(self) -> list[str]:
+        """All that are compared with training alone, but for the model of pooled rows."""
+        return [*map(score_name, self.score), *self.variants, *self.scorers]
+
+    def source_tested(self, model: str) -> str:
+        """The model whose source test a remedy goes by: the score that it repairs, or the first."""
+        return self.variants[model].score or self.shared_models[0]
+
+    def only_tries(self, model: str) -> bool:
+        """Whether it is the local update, there as a remedy for another model."""
+        variant = self.variants.get(model)
+        return bool(variant and variant.strategy == LOCAL_UPDATE and model != self.shared_models[0])
 
     @property
     def pairwise(self) -> bool:
@@ -201,6 +217,8 @@ class Experiment(Settings):
         return self.seed_list or list(range(self.seeds))
 
     def training_of(self, model: str) -> Training:
+        if model == "standalone" and self.standalone == "best":
+            return self.training.model_copy(update={"keep": "auto"})
         variant = self.variants.get(model)
         return (
             self.training.varied(variant.training)
@@ -220,7 +238,9 @@ class Experiment(Settings):
         )
 
     def explains(self, model: str) -> bool:
-        """A sweep's points are only measured and compared."""
+        """A sweep's points, and a remedy that is tried, are only measured and compared."""
+        if self.only_tries(model):
+            return False
         variant = self.variants.get(model)
         return self.explain.swept or not (variant and variant.point) or model == variant.family
 
@@ -281,11 +301,10 @@ class Experiment(Settings):
         if (self.sweep or chooses) and not self.split.validation:
             who = "a sweep" if self.sweep else "training.keep or patience"
             raise ValueError(f"{who} chooses on validation rows, so split.validation cannot be 0.")
-        if chooses and self.final:
-            raise ValueError(
-                "--final trains on all rows, which leaves none to choose a round on. Audit without "
-                "it, and then give it as many --rounds as kept_rounds.csv shows."
-            )
+        if self.standalone == "best" and self.score:
+            raise ValueError("standalone=best needs training, and an audit of scores has none.")
+        if self.standalone == "best" and not self.split.validation:
+            raise ValueError("standalone=best needs validation rows, and split.validation is 0.")
         for key in {"seeds", "strategies", "name"}.intersection(self.sweep.get(sweeps.RUN, ())):
             raise ValueError(f"{key} cannot be swept. List them in the setting itself.")
         if self.score and sweeps.TRAINING in self.sweep:

@@ -25,12 +25,17 @@ class Training(Settings):
     class_weights: Literal["equal", "balanced"] = "equal"
     clip_norm: PositiveFloat | None = 1.0
     parties_per_round: PositiveInt | None = None
-    keep: Literal["last", "best"] = "last"  # of the rounds' models
+    # Of the rounds' models. "auto" is the best, unless a method or the rows allow no choice.
+    keep: Literal["last", "best", "auto"] = "last"
     patience: PositiveInt | None = None  # rounds without a better one, after which training stops
     monitor: Literal["loss", "accuracy", "auroc"] = "loss"  # on validation rows
 
     @property
     def chooses_round(self) -> bool:
+        return self.keep == "auto" or self.must_choose_round
+
+    @property
+    def must_choose_round(self) -> bool:
         return self.keep == "best" or self.patience is not None
 
     @property

@@ -18,13 +18,15 @@ class Sample:
     groups: Array  # (row, attribute): an index into its groups; -1 unknown
     schema: Schema
     values: Callable[[], Array]  # by (row, column), before encoding; fetched only when wanted
+    places: Array | None = None  # of each row among its party's, if the rows are a party's
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, rows: Array | slice) -> "Sample":
         arrays = self.features[rows], self.labels[rows], self.groups[rows]
-        return Sample(*arrays, self.schema, lambda: self.values()[rows])
+        places = None if self.places is None else self.places[rows]
+        return Sample(*arrays, self.schema, lambda: self.values()[rows], places)
 
     def lasting(self) -> "Sample":
         """For rows that many rounds read. Nothing can change their features, so a backend may
@@ -50,9 +52,14 @@ def joined(samples: Sequence[Sample]) -> Sample:
         np.concatenate([getattr(each, name) for each in samples])
         for name in ("features", "labels", "groups")
     )
-    values = [each.values for each in samples]
+    values, places = [each.values for each in samples], [each.places for each in samples]
     return Sample(
-        features, labels, groups, samples[0].schema, lambda: np.concatenate([v() for v in values])
+        features,
+        labels,
+        groups,
+        samples[0].schema,
+        lambda: np.concatenate([v() for v in values]),
+        None if any(each is None for each in places) else np.concatenate(places),
     )
 
 

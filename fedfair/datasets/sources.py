@@ -10,6 +10,7 @@ import pandas as pd
 
 from fedfair.base.text import listed, suggest
 from fedfair.config.data import Data, Source
+from fedfair.config.defaults import KindOfRows, settled
 from fedfair.config.experiment import Experiment
 from fedfair.data.columns.declared import declared_schema
 from fedfair.data.columns.groups import sensitive_columns
@@ -46,6 +47,13 @@ def federation_of(
     found = scored.read_people(frame, experiment)
     found = only_test_rows(found, split) if split.by else found
     return scored.with_scores(found, experiment, models or scored.Models())
+
+
+def with_defaults(experiment: Experiment, schema: Schema, parties: int) -> Experiment:
+    """With the defaults that suit these rows."""
+    given = {c.tells for c in schema.columns if c.name != scored.BASELINE} - {""}
+    table = not schema.images and experiment.data.source != "arrays"
+    return settled(experiment, parties, KindOfRows(bool(schema.classes), table, given <= {"risk"}))
 
 
 def agreed_schema(experiment: Experiment, own: Images | None = None) -> Schema:

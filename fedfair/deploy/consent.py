@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from fedfair.config.experiment import Experiment
 from fedfair.config.loading import resolve
-from fedfair.datasets.sources import agreed_schema
+from fedfair.datasets.sources import agreed_schema, with_defaults
 from fedfair.deploy.credentials import read_public_key
 from fedfair.deploy.folders import FORMAT_VERSION, SiteFolder, read_json, write_json
 from fedfair.errors import InputError
@@ -23,6 +23,7 @@ UNBINDING: dict[str, Any] = {
     "name": True,
     "description": True,
     "card": True,
+    "goal": True,
     "data": {"path": True, "parties": True, "titles": True},
 }
 
@@ -67,8 +68,8 @@ def as_sent(experiment: Experiment) -> Experiment:
     sites = {name: key for name, key in experiment.sites.items() if name in named}
     if not sites:
         return experiment
-    classes = bool(agreed_schema(experiment).classes)
-    experiment = experiment.model_copy(update={"sites": sites}).settled(len(sites), classes)
+    experiment = experiment.model_copy(update={"sites": sites})
+    experiment = with_defaults(experiment, agreed_schema(experiment), len(sites))
     require_keepable(experiment, list(sites))
     return Experiment.model_validate_json(without_paths(experiment).model_dump_json())
 

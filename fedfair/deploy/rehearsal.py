@@ -6,7 +6,6 @@ from pathlib import Path
 
 from flwr.app import Context, Message
 
-from fedfair.analyses.row_scores import Standings
 from fedfair.base.registry import CLIENT_APP, load_object
 from fedfair.base.text import counted, suggest
 from fedfair.config.experiment import Experiment
@@ -65,8 +64,6 @@ def rehearse(study: Experiment, settings: SiteSettings, out: Path | None) -> Ite
         prepare(experiment, scratch, lambda _: table, 1, False) as plan,
     ):
         serve(str(plan.path), client_app=recording)
-    if experiment.privacy.secure and experiment.influence != "off":
-        kinds["Standings"] = f"{Standings.__doc__} It needs their sums, so it was not worked out."
     yield "In a round on its own it would have sent these, in its own name unless masked"
     yield from (f"  - {name}: {about}" for name, about in kinds.items())
     where = (

@@ -9,7 +9,7 @@ from fedfair.base.registry import find
 from fedfair.config.loading import validated
 from fedfair.errors import InputError
 from fedfair.methods.local_rule import LocalRule
-from fedfair.methods.part import Part, overrides
+from fedfair.methods.part import Mitigation, Part, overrides
 from fedfair.methods.postprocessor import PostProcessor
 from fedfair.methods.strategy import Strategy
 
@@ -45,6 +45,12 @@ class Method:
             and type(self.local) is LocalRule
         )
 
+    @property
+    def trades_loss(self) -> bool:
+        """Whether it trains for something beside a low loss, which must then not pick its round."""
+        mitigates = isinstance(self.strategy.settings, Mitigation) and not self.trains_as_fedavg
+        return mitigates or "losses" in self.needs or bool(overrides(self.local, LocalRule, "loss"))
+
     def describe(self) -> dict[str, Any]:
         """For run.json, so that a report needs none of its code."""
         own = "own models" in self.needs or self.post is not None
@@ -52,7 +58,7 @@ class Method:
             "costs": self.strategy.costs,
             "discloses": self.strategy.discloses,
             "does": (self.strategy.__doc__ or "").strip().partition("\n")[0],
-            "repairs": self.post is not None,
+            "repairs": bool(self.post and self.post.moves_decisions),
             "uses_offsets": bool(self.post and self.post.uses_groups),
             "ends_with_own_models": own,
             "alters_final_model": own or bool(overrides(self.strategy, Strategy, "finish")),

@@ -1,6 +1,4 @@
-"""Does one party's mean row score differ from that of everyone else's rows?"""
-
-from typing import NamedTuple
+"""Corrections for making many tests, and the change between two samples."""
 
 import numpy as np
 from scipy.special import ndtr
@@ -11,30 +9,15 @@ from fedfair.metrics.intervals import Z_CONFIDENCE
 FALSE_DISCOVERY_RATE = 0.05
 
 
-class Standing(NamedTuple):
-    """Each is by party."""
+def holm(p_values: Array, weights: Array, error_rate: float) -> Array:
+    """Which tests stand, if the chance of any false one is to be `error_rate` (Holm 1979).
 
-    difference: Array
-    low: Array
-    high: Array
-    z: Array
-    p_value: Array
-    discovered: Array  # in either direction
-
-
-def against_the_rest(rows: Array, means: Array, variances: Array) -> Standing:
-    """`variances` are those of the means, so they already allow for rows that come in units."""
-    rest, squares = rows.sum() - rows, variances * rows**2
-    difference = means - (rows @ means - rows * means) / rest
-    apart = variances + (squares.sum() - squares) / rest**2
-    # A small party with none of the rare, heavy rows underrates its own variance.
-    alike = squares.sum() / rows.sum() * (1 / rows + 1 / rest)
-    error = np.sqrt(np.maximum(apart, alike))
-    z, margin = np.nan_to_num(ratio(difference, error)), Z_CONFIDENCE * error
-    p_values = 2 * ndtr(-np.abs(z))
-    return Standing(
-        difference, difference - margin, difference + margin, z, p_values, discovered(p_values)
-    )
+    Each test has a share of that rate in proportion to its weight.
+    """
+    weighed = p_values / weights
+    order = np.argsort(weighed)
+    failing = weighed[order] * np.cumsum(weights[order][::-1])[::-1] >= error_rate
+    return weighed < weighed[order][failing].min(initial=np.inf)
 
 
 def discovered(p_values: Array) -> Array:

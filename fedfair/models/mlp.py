@@ -26,3 +26,17 @@ def initial(inputs: int, hidden: int, seed: int, classes: int = 2) -> Array:
         [hidden * (inputs + 1), classes * (hidden + 1)],
     )
     return stream("initial", seed).uniform(-limits, limits).astype(np.float32)
+
+
+def linear(logits: Array, hidden: int) -> Array:
+    """The network that gives these logits, shaped (class, input and then intercept).
+
+    Since z = relu(z) - relu(-z), it takes two hidden units for each class but the first.
+    """
+    (classes, width), relative = logits.shape, logits[1:] - logits[0]
+    shape = layout(width - 1, hidden, classes)
+    model, used = np.zeros(shape.size, np.float32), 2 * len(relative)
+    tensors, both = shape.unflatten(model), np.vstack([relative, -relative])
+    tensors["encoder.weight"][:used], tensors["encoder.bias"][:used] = both[:, :-1], both[:, -1]
+    tensors["head.weight"][1:, :used] = np.hstack([np.eye(classes - 1), -np.eye(classes - 1)])
+    return model

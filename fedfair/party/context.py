@@ -66,6 +66,7 @@ class PartyContext:
     pooled: Pooled
     own_weights: Callable[[Job], Array | None]  # those that the party kept of a finished job
     hides_validation: bool = False  # since those rows are to judge what is being fitted
+    named_as_source: bool = False  # by the source test, if a post-processor heeds that
 
     @property
     def name(self) -> str:

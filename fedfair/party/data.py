@@ -64,7 +64,7 @@ class PartyData:
                 labels = shielded_classes(labels, floor) if self._schema.classes else labels
             features = self._schema.encode(self._values(rows, shielded), scaler)
             self._samples[key] = Sample(
-                features, labels, groups, self._schema, lambda: self._values(rows, shielded)
+                features, labels, groups, self._schema, lambda: self._values(rows, shielded), rows
             ).lasting()
         return self._samples[key]
 

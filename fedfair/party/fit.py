@@ -57,6 +57,18 @@ class Fit(Statistic):
         return replace(self, figures=ratio(self.figures, rows), rows=rows)
 
 
+def validation_cost(party: PartyContext, weights: Array, monitor: str) -> float:
+    """Of a model on the party's validation rows. Less is better, and NaN means that it has none."""
+    if monitor != "loss":
+        return -float(
+            _figures(party, party.model(weights), "validation")[1 + FIGURES.index(monitor)]
+        )
+    if not len(sample := party.sample("validation")):
+        return np.nan
+    losses = party.study.backend.row_losses(weights, sample.features, sample.labels)
+    return float(losses.mean(dtype=float))
+
+
 def _figures(party: PartyContext, model: Model, part: Literal["train", "validation"]) -> Array:
     """The rows, and then each of FIGURES."""
     sample = party.sample(part)

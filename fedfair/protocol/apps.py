@@ -47,15 +47,20 @@ class Standalone(Struct):
     rounds: list[int]
 
 
+class Inquire(Struct, tag=True):
+    """Answer the source test, about the final model."""
+
+
 class Conclude(Struct, tag=True):
     standalone: Standalone | None
+    named: bool  # by the source test
 
 
 class AppRequest(Struct):
     version: str
     experiment_json: str
     pooled: Pooled
-    body: Greet | Describe | Introduce | Watch | Conclude
+    body: Greet | Describe | Introduce | Watch | Inquire | Conclude
 
 
 class Greeting(Statistic):

@@ -52,6 +52,7 @@ class Final(Struct):
 
     model: np.ndarray | None  # None: each party's own
     pooled: Packed | None = None  # the sum of the answers to its post-processor's query
+    named: list[str] = []  # by the source test, if a post-processor heeds it
 
 
 class Task(Struct):
@@ -141,11 +142,14 @@ def addressed(body: Body, parties: list[str]) -> Body:
         return body
     if not isinstance(body, Round):
         return replace(body, own={party: body.own[party] for party in parties if party in body.own})
-    tasks = [
-        replace(task, objectives={p: task.objectives[p] for p in parties if p in task.objectives})
-        for task in body.tasks
-    ]
-    return replace(body, tasks=tasks)
+    return replace(body, tasks=[_addressed(task, parties) for task in body.tasks])
+
+
+def _addressed(task: Task, parties: list[str]) -> Task:
+    own = replace(task, objectives={p: task.objectives[p] for p in parties if p in task.objectives})
+    if task.final and task.final.named:
+        own.final = replace(task.final, named=[p for p in task.final.named if p in parties])
+    return own
 
 
 def pack(value: Struct | Mapping[str, Answer]) -> RecordDict:

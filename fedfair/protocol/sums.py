@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from fedfair.base import codec
 from fedfair.errors import Refusal
-from fedfair.protocol.messages import Answer, Body, Close, Hello, Inquiry, Reply, Request
+from fedfair.protocol.messages import Answer, Body, Close, Hello, Inquiry, Reply, Request, Task
 from fedfair.protocol.statistics import Packed, Statistic
 from fedfair.protocol.words import added, from_words, mapped, negated, to_words
 
@@ -87,7 +87,10 @@ def _nameless(body: Body, party: str) -> Body:
         return replace(body, own={})
     if isinstance(body, Inquiry):
         return replace(body, own={"": body.own.get(party, b"")})
-    own = ({"": t.objectives[party]} if party in t.objectives else {} for t in body.tasks)
-    return replace(
-        body, tasks=[replace(t, objectives=o) for t, o in zip(body.tasks, own, strict=True)]
-    )
+    return replace(body, tasks=[_nameless_task(task, party) for task in body.tasks])
+
+
+def _nameless_task(task: Task, party: str) -> Task:
+    """Only a site that the source test names is told so."""
+    own = {"": task.objectives[party]} if party in task.objectives else {}
+    return replace(task, objectives=own, final=task.final and replace(task.final, named=[]))

@@ -5,15 +5,16 @@ from typing import Any
 
 import pandas as pd
 
+from fedfair.analyses.answers.gap import gap_answer
 from fedfair.base.text import counted, in_prose, paragraph
 from fedfair.data.rows import POOLED
 from fedfair.report import words
-from fedfair.report.answers import answers
+from fedfair.report.answers.together import answers
 from fedfair.report.focus import Focus, clear_verdicts
-from fedfair.report.sentences import cuts_sentence, groups_sentence
+from fedfair.report.sentences import cuts_sentence, ends_sentence
 from fedfair.report.sheets import Sheet
 from fedfair.report.shortfalls import unjudged
-from fedfair.report.usefulness import unconverged
+from fedfair.report.usefulness import convergence_notice
 
 MOST_ATTRIBUTES, MOST_GROUPS, MOST_LINES = 3, 14, 4  # which keep it to three pages
 FIGURES = {
@@ -31,7 +32,7 @@ GAPS = ("dp_gap", "eo_gap", "ppv_gap", "auroc_gap", "calibration_gap")
 def card(questions: list[Focus]) -> dict[str, Any]:
     first, shown = questions[0], questions[:MOST_ATTRIBUTES]
     return {
-        "findings": [(focus, _particulars(focus), *answers(focus)) for focus in shown],
+        "findings": [(focus, _particulars(focus), answers(focus)) for focus in shown],
         "sites": _sites(first),
         "model": _model(first),
         "groups": _groups(shown),
@@ -39,13 +40,13 @@ def card(questions: list[Focus]) -> dict[str, Any]:
         "left_out": _left_out(questions),
         "mitigation": _mitigation(first),
         "privacy": _privacy(first),
-        "unconverged": unconverged(first),
+        "unconverged": convergence_notice(first),
     }
 
 
 def _sites(focus: Focus) -> str:
-    everyone, data = focus.levels().loc[POOLED], focus.result.experiment.data
-    rows, rate = everyone.get("rows"), everyone.get("outcome_rate")
+    everyone, data = focus.level(), focus.result.experiment.data
+    rows, rate = everyone["rows"], everyone["outcome_rate"]
     sizes = focus.levels().reindex(index=focus.parties, columns=["rows"])["rows"]
     named = [name + f" ({size:,.0f})" * bool(size > 0) for name, size in sizes.items()]
     return paragraph(
@@ -94,8 +95,8 @@ def _model(focus: Focus) -> str:
 
 
 def _cuts(focus: Focus) -> str:
-    by_party = focus.by_party("metrics").groupby("party")["threshold"].mean().dropna()
-    if by_party.empty or focus.schema.classes:
+    cuts = focus.by_party("metrics").reindex(columns=["party", "threshold"])
+    if (by_party := cuts.groupby("party")["threshold"].mean().dropna()).empty:
         return ""
     ends = dict.fromkeys(map(words.percent, (by_party.min(), by_party.max())))
     return f"The cut is a risk of {' to '.join(ends)}{', by party' * (len(ends) > 1)}."
@@ -152,7 +153,7 @@ def _particulars(focus: Focus) -> str:
     found = own[clear_verdicts(own) == "worse"] if focus.paired else own[own["joined_low"] > 0]
     how = "clearly widened" if focus.paired else "is beyond noise"
     return paragraph(
-        groups_sentence(focus, focus.rows("groups"), overall.joined, focus.paired),
+        ends_sentence(focus, gap_answer(focus).ends, focus.paired),
         f"The gap {how} at {in_prose(found['party'], 8)}." * (len(own) > 1 and len(found) > 0),
         cuts_sentence(focus, POOLED, overall.verdict) if focus.paired else "",
     )
@@ -242,16 +243,17 @@ def _mitigation(focus: Focus) -> str:
     now, before = (
         focus.levels(m).loc[POOLED] for m in (focus.model, next(iter(others), focus.model))
     )
+    gap = words.quoted_gap(now[focus.metric], focus.verdict()["noise_floor"])
     changes = (
-        f"{words.points(before[each])} to {words.points(now[each])}"
-        for each in (focus.metric, "accuracy")
+        f"{words.points(before[focus.metric])} points to {gap}",
+        f"{words.points(before['accuracy'])} to {words.points(now['accuracy'])}",
     )
     return paragraph(
         (
             f"This model is {focus.model}, aimed at {in_prose(map(focus.word, aimed))}. "
             f"{about['does']}"
         ),
-        "Against {}, it takes the gap from {} points, and accuracy from {} percent.".format(
+        "Against {}, it takes the gap from {}, and accuracy from {} percent.".format(
             others[0], *changes
         )
         if others

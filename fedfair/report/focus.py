@@ -1,22 +1,18 @@
 """One question put to a run: this strategy, this attribute, this gap."""
 
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from fedfair.analyses.answers.evidence import Evidence
 from fedfair.base.text import counted, suggest
 from fedfair.config.scores import score_name
 from fedfair.config.threshold import Threshold
 from fedfair.data.rows import POOLED
-from fedfair.data.schema import Schema
 from fedfair.errors import InputError
-from fedfair.metrics.comparison import OVERALL
 from fedfair.metrics.gaps import ALWAYS_TRACED
 from fedfair.protocol.jobs import STANDALONE
-from fedfair.report.rows import Row, rows_by
 from fedfair.report.titles import TITLES
 from fedfair.report.words import seeds_caveat
 from fedfair.runs.result import Result
@@ -24,44 +20,8 @@ from fedfair.runs.result import Result
 LONG_SWEEP = 8
 
 
-@dataclass(frozen=True)
-class Focus:
-    result: Result
-    model: str
-    attribute: str
-    metric: str
-    _tables: dict[Any, Any] = field(default_factory=dict, compare=False)
-
-    def table(self, name: str, **where: Any) -> pd.DataFrame:
-        """The rows about this question. A keyword replaces a filter, and None lifts it."""
-        if (table := getattr(self.result, name, None)) is None:  # a run of an earlier release
-            return pd.DataFrame()
-        wanted = {"model": self.model, "attribute": self.attribute, "metric": self.metric} | where
-        if (key := (name, *wanted.items())) not in self._tables:
-            keep = np.ones(len(table), bool)
-            for column, value in wanted.items():
-                if value is not None and column in table:
-                    keep &= (table[column] == value).to_numpy(bool, na_value=False)
-            if wanted["metric"] is None and "metric" in table:
-                keep &= table["metric"].isin([*OVERALL, *self.gaps]).to_numpy()
-            self._tables[key] = table[keep]
-        return self._tables[key]
-
-    def rows(self, name: str, party: str = POOLED, **where: Any) -> list[Row]:
-        """One party's part of that table, or the federation's."""
-        if (key := ("rows", name, *where.items())) not in self._tables:
-            self._tables[key] = rows_by(self.table(name, **where), "party")
-        return self._tables[key].get(party, [])
-
-    def level(self, party: str = POOLED, model: str | None = None) -> Row:
-        """One party's row of `levels`, which is empty if it has none."""
-        if (key := ("level", model or self.model)) not in self._tables:
-            self._tables[key] = rows_by(self.levels(model).reset_index(), "party")
-        return self._tables[key].get(party, [Row()])[0]
-
-    def by_party(self, name: str, **where: Any) -> pd.DataFrame:
-        table = self.table(name, **where)
-        return table[table["party"] != POOLED]
+class Focus(Evidence):
+    """The evidence on one question, with the words for what it is about."""
 
     def overall(self, **where: Any) -> pd.Series:
         """The federation's verdict."""
@@ -75,14 +35,6 @@ class Focus:
             rows = rows.assign(accuracy=[self.levels(m)["accuracy"][POOLED] for m in rows.index])
         own = rows["gap"].mask(pd.Series(self.summed, rows.index))
         return rows.assign(own_gap=own, gap=own.fillna(rows["pooled_gap"]))
-
-    def levels(self, model: str | None = None, attribute: str | None = None) -> pd.DataFrame:
-        """By party, a model's figures over the test rows of all seeds."""
-        where = {"model": model or self.model, "attribute": attribute or self.attribute}
-        name = "performance" if "performance" in self.result.manifest["tables"] else "metrics"
-        if (key := ("levels", *where.values())) not in self._tables:
-            self._tables[key] = self.table(name, **where).groupby("party").mean(numeric_only=True)
-        return self._tables[key]
 
     def correlation(self, against: str) -> float:
         return self.table("correlations", against=against)["r"].astype(float).mean()
@@ -104,14 +56,6 @@ class Focus:
         return [
             name if self.word(name) == name else f"{self.word(name)} ({name})" for name in names
         ]
-
-    def aimed(self, model: str) -> list[str]:
-        """The attributes whose gaps a strategy was set to narrow."""
-        return self.result.manifest["strategies"].get(model, {}).get("aimed", [])
-
-    @property
-    def parties(self) -> list[str]:
-        return self.result.manifest["parties"]
 
     @property
     def outcome(self) -> str:
@@ -168,34 +112,6 @@ class Focus:
         return f"A model that exists ({self.model}) was measured at {parties}{against}."
 
     @property
-    def is_app(self) -> bool:
-        """Whether the user's own Flower app did the training."""
-        return self.result.manifest.get("app", False)
-
-    @property
-    def summed(self) -> bool:
-        """Whether its counts are only sums over all sites."""
-        return self.result.experiment.privacy.summed and "site" not in self.result.manifest
-
-    @property
-    def noisy(self) -> bool:
-        return self.summed and self.result.experiment.privacy.epsilon is not None
-
-    @property
-    def is_evaluation(self) -> bool:
-        """Whether the models are those of an earlier run."""
-        return any(column.tells == "margin" for column in self.schema.columns)
-
-    @property
-    def paired(self) -> bool:
-        """Whether any party has a model of its own to compare with."""
-        return STANDALONE in self.result.models
-
-    @cached_property
-    def with_baseline(self) -> set[str]:
-        return set(self.levels(STANDALONE).index) - {POOLED}
-
-    @property
     def caveat(self) -> str:
         experiment = self.result.experiment
         if self.noisy:
@@ -219,11 +135,6 @@ class Focus:
     def meanings(self) -> dict[str, str]:
         return self._said("meaning")
 
-    @cached_property
-    def figures(self) -> dict[str, dict[str, list[str]]]:
-        """By gap, its columns of the groups table, each in words and as a heading."""
-        return self._said("figures")
-
     def _said(self, key: str) -> dict[str, Any]:
         return {name: about[key] for name, about in self.result.manifest["metrics"].items()}
 
@@ -234,37 +145,8 @@ class Focus:
         return list(dict.fromkeys([*always, self.result.manifest["metric"]]))
 
     @property
-    def gaps(self) -> list[str]:
-        """Those that the label allows."""
-        return ["accuracy_gap"] if self.schema.classes else list(self.meanings)
-
-    @property
-    def has_unlabelled(self) -> bool:
-        """Whether some parties have no model of their own."""
-        return 0 < len(self.with_baseline) < len(self.parties)
-
-    @cached_property
-    def only_pooled(self) -> bool:
-        """Whether no party has a gap of its own, as when each holds one group, or sends none."""
-        if self.summed:
-            return True
-        own = (
-            self.table("comparison", attribute=None, metric=None)[["gap", "pooled_gap"]]
-            .notna()
-            .any()
-        )
-        return not own["gap"] and own["pooled_gap"]
-
-    @property
     def rounds(self) -> int:
         return self.result.experiment.rounds
-
-    @cached_property
-    def passed_over(self) -> set[str]:
-        """A sweep's points that were not chosen. A site's own folder knows of none."""
-        if "sweep" not in self.result.manifest["tables"]:
-            return set()
-        return {*self.result.sweep.query("not chosen")["model"]} - {self.model}
 
     @cached_property
     def shortlist(self) -> list[str]:
@@ -275,10 +157,6 @@ class Focus:
     @property
     def baselines(self) -> list[str]:
         return [model for model in self.result.models if model not in self.result.strategies]
-
-    @property
-    def schema(self) -> Schema:
-        return self.result.schema
 
     @cached_property
     def columns(self) -> list[str]:
@@ -312,20 +190,11 @@ class Focus:
         )
 
     @cached_property
-    def suspects(self) -> pd.DataFrame:
-        """The parties that the source test judged, the flagged ones first."""
-        return self.table("sources").dropna(subset=["flagged", "score"]).reset_index(drop=True)
-
-    @cached_property
     def pairs(self) -> pd.DataFrame:
         """Influence in points per round, with sources down and targets across."""
         where = {"model": self.model, "attribute": self.attribute, "metric": self.metric}
         rows = self.result.read("influence", **where)
         return 100 * rows.groupby(["source", "target"])["influence"].mean().unstack() / self.rounds
-
-    @cached_property
-    def flagged(self) -> list[str]:
-        return list(self.suspects.query("flagged")["party"])
 
     @property
     def altered(self) -> bool:
@@ -352,10 +221,11 @@ def clear_verdicts(verdicts: pd.DataFrame) -> pd.Series:
 
 def focuses(result: Result, model: str | None = None, metric: str | None = None) -> list[Focus]:
     """One for each attribute. By default, on the first strategy and the experiment's metric."""
+    wants_parity = metric is not None or result.experiment.goal == "parity"
     model, metric = model or _first_model(result), metric or result.manifest["metric"]
     if model not in result.strategies:
         raise InputError(f"This run has no strategy '{model}'. {suggest(model, result.strategies)}")
-    found = [Focus(result, model, name, metric) for name in result.experiment.data.sensitive]
+    found = [Focus(result, model, a.name, metric, wants_parity) for a in result.schema.attributes]
     if metric not in (known := found[0].meanings):
         raise InputError(f"There is no metric '{metric}'. {suggest(metric, known)}")
     if metric not in found[0].traced:

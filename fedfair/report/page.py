@@ -9,9 +9,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fedfair.base.files import atomic
 from fedfair.base.text import counted
+from fedfair.data.rows import POOLED
 from fedfair.errors import InputError
-from fedfair.report import comparison, leaderboard, scripts, sheets, words
-from fedfair.report.answers import answers
+from fedfair.report import comparison, leaderboard, scripts, service, sheets, words
+from fedfair.report.answers.together import answers
 from fedfair.report.card import card
 from fedfair.report.charts import strategies
 from fedfair.report.charts.chart import CONFIG, Chart
@@ -21,7 +22,7 @@ from fedfair.report.focus import Focus, focuses, grid_focuses
 from fedfair.report.parties import party_pages
 from fedfair.report.sheets import Sheet
 from fedfair.report.shortfalls import unjudged
-from fedfair.report.usefulness import unconverged
+from fedfair.report.usefulness import convergence_notice
 from fedfair.runs.result import Result
 
 TEMPLATES = Environment(
@@ -74,10 +75,10 @@ def _write_run(questions: list[Focus], save: Save) -> None:
         chapters=chapters,
         pages=pages,
         explorer=explorer(questions),
-        unconverged=unconverged(first),
+        unconverged=convergence_notice(first),
     )
     if (result.path / "card.html").exists():  # it must not outlast its tables
-        write_card(result, first.model, first.metric)
+        _write_card(questions)
 
 
 def _write_grid(result: Result, metric: str | None, save: Save) -> None:
@@ -122,8 +123,12 @@ def write_card(result: Result, strategy: str | None = None, metric: str | None =
     if result.runs or "site" in result.manifest:
         where = f"one of those under {result.path / 'runs'}" if result.runs else "the coordinator's"
         raise InputError(f"A card is of one whole run. Name {where}.")
-    questions, path = focuses(result, strategy, metric), result.path / "card.html"
-    files = [result.path / "run.json"]
+    return _write_card(focuses(result, strategy, metric))
+
+
+def _write_card(questions: list[Focus]) -> Path:
+    result = questions[0].result
+    path, files = result.path / "card.html", [result.path / "run.json"]
     if result.experiment.trains(model := questions[0].model):
         files.append(result.model_path(model))
     digests = {
@@ -137,14 +142,8 @@ def write_card(result: Result, strategy: str | None = None, metric: str | None =
 
 
 def in_a_notebook(result: Result) -> str:
-    if result.runs or "site" in result.manifest:
-        found = (
-            [each.answer for each in party_pages(focuses(result))[0].sections]
-            if not result.runs
-            else []
-        )
-    else:
-        found = answers(focuses(result)[0])
+    party = result.manifest.get("site", POOLED)
+    found = [] if result.runs else answers(focuses(result)[0], party).values()
     return TEMPLATES.get_template("notebook.html").render(result=result, answers=found)
 
 
@@ -165,7 +164,8 @@ def _chapter(focus: Focus, stem: str, charts: Mapping[str, Chart | None]) -> dic
                 sheets.cuts,
                 sheets.tallies,
                 sheets.party_verdicts,
-                sheets.sources,
+                service.served,
+                service.skews,
                 sheets.what_if,
             )
         ),
@@ -188,7 +188,7 @@ def _chapter(focus: Focus, stem: str, charts: Mapping[str, Chart | None]) -> dic
             )
         ),
     )
-    found = {"answers": answers(focus), "unjudged": unjudged(focus), "charts": charts}
+    found = {"answers": [*answers(focus).values()], "unjudged": unjudged(focus), "charts": charts}
     return found | {"focus": focus, "sheets": _saved(tables, focus.result, stem)}
 
 

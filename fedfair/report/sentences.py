@@ -2,42 +2,30 @@
 
 import pandas as pd
 
-from fedfair.base.text import in_prose, listed, paragraph
+from fedfair.analyses.answers.gap import Ends, losses
+from fedfair.analyses.verdicts import KEPT
+from fedfair.base.table_rows import Row
+from fedfair.base.text import counted, listed, paragraph
 from fedfair.data.rows import POOLED
-from fedfair.metrics.gaps import CORE
 from fedfair.protocol.jobs import STANDALONE
-from fedfair.report.focus import Focus
-from fedfair.report.rows import Row, on_metric
-from fedfair.report.words import decimal, lowered, percent, points
+from fedfair.report.focus import Focus, clear_verdicts
+from fedfair.report.words import decimal, percent, points
 
-SAME = 5e-4  # two figures this close print alike
-LEVEL = 0.05
-LEADS = {
-    "worse": "Yes.",
-    "better": "No, fairer.",
-    "unclear": "Unclear.",
-    "not estimable": "Cannot tell.",
-}
 UNEQUAL = 0.25  # of the smaller share
 
 
-def gap_sentence(focus: Focus, row: Row) -> str:
-    """From one row of verdicts."""
-    gap = f"The gap between {focus.name} groups in {set_off(focus.meanings[row.metric])}"
+def noise_sentence(row: Row) -> str:
+    """What a row of verdicts could not have shown."""
     if row.verdict == "not estimable":
-        return f"{gap} cannot be estimated: {row.reason}."
-    change = f"from {points(row.standalone)} points when training alone to {points(row.joined)}"
-    if row.verdict == "unclear":
-        unseen = f"A change under about {points(row.detectable)} points"
-        sentence = f"{gap} went {change}, which is within noise. "
-        sentence += f"{unseen if row.detectable < 1 else 'Any change'} could have gone unseen."
-    else:
-        least, most = (points(end) for end in sorted([abs(row.low), abs(row.high)]))
-        verb = "widened" if row.verdict == "worse" else "narrowed"
-        sentence = f"{gap} {verb} {change} (95% interval: by {least} to {most})."
-    if row.noise_floor > row.joined / 2:
-        sentence += f" Even a fair model would show about {points(row.noise_floor)} on these rows."
-    return paragraph(sentence, row.reason and f"{row.reason[0].upper()}{row.reason[1:]}.")
+        return ""
+    unseen = f"A change under about {points(row.detectable)} points"
+    return paragraph(
+        f"{unseen if row.detectable < 1 else 'Any change'} could have gone unseen."
+        * (row.verdict == "unclear"),
+        f"Even a fair model would show a gap of about {points(row.noise_floor)} on these rows."
+        * (row.noise_floor > row.joined / 2),
+        row.reason and f"{row.reason[0].upper()}{row.reason[1:]}.",
+    )
 
 
 def unequal_shares(focus: Focus, party: str) -> str:
@@ -58,37 +46,32 @@ def set_off(meaning: str) -> str:
     return meaning + "," * (", or " in meaning)
 
 
-def groups_sentence(focus: Focus, groups: list[Row], gap: float, joined: bool = True) -> str:
-    """The two groups at the ends of this gap, from rows of the groups table."""
-    floor = focus.result.experiment.groups.min_share * sum(each.rows for each in groups)
-    for column, (figure, _) in focus.figures[focus.metric].items():
-        known = [each for each in groups if each.rows > floor and pd.notna(each[column])]
-        if ends := _ends(known, column):
-            spread = ends[1][column] - ends[0][column]
-            if spread and abs(spread - gap) < SAME:
-                low, high = (f"{percent(each[column])} for {each.group}" for each in ends)
-                said = f"{'after joining, ' * joined}{figure} runs from {low} to {high}."
-                recorded = _recorded(known, ends) if focus.metric == "dp_gap" else ""
-                return paragraph(said[0].upper() + said[1:], recorded)
-    return ""
-
-
-def _ends(groups: list[Row], column: str) -> list[Row]:
-    """The lowest and the highest."""
-    return [end(groups, key=lambda each: each[column]) for end in (min, max) if groups]
-
-
-def _recorded(groups: list[Row], ends: list[Row]) -> str:
-    """A wider gap can be a better model of a real difference."""
-    if any(pd.isna(each["outcome_rate"]) for each in groups):
+def ends_sentence(focus: Focus, ends: Ends | None, joined: bool = True) -> str:
+    """The two groups at the ends of the gap, with their recorded outcomes."""
+    if not ends or ends.lowest[ends.figure] == ends.highest[ends.figure]:
         return ""
-    least, most = _ends(groups, "outcome_rate")
-    gap = points(most.outcome_rate - least.outcome_rate)
-    low, high = (percent(each.outcome_rate) for each in ends)
-    if least is ends[0] and most is ends[1]:
-        return f"The recorded outcome's own gap is {gap} points, from {low} to {high}."
+    figure = focus.figures[focus.metric][ends.figure][0]
+    low, high = (f"{percent(each[ends.figure])} for {each.group}" for each in ends[1:])
+    said = f"{'after joining, ' * joined}{figure} runs from {low} to {high}."
+    rates = [each["outcome_rate"] for each in ends[1:]]
+    recorded = "Their recorded outcomes are {} and {}.".format(*map(percent, rates))
+    return paragraph(said[0].upper() + said[1:], recorded * bool(pd.notna(rates).all()))
+
+
+def within_sentence(focus: Focus, row: Row | None) -> str:
+    """From a row of `within_parties`."""
+    if row is None:
+        return ""
+    sign = 1 if row.joined >= 0 else -1
+    higher, lower = (row.group, row.other_group)[::sign]
+    figure = focus.figures[focus.metric][row.figure][0]
+    alone = "" if sign * row.standalone >= 0 else " the other way"
+    verdict = {"worse": "a wider gap", "better": "a narrower gap"}.get(
+        row.verdict, "no clear change"
+    )
     return (
-        f"Their recorded outcomes are {low} and {high}; that gap, over all groups, is {gap} points."
+        f"Within parties, {figure} is {points(abs(row.joined))} points higher for {higher} than for "
+        f"{lower}, against {points(abs(row.standalone))}{alone} alone, which is {verdict}."
     )
 
 
@@ -97,7 +80,7 @@ def cuts_sentence(focus: Focus, party: str, verdict: str) -> str:
     if not cuts or verdict == "not estimable":
         return ""
     if all(each.verdict == verdict for each in cuts):
-        least, most = (each.share for each in _ends(cuts, "share"))
+        least, most = cuts[0].share, cuts[-1].share
         return f"The verdict is the same at cuts from the top {least:.0%} to {most:.0%}."
     said = {"worse": "it widens", "better": "it narrows", "unclear": "the change is within noise"}
     clauses = [
@@ -108,23 +91,52 @@ def cuts_sentence(focus: Focus, party: str, verdict: str) -> str:
     return f"The verdict depends on the cut: {'; '.join(clauses)}."
 
 
-def other_gaps(focus: Focus, rows: list[Row], verdict: str) -> list[Row]:
-    """The gaps beside the leading one that surely have this verdict."""
-    gaps = [row for row in rows if row.metric in focus.gaps]
-    # Among the further gaps, one would often look changed by chance.
-    sure = (r for r in gaps if r.metric in CORE or r.p_value * (len(gaps) - len(CORE)) < LEVEL)
-    return [row for row in sure if row.verdict == verdict and row.metric != focus.metric]
+def verdict_counts(verdicts: pd.DataFrame) -> dict[str, int]:
+    held = clear_verdicts(verdicts)
+    return {
+        name: int((held == name).sum()) for name in ("worse", "better", "unclear", "not estimable")
+    }
 
 
-def other_gaps_sentence(focus: Focus, rows: list[Row]) -> str:
-    """Keeps a calm answer on one gap from hiding harm on another."""
-    if on_metric(rows, focus.metric).verdict == "worse":
-        return ""
-    widened = [
-        f"the {lowered(focus.titles[r.metric])} widened by {points(-r.benefit)} points"
-        for r in other_gaps(focus, rows, "worse")
-    ]
-    return f"But {in_prose(widened)}." * bool(widened)
+def parties_sentence(focus: Focus) -> str:
+    """How many parties' own gaps changed."""
+    own = focus.by_party("verdicts")
+    counts, total, kept = verdict_counts(own), len(own), (own["reason"] == KEPT).any()
+    rest = unjudged(focus, counts["not estimable"])
+    if counts["not estimable"] == total:
+        return (
+            f"Of {total} parties,{rest[1:]}." if kept else "No party can be judged on its own rows."
+        )
+    if not (counts["worse"] or counts["better"]):
+        return f"Of {total} parties, none has a clearly wider or narrower gap{rest}."
+    fairer = own.loc[clear_verdicts(own) == "better", "party"]
+    costly = sum(bool(losses(focus.rows("verdicts", party, metric=None))) for party in fairer)
+    cost = f", though {costly} of those {'is' if costly == 1 else 'are'} also less accurate"
+    wider, narrower = (
+        counted(counts[name], "has", "have") if counts[name] else "none has"
+        for name in ("worse", "better")
+    )
+    return (
+        f"Of {total} parties, {wider} a clearly wider gap and {narrower} a clearly narrower "
+        f"one{cost * bool(costly)}{rest}."
+    )
+
+
+def unjudged(focus: Focus, count: int) -> str:
+    """The end of a sentence that counts parties."""
+    kept = int((focus.by_party("verdicts")["reason"] == KEPT).sum())
+    keeping = counted(kept, "keeps its verdict to itself", "keep their verdicts to themselves")
+    return f"; {count - kept} cannot be judged" * bool(count > kept) + f"; {keeping}" * bool(kept)
+
+
+def auroc_within_parties(focus: Focus, everyone: list[Row]) -> str:
+    """The pooled figure also ranks one party's people against another's."""
+    pooled = [row.verdict for row in everyone if row.metric == "auroc"]
+    gains = focus.by_party("verdicts", metric="auroc")["benefit"].dropna()
+    for verdict, verb, against in (("worse", "rose", gains > 0), ("better", "fell", gains < 0)):
+        if verdict in pooled and against.mean() > 0.5:
+            return f"Yet at {against.sum()} of {len(gains)} parties, taken singly, AUROC {verb}."
+    return ""
 
 
 def quality_sentences(rows: list[Row]) -> str:

@@ -4,20 +4,19 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from fedfair.base.table_rows import Row
 from fedfair.base.text import paragraph, printable
 from fedfair.data.rows import POOLED
 from fedfair.metrics.comparison import OVERALL
 from fedfair.protocol.jobs import CENTRALIZED, STANDALONE
 from fedfair.report.focus import Focus
-from fedfair.report.harm import verdict_counts
-from fedfair.report.rows import Row
+from fedfair.report.sentences import verdict_counts
 from fedfair.report.words import (
     MISSING,
     between,
     change,
     lowered,
     model_name,
-    percent,
     points,
     span,
 )
@@ -145,7 +144,6 @@ def summary(focus: Focus, spread: bool = True) -> Sheet:
     )
 
 
-WITH = {0: " without the outcome", 1: " with the outcome"}
 VERDICT_HEADER = ["Alone", "Joined", "Noise floor", "Benefit", "95% interval", "Detectable"]
 VERDICT_READING = (
     "In points; accuracy and AUROC in percent. A positive benefit is good: more of those, or "
@@ -233,21 +231,20 @@ def _figures(focus: Focus) -> dict[str, str]:
 
 
 def group_rates(focus: Focus, party: str = POOLED) -> Sheet:
-    figures = _figures(focus)
-    alone = {row.group: row for row in focus.rows("groups", party, model=STANDALONE)}
+    figures, (before, after) = _figures(focus), focus.groups_beside_alone(party)
+    alone, some = {row.group: row for row in before}, party == POOLED and focus.has_unlabelled
 
     def cell(row: Row, name: str) -> str:
         return change(alone.get(row.group, Row())[name], row[name]) if alone else points(row[name])
 
-    rows = [
-        [row.group, f"{row.rows:,}", *(cell(row, name) for name in figures)]
-        for row in focus.rows("groups", party)
-    ]
+    rows = [[row.group, f"{row.rows:,}", *(cell(row, name) for name in figures)] for row in after]
     return Sheet(
         "groups",
         "Each group's own figures" + ", alone and then joined" * bool(alone),
         paragraph(
-            "In percent, over all test rows.",
+            "In percent, at the parties that have a model of their own."
+            if alone and some
+            else "In percent, over all test rows.",
             "A gap can widen while every group gains." * bool(alone),
             "A figure is left out where it rests on too few rows.",
         ),
@@ -259,12 +256,13 @@ def group_rates(focus: Focus, party: str = POOLED) -> Sheet:
 def group_intervals(focus: Focus, party: str = POOLED) -> Sheet:
     joined = focus.rows("groups", party)
     figures = {"outcome_rate": "Recorded outcome"} | _figures(focus)
+    figures["calibration_slope"] = "Calibration slope"
     known = [name for name in figures if any(pd.notna(row[f"{name}_low"]) for row in joined)]
     return Sheet(
         "group-intervals",
         "How sure each group's figures are" + ", after joining" * focus.paired,
         "95% intervals in percent, for these trained models. Calibration is the mean predicted "
-        "risk less the recorded rate.",
+        "risk less the recorded rate. A slope under 100 means that the risks are too extreme.",
         ["Group", *(figures[name] for name in known)],
         [
             [row["group"], *(between(row[f"{name}_low"], row[f"{name}_high"]) for name in known)]
@@ -308,50 +306,6 @@ def party_verdicts(focus: Focus) -> Sheet:
         ["Party", "Verdict", *VERDICT_HEADER],
         [[row.party, *verdict_cells(row)] for row in rows],
         text_columns=2,
-    )
-
-
-def sources(focus: Focus, most: int = 10) -> Sheet:
-    tested = focus.suspects.reindex(
-        columns=["party", "flagged", "score", "pull", "pull_low", "pull_high"]
-    )
-    return Sheet(
-        "sources",
-        "Whose records pull the gap wider",
-        "Pull is how much one training step on the party's rows narrows the pooled gap, in points, "
-        "less what a step on everyone else's does: below zero widens it. It does not grow with the "
-        "party's size. “Stands out” allows for testing several parties (Benjamini-Hochberg, 5%).",
-        ["Party", "Stands out", "Pull", "95% interval", "z"],
-        [
-            [
-                r.party,
-                "yes" if r.flagged else "no",
-                points(r.pull, True, 2),
-                span(r.pull_low, r.pull_high, 2),
-                points(r.score / 100, True),
-            ]
-            for r in tested[(tested.index < most) | tested["flagged"]].itertuples()
-        ],
-        text_columns=2,
-    )
-
-
-def pulls(focus: Focus, rows: list[Row]) -> Sheet:
-    return Sheet(
-        "pulls",
-        "Which of this party's records pull",
-        "Each kind's part in the party's pull on the gap, in points a training step, against the "
-        "same kind elsewhere. Below zero widens the gap.",
-        ["Records of", "Share here", "Share elsewhere", "Pull"],
-        [
-            [
-                r.group + WITH.get(r.label, ""),
-                percent(r.share),
-                percent(r.share_elsewhere),
-                points(r.pull, True, 2),
-            ]
-            for r in rows
-        ],
     )
 
 

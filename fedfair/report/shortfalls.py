@@ -17,10 +17,9 @@ def unjudged(focus: Focus) -> list[str]:
             lines.append(f"{row.party} needs {needs}.")
         elif pd.isna(row.joined) or not focus.result.experiment.score:
             others.setdefault(row.reason, []).append(row.party)
-    where = " Its own page says which group is short." * focus.summed
+    where = " Its own page says more." * focus.summed
     return lines + [
-        f"{in_prose(parties, 12)}: {reason}.{where * ('fewer than' in reason)}"
-        for reason, parties in others.items()
+        f"{in_prose(parties, 12)}: {reason}.{where}" for reason, parties in others.items()
     ]
 
 

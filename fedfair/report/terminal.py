@@ -1,6 +1,7 @@
 """The closing summary."""
 
 import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -11,12 +12,12 @@ from rich.text import Text
 
 from fedfair.base.text import paragraph, printable
 from fedfair.report import sheets
-from fedfair.report.answers import answers
+from fedfair.report.answers.answer import Answer
+from fedfair.report.answers.together import answers
 from fedfair.report.focus import Focus, focuses, grid_focuses
-from fedfair.report.harm import harm
 from fedfair.report.leaderboard import leaderboard
 from fedfair.report.shortfalls import unjudged
-from fedfair.report.usefulness import unconverged
+from fedfair.report.usefulness import convergence_notice
 from fedfair.runs.result import Result
 
 if TYPE_CHECKING:
@@ -45,12 +46,12 @@ def _print_run(console: Console, first: Focus, *others: Focus) -> None:
     title = f"{sheet.title}, in percent" + (" (synthetic data)" if first.result.synthetic else "")
     console.print("", Text(title, "bold"), _table(sheet), "", sep="\n")
     _print_leaderboard(console, first, "")
-    for answer in [*answers(first), *map(harm, others)]:
+    for answer in _worth_printing([first, *others]):
         lead = printable(answer.lead), TONES.get(answer.tone, "bold")
         console.print(Text.assemble(printable(answer.question), " ", lead))
         figure = f"{answer.figure.value} {answer.figure.about}." * bool(answer.figure.value)
         step = f"Next: {answer.step}" + f" Add {answer.options}" * bool(answer.options)
-        lines = paragraph(answer.sentence, figure), step, answer.detail
+        lines = answer.sentence, figure, step, answer.detail
         console.print(
             Padding("\n".join(map(printable, filter(None, lines))), (0, 0, 1, 2), expand=False)
         )
@@ -58,8 +59,23 @@ def _print_run(console: Console, first: Focus, *others: Focus) -> None:
         console.print(
             printable(paragraph(f"Parties with no verdict by {first.name}:", *short)) + "\n"
         )
-    for caveat in filter(None, (unconverged(first), first.caveat)):
+    for caveat in filter(None, (convergence_notice(first), first.caveat)):
         console.print(f"{caveat}\n")
+
+
+def _worth_printing(questions: list[Focus]) -> Iterator[Answer]:
+    """The first attribute's four answers. Of the others, sources and remedies that are news."""
+    said = set()
+    for at, focus in enumerate(questions):
+        for question, answer in answers(focus).items():
+            usual = not at or question in ("served", "gap")
+            quiet = answer.code in ("not needed", "cannot tell") or (question, answer.code) == (
+                "sources",
+                "none",
+            )
+            if usual or not (quiet or answer.sentence in said):
+                said.add(answer.sentence)
+                yield answer
 
 
 def _print_leaderboard(console: Console, focus: Focus, condition: str) -> None:

@@ -2,32 +2,34 @@
 
 import pandas as pd
 
-from fedfair.analyses.verdicts import KEPT
-from fedfair.base.text import counted, in_prose, paragraph
+from fedfair.analyses.answers.gap import GapAnswer
+from fedfair.base.table_rows import Row
+from fedfair.base.text import in_prose, paragraph
 from fedfair.data.rows import POOLED
 from fedfair.report.focus import Focus
-from fedfair.report.rows import Row
-from fedfair.report.sentences import set_off
+from fedfair.report.sentences import ends_sentence, unjudged
+from fedfair.report.usefulness import accuracy_caveat
 from fedfair.report.words import decimal, lowered, percent, points
 
 
-def is_unpaired(focus: Focus, row: Row) -> bool:
-    """Of one row of verdicts."""
-    if row.party == POOLED or not focus.paired:
-        return not focus.paired
-    return bool(focus.result.experiment.score) and row.party not in focus.with_baseline
-
-
-def level_sentence(focus: Focus, row: Row) -> tuple[str, str]:
-    """A short answer to "is there a gap?" and the sentence behind it."""
-    gap = f"The gap between {focus.name} groups in {set_off(focus.meanings[row.metric])}"
-    if pd.isna(row.joined):
-        return "Cannot tell.", f"{gap} cannot be estimated: {row.reason}."
-    ends = f"{points(row.joined_low)} to {points(row.joined_high)}"
-    sentence = f"{gap} is {points(row.joined)} points (95% interval {ends})"
-    if row.joined_low > 0:
-        return "Yes.", f"{sentence}."
-    return "Unclear.", f"{sentence}, which noise could explain."
+def detail(focus: Focus, found: GapAnswer, party: str) -> str:
+    """All that stands behind the answer on the gap."""
+    pooled = party == POOLED
+    if focus.noisy:
+        needs = (
+            "Every figure here carries the sites' noise. Whether joining made the gap is on each "
+            "site's own page, which never leaves it."
+        )
+    else:
+        several = len(focus.parties) > 1 or focus.at_site
+        needs = "Whether joining made it so needs each party's own model, as a baseline." * several
+    return paragraph(
+        ends_sentence(focus, found.ends, joined=False),
+        other_levels_sentence(focus, focus.rows("verdicts", party, metric=None)),
+        paragraph(parties_sentence(focus), level_quality(focus, party)) * pooled,
+        accuracy_caveat(focus) * (pooled and found.reason != "useless"),
+        needs,
+    )
 
 
 def other_levels(focus: Focus, rows: list[Row]) -> list[Row]:
@@ -51,13 +53,6 @@ def parties_sentence(focus: Focus) -> str:
     return (
         f"Taken singly, the gap is beyond noise at {clear or 'none'} of {len(rows)} parties{rest}."
     )
-
-
-def unjudged(focus: Focus, count: int) -> str:
-    """The end of a sentence that counts parties."""
-    kept = int((focus.by_party("verdicts")["reason"] == KEPT).sum())
-    keeping = counted(kept, "keeps its verdict to itself", "keep their verdicts to themselves")
-    return f"; {count - kept} cannot be judged" * bool(count > kept) + f"; {keeping}" * bool(kept)
 
 
 def level_quality(focus: Focus, party: str) -> str:

@@ -6,6 +6,7 @@ from fedfair.protocol.jobs import CENTRALIZED, STANDALONE
 
 MISSING = "\N{EN DASH}"
 TIMES = "\N{MULTIPLICATION SIGN}"
+MEASURES = {"net_benefit": "net benefit", "brier": "the Brier score", "accuracy": "accuracy"}
 
 
 def seeds_caveat(seeds: int) -> str:
@@ -31,6 +32,22 @@ def percent(value: float) -> str:
 
 def decimal(value: float) -> str:
     return MISSING if pd.isna(value) else f"{value:.3f}"
+
+
+def measured(measure: str, value: float, change: bool = False, unit: bool = True) -> str:
+    """A level of one of MEASURES, or a `change` in it."""
+    if measure == "brier":
+        return points(value / 100, digits=4)
+    if measure == "net_benefit":
+        return points(10 * value) + " cases per 1,000 people" * unit
+    return points(value) + (" points" if change else "%") * unit
+
+
+def quoted_gap(gap: float, noise_floor: float) -> str:
+    """A gap below its noise floor is luck, and would be wider on fresh rows."""
+    if gap < noise_floor:
+        return f"within noise (about {points(noise_floor)} points)"
+    return MISSING if pd.isna(gap) else f"{points(gap)} points"
 
 
 def lowered(title: str) -> str:

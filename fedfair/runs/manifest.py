@@ -21,13 +21,13 @@ from fedfair.config.sweeps import Variant
 from fedfair.party.study import Study
 
 # Of run.json, the tables, the checkpoints and the models. Raise it only with a migration.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 LIBRARIES = ("fedfair", "flwr", "numpy", "numba", "torch", "captum", "pandas", "scipy")
 
 # These say which jobs there are and what to make of them. No job's training depends on them.
 _CHOICES = "description seeds strategies settings sweep accuracy_tolerance without final sites"
 _CHOICES += " seed_list card"
-_MEASURES = "metric metrics analyses scorers averaging"
+_MEASURES = "metric goal metrics analyses scorers averaging"
 _UNSHARED: dict[str, Any] = dict.fromkeys(f"{_CHOICES} {_MEASURES}".split(), True)
 
 # These only say how the table is read, and its fingerprint shows what came of that.

@@ -1,4 +1,4 @@
-"""From format 1 to format 2. A folder is read as it is, and rewritten only when it is resumed."""
+"""From earlier formats. A folder is read as it is, and rewritten only when it is resumed."""
 
 from collections.abc import Callable
 from functools import partial
@@ -23,6 +23,25 @@ REPAIRED = "fedfair_strategies.no_harm.repairs:Repaired"
 
 def upgraded_manifest(manifest: Manifest) -> Manifest:
     """It keeps its `format_version` until the checkpoints have followed."""
+    return _from_format_2(_from_format_1(manifest))
+
+
+def _from_format_2(manifest: Manifest) -> Manifest:
+    """Its files are as today's, and only its defaults were others."""
+    config, earlier = manifest["config"], manifest.get("defaults", {})
+    if manifest["format_version"] > 2 or "standalone" in earlier:
+        return manifest
+    defaults: dict[str, Any] = {"standalone": "same"}
+    if earlier and config["silos"]:  # it began in format 1, before there were secure sums
+        defaults["privacy.aggregation"] = "plain"
+    if config.get("score"):
+        defaults["influence"] = "off"
+    if "run_id" in manifest:  # the sites approved it without a remedy
+        defaults["strategies"] = [] if config.get("score") else ["fedavg"]
+    return manifest | {"defaults": earlier | defaults}
+
+
+def _from_format_1(manifest: Manifest) -> Manifest:
     if manifest["format_version"] > 1 or "metrics" in manifest:
         return manifest
     experiment, code = (

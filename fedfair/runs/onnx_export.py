@@ -13,13 +13,13 @@ import pandas as pd
 import torch
 from torch import nn
 
-from fedfair.base.arrays import Array, stream
+from fedfair.base.arrays import stream
 from fedfair.base.extras import extra
-from fedfair.data.sample import Sample
 from fedfair.data.schema import Attribute, Column
 from fedfair.errors import InputError
 from fedfair.models.backends.pytorch import TorchBackend
 from fedfair.runs.committee import Committee
+from fedfair.runs.linear_repairs import LinearRescoring, group_offsets
 from fedfair.runs.predictor import Predictor
 
 TRIAL_ROWS, TOLERANCE = 500, 1e-4
@@ -57,7 +57,7 @@ def exported(model: Committee) -> bytes:
         model.schema.classes
     ):
         raise InputError(
-            "This model cannot be exported: its repair is more than an offset by group."
+            "This model cannot be exported: its post-processor is more than a linear change."
         )
     return data
 
@@ -69,9 +69,8 @@ class _Member(nn.Module):
         self.risk = copy.deepcopy(backend.load(model.weights))
         deciding = model.arrays.get("deciding")
         self.deciding = None if deciding is None else copy.deepcopy(backend.load(deciding))
-        self._offsets = [
-            (each, torch.tensor(_offsets(model, each), dtype=torch.float32)) for each in model.reads
-        ]
+        self._rescoring = LinearRescoring(model) if model.is_rescored else None
+        self._offsets = [group_offsets(model, each, "apply") for each in model.reads]
         self._mean, self._scale = (
             torch.tensor(each, dtype=torch.float32)
             for each in (model.scaler.mean, model.scaler.scale)
@@ -88,13 +87,21 @@ class _Member(nn.Module):
         features = torch.where(scaled.isnan(), 0, scaled)
         logits = self.risk(features)
         deciding = logits if self.deciding is None else self.deciding(features)
-        margins = deciding[:, 1] - deciding[:, 0] - self._model.cut
-        for attribute, offsets in self._offsets:
-            group = torch.zeros_like(values[:, :1])
-            for column in attribute.columns:
-                group = group * column.width + self._cells(values, column)
-            margins = margins + (group == torch.arange(len(offsets))).float() @ offsets
-        return logits, margins
+        log_odds = deciding[:, 1] - deciding[:, 0]
+        members = [self._members(values, attribute) for attribute in self._model.reads]
+        if self._rescoring:
+            risks = self._rescoring(logits[:, 1] - logits[:, 0], features, members)
+            logits = torch.stack([torch.zeros_like(risks), risks], dim=1)
+            log_odds = self._rescoring(log_odds, features, members)
+        moved = sum(rows @ offsets for rows, offsets in zip(members, self._offsets, strict=True))
+        return logits, log_odds - self._model.cut + moved
+
+    def _members(self, values: torch.Tensor, attribute: Attribute) -> torch.Tensor:
+        """By (row, group): 1 where the row is of that group."""
+        group = torch.zeros_like(values[:, :1])
+        for column in attribute.columns:
+            group = group * column.width + self._cells(values, column)
+        return (group == torch.arange(len(attribute.groups))).float()
 
     def _cells(self, values: torch.Tensor, column: Column) -> torch.Tensor:
         at = self._names.index(column.name)
@@ -120,19 +127,6 @@ class _Whole(nn.Module):
         if self._classes:
             return logits.softmax(dim=1), logits.argmax(dim=1)
         return logits.softmax(dim=1)[:, 1], (margins > 0).long()
-
-
-def _offsets(model: Predictor, attribute: Attribute) -> Array:
-    """What the repair adds to a margin of 0, for each group."""
-    assert model.post
-    schema, count = model.schema, len(attribute.groups)
-    groups = np.full((count, len(schema.attributes)), -1)
-    groups[:, schema.attributes.index(attribute)] = np.arange(count)
-    values = np.full((count, len(schema.columns)), np.nan)
-    sample = Sample(
-        schema.encode(values, model.scaler), np.full(count, -1), groups, schema, lambda: values
-    )
-    return model.post.apply(model.arrays, np.zeros(count), sample)
 
 
 def _traced(module: nn.Module, width: int) -> Any:

@@ -55,6 +55,8 @@ class Predictor:
             raise InputError(
                 "Only logistic regression on a table, of two classes, has coefficients."
             )
+        if self.is_rescored:
+            raise InputError("This model's risks are updated at the party. Ask the shared model.")
         weights, bias = (
             each[1] - each[0] for each in self.backend.layout.unflatten(self.weights).values()
         )
@@ -95,10 +97,19 @@ class Predictor:
         logits = deciding = logits_of(self.weights)
         if "deciding" in arrays:
             deciding = logits_of(arrays.pop("deciding"))
-        margins = deciding[:, 1] - deciding[:, 0] - np.float64(self.cut)
-        if self.post:
-            margins = self.post.apply(arrays, margins, sample(arrays))
-        return logits, margins
+        log_odds = deciding[:, 1] - deciding[:, 0]
+        if not (self.post and self.arrays):
+            return logits, log_odds - np.float64(self.cut)
+        rows = sample(arrays)
+        if self.post.changes_risks:
+            risks = self.post.rescore(arrays, logits[:, 1] - logits[:, 0], rows)
+            logits, log_odds = risks[:, None] * [0, 1], self.post.rescore(arrays, log_odds, rows)
+        return logits, self.post.apply(arrays, log_odds - np.float64(self.cut), rows)
+
+    @property
+    def is_rescored(self) -> bool:
+        """Whether the party has changed the shared model's risks, as a local update does."""
+        return bool(self.post and self.arrays and self.post.changes_risks)
 
     @property
     def reads(self) -> list[Attribute]:
@@ -108,8 +119,10 @@ class Predictor:
         return [self.schema.attributes[at] for at in places]
 
     def predict_proba(self, rows: pd.DataFrame) -> Array:
-        """The risk, which no cut or repair changes, or a column for each of `schema.classes`."""
-        chances = softmax(self._logits(self.named(rows), self.weights), axis=1)
+        """The risk, which no cut or offset changes, or a column for each of `schema.classes`."""
+        frame = self.named(rows)
+        logits = self.say(frame)[0] if self.is_rescored else self._logits(frame, self.weights)
+        chances = softmax(logits, axis=1)
         return chances if self.schema.classes else chances[:, 1]
 
     def _logits(self, frame: pd.DataFrame, weights: Array) -> Array:

@@ -32,8 +32,11 @@ TEXT_COLUMNS = {
         "second",
         "lacks",
     ),
+    *("measure", "question", "answer", "names", "sentence", "effect", "figure", "other_group"),
+    "term",
 }
 FLAG_COLUMNS = {"flagged", "discovery", "chosen", "uses_offsets", "met", "on_front", "at_most"}
+FLAG_COLUMNS |= {"differs"}
 PIECE_ROWS = 200_000
 
 # A spreadsheet would run a cell that starts so. An apostrophe keeps it text, and is itself

@@ -52,9 +52,7 @@ def _run_grid(
     audit: Audit,
 ) -> RunFolder:
     manifest = _manifest(experiment, found, read)
-    folder = (
-        RunFolder(Path(out).expanduser().absolute()) if out else default_folder(manifest, set())
-    )
+    folder = RunFolder(Path(out).expanduser().absolute()) if out else default_folder(manifest)
     with folder.claim(manifest):
         if not (folder.path / "run.json").exists():
             folder.write_manifest(manifest)

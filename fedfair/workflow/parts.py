@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 from flwr.serverapp import strategy as flower
@@ -13,6 +13,7 @@ from fedfair.analyses.base import Analysis
 from fedfair.base.arrays import Array, seeded
 from fedfair.base.fingerprints import fingerprint
 from fedfair.base.registry import Kind, find, registered
+from fedfair.base.text import listed
 from fedfair.config.experiment import Experiment
 from fedfair.config.sweeps import Variant
 from fedfair.data.sample import Sample
@@ -20,34 +21,16 @@ from fedfair.errors import InputError
 from fedfair.flower.stock import Stock, StockClient
 from fedfair.methods.method import Method, assemble
 from fedfair.methods.part import Part, overrides
+from fedfair.methods.postprocessor import checked
 from fedfair.metrics.gaps import ALWAYS_TRACED
 from fedfair.party.study import Study
-from fedfair.protocol.jobs import Job
+from fedfair.protocol.jobs import ALL_ROWS, Job
 
-# Every run has these. Each may use the tables of those before it.
-ANALYSES = (
-    *(
-        "estimates",
-        "performance",
-        "make-up",
-        "curves",
-        "verdicts",
-        "shortfalls",
-        "cuts",
-        "comparison",
-    ),
-    *(
-        "influence",
-        "sources",
-        "correlations",
-        "learning",
-        "dynamics",
-        "attribution",
-        "scaling",
-        "shrinking",
-    ),
-    *("repairs", "probes"),
-)
+
+def built_in_analyses() -> list[str]:
+    """Every run has these."""
+    ours = "fedfair.", "fedfair_strategies."
+    return sorted(name for name, each in registered("analysis").items() if each.startswith(ours))
 
 
 class Parts:
@@ -73,11 +56,23 @@ class Parts:
 
     @cached_property
     def analyses(self) -> list[Analysis]:
-        kinds = {name: find("analysis", name) for name in (*ANALYSES, *self.experiment.analyses)}
+        """Each comes after those that it names, and a user's own after all of ours."""
+        ours = built_in_analyses()
+        kinds = {name: find("analysis", name) for name in (*ours, *self.experiment.analyses)}
         for name, kind in kinds.items():
             if not (isinstance(kind, type) and issubclass(kind, Analysis)):
                 raise InputError(f"'{name}' is no fedfair.Analysis.")
-        return [kind(name, self.study) for name, kind in kinds.items()]
+            for other in {*kind.after} - {*kinds}:
+                raise InputError(f"'{name}' comes after '{other}', which is not in the run.")
+        needs = {name: [*k.after, *ours * (name not in ours)] for name, k in kinds.items()}
+        try:
+            return [
+                kinds[name](name, self.study) for name in TopologicalSorter(needs).static_order()
+            ]
+        except CycleError as error:
+            raise InputError(
+                f"These analyses wait for each other: {listed(error.args[1])}."
+            ) from None
 
     def covering(self, job: Job, hook: str) -> list[Analysis]:
         """The analyses that have something to do in this hook for this job."""
@@ -92,16 +87,21 @@ class Parts:
         if not self.experiment.trains(job.model):
             return []
         watching, metrics = self.covering(job, "fold"), self.study.metrics
-        names = [each.name for each in watching if each.name not in ANALYSES]
+        names = [each.name for each in watching if each.name not in built_in_analyses()]
         if job.federated and (names or any(each.explains for each in watching)):
             names += metrics.traced[ALWAYS_TRACED:]
-        return [f"{name} {self._digest(self._reference(name))}" for name in names]
+        found = [f"{name} {self._digest(self._reference(name))}" for name in names]
+        # A model of all rows stops where the seeds did, so more seeds may move that round.
+        follows = job.seed == ALL_ROWS and self.study.training_of(job.model).chooses_round
+        return found + [f"{self.experiment.seeds} seeds"] * follows
 
     def measured_by(self, job: Job) -> str:
         """Changes whenever the job's final model would be measured otherwise."""
         names = [self._reference(name) for name in self.study.metrics.names]
         names += [each.name for each in self.covering(job, "measure")]
         names += [f"{self.experiment.seeds} {self.experiment.sweep}"] * bool(self.experiment.score)
+        if job.model in self.experiment.variants and (post := self.method(job).post):
+            names += [f"{self.experiment.seeds} seeds"] * post.heeds_source_test
         return self._digest(*names, job.model, __version__)
 
     def score(self, name: str, sample: Sample) -> Array:
@@ -121,13 +121,6 @@ class Parts:
     def _digest(self, *names: str) -> str:
         said = [(name, self._code.get(name)) for name in names]
         return hashlib.sha256(repr(said).encode()).hexdigest()[:16]
-
-
-def checked(margins: Any, sample: Sample, who: str) -> Array:
-    found = np.asarray(margins)
-    if found.shape != (len(sample),) or found.dtype.kind != "f" or np.isnan(found).any():
-        raise ValueError(f"{who} must give each row a margin, in log-odds, as an array of floats")
-    return np.nan_to_num(found)
 
 
 def own_code(experiment: Experiment) -> dict[str, list[str]]:

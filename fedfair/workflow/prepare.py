@@ -6,9 +6,10 @@ import secrets
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -20,7 +21,7 @@ from fedfair.config.scores import score_name
 from fedfair.data.federation import Federation
 from fedfair.data.schema import Column, Schema
 from fedfair.data.unscaled import with_ids_unscaled
-from fedfair.datasets.sources import agreed_federation, federation_of
+from fedfair.datasets.sources import agreed_federation, federation_of, with_defaults
 from fedfair.errors import InputError, RunError
 from fedfair.methods.method import Method
 from fedfair.methods.part import Mitigation
@@ -30,17 +31,19 @@ from fedfair.protocol.capabilities import require
 from fedfair.protocol.jobs import Job
 from fedfair.protocol.promises import require_keepable
 from fedfair.protocol.roster import with_sites
-from fedfair.runs.folder import NotARunError, RunFolder
+from fedfair.runs.folder import RunFolder
 from fedfair.runs.journal import Notice
 from fedfair.runs.manifest import Manifest, describe, recipe
 from fedfair.runs.migration import upgrade_run
 from fedfair.runs.plan import Deployment, Plan
 from fedfair.workflow.conditions import require_one_run
 from fedfair.workflow.costs import exact_influence_cost, is_large
+from fedfair.workflow.earlier_defaults import earlier_defaults, with_earlier
 from fedfair.workflow.parts import Parts, fingerprints
 from fedfair.workflow.schedule import FLAGGED
 
 Reader = Callable[[Experiment], Federation]
+Examined = tuple[Federation, Parts, Manifest]
 CARRIED = (
     "recipes",
     "what_ifs",
@@ -62,19 +65,16 @@ def prepare(
     place: Callable[[Model, Schema], Device] = choose_device,
 ) -> Iterator[Plan]:
     require_one_run(experiment)
-    code, asked = fingerprints(experiment), experiment.model_fields_set
+    code = fingerprints(experiment)
     if deployment:
         experiment = with_sites(experiment, deployment.keys)
-    experiment = _as_it_began(experiment, out)
-    federation, parts, manifest = examine(experiment, read, deployment, code)
+    folder, inherited, (federation, parts, manifest) = _placed(
+        experiment, out, lambda each: examine(each, read, deployment, code)
+    )
     experiment, what_ifs = parts.experiment, manifest["what_ifs"]
     device = (
         Device() if deployment or experiment.score else place(experiment.model, federation.schema)
     )
-    folder = (
-        RunFolder(Path(out).expanduser().absolute()) if out else default_folder(manifest, asked)
-    )
-    inherited = _inherit(folder, manifest, asked, finished_too=True)
 
     with folder.claim(manifest):
         stored = _take_over(folder, manifest)
@@ -108,8 +108,11 @@ def prepare(
                 plan.journal.post(Notice(device.said))
             if cost := exact_influence_cost(parts.study, federation, plan.workers):
                 plan.journal.post(Notice(cost))
-            for key, value in inherited.items():
-                plan.journal.post(Notice(f"This run keeps the {key} that it began with: {value}."))
+            if inherited:
+                said = listed(f"{key}={value}" for key, value in inherited.items())
+                plan.journal.post(
+                    Notice(f"This run keeps the defaults that it began with: {said}.")
+                )
             if left := [
                 name for name in stored.get("strategies", ()) if name not in manifest["strategies"]
             ]:
@@ -133,14 +136,14 @@ def examine(
     read: Reader,
     deployment: Deployment | None = None,
     code: dict[str, list[str]] | None = None,
-) -> tuple[Federation, Parts, Manifest]:
+) -> Examined:
     """Read the rows and check each part, writing nothing."""
     code = fingerprints(experiment) if code is None else code
     federation = (
         agreed_federation(experiment, list(experiment.sites)) if deployment else read(experiment)
     )
     count = len(experiment.sites or federation.parties)
-    experiment = experiment.settled(count, bool(federation.schema.classes))
+    experiment = with_defaults(experiment, federation.schema, count)
     require_keepable(experiment, list(federation.parties))
     parts = Parts(Study(experiment, federation.schema))
     if not experiment.score:
@@ -148,7 +151,7 @@ def examine(
         if vocabulary := getattr(parts.study.backend, "vocabulary", 0):
             federation = with_ids_unscaled(federation, experiment.data, vocabulary)
             parts = Parts(Study(experiment, federation.schema))
-    elif experiment.influence != "off":
+    elif experiment.pairwise:
         raise InputError("Influence needs training, and an audit of scores trains nothing.")
     return federation, parts, checked_manifest(parts, federation, code)
 
@@ -159,7 +162,11 @@ def _what_ifs(experiment: Experiment, federation: Federation) -> list[list[str]]
     trainers = [party for party, rows in federation.parties.items() if rows.labelled]
     if without == FLAGGED:
         if experiment.influence == "off":
-            raise InputError("--without flagged needs influence, which is off.")
+            raise InputError("--without flagged needs the source test, and influence is off.")
+        if federation.schema.classes:
+            raise InputError(
+                "--without flagged needs the source test, and so a label of two values."
+            )
         return [FLAGGED]
     what_ifs = [sorted(without)] * bool(without)
     if without == ["each"] and "each" not in federation.parties:
@@ -255,51 +262,33 @@ def _take_over(folder: RunFolder, manifest: Manifest) -> Manifest:
     return stored
 
 
-def _as_it_began(experiment: Experiment, out: str | Path | None) -> Experiment:
-    """A stored run among sites that began before secure sums were the default goes on without."""
-    if not experiment.silos or experiment.privacy.aggregation:
-        return experiment
-    try:
-        stored = RunFolder(
-            Path(out).expanduser() if out else _usual_path(experiment.name)
-        ).read_manifest()
-    except NotARunError:
-        return experiment
-    if (
-        "defaults" not in stored
-        or not stored["config"]["silos"]
-        or (stored.get("tables") and not out)
-    ):
-        return experiment
-    plain = experiment.privacy.model_copy(update={"aggregation": "plain"})
-    return experiment.model_copy(update={"privacy": plain})
+def _placed(
+    experiment: Experiment, out: str | Path | None, examined: Callable[[Experiment], Examined]
+) -> tuple[RunFolder, dict[str, Any], Examined]:
+    """The run's folder, the earlier defaults that it keeps, and the experiment examined with those.
+
+    With no `out`, only an unfinished run keeps them. A finished one is left as it is.
+    """
+    if out:
+        folder = RunFolder(Path(out).expanduser().absolute())
+        inherited = earlier_defaults(folder, experiment, finished_too=True)
+        return folder, inherited, examined(with_earlier(experiment, inherited))
+    usual = examined(experiment)
+    for folder in _usual_folders(experiment.name):
+        if inherited := earlier_defaults(folder, experiment, finished_too=False):
+            with suppress(InputError):  # the folder may hold any other run
+                if not folder.conflict((found := examined(with_earlier(experiment, inherited)))[2]):
+                    return folder, inherited, found
+        if not folder.conflict(usual[2]):
+            break
+    return folder, {}, usual
 
 
-def _usual_path(name: str, number: int = 1) -> Path:
-    return Path("runs", re.sub(r"[^\w-]+", "-", name) + f"-{number}" * (number > 1)).absolute()
+def _usual_folders(name: str) -> Iterator[RunFolder]:
+    stem = re.sub(r"[^\w-]+", "-", name)
+    return (RunFolder(Path("runs", stem + f"-{n}" * (n > 1)).absolute()) for n in count(1))
 
 
-def _inherit(
-    folder: RunFolder, manifest: Manifest, asked: set[str], finished_too: bool
-) -> dict[str, str]:
-    """A run that began under other defaults keeps them, unless the command names its own."""
-    try:
-        stored = folder.read_manifest()
-    except NotARunError:
-        return {}
-    if stored.get("tables") and not finished_too:
-        return {}
-    kept = {key: value for key, value in stored.get("defaults", {}).items() if key not in asked}
-    manifest["config"] = manifest["config"] | kept
-    return kept
-
-
-def default_folder(manifest: Manifest, asked: set[str]) -> RunFolder:
+def default_folder(manifest: Manifest) -> RunFolder:
     """runs/NAME, or runs/NAME-2 and so on: the first that is free or holds jobs of this run."""
-    paths = (_usual_path(manifest["config"]["name"], number) for number in count(1))
-
-    def suits(folder: RunFolder) -> bool:
-        _inherit(folder, tried := dict(manifest), asked, finished_too=False)
-        return not folder.conflict(tried)
-
-    return next(filter(suits, map(RunFolder, paths)))
+    return next(f for f in _usual_folders(manifest["config"]["name"]) if not f.conflict(manifest))

@@ -10,6 +10,7 @@ from fedfair.analyses.base import Analysis
 from fedfair.analyses.outputs import RunOutputs
 from fedfair.errors import RunError
 from fedfair.protocol.messages import Close
+from fedfair.report.answers.together import answers_table
 from fedfair.report.drawing import warming_up
 from fedfair.runs.folder import RunFolder
 from fedfair.runs.manifest import Manifest, describe
@@ -25,7 +26,9 @@ AT_A_SITE = {
     "verdicts": ("verdicts",),
     "shortfalls": ("shortfalls",),
     "cuts": ("cuts",),
-    "sources": ("sources", "pulls"),
+    "served": ("served",),
+    "updates": ("update_gains", "update_terms"),
+    "sources": ("sources", "missing_rates"),
     "repairs": ("group_cuts",),
 }
 
@@ -46,6 +49,7 @@ def publish(found: RunOutputs, closed: Close, parts: Parts, plan: Plan) -> None:
             found.compared,
         ):
             held.clear()
+        add_answers(folder)
         write_its_report(folder, plan.report)
 
 
@@ -54,6 +58,11 @@ def add_tables(folder: RunFolder, tables: dict[str, pd.DataFrame]) -> None:
         write_table(folder.path / f"{name}.csv", table)
     manifest = folder.read_manifest()
     folder.write_manifest(manifest | _listing(folder, [*manifest["tables"], *tables]))
+
+
+def add_answers(folder: RunFolder) -> None:
+    """They are decided from the tables as those are stored, just as a later report's are."""
+    add_tables(folder, {"answers": answers_table(Result(folder.path))})
 
 
 def write_its_report(folder: RunFolder, wanted: bool) -> None:
@@ -74,6 +83,7 @@ def publish_site(found: RunOutputs, closed: Close, parts: Parts, folder: RunFold
     for title in kept:
         write_table(folder.path / f"{title}.csv", tables[title][tables[title]["party"] == name])
     folder.write_manifest(describe(found.study, [name]) | {"site": name} | _listing(folder, kept))
+    add_answers(folder)
     write_site_page(Result(folder.path))
 
 
@@ -86,7 +96,9 @@ def _tables(found: RunOutputs, analyses: Iterable[Analysis]) -> dict[str, pd.Dat
     for analysis in analyses:
         try:
             for name, table in analysis.tables(found).items():
-                if name in (*found.tables, *dir(Result)) or not re.fullmatch(r"[a-z]\w*", name):
+                if name in (*found.tables, "answers", *dir(Result)) or not re.fullmatch(
+                    r"[a-z]\w*", name
+                ):
                     raise ValueError(f"'{name}' is taken, or is no name for a table")
                 found.tables[name] = table
         except Exception as error:

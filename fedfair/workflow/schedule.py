@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from fedfair.base import codec
 from fedfair.party.study import Study
-from fedfair.protocol.jobs import Job, main_jobs
+from fedfair.protocol.jobs import ALL_ROWS, Job, main_jobs
 from fedfair.runs.checkpoints import Checkpoint, read_checkpoint
 from fedfair.runs.plan import Plan
 from fedfair.workflow.parts import Parts
@@ -25,11 +25,13 @@ class Schedule:
     def stages(self, flagged: Flagged = lambda model: ()) -> Iterator[list[Job]]:
         """Do each list before asking for the next: a what-if may need to know who is flagged."""
         self.jobs = main_jobs(self._experiment, len(self._plan.parties))
-        yield from filter(None, self._missing(self.jobs))
+        for final in (False, True):  # a model of all rows follows what its seeds chose
+            jobs = [job for job in self.jobs if (job.seed == ALL_ROWS) == final]
+            yield from filter(None, self._missing(jobs))
         what_ifs = [
             Job(seed, model, without)
             for model, method in self._methods.items()
-            if "pooled rows" not in method.needs
+            if "pooled rows" not in method.needs and not self._experiment.only_tries(model)
             for without in dict.fromkeys(self._left_out(model, flagged))
             for seed in range(self._experiment.seeds * bool(without))
         ]

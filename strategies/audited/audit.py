@@ -16,7 +16,9 @@ from flwr.serverapp import Grid
 from fedfair.analyses.base import Trace
 from fedfair.analyses.dynamics import Dynamics
 from fedfair.analyses.influence import Influence, targets_the_pool
-from fedfair.analyses.outputs import ByName, RunOutputs, file_answers
+from fedfair.analyses.outputs import ByName, Inquired, RunOutputs, file_answers
+from fedfair.analyses.sources import findings, flagged_parties
+from fedfair.base import codec
 from fedfair.base.arrays import Array, undrawn
 from fedfair.base.text import listed
 from fedfair.config.experiment import Experiment
@@ -28,7 +30,7 @@ from fedfair.party.study import Study
 from fedfair.protocol import apps
 from fedfair.protocol.jobs import STANDALONE, Job, main_jobs
 from fedfair.protocol.messages import Answer, Close
-from fedfair.report.answers import answers as three_answers
+from fedfair.report.answers.together import answers as worded_answers
 from fedfair.report.focus import focuses
 from fedfair.runs.plan import Plan
 from fedfair.runs.result import Result
@@ -148,8 +150,10 @@ class AppAudit:
         with self._sparing_the_app():
             if self._model is None:
                 raise InputError("The app made no model.")
-            result = self._publish(self._final_answers())
-            for answer in three_answers(focuses(result)[0]):
+            inquired = self._source_test()
+            named = flagged_parties(inquired.findings)
+            result = self._publish(self._final_answers(named), inquired)
+            for answer in worded_answers(focuses(result)[0]).values():
                 log(INFO, "fedfair: %s %s", answer.question, answer.lead)
             log(INFO, "fedfair's report is at %s", result.report)
             return result
@@ -196,9 +200,24 @@ class AppAudit:
         gaps = {node: each["dynamics"].gaps[0] for node, each in found.items()}
         self._watched[round_] = Watched(gaps, list(without), changes)
 
-    def _final_answers(self) -> dict[int, Answer]:
+    def _source_test(self) -> Inquired:
+        parties, study = self._parties, self._study()
+        if not Parts(study).covering(self._job, "inquire"):
+            return Inquired({}, {})
+        records = dict.fromkeys(parties.introductions, {apps.MODEL: self._model})
+        answers = parties.ask(apps.Inquire(), records).items()
+        skews = {parties.names[node]: each[0]["inquiry"]["answer"].open() for node, each in answers}
+        return Inquired({p: codec.encode(e) for p, e in findings(skews, study.schema).items()}, {})
+
+    @property
+    def _job(self) -> Job:
+        """That of the app's own model."""
+        return Job(0, self._parties.experiment.score[0])
+
+    def _final_answers(self, named: tuple[str, ...]) -> dict[int, Answer]:
         parties, found = self._parties, dict[int, Answer]()
-        plans: dict[tuple[int, ...], dict[int, dict[str, Any]]] = {}  # by the rounds to train alone
+        # By the rounds to train alone, and whether the source test named the party.
+        plans: dict[tuple[tuple[int, ...], bool], dict[int, dict[str, Any]]] = {}
         for node in parties.introductions:
             own = (
                 dict(self._messages(node)) if parties.experiment.baseline and self._joining else {}
@@ -208,18 +227,18 @@ class AppAudit:
                 for r, content in own.items()
                 for key, record in content.items()
             }
-            plans.setdefault(tuple(own), {})[node] = {
+            plans.setdefault((tuple(own), parties.names[node] in named), {})[node] = {
                 apps.MODEL: self._model,
                 apps.FIRST: self._first,
                 **records,
             }
-        for rounds, records_by_node in plans.items():
+        for (rounds, is_named), records_by_node in plans.items():
             alone = (
                 apps.Standalone(self._kind, self._key, self._joining, list(rounds))
                 if self._joining and rounds
                 else None
             )
-            found |= parties.ask(apps.Conclude(alone), records_by_node, len(rounds) + 1)
+            found |= parties.ask(apps.Conclude(alone, is_named), records_by_node, len(rounds) + 1)
         if not found:
             raise InputError("No party measured the final model.")
         return {node: found[node] for node in sorted(found, key=parties.names.__getitem__)}
@@ -231,7 +250,7 @@ class AppAudit:
             if node in sent or all(each == first for each in others):
                 yield round_, sent.get(node, first)
 
-    def _publish(self, by_node: dict[int, Answer]) -> Result:
+    def _publish(self, by_node: dict[int, Answer], inquired: Inquired) -> Result:
         answers = {self._parties.names[node]: answer for node, answer in by_node.items()}
         jobs = main_jobs(self._parties.experiment, 1)
         measured: dict[Job, ByName] = {job: {} for job in jobs}
@@ -240,11 +259,12 @@ class AppAudit:
             file_answers({name: each[start:] for name, each in answers.items()}, measured, compared)
         alone = measured.get(Job(0, STANDALONE), {}).get("performance", {})
         if not alone:
-            measured, compared = ({jobs[-1]: each[jobs[-1]]} for each in (measured, compared))
+            for by_job in (measured, compared):
+                by_job.pop(Job(0, STANDALONE), None)
         if not (self._no_influence or any(each.changes for each in self._watched.values())):
             self._no_influence = "No round had two parties' updates to compare."
         study = self._study(
-            influence="off" if self._no_influence else "exact",
+            influence=self._parties.experiment.influence if self._no_influence else "exact",
             baseline=STANDALONE if alone else None,
         )
         parts, nothing = Parts(study), Rows(np.zeros(0), np.zeros(0), np.zeros(0), labelled=True)
@@ -260,12 +280,14 @@ class AppAudit:
         introductions = {
             name: each[0]["hello"]["introduction"].open() for name, each in answers.items()
         }
-        traces = {jobs[-1]: self._traces(study, list(by_node))}
+        traces = {self._job: self._traces(study, list(by_node))}
+        told = {name: each for name, each in inquired.findings.items() if name in answers}
+        inquiries = {self._job.model: {"sources": Inquired(told, {})}}
         plan = Plan(
             json.dumps(manifest), study.schema, list(answers), {}, 1, True, str(self._out), "", ""
         )
         publish(
-            RunOutputs(study, introductions, traces, measured, compared, {}),
+            RunOutputs(study, introductions, traces, measured, compared, inquiries),
             Close([], self._parties.pooled),
             parts,
             plan,

@@ -9,7 +9,7 @@ from flwr.serverapp import Grid
 
 from fedfair import __version__
 from fedfair.base.text import listed
-from fedfair.config.experiment import Experiment
+from fedfair.config.experiment import LOCAL_UPDATE, Experiment
 from fedfair.config.loading import resolve
 from fedfair.data.columns.cells import NO, YES, folded, meanings
 from fedfair.data.rows import POOLED
@@ -107,6 +107,8 @@ class Parties:
         scales = dict.fromkeys(self._asked.scores.values(), scale)
         agreed = {"data.columns": columns, "data.sensitive": sensitive, "data.scales": scales}
         has_classes = len(labels) > 2 and asked.predicted is None
+        risks = scale in ("probability", "percent", "log-odds") and not has_classes
+        agreed["strategies"] = [LOCAL_UPDATE] * risks
         return agreed | ({"metric": "accuracy_gap"} if has_classes else {})
 
 

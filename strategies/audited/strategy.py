@@ -56,7 +56,9 @@ class Audited:
             raise InputError(
                 f"Audited has no setting '{key}'. It takes: {SETTINGS.replace(' ', ', ')}."
             )
-        own = {"score": [type(strategy).__name__.lower()], "data.label": LABEL}
+        own: dict[str, Any] = {"score": [type(strategy).__name__.lower()], "data.label": LABEL}
+        own |= {"goal": "parity" if "metric" in given else "service"}
+        own |= {"influence": "off" if influence is False else "sources"}
         self._experiment = resolve(
             None, given | own | {"baseline": STANDALONE if baseline else None}
         )

@@ -57,6 +57,8 @@ class Repaired(Statistic):
 
 
 class Repairs(Analysis):
+    after = ("estimates",)
+
     def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
         """All but the tested gap are means over seeds."""
         rows, tested = [], found.tables["performance"].set_index(["model", "party", "attribute"])

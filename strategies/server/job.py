@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
 from operator import add
+from statistics import median_low
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from fedfair.analyses.base import Exchange
 from fedfair.analyses.influence import targets_the_pool
@@ -22,22 +24,29 @@ from fedfair.methods.postprocessor import PostProcessor
 from fedfair.methods.replay import holds_state, leave_one_out
 from fedfair.methods.strategy import Consortium, Strategy
 from fedfair.party.fit import NAMES, Fit
-from fedfair.protocol.jobs import CENTRALIZED, Job
+from fedfair.protocol.jobs import ALL_ROWS, CENTRALIZED, Job
 from fedfair.protocol.messages import Final, Objective, Query, Reply, Task
 from fedfair.protocol.rounds import Best, State, Update
 from fedfair.protocol.statistics import Introduction, Packed, Share
 from fedfair.runs.checkpoints import Checkpoint
 from fedfair.runs.journal import Round
 from fedfair.runs.plan import Plan
-from fedfair.workflow.schedule import Schedule
+from fedfair.workflow.schedule import Flagged, Schedule
 
 
 class JobRun:
     """With a post-processor, one run of the job trains it, and a later one measures it."""
 
     def __init__(
-        self, job: Job, plan: Plan, schedule: Schedule, everyone: dict[str, Introduction]
+        self,
+        job: Job,
+        plan: Plan,
+        schedule: Schedule,
+        everyone: dict[str, Introduction],
+        flagged: Flagged,
     ) -> None:
+        """`flagged` gives the parties that the source test names, for a model."""
+        self._flagged = flagged
         self.job, self._folder, self._parts = job, plan.folder, schedule.parts
         self._experiment, self._rounds = plan.experiment, plan.experiment.rounds
         self._index = {name: at for at, name in enumerate(everyone)}
@@ -57,7 +66,10 @@ class JobRun:
             plan.experiment.seed(job.seed),
         )
         # Parties that are judged by models of their own choose those rounds themselves.
-        self._chooses = self._training.chooses_round and not (job.alone or "own models" in needs)
+        chooses = self._training.chooses_round and not (job.alone or "own models" in needs)
+        chooses &= self._training.must_choose_round or not self._method.trades_loss
+        self._chooses = chooses and job.seed != ALL_ROWS
+        self._stop = self._round_of_the_seeds() if chooses and not self._chooses else None
         self._journal = plan.journal if plan.followed and job.audited else None
         self._secure = self._experiment.privacy.secure
         self._pooled_target = targets_the_pool(everyone.values(), self._experiment)
@@ -88,7 +100,11 @@ class JobRun:
             if post and overrides(post, PostProcessor, "query") and self._asked < post.exchanges:
                 task.query, task.objectives, task.pooled = Query("post"), everyone, self._pooled
             else:
-                task.final = Final(task.model, self._pooled)
+                heeds = post and post.heeds_source_test
+                named = (
+                    self._flagged(self._experiment.source_tested(self.job.model)) if heeds else ()
+                )
+                task.final = Final(task.model, self._pooled, list(named))
         elif state is None:
             task.objectives, task.final = ({}, Final(None)) if self.ending else (everyone, None)
         else:
@@ -112,9 +128,8 @@ class JobRun:
             kept.leave_one_out, kept.queried = None, False
             if fits := _opened(replies, "watch", "learning"):
                 self._note(Fit.pooled(fits.values()))
-            if self.ending or (
-                kept.best and kept.best.is_stale(kept.round, self._training.patience)
-            ):
+            stale = kept.best and kept.best.is_stale(kept.round, self._training.patience)
+            if self.ending or stale or kept.round == self._stop:
                 self._finish()
             elif kept.state and (updates or total):
                 self._aggregate(_frozen(kept.state), updates, total)
@@ -133,6 +148,12 @@ class JobRun:
         codec.save(self._folder.checkpoint(self.job), self.checkpoint)
         self._confirmed = self.checkpoint.round
 
+    def _round_of_the_seeds(self) -> int:
+        """A model of all rows has none to choose a round on, so it takes its seeds' middle one."""
+        jobs = (replace(self.job, seed=seed) for seed in range(self._experiment.seeds))
+        traces = (codec.read(self._folder.checkpoint(job), Checkpoint).traces for job in jobs)
+        return median_low(int(t.get("learning", {}).get("kept", [self._rounds])[0]) for t in traces)
+
     def _note(self, fit: Fit) -> None:
         kept = self.checkpoint
         if self._chooses and kept.state and self._experiment.measures(kept.round):
@@ -148,7 +169,7 @@ class JobRun:
         if kept.best:
             kept.traces["learning"]["kept"] = np.array([kept.best.round, kept.round])
             kept.state, kept.best = kept.best.state, None
-        elif self._chooses:
+        elif self._chooses and self._training.must_choose_round:
             raise RunError(
                 f"No round of {self.job.model} can be chosen: the validation rows are too few to "
                 f"give its {self._training.monitor}. Leave out training.keep and patience."

@@ -16,7 +16,7 @@ from fedfair.data.schema import Scaler
 from fedfair.party.cuts import prevalences
 from fedfair.protocol.jobs import Job, all_seeds
 from fedfair.protocol.messages import Answer, Body, Close, Hello, Pooled, Round
-from fedfair.runs.checkpoints import Checkpoint
+from fedfair.runs.checkpoints import Checkpoint, read_checkpoint
 from fedfair.runs.journal import Progress
 from fedfair.runs.plan import Plan
 from fedfair.workflow.schedule import Schedule
@@ -60,7 +60,7 @@ class RoundLoop:
 
     def run(self, jobs: Sequence[Job]) -> None:
         """Take each job on from its checkpoint, if it has one."""
-        runs = [JobRun(job, self._plan, self.schedule, self._parties) for job in jobs]
+        runs = [JobRun(job, self._plan, self.schedule, self._parties, self.flagged) for job in jobs]
         saved_at, posted_at = time.monotonic(), 0.0
         while active := [run for run in runs if not run.done]:
             if time.monotonic() - posted_at > PROGRESS_SECONDS:
@@ -76,19 +76,15 @@ class RoundLoop:
         self._post_progress(runs)
 
     def flagged(self, model: str) -> tuple[str, ...]:
-        """On the first attribute and the leading gap."""
-        metrics, found = self.schedule.parts.study.metrics, self._inquire(model).get("sources")
-        return (
-            flagged_parties(found.findings, 0, metrics.traced.index(metrics.leading))
-            if found
-            else ()
-        )
+        """The parties that the source test names, by any attribute."""
+        found = self._inquire(model).get("sources")
+        return flagged_parties(found.findings) if found else ()
 
     def close(self) -> tuple[RunOutputs, Close]:
         """Show the parties every final model, so that each can reach its own verdicts."""
         folder = self._plan.folder
         kept = {job: codec.read(folder.checkpoint(job), Checkpoint) for job in self.schedule.jobs}
-        inquiries = {model: self._inquire(model) for model in self._plan.experiment.variants}
+        inquiries = {model: self._inquire(model) for model in self._plan.experiment.shared_models}
         told = {
             party: codec.encode(
                 {
@@ -119,10 +115,8 @@ class RoundLoop:
     def _inquire(self, model: str) -> dict[str, Inquired]:
         parts, plan, first = self.schedule.parts, self._plan, Job(0, model)
         if model not in self._inquiries and "pooled rows" not in parts.method(first).needs:
-            paths = (
-                plan.folder.checkpoint(Job(seed, model)) for seed in range(plan.experiment.seeds)
-            )
-            seeds = [codec.read(path, Checkpoint) for path in paths]
+            jobs = (Job(seed, model) for seed in range(plan.experiment.seeds))
+            seeds = [read_checkpoint(plan.folder, job) or Checkpoint(0, None) for job in jobs]
             inquirer = Inquirer(self._ask, len(self._parties), self._pooled)
             self._inquiries[model] = {
                 a.name: inquirer.run(a, first, seeds) for a in parts.covering(first, "inquire")

@@ -1,11 +1,12 @@
 """The shape of an answer: a sentence, a number and a next step, and then the detail."""
 
+from collections.abc import Sequence
 from math import nan
 from typing import NamedTuple
 
 import pandas as pd
 
-from fedfair.report.rows import Row
+from fedfair.base.table_rows import Row
 from fedfair.report.words import between, points
 
 
@@ -38,7 +39,10 @@ class Figure(NamedTuple):
 
 
 class Answer(NamedTuple):
+    """One answer in words."""
+
     question: str
+    code: str  # as answers.csv has it
     lead: str
     sentence: str
     step: str
@@ -46,3 +50,4 @@ class Answer(NamedTuple):
     figure: Figure = Figure()
     tone: str = ""  # a verdict, where the answer is one
     options: str = ""  # that the audit's command needs, to take the step
+    names: Sequence[str] = ()  # of the groups, parties or remedy that it is about

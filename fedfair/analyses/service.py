@@ -1,0 +1,190 @@
+"""How well two models serve each subgroup, as sums that add up over parties.
+
+Each measure is the mean of a number that every row has, so two models are compared by the mean of
+its difference. The true risk cannot lose on net benefit or on the Brier score, in any subgroup.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Self
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+from scipy.special import expit, xlog1py
+
+from fedfair.analyses.subgroups import Grouping, safe_in_a_cross_table
+from fedfair.base.arrays import Array, ratio, share, significant
+from fedfair.metrics.tabulator import Said
+from fedfair.protocol.policy import Policy, Rows
+from fedfair.protocol.statistics import Statistic, axes
+
+MEASURES = ("net_benefit", "brier", "cases_found")
+OF_CLASSES = ("accuracy",)  # a label of more than two values has no cases to find
+BRIER, CASES_FOUND = 1, 2
+ROWS, CASES, UNITS, SQUARED_UNITS = range(4)
+FIRST, SECOND, SQUARES, PRODUCTS, VARIANCE_IF_EQUAL, SKEW_IF_EQUAL = range(6)
+MOST_SHARPENING = 1.5  # which matches the exact Poisson tail of a subgroup with no cases
+
+
+def row_values(first: Said, second: Said, labels: Array, cut_risks: Array) -> Array:
+    """By (measure, part, row): the first model's value, the second's, and the variance and third
+    moment that their difference would have if the two served that row equally well.
+
+    A false alarm costs the odds of `cut_risks`, in cases found (Vickers and Elkin 2006).
+    """
+    flagged = np.array([first.margins > 0, second.margins > 0], float)
+    risks = expit(np.array([first.log_odds, second.log_odds], float))
+    newly, odds = flagged[1] - flagged[0], cut_risks / (1 - cut_risks)
+    net_benefit = flagged * (labels - (1 - labels) * odds)
+    return np.array(
+        [
+            (*net_benefit, *_if_equal(newly * (1 + odds), cut_risks)),
+            (*(risks - labels) ** 2, *_if_equal(2 * (risks[0] - risks[1]), risks.mean(axis=0))),
+            (*flagged * labels, *_if_equal(2 * newly * labels, 0.5)),
+        ]
+    )
+
+
+def rows_right(first: Said, second: Said) -> Array:
+    """The same for a label of more than two values, whose one measure is accuracy."""
+    right = np.array([first.margins > 0, second.margins > 0], float)
+    return np.array([(*right, *_if_equal(2 * (right[1] - right[0]), 0.5))])
+
+
+def _if_equal(swing: Array, chance: Array | float) -> tuple[Array, Array]:
+    """Of a difference that an event moves by `swing`, at the `chance` that makes its mean 0."""
+    variance = swing**2 * chance * (1 - chance)
+    return variance, variance * swing * (1 - 2 * chance)
+
+
+def _tail_variance(total: Array, variance: Array, third_moment: Array) -> Array:
+    """The variance of a normal sum that is as unlikely to reach `total` as this skewed one is.
+
+    A sum over rare events is taken as a scaled Poisson count, and judged by its deviance.
+    """
+    excess = share(total * third_moment, variance**2).clip(-1)
+    deviance = 2 * (xlog1py(1 + excess, excess) - excess)
+    sharpening = np.where(np.abs(excess) > 1e-4, share(deviance, excess**2), 1)
+    return variance / sharpening.clip(None, MOST_SHARPENING)
+
+
+class SubgroupSums(Struct):
+    """Of one grouping. Each array starts with an axis for each of its attributes."""
+
+    counts: np.ndarray  # (rows, cases, units, or the sum of each unit's rows squared)
+    # (measure, part): each model's sum; the sums of each unit's difference squared, and of that
+    # difference times its rows; and the variance and third moment of the sum, between equal models.
+    sums: np.ndarray
+    changes: np.ndarray  # (measure, the second model's mean less the first's or its error)
+
+    @classmethod
+    def of(
+        cls, grouping: Grouping, values: Array, groups: Array, cases: Array, units: Array | None
+    ) -> Self:
+        """From `row_values`. Without `units`, each row is one."""
+        codes, size = grouping.codes(groups) + 1, len(grouping.groups) + 1
+        differences, owners, sizes = values[:, 1] - values[:, 0], codes, np.ones(len(codes))
+        if units is not None:
+            distinct, places = np.unique(units.astype(np.intp) * size + codes, return_inverse=True)
+            differences = np.array([np.bincount(places, each) for each in differences])
+            owners, sizes = distinct % size, np.bincount(places)
+
+        def summed(places: Array, numbers: Array | None) -> Array:
+            return np.bincount(places, numbers, size)[1:]
+
+        counts = summed(codes, None), summed(codes, cases), summed(owners, None)
+        sums = [
+            [
+                *(summed(codes, each) for each in own[:2]),
+                *(summed(owners, by_unit * each) for each in (by_unit, sizes)),
+                *(summed(codes, each) for each in own[2:]),
+            ]
+            for own, by_unit in zip(values, differences, strict=True)
+        ]
+        return cls.judged(
+            np.transpose([*counts, summed(owners, sizes**2)])
+            .astype(int)
+            .reshape(*grouping.shape, -1),
+            np.moveaxis(sums, -1, 0).reshape(*grouping.shape, len(values), -1),
+        )
+
+    @classmethod
+    def judged(cls, counts: Array, sums: Array) -> Self:
+        """The variance is the larger of what the rows show and what equal models would give.
+
+        The first alone is far too small where a rare outcome happens to be absent.
+        """
+        rows, _, units, squared = np.moveaxis(counts[..., None], -2, 0)
+        change = ratio(total := sums[..., SECOND] - sums[..., FIRST], rows)
+        seen = sums[..., SQUARES] - 2 * change * sums[..., PRODUCTS] + change**2 * squared
+        if_equal = _tail_variance(total, sums[..., VARIANCE_IF_EQUAL], sums[..., SKEW_IF_EQUAL])
+        variance = np.maximum(seen * ratio(units, units - 1), if_equal)
+        # Two models that never decide apart on these rows may yet do so on the next.
+        variance = np.maximum(variance, np.arange(sums.shape[-2]) != BRIER)
+        return cls(counts, sums, np.stack([change, ratio(np.sqrt(variance), rows)], axis=-1))
+
+    def shown(self, judged: Array, counted: Array) -> Self:
+        """With sums for the `counted` subgroups, and for the other `judged` ones rounded changes."""
+        rough = np.where(judged[..., None, None], significant(self.changes, 2), np.nan)
+        rough[..., CASES_FOUND:, :] = np.nan
+        return type(self)(
+            self.counts * counted[..., None],
+            self.sums * counted[..., None, None],
+            np.where(counted[..., None, None], self.changes, rough),
+        )
+
+
+class Service(Statistic):
+    """Two models' net benefit, Brier score and cases found, summed by group and pair of groups."""
+
+    groupings: Annotated[dict[str, SubgroupSums], axes("places-of-attributes group... measure")]
+    among: Rows
+    paired: bool  # if not, the party has no baseline, and the model stands beside itself
+
+    @classmethod
+    def pooled(cls, parties: Sequence["Service"]) -> Self:
+        def total(own: Iterable[SubgroupSums]) -> SubgroupSums:
+            counts, sums = zip(*((each.counts, each.sums) for each in own), strict=True)
+            return SubgroupSums.judged(np.sum(counts, axis=0), np.sum(sums, axis=0))
+
+        first = parties[0]
+        totals = {key: total(each.groupings[key] for each in parties) for key in first.groupings}
+        return cls(totals, first.among, first.paired)
+
+    def release(self, policy: Policy) -> Self:
+        return self._shown(policy, counts=True) if policy.masks else self
+
+    def summand(self, policy: Policy) -> Self:
+        bare = {k: replace(each, changes=np.zeros(0)) for k, each in self.groupings.items()}
+        return replace(self, groupings=bare, among="test")
+
+    def aside(self, policy: Policy) -> Self | None:
+        """How much better or worse each group is served, to two digits. It has no count."""
+        return (
+            self._shown(policy, counts=False) if self.paired and not policy.keeps_verdict else None
+        )
+
+    def totalled(self, policy: Policy) -> Self:
+        return self.pooled([self]).release(policy)
+
+    def _shown(self, policy: Policy, counts: bool) -> Self:
+        assert policy.masks
+        masks, floor, found = policy.masks[self.among], policy.floor, {}
+        for key, own in self.groupings.items():
+            attributes, rows, cases = [*map(int, key.split())], *np.moveaxis(own.counts, -1, 0)[:2]
+            judged = _may_show(rows[..., None], attributes, masks.groups, floor)
+            by_label = np.stack([cases, rows - cases], axis=-1)
+            counted = judged & _may_show(by_label, attributes, masks.labels, floor) & counts
+            found[key] = own.shown(judged & (own.counts[..., UNITS] >= floor), counted)
+        return replace(self, groupings=found)
+
+
+def _may_show(counts: Array, attributes: list[int], mask: Array, floor: int) -> Array:
+    """By subgroup, from counts by kind of row. `mask` is by attribute, with everyone last."""
+    enough = ((counts == 0) | (counts >= floor)).all(axis=-1) & counts.any(axis=-1)
+    if not attributes:
+        return np.asarray(enough & mask[-1, 0])
+    own = [mask[at, :size] for at, size in zip(attributes, enough.shape, strict=True)]
+    if len(own) == 1:
+        return enough & own[0]
+    return safe_in_a_cross_table(counts, enough & np.outer(*own), floor)

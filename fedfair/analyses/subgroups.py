@@ -1,0 +1,75 @@
+"""The subgroups that a model is judged in: everyone, each group, and each pair of groups."""
+
+from collections.abc import Iterator
+from itertools import combinations, product
+from typing import NamedTuple
+
+import numpy as np
+
+from fedfair.base.arrays import Array
+from fedfair.data.rows import POOLED
+from fedfair.data.schema import Schema
+
+
+class Grouping(NamedTuple):
+    """One way to sort people into subgroups: by no attribute, by one, or by two."""
+
+    attributes: tuple[int, ...]
+    name: str  # in the tables
+    groups: list[str]
+    shape: tuple[int, ...]
+
+    @property
+    def key(self) -> str:
+        """Its attributes' places as text, by which a statistic files it."""
+        return " ".join(map(str, self.attributes))
+
+    def codes(self, groups: Array) -> Array:
+        """Each row's subgroup, from its groups by attribute, or -1 if any of those is unknown."""
+        own = groups[:, self.attributes].astype(np.intp)
+        codes = np.zeros(len(groups), np.intp)
+        for column, size in zip(own.T, self.shape, strict=True):
+            codes = codes * size + column
+        return np.where((own >= 0).all(axis=1), codes, -1)
+
+
+def groupings(schema: Schema) -> Iterator[Grouping]:
+    """A pair is left out if it shares a column, or is an attribute of the run already."""
+    yield Grouping((), POOLED, [POOLED], ())
+    attributes = schema.attributes
+    columns = [{column.name for column in each.columns} for each in attributes]
+    for at, each in enumerate(attributes):
+        yield Grouping((at,), each.name, list(each.groups), (len(each.groups),))
+    for pair in combinations(range(len(attributes)), 2):
+        (first, second), (own, other) = (
+            (attributes[at] for at in pair),
+            (columns[at] for at in pair),
+        )
+        if not (own & other or own | other in columns):
+            names = [", ".join(each) for each in product(first.groups, second.groups)]
+            shape = len(first.groups), len(second.groups)
+            yield Grouping(pair, f"{first.name}+{second.name}", names, shape)
+
+
+def safe_in_a_cross_table(counts: Array, allowed: Array, floor: int) -> Array:
+    """The cells that can be shown beside the table's margins, so that no small count follows.
+
+    `counts` is shaped (group, other group, kind of row), and `allowed` is by cell.
+    """
+    by_rows = _whole_rows(counts, allowed, floor)
+    by_columns = _whole_rows(counts.swapaxes(0, 1), allowed.T, floor).T
+    return by_rows if by_rows.sum() >= by_columns.sum() else by_columns
+
+
+def _whole_rows(counts: Array, allowed: Array, floor: int) -> Array:
+    """Hide each row that has a small cell, and then more until the hidden ones add up to enough."""
+
+    def enough(found: Array) -> Array:
+        return (found == 0) | (found >= floor)
+
+    shown = enough(counts).all(axis=(1, 2)) & (allowed | ~counts.any(axis=2)).all(axis=1)
+    for smallest in np.argsort(counts.sum(axis=(1, 2)), kind="stable"):
+        if enough(counts[~shown].sum(axis=0)).all():
+            break
+        shown[smallest] = False
+    return shown[:, None] & allowed

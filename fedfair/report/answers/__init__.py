@@ -1,0 +1,1 @@
+"""The words for each answer that `analyses/answers` has decided."""

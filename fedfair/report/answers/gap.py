@@ -1,0 +1,181 @@
+"""In words: how did joining change the gap between groups?"""
+
+from math import isfinite
+
+from fedfair.analyses.answers.fitness import unconverged
+from fedfair.analyses.answers.gap import GapAnswer, gap_answer
+from fedfair.base.table_rows import Row
+from fedfair.base.text import in_prose, paragraph
+from fedfair.data.rows import POOLED
+from fedfair.report import sentences, unpaired
+from fedfair.report.answers.answer import Answer, Figure
+from fedfair.report.focus import Focus
+from fedfair.report.shortfalls import more_rows
+from fedfair.report.usefulness import accuracy_caveat, training_step, why_useless
+from fedfair.report.words import lowered, percent, points
+
+LEADS = {
+    "within parties": "Wider within parties.",
+    "at some parties": "Wider at some parties.",
+}
+DOUBTS = {
+    "noise": "which is within noise",
+    "many comparisons": "which chance could explain, given how many gaps were compared",
+    "only this cut": "but it moves so at neither neighbouring cut",
+}
+JUSTIFIED = "Ask whether the recorded outcomes justify the gap."
+
+
+def gap(focus: Focus, party: str = POOLED) -> Answer:
+    """For the federation, or for one party's own page."""
+    found, here = gap_answer(focus, party), " here" * (party != POOLED)
+    if not focus.is_paired(party) and (focus.experiment.score or focus.noisy):
+        question = f"Is there a gap by {focus.name}{here}?"
+        detail = unpaired.detail(focus, found, party)
+    else:
+        question = f"How did joining change the gap by {focus.name}{here}?"
+        detail = _detail(focus, found, party)
+    if found.reason == "no baseline":
+        return Answer(question, found.code, *_level(focus, found, party), detail, _size(found))
+    if found.code == "cannot tell":
+        why = f"The gap cannot be estimated: {found.verdict.reason}."
+        why, step, options = (
+            why_useless(focus) if found.reason == "useless" else (why, more_rows(focus, party), "")
+        )
+        unknown = question, found.code, "Cannot tell.", why, step, detail
+        return Answer(*unknown, tone="not estimable", options=options)
+    row = found.parties[0] if found.reason == "at some parties" else found.verdict
+    about = f"at {row.party}" if row is not found.verdict else "than when training alone"
+    step, options = _step(focus, found)
+    # Only someone who asked for parity is told that a gap is good or bad.
+    tone = {"wider": "worse", "narrower": "better"}.get(found.code, "") * focus.wants_parity
+    return Answer(
+        question,
+        found.code,
+        LEADS.get(found.reason, f"{found.code.capitalize()}."),
+        paragraph(_sentence(focus, found), _recorded(found), _despite(focus, found)),
+        step,
+        detail,
+        Figure()
+        if found.code == "reversed" or found.reason == "within parties"
+        else Figure.of_change(row, about),
+        tone * (not (found.code == "narrower" and (found.wider or found.losses))),
+        options,
+        [each.party for each in found.parties] * (found.reason == "at some parties"),
+    )
+
+
+def _sentence(focus: Focus, found: GapAnswer) -> str:
+    row = found.verdict
+    gap = f"gap between groups in {sentences.set_off(focus.meanings[focus.metric])}"
+    moved = f"from {points(row['standalone'])} points alone to {points(row['joined'])}"
+    if found.code == "reversed":
+        assert found.ends and found.ends_alone
+        figure, (was, now) = found.ends.figure, (found.ends_alone, found.ends)
+        sides = (
+            f"{percent(e.highest[figure])} for {e.highest.group} and {percent(e.lowest[figure])} "
+            f"for {e.lowest.group}"
+            for e in (was, now)
+        )
+        name = focus.figures[focus.metric][figure][0]
+        return "The gap has changed sides. Alone, {} is {}; joined, it is {}.".format(name, *sides)
+    if found.reason == "at some parties":
+        whole = f"Over everyone's rows it went {moved}." * isfinite(row["benefit"])
+        names = in_prose([each.party for each in found.parties], 4)
+        return paragraph(f"The {gap} widened at {names}.", whole)
+    if found.reason in ("within parties", "not within parties"):
+        within = sentences.within_sentence(focus, found.within)
+        return f"Over everyone's rows, the {gap} went {moved}. But w{within[1:]}"
+    if found.code == "unclear":
+        within = sentences.within_sentence(focus, found.within) * _tells_within(found)
+        return paragraph(f"The {gap} went {moved}, {DOUBTS[found.reason]}.", within)
+    return f"The {gap} {'widened' if found.code == 'wider' else 'narrowed'} {moved}."
+
+
+def _tells_within(found: GapAnswer) -> bool:
+    """Whether the change within parties is news, and so is not left to the detail."""
+    clear = found.within is not None and found.within.verdict != "unclear"
+    return found.reason in ("within parties", "not within parties") or (
+        clear and found.code == "unclear"
+    )
+
+
+def _recorded(found: GapAnswer) -> str:
+    """A wider gap can be a better model of a real difference."""
+    known = isfinite(found.recorded_gap)
+    return f"The recorded outcomes differ by {points(found.recorded_gap)} points." * known
+
+
+def _despite(focus: Focus, found: GapAnswer) -> str:
+    """Keeps a calm answer on one gap from hiding a change in another."""
+    if found.code != "wider" and found.wider:
+        return f"Joining widened {named_gaps(focus, found.wider)}."
+    if found.code == "narrower" and found.losses:
+        fell = found.losses[0]
+        return f"But {lowered(focus.titles[fell.metric])} fell by {points(-fell.benefit)} points."
+    both = found.code == "wider" and found.narrower
+    return f"Joining narrowed {named_gaps(focus, found.narrower)}." * bool(both)
+
+
+def named_gaps(focus: Focus, rows: list[Row]) -> str:
+    return in_prose([f"the {lowered(focus.titles[each.metric])}" for each in rows], 2)
+
+
+def _step(focus: Focus, found: GapAnswer) -> tuple[str, str]:
+    row = found.verdict
+    if unconverged(focus):
+        return training_step(focus)
+    if not focus.wants_parity:
+        return "Go by whom the model serves: where risks differ, a gap is no harm by itself.", ""
+    if found.code in ("wider", "reversed"):
+        return f"{JUSTIFIED} If not, apply a remedy before use.", ""
+    if found.wider:
+        return "Decide which kind of gap matters for this use, since they disagree.", ""
+    if found.code == "narrower":
+        kept = "Weigh the narrower gap against the errors." * bool(found.losses)
+        return kept or "Decide whether the gap that is left is acceptable.", ""
+    if found.reason in ("only this cut", "not within parties"):
+        return "Do not count on this change.", ""
+    unseen = f"a change under about {points(row.detectable)} points"
+    return f"Gather more rows if {unseen if row.detectable < 1 else 'any change'} would matter.", ""
+
+
+def _detail(focus: Focus, found: GapAnswer, party: str) -> str:
+    row, rows = found.verdict, focus.rows("verdicts", party, metric=None)
+    lacking = "a baseline" if focus.experiment.score else "labels"
+    some = party == POOLED and focus.has_unlabelled
+    own = paragraph(
+        f"The figures are of the parties with {lacking}." * some,
+        sentences.noise_sentence(row),
+        sentences.unequal_shares(focus, party),
+        sentences.ends_sentence(focus, found.ends),
+        sentences.within_sentence(focus, found.within) * (not _tells_within(found)),
+        sentences.cuts_sentence(focus, party, row.verdict),
+    )
+    if party != POOLED:
+        return own
+    return paragraph(
+        own,
+        sentences.parties_sentence(focus),
+        sentences.quality_sentences(rows),
+        sentences.auroc_within_parties(focus, rows),
+        accuracy_caveat(focus) * (found.reason != "useless" and not some),
+    )
+
+
+def _level(focus: Focus, found: GapAnswer, party: str) -> tuple[str, str, str]:
+    """The lead, the sentence and the step, where there is no baseline."""
+    meaning, row = focus.meanings[focus.metric], found.verdict
+    if found.exists:
+        step = (
+            f"{JUSTIFIED} If not, apply a remedy before use." if focus.wants_parity else JUSTIFIED
+        )
+        return "Yes.", paragraph(f"The groups differ in {meaning}.", _recorded(found)), step
+    others = unpaired.other_levels(focus, focus.rows("verdicts", party, metric=None))
+    but = f", but not {named_gaps(focus, others)}" * bool(others)
+    step = f"Gather more rows if a gap of up to {points(row.joined_high)} points would matter."
+    return "Unclear.", f"Noise could explain the gap in {meaning}{but}.", step
+
+
+def _size(found: GapAnswer) -> Figure:
+    return Figure.of_level(found.verdict, "between the groups furthest apart")

@@ -1,0 +1,46 @@
+"""How subgroups are named, and which of many findings are worth naming."""
+
+from itertools import product
+
+from fedfair.analyses.answers.served import Change, Subgroup
+from fedfair.analyses.subgroups import groupings
+from fedfair.data.rows import POOLED
+from fedfair.report.focus import Focus
+
+
+def people(focus: Focus, who: Subgroup, here: bool, brief: bool = False) -> str:
+    """As in "people with sex = F at A". On a party's own page, `here`, the party goes unsaid."""
+    where = "" if here or who.party == POOLED else who.party
+    if who.attribute == POOLED:
+        return (
+            (where or POOLED)
+            if brief
+            else f"people at {where}"
+            if where
+            else "everyone taken together"
+        )
+    said = " and ".join(f"{name} = {group}" for name, group in _parts(focus, who))
+    return "people with " * (not brief) + said + f" at {where}" * bool(where)
+
+
+def summarised(found: list[Change], attribute: str) -> list[Change]:
+    """Without those that a wider finding covers. The federation's come first.
+
+    For the federation the attribute's own groups say most, and for a party, that it is everyone.
+    """
+    by_party: dict[str, list[Change]] = {POOLED: []}
+    for each in found:
+        by_party.setdefault(each.who.party, []).append(each)
+    named = []
+    for party, own in by_party.items():
+        everyone = [each for each in own if each.who.attribute == POOLED]
+        groups = [each for each in own if each.who.attribute == attribute]
+        named += (groups or everyone if party == POOLED else everyone or groups) or own
+    return named
+
+
+def _parts(focus: Focus, who: Subgroup) -> list[tuple[str, str]]:
+    (grouping,) = (each for each in groupings(focus.schema) if each.name == who.attribute)
+    attributes = [focus.schema.attributes[at] for at in grouping.attributes]
+    groups = [*product(*(each.groups for each in attributes))][grouping.groups.index(who.group)]
+    return [(focus.word(each.name), group) for each, group in zip(attributes, groups, strict=True)]

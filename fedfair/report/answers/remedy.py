@@ -1,0 +1,274 @@
+"""In words: what fixes it?"""
+
+import json
+import shlex
+from math import isfinite
+
+from fedfair.analyses.answers.gap import gap_answer
+from fedfair.analyses.answers.remedy import DEAREST, RemedyAnswer, remedy_answer
+from fedfair.analyses.answers.served import clearest
+from fedfair.analyses.answers.sources import sources_answer
+from fedfair.analyses.answers.trials import Moved, Trial
+from fedfair.base.text import in_prose, paragraph
+from fedfair.config.experiment import LOCAL_UPDATE
+from fedfair.data.rows import POOLED
+from fedfair.report.answers.answer import Answer, Figure
+from fedfair.report.answers.people import people, summarised
+from fedfair.report.focus import Focus
+from fedfair.report.usefulness import training_step
+from fedfair.report.words import decimal, lowered, percent, points, quoted_gap
+
+MOST_TRIALS = 4  # that the detail describes
+CUTS = "a repair that moves each group's cut"
+METHODS = {
+    LOCAL_UPDATE: "a local update, by which each party corrects the risks on its own rows",
+    "no-harm": CUTS,
+    "scale-sensitive": "a model that relies less on the attribute itself",
+    "fairgrad": "a method that narrows the gap in training",
+    "fedminmax": "a strategy that weights the groups",
+}
+STEPS = {
+    "": ("Go by the other answers.", ""),
+    "own model": ("Where people are worse served, keep using the party's own model.", ""),
+    "stronger": ("Try stronger settings, or other strategies.", ""),
+    "scores table": (
+        f"Save each party's scores as a table, and audit that with {CUTS}.",
+        "--strategy no-harm",
+    ),
+    "trained run": (
+        f"Add {CUTS} to the run that trained the models, and evaluate that.",
+        "--strategy fedavg,no-harm",
+    ),
+    "scores": ("These decisions are fixed, so give the scores behind them.", ""),
+}
+
+
+def remedy(focus: Focus, party: str = POOLED) -> Answer:
+    """For the federation, or for one party's own page."""
+    found, here = remedy_answer(focus, party), party != POOLED
+    question, best = f"What fixes it{' here' * here}?", found.best
+    others = [each for each in found.tried if each is not best]
+    told = [best, *others] if best else others
+    detail = paragraph(
+        *(_account(focus, each, here) for each in told[:MOST_TRIALS]),
+        "" if here else _shrinking(focus),
+    )
+    if found.code == "found":
+        assert best
+        lead, said, step = (_for_parity if found.need == "parity" else _for_service)(
+            focus, best, party
+        )
+        figure = _gap_figure(best) if found.need == "parity" else _auroc_figure(best)
+        return Answer(question, found.code, lead, said, step, detail, figure, names=[_name(best)])
+    if found.code == "not needed":
+        return Answer(
+            question, found.code, "Nothing needs fixing.", *_unneeded(focus, found, party), detail
+        )
+    step, options = _advice(focus, found)
+    lead = "Nothing that was tried." if best else "No remedy was tried."
+    said = _shortcoming(focus, found, best, here) if best else _untried(focus, found)
+    return Answer(question, found.code, lead, said, step, detail, options=options * (not here))
+
+
+def _name(trial: Trial) -> str:
+    return f"training without {in_prose(trial.without, 4)}" if trial.without else trial.model
+
+
+def _subject(trial: Trial) -> str:
+    """To start a sentence. A strategy's name keeps its case."""
+    return f"T{_name(trial)[1:]}" if trial.without else f"Switching to {trial.model}"
+
+
+def _for_service(focus: Focus, best: Trial, party: str) -> tuple[str, str, str]:
+    here = party != POOLED
+    if focus.is_paired(party):
+        said = f"With {_name(best)}, no group is clearly worse served than by training alone."
+    else:
+        said = f"{_subject(best)} leaves no group clearly worse served than {focus.model} does."
+    step = _adopting(focus, best)
+    if names := sources_answer(focus, party).names:
+        whose = "this party's records" if here else f"the records of {in_prose(names, 3)}"
+        step = f"Check {whose} first, since it is judged against them. Then {lowered(step)}"
+    return f"{_subject(best)} helps.", paragraph(said, _gains(focus, best, here)), step
+
+
+def _for_parity(focus: Focus, best: Trial, party: str) -> tuple[str, str, str]:
+    """Its first sentence says who pays."""
+    lost = best.accuracy.before - best.accuracy.after
+    cost = f"costs {points(lost)} points of accuracy" if lost >= 5e-4 else "costs no accuracy"
+    elsewhere = best.aimed and not any(focus.attribute in (a, *a.split("+")) for a in best.aimed)
+    aim = f", though it was aimed at {in_prose(map(focus.word, best.aimed))}" * bool(elsewhere)
+    said = paragraph(
+        _by_group(focus, best),
+        f"It narrows the {lowered(focus.titles[focus.metric])} by {focus.name}{aim}, and {cost}.",
+        f"It widens {in_prose(_widened(focus, best), 2)}." * bool(best.widened),
+    )
+    found, step = gap_answer(focus, party), "Weigh what it costs each group before adopting it."
+    if focus.metric == "dp_gap" and found.recorded_gap > found.verdict["joined"] / 2:
+        step = (
+            "Ask first whether the gap should be narrowed, since the recorded outcomes differ by "
+            f"{points(found.recorded_gap)} points."
+        )
+    return f"{_subject(best)} helps{', at a cost' * bool(best.widened)}.", said, step
+
+
+def _unneeded(focus: Focus, found: RemedyAnswer, party: str) -> tuple[str, str]:
+    said = f"No group by {focus.name} was found to be worse served"
+    said += ", and the gap did not clearly widen." if focus.wants_parity else "."
+    if found.best:
+        gains = _gains(focus, found.best, party != POOLED)
+        return paragraph(
+            said, gains
+        ), f"If you want that gain, {lowered(_adopting(focus, found.best))}"
+    if focus.wants_parity or not gap_answer(focus, party).exists:
+        return said, "Audit again when the rows or the model change."
+    return said, "If a narrow gap is a goal in itself, name that gap with --metric."
+
+
+def _adopting(focus: Focus, trial: Trial) -> str:
+    if trial.without:
+        return "Agree with the other parties whether to train without them."
+    if focus.is_evaluation or not focus.experiment.only_tries(trial.model):
+        return f"Use {trial.model} in place of {focus.model}."
+    if focus.experiment.score:
+        return "Correct each party's scores by its terms in update_terms.csv."
+    return f"Predict with --model {shlex.quote(trial.model)}."
+
+
+def _gains(focus: Focus, trial: Trial, here: bool) -> str:
+    better = summarised(clearest(trial.gains, 1), focus.attribute)
+    names = in_prose([people(focus, each.who, here) for each in better], 3)
+    return f"{_subject(trial)} serves {names} better than {focus.model} does." * bool(better)
+
+
+def _by_group(focus: Focus, trial: Trial) -> str:
+    """The cases that each group gains and loses."""
+    classes = bool(focus.schema.classes)
+    said = percent if classes else "{:,.0f}".format
+    moves = [f"from {said(e.before)} to {said(e.after)} for {g}" for g, e in trial.groups.items()]
+    what = "accuracy goes" if classes else "the cases found go"
+    return f"With {_name(trial)}, {what} {in_prose(moves, 12)}." * bool(moves)
+
+
+def _widened(focus: Focus, trial: Trial) -> list[str]:
+    return [
+        f"the {lowered(focus.titles[metric])}"
+        + f" by {focus.word(attribute)}" * (attribute != focus.attribute)
+        + f" ({points(moved.before)} to {points(moved.after)})"
+        for (attribute, metric), moved in trial.widened.items()
+    ]
+
+
+def _account(focus: Focus, trial: Trial, here: bool) -> str:
+    """All that a remedy did."""
+    about = focus.result.manifest["strategies"].get(trial.model, {})
+    gap = (
+        f"the {lowered(focus.titles[focus.metric])} is "
+        f"{quoted_gap(trial.gap.after, trial.noise_floor)}, against {points(trial.gap.before)}, and "
+    )
+    figures = (
+        f"With {_name(trial)}, {gap * isfinite(sum(trial.gap))}accuracy is "
+        f"{percent(trial.accuracy.after)}, against {percent(trial.accuracy.before)}."
+    )
+    unchanged = focus.tells == "rank" and all(
+        e.before == e.after for e in (trial.gap, trial.accuracy)
+    )
+    unasked = "It trades cases for parity, so it is advised only if you name a gap with --metric."
+    return paragraph(
+        figures * isfinite(trial.accuracy.after),
+        _by_group(focus, trial),
+        "Scores that tie cannot be parted by a cut, so it changed no decision." * unchanged,
+        _harms(focus, trial, here),
+        f"It widens {in_prose(_widened(focus, trial))}."
+        * bool(trial.widened and focus.wants_parity),
+        unasked * bool(trial.aimed and not focus.wants_parity),
+        "It needs each person's group to predict."
+        * bool(about.get("uses_offsets") and not trial.without),
+    )
+
+
+def _harms(focus: Focus, trial: Trial, here: bool) -> str:
+    names = [people(focus, each.who, here) for each in summarised(trial.harmed, focus.attribute)]
+    return f"{_subject(trial)} leaves {in_prose(names, 4)} worse served than alone." * bool(names)
+
+
+def _shortcoming(focus: Focus, found: RemedyAnswer, best: Trial, here: bool) -> str:
+    """Why the nearest of those tried does not help."""
+    if not best.changes:
+        return f"Nothing says whom {_name(best)} serves, so it cannot be said to help."
+    if best.harmed:
+        return _harms(focus, best, here)
+    if found.need == "unknown":
+        return f"{_subject(best)} is not known to serve anyone better than {focus.model} does."
+    if found.need == "service":
+        return f"{_subject(best)} does not make up the loss."
+    dear = best.narrows and best.accuracy.before - best.accuracy.after > DEAREST
+    why = "costs too much accuracy" if dear else "does not clearly narrow the gap"
+    return f"{_subject(best)} {why}."
+
+
+def _untried(focus: Focus, found: RemedyAnswer) -> str:
+    if found.tried:
+        return "The run's other strategies trade cases for parity, which was not asked for."
+    return "This audit has no other model to offer."
+
+
+def _shrinking(focus: Focus) -> str:
+    """The paper's what-if. Whom it serves is known only once it is run as a strategy."""
+    rows = {row.metric: row for row in focus.rows("shrinking", shrunk=focus.attribute, metric=None)}
+    if not focus.wants_parity or focus.altered or focus.metric not in rows:
+        return ""
+    gap, gained = rows[focus.metric], points(rows["accuracy"].benefit, True)
+    verb = {"better": "narrows", "worse": "widens"}.get(gap.verdict)
+    moved = (
+        f"{verb} the gap by {points(abs(gap.benefit))} points"
+        if verb
+        else "does not clearly move the gap"
+    )
+    said = (
+        f"Relying far less on {focus.name} itself {moved}, and changes accuracy by {gained} points."
+    )
+    return said * isfinite(gap.benefit)
+
+
+def _gap_figure(trial: Trial) -> Figure:
+    about = f"is the gap with {_name(trial)}, against {points(trial.gap.before)}"
+    return Figure(quoted_gap(trial.gap.after, trial.noise_floor).capitalize(), about)
+
+
+def _auroc_figure(trial: Trial) -> Figure:
+    auroc: Moved = trial.auroc
+    about = f"with {_name(trial)}, against {decimal(auroc.before)}"
+    return Figure(f"AUROC {decimal(auroc.after)}", about) if isfinite(sum(auroc)) else Figure()
+
+
+def _advice(focus: Focus, found: RemedyAnswer) -> tuple[str, str]:
+    """The step, and its options."""
+    if found.advice == "training":
+        return training_step(focus)
+    if found.advice == "check service":
+        older = "Repeat the run's command, which adds that test."
+        return "Ask each site what its own page says." if focus.noisy else older, ""
+    if found.advice == "strategy":
+        return f"Audit again with {METHODS[found.strategy]}.", _adding(focus, found.strategy)
+    if found.advice != "without":
+        return STEPS[found.advice]
+    names = sources_answer(focus).names
+    step, options = f"Test what training without {in_prose(names, 4)} would do", "--without "
+    options += shlex.quote(",".join(names))
+    if focus.experiment.privacy.secure:
+        plain = f"{options} --set privacy.aggregation=plain"
+        return f"{step}, once the sites approve plain aggregation.", plain
+    return f"{step}.", options
+
+
+def _adding(focus: Focus, strategy: str) -> str:
+    """Under a name of its own, if the run may have that strategy for another attribute."""
+    experiment = focus.experiment
+    usual = strategy == LOCAL_UPDATE or focus.attribute == experiment.data.sensitive[0]
+    if usual and strategy not in experiment.strategies:
+        return f"--strategy {shlex.quote(','.join([*experiment.strategies, strategy]))}"
+    name = f"{strategy}-{experiment.data.sensitive.index(focus.attribute) + 1}"
+    own = {"strategy": strategy, "attribute": focus.attribute}
+    named = shlex.quote(",".join([*experiment.strategies, name]))
+    return f"--strategy {named} --set {shlex.quote(f'settings.{name}={json.dumps(own)}')}"

@@ -1,0 +1,196 @@
+"""In words: is any group worse served?"""
+
+from math import isfinite
+
+from fedfair.analyses.answers.fitness import unconverged
+from fedfair.analyses.answers.served import (
+    Change,
+    Miscalibration,
+    ServedAnswer,
+    Subgroup,
+    served_answer,
+)
+from fedfair.analyses.answers.sources import sources_answer
+from fedfair.base.text import counted, in_prose, paragraph
+from fedfair.data.rows import POOLED
+from fedfair.report.answers.answer import Answer, Figure
+from fedfair.report.answers.people import people, summarised
+from fedfair.report.focus import Focus
+from fedfair.report.usefulness import training_step, why_useless
+from fedfair.report.words import MEASURES, measured, percent, points
+
+LEADS = {"worse": "Yes.", "no worse": "None was found.", "better": "No; some are better served."}
+UNKNOWN = {
+    "older run": ("This run is older than that test.", "Repeat its command, which adds the test."),
+    "budget": (
+        "No privacy budget covers a site's own model, so only the site compares with it.",
+        "Ask each site what its own page says.",
+    ),
+    "no baseline": (
+        "There is no model of the party's own to compare with.",
+        "Decide whether so many missed cases are acceptable.",
+    ),
+    "kept": ("The site keeps its verdicts to itself.", "Read the site's own copy of this page."),
+    "few rows": (
+        "No group has enough rows to be judged.",
+        "Gather more rows of the smallest groups, or merge those with their nearest.",
+    ),
+}
+
+
+def served(focus: Focus, party: str = POOLED) -> Answer:
+    """For the federation, or for one party's own page."""
+    found, here = served_answer(focus, party), party != POOLED
+    question = f"Is any group by {focus.name} worse served{' here' * here} than by training alone?"
+    missed, options = _missed(focus, found), ""
+    off = paragraph(*(_miscalibration(each, here) for each in found.miscalibrated[:3]))
+    if found.code == "cannot tell":
+        why, step, options = (
+            why_useless(focus) if found.reason == "guess" else (*UNKNOWN[found.reason], "")
+        )
+        if found.reason == "no baseline" and focus.experiment.score and not focus.is_evaluation:
+            step = "Give each party's own scores as the baseline."
+        elif found.reason == "no baseline":
+            step = "Go by the model's own figures."
+        sentence = paragraph(why, missed)
+        return Answer(
+            question,
+            found.code,
+            "Cannot tell.",
+            sentence,
+            step,
+            off,
+            tone="not estimable",
+            options=options,
+        )
+    named = summarised(found.worse or found.better, focus.attribute)
+    names = [people(focus, each.who, here) for each in named]
+    if found.worse:
+        first, (step, options) = named[0], _step(focus, here)
+        said = f"Joining left {in_prose(names, 4)} worse served than training alone."
+        cause = [each for each in found.miscalibrated if each.party == first.who.party]
+        lost = _change_sentence(focus, [first], here, found.cases_found.get(first.who))
+        said = paragraph(said, lost, *(_miscalibration(each, here) for each in cause))
+        rest = [each for each in found.miscalibrated[:3] if each not in cause]
+        off = paragraph(*(_miscalibration(each, here) for each in rest))
+    else:
+        first, step = (
+            found.least_sure or named[0],
+            "Decide whether a loss of that size would matter.",
+        )
+        gained = f"Joining serves {in_prose(names, 4)} better than training alone." * bool(names)
+        said = paragraph("No group is clearly worse served.", gained, _ruled_out(focus, first))
+        step = "Decide whether so many missed cases are acceptable." if first.low >= 0 else step
+    detail = paragraph(
+        _everyone(focus, found, party),
+        off,
+        f"Too few rows to be judged: {in_prose(found.unjudged)}." * bool(found.unjudged),
+        f"{counted(len(found.silent), 'site keeps its', 'sites keep their')} own verdicts, so only "
+        "the total speaks for those people." * bool(found.silent),
+        "" if focus.schema.classes else NET_BENEFIT,
+    )
+    return Answer(
+        question,
+        found.code,
+        LEADS[found.code],
+        paragraph(said, missed),
+        step,
+        detail,
+        _figure(focus, first if found.worse else _headline(found), here),
+        found.code * (found.code != "no worse"),
+        options,
+        [people(focus, each.who, here, brief=True) for each in named],
+    )
+
+
+NET_BENEFIT = (
+    "Net benefit is the cases found, less the false alarms at the price that the cut puts on them. "
+    "The Brier score is the mean squared error of the risks, so lower is better."
+)
+
+
+def _moved(change: Change) -> str:
+    name = MEASURES[change.measure]
+    if not isfinite(change.before):  # a site sends only the difference
+        way = "better" if change.benefit > 0 else "worse"
+        return f"{name} is {way} by {measured(change.measure, abs(change.benefit), True)}"
+    before = measured(change.measure, change.before, unit=change.measure == "accuracy")
+    return f"{name} goes from {before} to {measured(change.measure, change.after)}"
+
+
+def _change_sentence(focus: Focus, changes: list[Change], here: bool, cases: Change | None) -> str:
+    """How one subgroup's measures moved, with its cases found if those are known."""
+    said = f"For {people(focus, changes[0].who, here)}, {', and '.join(map(_moved, changes))}"
+    if cases and cases.cases > 0 and isfinite(cases.before):
+        said += (
+            f". The model finds {cases.after:,.0f} of their {counted(round(cases.cases), 'case')}, "
+            f"against {cases.before:,.0f} alone"
+        )
+    return f"{said}."
+
+
+def _ruled_out(focus: Focus, least_sure: Change) -> str:
+    name = MEASURES[least_sure.measure]
+    if least_sure.low >= 0:
+        return f"Any loss of {name} is ruled out for every group."
+    loss = measured(least_sure.measure, -least_sure.low, True)
+    whose = people(focus, least_sure.who._replace(party=POOLED), False)
+    return (
+        f"A loss of {name} of more than {loss} is ruled out for every group; that bound is for "
+        f"{whose}, the least certain."
+    )
+
+
+def _missed(focus: Focus, found: ServedAnswer) -> str:
+    """A fact, and no verdict: a group at lower risk has more of its cases below any cut."""
+    if len(found.missed) < 2:
+        return ""
+    (most, high), (least, low) = found.missed[0], found.missed[-1]
+    first, last = (
+        people(focus, Subgroup(POOLED, focus.attribute, g), False) for g in (most, least)
+    )
+    return f"The model misses {high:.0%} of the cases among {first}, and {low:.0%} among {last}."
+
+
+def _miscalibration(found: Miscalibration, here: bool) -> str:
+    where = "Here" if here else "Over all parties" if found.party == POOLED else f"At {found.party}"
+    way, rate = "overstates" if found.excess > 0 else "understates", found.outcome_rate
+    recorded = f", where {percent(rate)} have the outcome" * isfinite(rate)
+    return f"{where} the model {way} risk by {points(abs(found.excess))} points{recorded}."
+
+
+def _headline(found: ServedAnswer) -> Change | None:
+    return next((e for e in found.everyone.values() if isfinite(e.benefit)), None)
+
+
+def _figure(focus: Focus, change: Change | None, here: bool) -> Figure:
+    if change is None:
+        return Figure()
+    sign, way = (1, "better") if change.benefit >= 0 else (-1, "worse")
+    ends = sorted([sign * change.low, sign * change.high])
+    low, high = (measured(change.measure, end, True, unit=False) for end in ends)
+    whose = people(focus, change.who, here)
+    return Figure(
+        f"{measured(change.measure, abs(change.benefit), True)} {way}",
+        f"in {MEASURES[change.measure]} than alone, for {whose} (95% interval {low} to {high})",
+    )
+
+
+def _everyone(focus: Focus, found: ServedAnswer, party: str) -> str:
+    known = (e for e in found.everyone.values() if e.measure != "cases_found")
+    changes = [each for each in known if isfinite(each.benefit)]
+    cases = found.everyone.get("cases_found")
+    sentences = [_change_sentence(focus, changes, party != POOLED, cases)] if changes else []
+    partial = "Those figures are of the parties that have a model of their own."
+    return paragraph(*sentences, partial * (party == POOLED and focus.has_unlabelled))
+
+
+def _step(focus: Focus, here: bool) -> tuple[str, str]:
+    if unconverged(focus):
+        return training_step(focus)
+    step = "Do not use the shared model for them as it is."
+    if not here and (names := sources_answer(focus).names):
+        step += (
+            f" First have {in_prose(names, 3)} check the records, which differ from the others'."
+        )
+    return step, ""

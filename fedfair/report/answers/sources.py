@@ -1,0 +1,174 @@
+"""In words: whose records differ?"""
+
+from math import exp
+
+from fedfair.analyses.answers.sources import SourcesAnswer, sources_answer
+from fedfair.analyses.attribution import NO_GRADIENT
+from fedfair.base.table_rows import Row
+from fedfair.base.text import in_prose, paragraph
+from fedfair.data.rows import POOLED
+from fedfair.report.answers.answer import Answer, Figure
+from fedfair.report.focus import Focus
+from fedfair.report.words import points
+
+NOTABLE = 0.1  # of the largest contribution, for an input to be named
+NO_FAULT = "That is a difference, not a finding of fault: it may be real, or lie in the records."
+# Why there is no answer, the next step, and any options for that.
+UNKNOWN = {
+    "budget": (
+        "No privacy budget covers the source test.",
+        "Ask the sites to approve a study without one.",
+        "",
+    ),
+    "classes": (
+        "The source test needs a label of two values.",
+        "Audit one class against the rest, with data.positive.",
+        "",
+    ),
+    "decisions": ("The source test needs scores.", "Give the scores behind these decisions.", ""),
+    "turned off": (
+        "This audit ran with the source test turned off.",
+        "Audit again with it on.",
+        "--influence sources",
+    ),
+    "swept": (
+        "A sweep's points are compared, and not explained.",
+        "Audit the chosen settings by themselves.",
+        "",
+    ),
+    "older run": ("This run is older than the skew test.", "Repeat its command to add it.", ""),
+    "one party": ("The test compares parties, and needs two.", "Name them with --party.", ""),
+    "few rows": (
+        "The test needs two parties that each have enough rows of two groups, and of both labels.",
+        "Gather more rows of the smallest groups.",
+        "",
+    ),
+    "guess": (
+        "The test compares people who have the same score, and this model's scores say nothing.",
+        "Mend the model first.",
+        "",
+    ),
+}
+
+
+def sources(focus: Focus, party: str = POOLED) -> Answer:
+    """For the federation, or for one party's own page, which names no other."""
+    found, here = sources_answer(focus, party), party != POOLED
+    question = (
+        f"Do this party's records by {focus.name} differ from the others'?"
+        if here
+        else f"Whose records by {focus.name} differ from the others'?"
+    )
+    context = "" if here else paragraph(_untested(found), _influence(focus, found), _route(focus))
+    if found.reason == "two differ":
+        said = paragraph(
+            _skew(focus, found.tested[0], here),
+            "Too few parties agree to say which is the odd one.",
+        )
+        step = "Have the parties compare how they record the outcome and the inputs."
+        return Answer(question, found.code, "Cannot tell which.", said, step, context)
+    if found.reason:
+        why, step, options = UNKNOWN[found.reason]
+        if found.reason == "turned off" and focus.is_app:
+            options = ""
+        return Answer(question, found.code, "Cannot tell.", why, step, context, options=options)
+    if not found.names:
+        tested = "" if here else f", among {len(found.tested)} tested"
+        return Answer(
+            question,
+            found.code,
+            "No." if here else "No party stands out.",
+            f"At the same score, the groups' outcomes compare alike from party to party{tested}.",
+            "None is needed. A bias that all parties share would not show here.",
+            context,
+            _figure(focus, found.tested[0], here, nearest=True) if found.tested else Figure(),
+        )
+    said = [_skew(focus, each, here) for each in found.skewed[:4]]
+    said += [_missing(focus, each, here) for each in found.missing[:4]]
+    ask = (
+        "Check how this party records"
+        if here
+        else f"Ask {in_prose(found.names, 4)} how they record"
+    )
+    what = "the outcome and the inputs" if found.skewed else focus.word(found.missing[0].column)
+    return Answer(
+        question,
+        found.code,
+        "Yes." if here else f"{in_prose(found.names, 4)}.",
+        said[0],
+        f"{ask} {what} for each group.",
+        paragraph(*said[1:], NO_FAULT, context),
+        _figure(focus, found.skewed[0], here) if found.skewed else Figure(),
+        names=found.names,
+    )
+
+
+def _skew(focus: Focus, row: Row, here: bool) -> str:
+    way, where = "more" if row.score > 0 else "less", "Here" if here else f"At {row.party}"
+    said = (
+        f"{where}, people with {focus.name} = {row.group} have the outcome {way} often than the "
+        "other parties' records would suggest, beside others with the same score."
+    )
+    effect = f"Learning from these records {row.effect} the gap that the others' records show."
+    return paragraph(said, effect * (row.effect in ("widens", "narrows")))
+
+
+def _missing(focus: Focus, row: Row, here: bool) -> str:
+    way, where = "more" if row.difference > 0 else "less", "Here" if here else f"At {row.party}"
+    return (
+        f"{where}, {focus.word(row.column)} is missing {points(abs(row.difference))} points {way} "
+        f"often for people with {focus.name} = {row.group} than for others. Elsewhere that "
+        f"difference is {points(row.elsewhere, True)}."
+    )
+
+
+def _figure(focus: Focus, row: Row, here: bool, nearest: bool = False) -> Figure:
+    where = "here" if here else f"at {row.party}" + ", which comes nearest" * nearest
+    value, low, high, elsewhere = (
+        f"{exp(row[name]):.2f}" for name in ("skew", "skew_low", "skew_high", "skew_elsewhere")
+    )
+    return Figure(
+        f"Odds ratio {value}",
+        f"of the outcome for {focus.name} = {row.group}, at the same score, {where} (95% interval "
+        f"{low} to {high}), against {elsewhere} elsewhere",
+    )
+
+
+def _untested(found: SourcesAnswer) -> str:
+    said = f"Not tested, for too few rows of a group or of a label: {in_prose(found.untested)}."
+    return said * bool(found.untested)
+
+
+def _influence(focus: Focus, found: SourcesAnswer) -> str:
+    """The paper's leave-one-out ranking, in which some party always comes first."""
+    if focus.is_app and (why := focus.result.manifest["no_influence"]):
+        return f"Influence was not measured. {why}"
+    sizes = [
+        f"{row.party} ({points(-row.influence / focus.rounds, digits=2)})"
+        for row in found.widening[:3]
+    ]
+    said = (
+        f"By influence{focus.approximate}, in points a round, the updates that widened the gap most "
+        f"were those of {in_prose(sizes)}. That is a ranking, and it grows with a party's size."
+    )
+    before = f"It is about the shared model, before {focus.model} changes it." * focus.altered
+    return paragraph(said, before) * bool(sizes)
+
+
+def _route(focus: Focus) -> str:
+    """The inputs that carry the gap."""
+    carried = focus.table("proxies").set_index("column")["contribution"]
+    top = carried[carried > max(carried.max(), 0) * NOTABLE].index[:3]
+    table = focus.table("attributions")
+    blind = table.loc[table["mean"].isna(), "column"].unique()
+    missing = (
+        f"There is no attribution for {in_prose(map(focus.word, blind))}: {NO_GRADIENT}."
+        * bool(len(blind))
+    )
+    if top.empty:
+        return missing
+    names = [focus.word(name) + " itself" * (name in focus.columns) for name in top]
+    unseen = "" if focus.columns else f"The model never sees {focus.name}. "
+    among = "Of the other inputs, the" if missing else "The"
+    route = f"{unseen}{among} groups' predictions differ mainly through {in_prose(names)}."
+    return paragraph(missing, route)

@@ -1,0 +1,114 @@
+"""The tables of whom a model serves, and of whose records differ."""
+
+from math import exp, isfinite
+
+from fedfair.analyses.answers.served import Change, Subgroup, changes, served_answer
+from fedfair.analyses.answers.sources import sources_answer
+from fedfair.base.text import paragraph
+from fedfair.data.rows import POOLED
+from fedfair.report.answers.people import people
+from fedfair.report.focus import Focus
+from fedfair.report.sheets import Sheet
+from fedfair.report.words import MISSING, measured, points
+
+ARROW = " \N{RIGHTWARDS ARROW} "
+MOST_PARTIES = 10  # beside those that stand out
+
+
+def served(focus: Focus, party: str = POOLED) -> Sheet:
+    """Everyone and each group, and then any pair of groups or party that is worse served."""
+    found, here = changes(focus, party), party != POOLED
+    usual = (
+        e.who
+        for e in found
+        if e.who.party == party and e.who.attribute in (POOLED, focus.attribute)
+    )
+    shown = dict.fromkeys([*usual, *(each.who for each in served_answer(focus, party).worse)])
+    by_subgroup: dict[Subgroup, dict[str, Change]] = {who: {} for who in shown}
+    for each in found:
+        by_subgroup.get(each.who, {})[each.measure] = each
+    headings = (
+        {"accuracy": "Accuracy"}
+        if focus.schema.classes
+        else {"net_benefit": "Net benefit", "brier": "Brier score"}
+    )
+    cases = not focus.schema.classes
+
+    def line(who: Subgroup, own: dict[str, Change]) -> list[str]:
+        name = (
+            "Everyone" if who == (party, POOLED, POOLED) else people(focus, who, here, brief=True)
+        )
+        cells = [cell for measure in headings for cell in _cells(own.get(measure))]
+        return [
+            name,
+            _verdict(list(own.values())),
+            *cells,
+            *[_cases(own.get("cases_found"))] * cases,
+        ]
+
+    return Sheet(
+        "served",
+        "How each group is served, alone and then joined",
+        paragraph(
+            "Net benefit is in cases per 1,000 people. A lower Brier score is better."
+            if cases
+            else "Accuracy is in percent.",
+            "A positive benefit is good, and has its 95% interval. The verdict allows for all the "
+            "groups and parties that were compared (Holm).",
+        ),
+        [
+            "Group",
+            "Verdict",
+            *(c for h in headings.values() for c in (h, "Benefit")),
+            *["Cases found"] * cases,
+        ],
+        [line(who, own) for who, own in by_subgroup.items() if focus.is_paired(party)],
+        text_columns=2,
+    )
+
+
+def _verdict(own: list[Change]) -> str:
+    clear = [each.benefit for each in own if each.clear]
+    return "unclear" if not clear else "worse" if min(clear) < 0 else "better"
+
+
+def _cells(change: Change | None) -> list[str]:
+    if change is None or not isfinite(change.benefit):
+        return [MISSING, MISSING]
+    before, after, benefit, low, high = (
+        measured(change.measure, each, unit=False) for each in change[2:7]
+    )
+    levels = before + ARROW + after if isfinite(change.before) else MISSING
+    return [levels, f"{benefit} ({low} to {high})"]
+
+
+def _cases(change: Change | None) -> str:
+    if change is None or not isfinite(change.before):
+        return MISSING
+    return f"{change.before:,.0f}{ARROW}{change.after:,.0f} of {change.cases:,.0f}"
+
+
+def skews(focus: Focus) -> Sheet:
+    tested = sources_answer(focus).tested
+    return Sheet(
+        "sources",
+        "Whose records differ",
+        "Each party's most unusual group, with its odds of the outcome over those of the party's "
+        "other people who have the same score. “Stands out” allows for testing every party and "
+        "group, and may also be for an input that is missing more often.",
+        ["Party", "Stands out", "Group", "Odds ratio", "95% interval", "Elsewhere", "z"],
+        [
+            [
+                row.party,
+                "yes" if row.flagged is True else "no",
+                row.group,
+                f"{exp(row.skew):.2f}",
+                f"{exp(row.skew_low):.2f} to {exp(row.skew_high):.2f}",
+                f"{exp(row.skew_elsewhere):.2f}",
+                points(row.score / 100, True),
+            ]
+            for at, row in enumerate(tested)
+            if at < MOST_PARTIES or row.flagged is True
+        ],
+        text_columns=3,
+    )
