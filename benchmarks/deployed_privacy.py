@@ -18,7 +18,6 @@ import fedfair
 from fedfair.datasets.images import locate
 from fedfair.datasets.isic import lesions
 from fedfair.report.focus import focuses
-from fedfair.report.origin import origin
 
 from one_machine import audits
 
@@ -41,7 +40,7 @@ def stroke(path: Path) -> None:
                 f"After a round, the weights differ by at most {np.ptp(weights, axis=0).max():.1e}"
             )
         if len(weights) == 3:
-            print("Whose updates widened the gap?", origin(focuses(result)[0]).lead)
+            print(result.answers.query("question == 'sources'").to_string(index=False))
 
 
 def thin(path: Path) -> None:

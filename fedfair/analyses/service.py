@@ -83,7 +83,8 @@ class SubgroupSums(Struct):
     ) -> Self:
         """From `row_values`. Without `units`, each row is one."""
         codes, size = grouping.codes(groups) + 1, len(grouping.groups) + 1
-        differences, owners, sizes = values[:, 1] - values[:, 0], codes, np.ones(len(codes))
+        differences, owners = values[:, 1] - values[:, 0], codes
+        sizes: Array = np.ones(len(codes))
         if units is not None:
             distinct, places = np.unique(units.astype(np.intp) * size + codes, return_inverse=True)
             differences = np.array([np.bincount(places, each) for each in differences])
@@ -105,7 +106,7 @@ class SubgroupSums(Struct):
             np.transpose([*counts, summed(owners, sizes**2)])
             .astype(int)
             .reshape(*grouping.shape, -1),
-            np.moveaxis(sums, -1, 0).reshape(*grouping.shape, len(values), -1),
+            np.moveaxis(np.array(sums), -1, 0).reshape(*grouping.shape, len(values), -1),
         )
 
     @classmethod
@@ -124,7 +125,7 @@ class SubgroupSums(Struct):
         return cls(counts, sums, np.stack([change, ratio(np.sqrt(variance), rows)], axis=-1))
 
     def shown(self, judged: Array, counted: Array) -> Self:
-        """With sums for the `counted` subgroups, and for the other `judged` ones rounded changes."""
+        """With sums for the `counted` subgroups. The other `judged` ones have rounded changes."""
         rough = np.where(judged[..., None, None], significant(self.changes, 2), np.nan)
         rough[..., CASES_FOUND:, :] = np.nan
         return type(self)(

@@ -23,7 +23,7 @@ MOST_LOG_ODDS = 10.0  # a score of exactly 0 or 1 would otherwise outweigh all t
 
 
 class Skews(Statistic):
-    """Each group's skew, and how much more often each input is missing for it, with their errors."""
+    """Each group's skew, and how much more often each input is missing for it, with errors."""
 
     skews: Annotated[np.ndarray, axes("attribute group value-or-error")]
     missing: Annotated[np.ndarray, axes("column attribute group value-or-error")]

@@ -67,7 +67,7 @@ def _whole_rows(counts: Array, allowed: Array, floor: int) -> Array:
     def enough(found: Array) -> Array:
         return (found == 0) | (found >= floor)
 
-    shown = enough(counts).all(axis=(1, 2)) & (allowed | ~counts.any(axis=2)).all(axis=1)
+    shown = np.array((enough(counts).all(axis=2) & (allowed | ~counts.any(axis=2))).all(axis=1))
     for smallest in np.argsort(counts.sum(axis=(1, 2)), kind="stable"):
         if enough(counts[~shown].sum(axis=0)).all():
             break

@@ -154,7 +154,8 @@ class Experiment(Settings):
     def _scores_need_no_training(cls, given: Any, make: Callable[[Any], Self]) -> Self:
         if not (isinstance(given, dict) and given.get("score")):
             return make(given)
-        usual = {k: v for k, v in (("strategies", []), ("influence", "off")) if k not in given}
+        untrained: dict[str, Any] = {"strategies": [], "influence": "off"}
+        usual = {key: value for key, value in untrained.items() if key not in given}
         made = make(given | usual | {"seeds": 1, "seed_list": []})
         made.model_fields_set.difference_update(usual)
         # The local update makes folds of its own.

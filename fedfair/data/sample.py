@@ -52,14 +52,15 @@ def joined(samples: Sequence[Sample]) -> Sample:
         np.concatenate([getattr(each, name) for each in samples])
         for name in ("features", "labels", "groups")
     )
-    values, places = [each.values for each in samples], [each.places for each in samples]
+    values = [each.values for each in samples]
+    places = [each.places for each in samples if each.places is not None]
     return Sample(
         features,
         labels,
         groups,
         samples[0].schema,
         lambda: np.concatenate([v() for v in values]),
-        None if any(each is None for each in places) else np.concatenate(places),
+        np.concatenate(places) if len(places) == len(samples) else None,
     )
 
 

@@ -72,7 +72,7 @@ class PostProcessor(Part):
 def processed(
     model: Model, post: PostProcessor, arrays: dict[str, Array], deciding: Array | None
 ) -> Model:
-    """The model after a post-processor, given the `arrays` and any `deciding` weights of its fit."""
+    """The model after a post-processor, given the `arrays` and `deciding` weights of its fit."""
 
     def blind(hook: str, values: Array, sample: Sample) -> Array:
         hidden = replace(sample, labels=np.full_like(sample.labels, -1))

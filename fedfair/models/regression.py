@@ -106,7 +106,7 @@ def membership(units: Array) -> sparse.csr_array:
 
 def _design(features: Array) -> tuple[Design, Design]:
     """The fewest terms that give the same fit, then an intercept; and the features in each term."""
-    (used,) = features.any(axis=0).nonzero()
+    used = np.flatnonzero(features.any(axis=0))
     basis = sparse.eye_array(features.shape[1], format="csc")[:, used]
     terms = features[:, used]
     if len(used) > len(terms):  # ridge coefficients lie in the span of the rows

@@ -67,11 +67,11 @@ def within_sentence(focus: Focus, row: Row | None) -> str:
     figure = focus.figures[focus.metric][row.figure][0]
     alone = "" if sign * row.standalone >= 0 else " the other way"
     verdict = {"worse": "a wider gap", "better": "a narrower gap"}.get(
-        row.verdict, "no clear change"
+        row.verdict, "not clearly a wider or a narrower gap"
     )
     return (
-        f"Within parties, {figure} is {points(abs(row.joined))} points higher for {higher} than for "
-        f"{lower}, against {points(abs(row.standalone))}{alone} alone, which is {verdict}."
+        f"Within parties, {figure} is {points(abs(row.joined))} points higher for {higher} than "
+        f"for {lower}, against {points(abs(row.standalone))}{alone} alone, which is {verdict}."
     )
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import msgspec
 import pandas as pd
 
+from fedfair.base.table_rows import Row, rows_by
 from fedfair.base.text import listed, suggest
 from fedfair.config.experiment import Experiment
 from fedfair.config.loading import validated
@@ -44,6 +45,7 @@ class Result:
         }
         self._held = {name: path.read_bytes() for name, path in small.items()}
         self._whole: set[str] = set()
+        self._by_model: dict[str, dict[str, list[Row]]] = {}
 
     def read(self, name: str, /, **where: str) -> pd.DataFrame:
         """The rows of a table that have these values."""
@@ -58,6 +60,12 @@ class Result:
                 raise damaged(path, "it is no longer as it was written")
             self._whole.add(name)
         return read_table(path, held, **where)
+
+    def rows_by_model(self, name: str) -> dict[str, list[Row]]:
+        """A table's rows as plain objects, from which a few are quickly picked."""
+        if name not in self._by_model:
+            self._by_model[name] = rows_by(getattr(self, name), "model")
+        return self._by_model[name]
 
     @contextmanager
     def in_use(self) -> Iterator[None]:

@@ -204,7 +204,7 @@ class AppAudit:
         parties, study = self._parties, self._study()
         if not Parts(study).covering(self._job, "inquire"):
             return Inquired({}, {})
-        records = dict.fromkeys(parties.introductions, {apps.MODEL: self._model})
+        records = {node: {apps.MODEL: self._model} for node in parties.introductions}
         answers = parties.ask(apps.Inquire(), records).items()
         skews = {parties.names[node]: each[0]["inquiry"]["answer"].open() for node, each in answers}
         return Inquired({p: codec.encode(e) for p, e in findings(skews, study.schema).items()}, {})

@@ -22,7 +22,8 @@ class Inquirer:
 
     def run(self, analysis: Analysis, job: Job, seeds: list[Checkpoint]) -> Inquired:
         trained = [
-            TrainedJob(c.state and c.state.model, c.traces.get(analysis.name, {})) for c in seeds
+            TrainedJob(c.state.model if c.state else None, c.traces.get(analysis.name, {}))
+            for c in seeds
         ]
         models: list[Array | None] = [each.model for each in trained]
         self._about = analysis.name, job, models

@@ -45,18 +45,34 @@ class Evidence:
                 if value is not None and column in table:
                     keep &= (table[column] == value).to_numpy(bool, na_value=False)
             if wanted["metric"] is None and "metric" in table:
-                keep &= table["metric"].isin([*self.levels_judged, *self.gaps]).to_numpy()
+                keep &= table["metric"].isin(self._measures).to_numpy()
             self._tables[key] = table[keep]
         return self._tables[key]
 
     def rows(self, name: str, party: str | None = POOLED, **where: Any) -> list[Row]:
         """One party's part of that table, or the federation's, or with None all of it."""
         if (key := ("rows", name, *where.items())) not in self._tables:
-            table = self.table(name, **where)
-            whole = table if "party" in table else table.assign(party=POOLED)
-            self._tables[key] = rows_by(whole, "party")
+            self._tables[key] = by_party = dict[str, list[Row]]()
+            for row in self._matching(name, where):
+                by_party.setdefault(vars(row).get("party", POOLED), []).append(row)
         found = self._tables[key]
         return [r for own in found.values() for r in own] if party is None else found.get(party, [])
+
+    def _matching(self, name: str, where: dict[str, Any]) -> list[Row]:
+        """As `table` filters, without pandas, which is slow on a few rows."""
+        wanted = {"model": self.model, "attribute": self.attribute, "metric": self.metric} | where
+        by_model = self.result.rows_by_model(name) if self.has(name) else {}
+        model = wanted.pop("model")
+        rows = by_model.get(model, []) if model else [r for own in by_model.values() for r in own]
+        known = {
+            column: value for column, value in wanted.items() if rows and column in vars(rows[0])
+        }
+        for column, value in known.items():
+            if value is not None:
+                rows = [row for row in rows if row[column] == value]
+            elif column == "metric":
+                rows = [row for row in rows if row.metric in self._measures]
+        return rows
 
     def verdict(self, party: str = POOLED, model: str | None = None) -> Row:
         """On this gap."""
@@ -64,6 +80,8 @@ class Evidence:
 
     def level(self, party: str = POOLED, model: str | None = None) -> Row:
         """One party's row of `levels`, which is empty if it has none."""
+        if self.has("performance"):
+            return (self.rows("performance", party, model=model or self.model) or [Row()])[0]
         if (key := ("level", model or self.model)) not in self._tables:
             self._tables[key] = rows_by(self.levels(model).reset_index(), "party")
         return self._tables[key].get(party, [Row()])[0]
@@ -145,7 +163,7 @@ class Evidence:
 
     @cached_property
     def with_baseline(self) -> set[str]:
-        return set(self.levels(STANDALONE).index) - {POOLED}
+        return {party for party in self.parties if vars(self.level(party, STANDALONE))}
 
     @property
     def has_unlabelled(self) -> bool:
@@ -157,15 +175,15 @@ class Evidence:
         """Whether no party has a gap of its own, as when each holds one group, or sends none."""
         if self.summed:
             return True
-        gaps = self.table("comparison", attribute=None, metric=None)[["gap", "pooled_gap"]]
-        return bool(gaps["gap"].isna().all() and gaps["pooled_gap"].notna().any())
+        rows = self.rows("comparison", attribute=None, metric=None)
+        own, pooled = (any(pd.notna(row[gap]) for row in rows) for gap in ("gap", "pooled_gap"))
+        return pooled and not own
 
     @cached_property
     def passed_over(self) -> set[str]:
         """A sweep's points that were not chosen. A site's own folder knows of none."""
-        if not self.has("sweep"):
-            return set()
-        return {*self.result.sweep.query("not chosen")["model"]} - {self.model}
+        points = self.rows("sweep", model=None, attribute=None) if self.experiment.sweep else []
+        return {row.model for row in points if not row.chosen} - {self.model}
 
     @cached_property
     def figures(self) -> dict[str, dict[str, list[str]]]:
@@ -177,7 +195,7 @@ class Evidence:
         """Those that the label allows."""
         return ["accuracy_gap"] if self.schema.classes else list(self.figures)
 
-    @property
-    def levels_judged(self) -> list[str]:
-        """The figures of everyone's rows that have a verdict."""
-        return list(OVERALL)
+    @cached_property
+    def _measures(self) -> set[str]:
+        """All that can have a verdict."""
+        return {*OVERALL, *self.gaps}

@@ -3,7 +3,10 @@
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from fedfair.analyses.answers.evidence import Evidence
+from fedfair.analyses.frames import known_mean
 from fedfair.config.threshold import Threshold
 from fedfair.data.rows import POOLED
 
@@ -40,7 +43,7 @@ def uselessness(evidence: Evidence) -> Useless:
     no_gain = everyone["accuracy"] <= constant_accuracy(evidence) + CHANCE
     if everyone["auroc_low"] > 0.5 and fixed and timid and no_gain:
         return "timid cut"
-    balanced = evidence.table("metrics", party=POOLED)["balanced_accuracy"].mean()
+    balanced = known_mean(np.array([row.balanced_accuracy for row in evidence.rows("metrics")]))
     alike = {row["selection_rate"] for row in evidence.rows("groups")} in ({0}, {1})
     unranked = everyone["auroc_low"] <= 0.5 and not _ranks_within_parties(evidence)
     return "guess" if unranked or alike or balanced < 1 / evidence.schema.logits + CHANCE else ""

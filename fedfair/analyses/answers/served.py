@@ -78,8 +78,9 @@ def served_answer(evidence: Evidence, party: str = POOLED) -> ServedAnswer:
     verdicts = evidence.rows("verdicts", None if party == POOLED else party)
     silent = [row.party for row in verdicts if row["reason"] == KEPT]
     (attribute,) = (each for each in evidence.schema.attributes if each.name == evidence.attribute)
-    present = {row.group for row in evidence.rows("make_up", party)}
-    present = {*attribute.groups} if party == POOLED else present
+    present = {*attribute.groups}
+    if party != POOLED and evidence.has("make_up"):
+        present = {*evidence.table("make_up", party=party)["group"]}
     facts: dict[str, Any] = {
         "missed": _missed(evidence, party),
         "miscalibrated": _miscalibrated(evidence, party, {each.who.party for each in worse}),

@@ -12,13 +12,8 @@ def people(focus: Focus, who: Subgroup, here: bool, brief: bool = False) -> str:
     """As in "people with sex = F at A". On a party's own page, `here`, the party goes unsaid."""
     where = "" if here or who.party == POOLED else who.party
     if who.attribute == POOLED:
-        return (
-            (where or POOLED)
-            if brief
-            else f"people at {where}"
-            if where
-            else "everyone taken together"
-        )
+        whole = f"people at {where}" if where else "everyone taken together"
+        return (where or POOLED) if brief else whole
     said = " and ".join(f"{name} = {group}" for name, group in _parts(focus, who))
     return "people with " * (not brief) + said + f" at {where}" * bool(where)
 

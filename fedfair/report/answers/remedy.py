@@ -62,7 +62,11 @@ def remedy(focus: Focus, party: str = POOLED) -> Answer:
         return Answer(question, found.code, lead, said, step, detail, figure, names=[_name(best)])
     if found.code == "not needed":
         return Answer(
-            question, found.code, "Nothing needs fixing.", *_unneeded(focus, found, party), detail
+            question,
+            found.code,
+            "No other model is needed.",
+            *_unneeded(focus, found, party),
+            detail,
         )
     step, options = _advice(focus, found)
     lead = "Nothing that was tried." if best else "No remedy was tried."
@@ -115,6 +119,12 @@ def _for_parity(focus: Focus, best: Trial, party: str) -> tuple[str, str, str]:
 def _unneeded(focus: Focus, found: RemedyAnswer, party: str) -> tuple[str, str]:
     said = f"No group by {focus.name} was found to be worse served"
     said += ", and the gap did not clearly widen." if focus.wants_parity else "."
+    if names := sources_answer(focus, party).names:
+        whose = (
+            f"the records of {in_prose(names, 4)}" if party == POOLED else "this party's records"
+        )
+        doubt = "That goes by the records as they are, and no model can mend those."
+        return paragraph(said, doubt), f"Check {whose}, which differ from the others'."
     if found.best:
         gains = _gains(focus, found.best, party != POOLED)
         return paragraph(
@@ -162,10 +172,9 @@ def _widened(focus: Focus, trial: Trial) -> list[str]:
 def _account(focus: Focus, trial: Trial, here: bool) -> str:
     """All that a remedy did."""
     about = focus.result.manifest["strategies"].get(trial.model, {})
-    gap = (
-        f"the {lowered(focus.titles[focus.metric])} is "
-        f"{quoted_gap(trial.gap.after, trial.noise_floor)}, against {points(trial.gap.before)}, and "
-    )
+    after = quoted_gap(trial.gap.after, trial.noise_floor)
+    gap = f"the {lowered(focus.titles[focus.metric])} is {after}, against "
+    gap += f"{points(trial.gap.before)}, and "
     figures = (
         f"With {_name(trial)}, {gap * isfinite(sum(trial.gap))}accuracy is "
         f"{percent(trial.accuracy.after)}, against {percent(trial.accuracy.before)}."

@@ -83,8 +83,8 @@ def sources(focus: Focus, party: str = POOLED) -> Answer:
             context,
             _figure(focus, found.tested[0], here, nearest=True) if found.tested else Figure(),
         )
-    said = [_skew(focus, each, here) for each in found.skewed[:4]]
-    said += [_missing(focus, each, here) for each in found.missing[:4]]
+    findings = [_skew(focus, each, here) for each in found.skewed[:4]]
+    findings += [_missing(focus, each, here) for each in found.missing[:4]]
     ask = (
         "Check how this party records"
         if here
@@ -95,9 +95,9 @@ def sources(focus: Focus, party: str = POOLED) -> Answer:
         question,
         found.code,
         "Yes." if here else f"{in_prose(found.names, 4)}.",
-        said[0],
+        findings[0],
         f"{ask} {what} for each group.",
-        paragraph(*said[1:], NO_FAULT, context),
+        paragraph(*findings[1:], NO_FAULT, context),
         _figure(focus, found.skewed[0], here) if found.skewed else Figure(),
         names=found.names,
     )
@@ -148,8 +148,8 @@ def _influence(focus: Focus, found: SourcesAnswer) -> str:
         for row in found.widening[:3]
     ]
     said = (
-        f"By influence{focus.approximate}, in points a round, the updates that widened the gap most "
-        f"were those of {in_prose(sizes)}. That is a ranking, and it grows with a party's size."
+        f"By influence{focus.approximate}, in points a round, the updates that widened the gap "
+        f"most were those of {in_prose(sizes)}. That is a ranking, and grows with a party's size."
     )
     before = f"It is about the shared model, before {focus.model} changes it." * focus.altered
     return paragraph(said, before) * bool(sizes)
@@ -157,6 +157,8 @@ def _influence(focus: Focus, found: SourcesAnswer) -> str:
 
 def _route(focus: Focus) -> str:
     """The inputs that carry the gap."""
+    if focus.experiment.score or not focus.has("proxies"):
+        return ""
     carried = focus.table("proxies").set_index("column")["contribution"]
     top = carried[carried > max(carried.max(), 0) * NOTABLE].index[:3]
     table = focus.table("attributions")
