@@ -2,124 +2,112 @@
 
 import numpy as np
 import pytest
-import torch
-from reference import Reference
-from support import PLAIN, audit, people, rows_of
-from torch import nn
+from federations import answer, audit_known_scores, audit_records, records, scores
+from scipy.special import logit
+from sklearn.linear_model import LogisticRegression
+from support import PLAIN, sent
 
-from fedfair.analyses import sources
-from fedfair.analyses.row_scores import TEMPERATURE
-from fedfair.report.answers import answers
+from fedfair.analyses.skews import Skews
 from fedfair.report.focus import focuses
-from fedfair.report.origin import origin
 from fedfair.report.parties import party_pages
 
-
-def federation(sizes, culprit=None):
-    """Alike parties, of which one may record most women's positives as negative."""
-    table, rng = people([sum(sizes)]), np.random.default_rng(0)
-    table["site"] = np.repeat([f"site-{at:02}" for at in range(len(sizes))], sizes)
-    table["score"] += 3 * (table.sex == "m")
-    table["outcome"] = (rng.logistic(size=len(table)) < (table.score - 54) / 5).astype(int)
-    table.loc[
-        (table.site == culprit) & (table.sex == "f") & (rng.random(len(table)) < 0.7), "outcome"
-    ] = 0
-    return table
+ONLY_FEDAVG = {"strategy": "fedavg", "influence": "sources"}
 
 
-def by_sex(result, model="fedavg"):
-    return result.sources.query(f"model == '{model}' and attribute == 'sex' and metric == 'dp_gap'")
+def by_g(result):
+    return result.read("sources", model=result.strategies[0], attribute="g", metric="dp_gap")
 
 
-def test_pulls_equal_inner_products_of_autograds_gradients():
-    table = federation((500, 300), "site-01")
-    result, ref = audit(table, sensitive="sex", threshold=0.5), Reference(table)
-    model, tested = ref.federate(4)[0], table.loc[np.concatenate(list(ref.test.values()))]
+def under_recording(table, site, share=0.6):
+    lost = (table.site == site) & (table.g == 1) & (np.random.default_rng(0).random(len(table)) < share)
+    return table.assign(y=table.y.mask(lost, 0))
 
-    def gradient(value):
-        return nn.utils.parameters_to_vector(torch.autograd.grad(value, model.parameters()))
 
-    held = np.concatenate([rows_of(table, "validation", party).index for party in ref.test])
-    signs = table.sex[held].map(1 / tested.sex.value_counts().sort_index() * [-1, 1])
-    soft = torch.sigmoid(model(ref.features(held)).diff()[:, 0] / TEMPERATURE)
-    gap = gradient(soft @ torch.tensor(signs.to_numpy(), dtype=torch.float32))
-    means = [
-        float(
-            gap
-            @ gradient(
-                nn.functional.cross_entropy(
-                    model(ref.features(rows)), torch.tensor(table.outcome[rows].to_numpy())
-                )
-            )
-        )
-        for rows in ref.train.values()
-    ]
-    assert by_sex(result).set_index("party").pull["site-01"] == pytest.approx(
-        0.1 * (means[1] - means[0]), rel=0.03
-    )
+def test_a_skew_is_the_groups_coefficient_beside_the_score():
+    table = under_recording(scores("equal", 0), "S2")
+    found = by_g(audit_known_scores(table)).set_index("party")
+    assert list(found.index[found.flagged]) == [found.index[0]] == ["S2"]
+    for site, rows in table.groupby("site"):
+        design = np.column_stack([logit(rows.joined), rows.g == int(found.group[site])])
+        theirs = LogisticRegression(C=np.inf, tol=1e-8).fit(design, rows.y)
+        assert found["skew"][site] == pytest.approx(theirs.coef_[0, 1], abs=0.01)
+        risks, terms = theirs.predict_proba(design).prod(axis=1), np.c_[design, np.ones(len(rows))]
+        error = np.linalg.inv(terms.T * risks @ terms)[1, 1] ** 0.5
+        assert found.skew_high[site] - found["skew"][site] == pytest.approx(1.96 * error, rel=0.01)
 
 
 @pytest.mark.parametrize(
-    ("sizes", "settings"),
-    [
-        ((1500, 1500), {}),
-        ((6000, 600, 900), {}),
-        ((2000, 1500, 1500), PLAIN),
-        ((2000, 1500, 1500), {"model.factory": "plugins:normalised"}),
-        ((2000, 1500, 1500), {"strategies": "scaffold"}),
-    ],
+    "settings", [{}, PLAIN, {"silos": True}, {"model.factory": "plugins:normalised"}]
 )
-def test_the_party_that_misrecords_is_flagged_ranked_first_and_told_which_records(sizes, settings):
-    result = audit(federation(sizes, "site-01"), settings, sensitive="sex", seeds=2, rounds=8)
-    found, focus = by_sex(result, result.strategies[0]), focuses(result)[0]
-    assert list(found.party[found.flagged]) == [found.party.iloc[0]] == ["site-01"]
-    assert origin(focus).lead == "site-01."
-    pulls = result.pulls.query("metric == 'dp_gap'")
-    assert set(pulls.party) == {"site-01"} and pulls.group.iloc[0] == "f"
-    assert pulls.pull.sum() == pytest.approx(found.pull.iloc[0], rel=1e-6)
-    pages = {page.name: page.sections[0] for page in party_pages([focus])}
-    assert "its records of sex = f with" in pages["site-01"].answer.detail
-    assert not pages["site-00"].pulls.rows
+def test_one_of_three_that_under_records_is_named_and_told_how(settings):
+    result = audit_records(records("under-recorded", 0, 3, 3000), settings, **ONLY_FEDAVG)
+    found, said = by_g(result), answer(result, "sources")
+    assert list(found.party[found.flagged]) == ["P0"] and (said.answer, said.names) == ("named", "P0")
+    assert (found.group[0], found.effect[0]) == ("1", "narrows")
+    assert "people with g = 1 have the outcome less often" in said.sentence
+    pages = {page.name: page.sections[0].answers for page in party_pages(focuses(result))}
+    assert [pages[name]["sources"].lead for name in ("P0", "P1")] == ["Yes.", "No."]
 
 
-@pytest.mark.parametrize("strategy", ["fedavg", "reweigh-local"])
-def test_alike_parties_are_not_flagged_whatever_their_size(strategy):
-    result = audit(
-        federation((5000, 500, 1500)), strategy=strategy, sensitive="sex", seeds=2, rounds=8
-    )
-    assert list(by_sex(result, strategy).flagged) == [False] * 3
+def test_under_recording_the_group_at_lower_risk_widens_the_others_gap():
+    table = records("clean", 0, 3, 3000)
+    table = under_recording(table.assign(g=1 - table.g), "P1")
+    found = by_g(audit_records(table, **ONLY_FEDAVG)).iloc[0]
+    assert (found.party, found.group, found.effect) == ("P1", "1", "widens")
+
+
+@pytest.mark.parametrize("name", ["clean", "referral", "one-group-referral", "case-mix"])
+def test_a_party_whose_patients_differ_is_not_named(name):
+    assert answer(audit_records(records(name, 0), **ONLY_FEDAVG), "sources").answer == "none"
+
+
+def test_two_parties_can_only_be_said_to_differ():
+    result = audit_records(records("under-recorded", 0, 2, 4000), **ONLY_FEDAVG)
+    assert list(by_g(result).differs) == [True] * 2 and not by_g(result).flagged.any()
+    said = answer(result, "sources")
+    assert said.answer == "cannot tell" and "which is the odd one" in said.sentence
+
+
+@pytest.mark.parametrize("settings", [{}, {"silos": True}])
+def test_an_input_that_is_missing_more_often_for_one_group_is_found(settings):
+    table = records("clean", 0)
+    chance = np.where((table.site == "P2") & (table.g == 0), 0.4, 0.1 + 0.3 * (table.site == "P1"))
+    table["d"] = table.d.mask(np.random.default_rng(0).random(len(table)) < chance)
+    result = audit_records(table, settings, **ONLY_FEDAVG)
+    (found,) = result.missing_rates.query("flagged").itertuples()
+    rates = table.d.isna()[table.site == "P2"].groupby(table.g).mean()
+    assert (found.party, found.column, found.group) == ("P2", "d", "0")
+    assert found.difference == pytest.approx(rates[0] - rates[1], abs=0.006)
+    assert answer(result, "sources").names == "P2"
+    assert "d is missing" in answer(result, "sources").sentence
 
 
 def test_copies_of_a_row_add_no_certainty():
-    table = federation((400, 400), "site-01").rename_axis("person").reset_index()
-    settings = {"data.unit": "person", "training.local_steps": 1, "training.batch_size": 10**6}
+    table = under_recording(scores("equal", 0, 4000), "S2").rename_axis("person").reset_index()
     once, tenfold = (
-        by_sex(
-            audit(
-                table.loc[table.index.repeat(copies)],
-                settings,
-                sensitive="sex",
-                threshold=0.5,
-                rounds=20,
-            )
-        ).score
+        by_g(audit_known_scores(table.loc[table.index.repeat(copies)], set={"data.unit": "person"}))
+        .set_index("party")
+        .score
         for copies in (1, 10)
     )
-    assert list(tenfold) == pytest.approx(list(once), rel=0.02)
+    np.testing.assert_allclose(tenfold[once.index], once, atol=0.35)
 
 
-def test_without_each_retrains_once_for_every_party():
-    result = audit(
-        federation((1500, 1500, 1500), "site-01"), sensitive="sex", seeds=5, without="each"
-    )
-    found = result.what_if.query("party == '(all)' and metric == 'dp_gap'").set_index("without")
-    assert list(found.index) == ["site-00", "site-01", "site-02"]
-    assert found.benefit.idxmax() == "site-01" and found.verdict["site-01"] == "better"
-    assert "without site-01" in answers(focuses(result)[0])[2].lead
+def test_a_site_sends_two_digits_once_and_no_count(traffic):
+    table = records("clean", 0, 3, 600)
+    table.loc[[3, 4], "a"] = np.nan
+    audit_records(table, {"silos": True})
+    found = sent(traffic, Skews)
+    assert len(found) == 3 and all(each.rows is each.lacking is None for each in found)
+    for each in found:
+        np.testing.assert_array_equal(each.skews, each.skews.round(2))
+        assert not each.missing[..., 0].any()
 
 
-def test_gradients_that_are_asked_for_in_pieces_give_the_same_test(monkeypatch):
-    table = federation((500, 300), "site-01")
-    whole = audit(table, rounds=12, seeds=2).sources
-    monkeypatch.setattr(sources, "MOST_SENT", 0)
-    assert audit(table, rounds=12, seeds=2).sources.equals(whole) and whole.flagged.any()
+def test_without_each_retrains_once_for_every_party_and_says_whom_that_serves():
+    table = under_recording(records("clean", 0, 3, 3000), "P0", 0.9)
+    result = audit_records(table, without="each", **ONLY_FEDAVG)
+    found = result.read("what_if_served", party="P1", attribute="g", group="1", measure="brier")
+    assert list(found.without) == ["P0", "P1", "P2"]
+    assert found.set_index("without").joined.idxmin() == "P0"
+    assert answer(result, "served").answer == "worse"

@@ -1,39 +1,9 @@
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from fedfair.metrics.two_sample import against_the_rest, discovered
-
-
-def standing(parties):
-    rows = np.array(list(map(len, parties)))
-    return against_the_rest(
-        rows,
-        np.array(list(map(np.mean, parties))),
-        np.array([p.var(ddof=1) for p in parties]) / rows,
-    )
-
-
-@given(st.integers(0, 9999), st.floats(0.2, 5))
-def test_two_parties_get_the_more_careful_of_welchs_and_students_statistics(seed, spread):
-    rng = np.random.default_rng(seed)
-    first, second = rng.normal(0.1, spread, 500), rng.normal(0, 1, 4000)
-    both = [stats.ttest_ind(first, second, equal_var=equal).statistic for equal in (False, True)]
-    assert standing([first, second]).z == pytest.approx(
-        min(both, key=abs) * np.array([1, -1]), rel=0.003
-    )
-
-
-def test_skewed_scores_of_identical_parties_seldom_accuse_anyone():
-    rng, accused = np.random.default_rng(0), 0
-    for _ in range(400):
-        found = standing(
-            [(rng.random(n) < 0.02) * rng.exponential(size=n) for n in (200, 500, 2000)]
-        )
-        accused += (found.discovered & (found.z < 0)).any()
-    assert accused <= 0.05 * 400
+from fedfair.metrics.two_sample import discovered, holm
 
 
 @given(st.lists(st.floats(0, 0.2), min_size=1, max_size=30))
@@ -41,3 +11,14 @@ def test_discoveries_are_scipys(p_values):
     adjusted = stats.false_discovery_control(p_values)
     clear = np.abs(adjusted - 0.05) > 1e-12
     assert (discovered(np.array(p_values)) == (adjusted < 0.05))[clear].all()
+
+
+@given(st.lists(st.tuples(st.floats(0, 0.05), st.sampled_from([0.25, 1, 4])), max_size=20))
+def test_holms_correction_passes_a_rejected_tests_share_on_to_the_rest(tests):
+    left = dict(enumerate(tests))
+    while rejected := [
+        at for at, (p, weight) in left.items() if p / weight * sum(w for _, w in left.values()) < 0.05
+    ]:
+        del left[rejected[0]]
+    found = holm(*np.array(tests).reshape(-1, 2).T, 0.05)
+    assert list(found) == [at not in left for at in range(len(tests))]
