@@ -8,19 +8,21 @@ import pandas as pd
 from msgspec.structs import replace
 
 from fedfair.analyses.base import Analysis, Tested, seeds_of
-from fedfair.analyses.frames import columns, long, name_groups
+from fedfair.analyses.frames import columns, long, name_groups, stack
 from fedfair.analyses.outputs import RunOutputs
 from fedfair.analyses.paired import Paired, pooled
+from fedfair.analyses.risks import CURVE_HEADER, SLOPE_COLUMNS, Risks, decision_curves
 from fedfair.analyses.withheld import Withheld
 from fedfair.base.arrays import Array
 from fedfair.data.rows import POOLED
+from fedfair.metrics.bars import merged
 from fedfair.metrics.comparison import OVERALL, counting
 from fedfair.metrics.gaps import ACCURACY, SELECTION, Metrics
 from fedfair.metrics.intervals import Interval, level_interval
 from fedfair.metrics.metric import Rate
 from fedfair.party.context import PartyContext
-from fedfair.party.folds import in_turn
-from fedfair.protocol.jobs import TWIN, Job
+from fedfair.party.folds import Folds, in_turn
+from fedfair.protocol.jobs import STANDALONE, TWIN, Job
 
 
 @dataclass
@@ -44,16 +46,21 @@ class Pooling:
         One that it lacks was compared with itself. They are pooled `among` some, or else all.
         """
         rules, names = found.study.rules(metrics), found.addends(among or parties)
-        own, counts = [], None
+        own, counts, bars = [], None, []
         for party in names:
             each = parties[party]
             if metrics.binned:
-                both = np.array([first.get(party, each).counts, each.counts])
+                before = first.get(party, each)
+                both = np.array([before.counts, each.counts])
+                bars.append((before.bars, each.bars))
                 counts = both if counts is None else counts + both
-            own.append(replace(each, counts=None))
+            own.append(replace(each, counts=None, bars=None))
         shown = [each.moments.totals[..., 1] for each in own]
         labelled = [found.is_labelled(party) or not found.study.experiment.silos for party in names]
-        return cls(pooled(own, counts, rules), Withheld(shown, labelled, found.study, rules))
+        paired = pooled(
+            own, counts, rules, [merged(side) for side in zip(*bars, strict=True)] or [None, None]
+        )
+        return cls(paired, Withheld(shown, labelled, found.study, rules))
 
     def levels(self) -> Array:
         """The second model's gaps, but for those that withheld rows could move beyond noise."""
@@ -88,10 +95,12 @@ class Estimates(Analysis):
             return None
         sides = seeds_of(party.job.baseline, final) or own, own
         first, second = (in_turn(each.said for each in side) for side in sides)
-        return Paired.of(party, first, second, self.study.metrics)
+        flagged = Folds.of(party.data).tabulator(self.study.metrics).flagged(second)
+        return replace(Paired.of(party, first, second, self.study.metrics), flagged=flagged)
 
     def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
         models: dict[Job, Estimated] = {}
+        risks: dict[Job, dict[str, Risks]] = {}  # of the models in the main tables, by party
         whole, metrics = dict(found.comparisons(self.name)), self.study.metrics
         for job, parties in whole.items():
             first: Mapping[str, Paired] = whole.get(job.baseline, {}) if job.baseline else {}
@@ -100,21 +109,46 @@ class Estimates(Analysis):
             against = everyone if len(compared) == len(parties) else None
             if compared and not against:
                 against = Pooling.of(parties, first, found, metrics, among=compared)
-            brief = {party: replace(each, counts=None) for party, each in parties.items()}
+            brief = {}
+            for party, each in parties.items():
+                brief[party] = replace(each, counts=None, bars=None, flagged=None)
+                if job.audited and party != POOLED:
+                    risks.setdefault(job, {})[party] = Risks.of(each, self.study, job.model)
+            if job.audited:
+                risks.setdefault(job, {})[POOLED] = Risks.of(everyone.paired, self.study, job.model)
             models[job] = Estimated(brief, [p for p in compared if p != POOLED], everyone, against)
         found.shared[self.name] = models
-        frames = [
-            self._frames(job.model, each, found) for job, each in models.items() if job.audited
-        ]
+        frames = [self._frames(job.model, models[job], own, found) for job, own in risks.items()]
         groups, performance = (
             pd.concat(each, ignore_index=True) for each in zip(*frames, strict=True)
         )
-        return {"groups": groups, "performance": performance}
+        curves = (decision_curves(job.model, own, self.study) for job, own in risks.items())
+        return {
+            "groups": groups,
+            "performance": performance,
+            "compared_groups": self._compared_groups(models, groups, found),
+            "decision_curves": stack(curves, CURVE_HEADER),
+        }
 
-    def _frames(
-        self, model: str, estimated: Estimated, found: RunOutputs
-    ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        metrics, by_party = self.study.metrics, estimated.with_pool
+    def _compared_groups(
+        self, models: Mapping[Job, Estimated], groups: pd.DataFrame, found: RunOutputs
+    ) -> pd.DataFrame:
+        """As `groups`, but pooled over the parties that have a baseline, if some have none."""
+        frames = []
+        for job, each in models.items():
+            if job.audited and each.against and each.against is not each.everyone:
+                paired = each.against.paired
+                risks = Risks.of(paired, self.study, job.model)
+                values = self._columns({POOLED: paired}, {POOLED: risks})
+                frames.append(self._groups(job.model, [POOLED], values, found))
+        alone = groups[(groups["model"] == STANDALONE) & (groups["party"] == POOLED)]
+        return pd.concat([alone, *frames], ignore_index=True) if frames else groups[:0]
+
+    def _columns(
+        self, by_party: Mapping[str, Paired], risks: Mapping[str, Risks]
+    ) -> dict[str, Array]:
+        """Each column of `groups`, by (party, attribute, group) with everyone last."""
+        metrics = self.study.metrics
         figures = np.array([self._figures(each) for each in by_party.values()])
         values = {"rows": figures[..., 0, 3].astype(int)}
         for at, name in enumerate(metrics.columns):
@@ -122,11 +156,24 @@ class Estimates(Analysis):
         values |= {
             f"sensitivity{end}": values[f"true_positive_rate{end}"] for end in ("", "_low", "_high")
         }
-        about = {"model": model, "party": by_party}
-        groups = long(
-            about | found.group_axes, {name: each[:, :-1] for name, each in values.items()}
-        )
-        groups = name_groups(groups[groups["rows"] > 0], self.schema)
+        if not self.schema.classes and SLOPE_COLUMNS[0] not in values:  # a user's may have the name
+            values |= columns(SLOPE_COLUMNS, np.array([risks[party].slopes for party in by_party]))
+        return values
+
+    def _groups(
+        self, model: str, parties: Iterable[str], values: Mapping[str, Array], found: RunOutputs
+    ) -> pd.DataFrame:
+        axes = {"model": model, "party": parties} | found.group_axes
+        groups = long(axes, {name: each[:, :-1] for name, each in values.items()})
+        return name_groups(groups[groups["rows"] > 0], self.schema)
+
+    def _frames(
+        self, model: str, estimated: Estimated, risks: Mapping[str, Risks], found: RunOutputs
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The model's rows of `groups` and of `performance`."""
+        metrics, by_party = self.study.metrics, estimated.with_pool
+        about, values = {"model": model, "party": by_party}, self._columns(by_party, risks)
+        groups = self._groups(model, by_party, values, found)
         overall = {
             name: each[:, -1, 0].repeat(len(found.attributes)) for name, each in values.items()
         }

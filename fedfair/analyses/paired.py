@@ -8,8 +8,11 @@ from typing import Annotated, Self
 import numpy as np
 from msgspec.structs import replace
 
+from fedfair.analyses import crowded_scores
+from fedfair.analyses.crowded_scores import ByBar
 from fedfair.analyses.scores import ByScore
 from fedfair.base.arrays import Array
+from fedfair.metrics.bars import Bars
 from fedfair.metrics.comparison import counting, floors, judge, overall_figures
 from fedfair.metrics.gaps import Metrics
 from fedfair.metrics.intervals import Interval
@@ -36,6 +39,9 @@ class Paired(Statistic):
     counting: Annotated[np.ndarray | None, axes("attribute figure group")]
     counts: ByScore = None  # the second model's, if a figure needs them
     kept: bool = False  # the site keeps its verdicts to itself
+    bars: ByBar = None  # the second model's finer counts, where scores crowd
+    # The second model's rows at or above each threshold of risk. They never leave a real site.
+    flagged: Annotated[np.ndarray | None, axes("attribute group label threshold")] = None
 
     @classmethod
     def of(
@@ -53,7 +59,8 @@ class Paired(Statistic):
         counts = folds.tabulator(metrics).histogram(second) if metrics.binned else None
         counted = fewest(np.moveaxis(moments.units * counting(moments, rules), -1, 0))
         gaps, overall, noise = _judged(moments, rules, floored) if judged else np.zeros((3, 0))
-        return cls(moments, folds.among, gaps, overall, noise, counted, counts)
+        bars = folds.tabulator(metrics).bars(second)
+        return cls(moments, folds.among, gaps, overall, noise, counted, counts, bars=bars)
 
     def interval(self, attribute: int, gap: int) -> Interval:
         return Interval(*self.gaps[attribute, gap])
@@ -62,12 +69,15 @@ class Paired(Statistic):
         assert self.counting is not None
         if not policy.masks:
             return replace(self, counting=None)
-        shown = self.totalled(policy)
+        shown = self._shown(policy)
+        shown.bars = crowded_scores.released(self.bars, self.counts, shown.counts, policy)
         return self._roughened(shown, policy) if self.gaps.size else shown
 
     def summand(self, policy: Policy) -> Self:
         none = np.zeros(0)
-        return replace(self, among="test", gaps=none, overall=none, floors=none, counting=None)
+        counts_only = replace(self, gaps=none, overall=none, floors=none, counting=None)
+        bars = crowded_scores.summand(self.bars, self.counts, policy)
+        return replace(counts_only, among="test", bars=bars, flagged=None)
 
     def aside(self, policy: Policy) -> Self | None:
         """The party's verdicts, with blurred gaps. Every count in it is 0."""
@@ -85,6 +95,10 @@ class Paired(Statistic):
         )
 
     def totalled(self, policy: Policy) -> Self:
+        shown = self._shown(policy)
+        return replace(shown, bars=crowded_scores.totalled(self.bars, shown.counts))
+
+    def _shown(self, policy: Policy) -> Self:
         """Its counts, as far as the policy shows them."""
         assert policy.masks
         first, second = (
@@ -99,7 +113,7 @@ class Paired(Statistic):
         apart = ~policy.masks["test"].cells(*first.shape[:2]) & moments.totals.any(axis=-1)
         moments.by_seed = policy.dithered(moments.by_seed, apart[..., None, None])
         counts = None if self.counts is None else policy.histogram(self.counts, self.among)
-        return replace(self, moments=moments, counting=None, counts=counts)
+        return replace(self, moments=moments, counting=None, counts=counts, bars=None, flagged=None)
 
     def _roughened(self, shown: Self, policy: Policy) -> Self:
         assert self.counting is not None
@@ -144,11 +158,22 @@ class Series(Statistic):
         return Series([each.totalled(policy) for each in self.pairs])
 
 
-def pooled(parties: Sequence[Paired], counts: Array | None, rules: Rules) -> Paired:
-    """`counts` are all their counts by score under each model, if a figure needs those."""
+def pooled(
+    parties: Sequence[Paired],
+    counts: Array | None,
+    rules: Rules,
+    bars: Sequence[Bars | None] = (None, None),
+) -> Paired:
+    """`counts` and `bars` are their counts by score under each model, if a figure needs those."""
     moments = reduce(add, (each.moments for each in parties))
-    moments = moments if counts is None else rebinned(moments, counts, rules.metrics)
-    return Paired(moments, parties[0].among, *_judged(moments, rules), None)
+    moments = moments if counts is None else rebinned(moments, counts, rules.metrics, bars)
+    found = Paired(moments, parties[0].among, *_judged(moments, rules), None, bars=bars[1])
+    flagged = [each.flagged for each in parties if each.flagged is not None]
+    return replace(
+        found,
+        counts=None if counts is None else counts[1],
+        flagged=np.sum(flagged, axis=0) if len(flagged) == len(parties) else None,
+    )
 
 
 def _judged(moments: Moments, rules: Rules, floored: bool = True) -> tuple[Array, Array, Array]:

@@ -8,7 +8,10 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from msgspec.structs import replace
 
+from fedfair.analyses import crowded_scores
+from fedfair.analyses.crowded_scores import ByBar
 from fedfair.config.scores import score_name
+from fedfair.metrics.bars import merged
 from fedfair.metrics.gaps import ACCURACY, SELECTION
 from fedfair.metrics.tabulator import Rules, Said, Tabulator
 from fedfair.party.study import Study
@@ -27,6 +30,7 @@ class Score(Statistic):
     # The groups' totals that count toward the gaps. They never leave.
     counting: Annotated[np.ndarray | None, axes("attribute figure group")]
     counts: ByScore = None  # only if a figure needs them
+    bars: ByBar = None  # finer counts, where scores crowd
 
     @classmethod
     def of(cls, tabulator: Tabulator, said: Said, among: Literal["test", "validation"]) -> Self:
@@ -36,7 +40,8 @@ class Score(Statistic):
             tabulator.counting(tally)[:-1],
             tabulator.histogram(said) if metrics.binned else None,
         )
-        return cls(tally, metrics.gaps(counted.rates()), among, counted.totals, counts)
+        gaps = metrics.gaps(counted.rates())
+        return cls(tally, gaps, among, counted.totals, counts, tabulator.bars(said))
 
     @property
     def accuracy(self) -> float:
@@ -44,29 +49,32 @@ class Score(Statistic):
 
     def release(self, policy: Policy) -> Self:
         assert self.counting is not None
+        counts = None if self.counts is None else policy.histogram(self.counts, self.among)
         return replace(
             self,
             tally=self.tally.keep(policy.cells_and_everyone(self.tally, self.among)),
             gaps=policy.gaps(self.gaps, self.counting, self.among),
             counting=None,
-            counts=None if self.counts is None else policy.histogram(self.counts, self.among),
+            counts=counts,
+            bars=crowded_scores.released(self.bars, self.counts, counts, policy),
         )
 
     def summand(self, policy: Policy) -> Self:
-        return replace(self, gaps=np.zeros_like(self.gaps), counting=None)
+        bars = crowded_scores.summand(self.bars, self.counts, policy)
+        return replace(self, gaps=np.zeros_like(self.gaps), counting=None, bars=bars)
 
     def totalled(self, policy: Policy) -> Self:
         """`pool` gives it its gaps."""
-        unknown = replace(self, gaps=self.gaps * np.nan, counting=self.tally.totals[:-1])
-        return unknown.release(policy)
+        unknown = replace(self, gaps=self.gaps * np.nan, counting=self.tally.totals[:-1], bars=None)
+        shown = unknown.release(policy)
+        return replace(shown, bars=crowded_scores.totalled(self.bars, shown.counts))
 
 
 def pool(scores: Sequence[Score], rules: Rules) -> Score:
     tally = reduce(add, (score.tally for score in scores))
     if rules.metrics.binned:  # such as AUROC, which is no mean of the parties'
-        tally = rules.metrics.rebinned(
-            tally, reduce(np.add, (np.asarray(s.counts) for s in scores))
-        )
+        counts = reduce(np.add, (np.asarray(score.counts) for score in scores))
+        tally = rules.metrics.rebinned(tally, counts, merged(score.bars for score in scores))
     counted = tally.keep(rules.estimable(tally.totals, tally.totals[-1, SELECTION, 0]))[:-1]
     return Score(tally, rules.metrics.gaps(counted.rates()), scores[0].among, counted.totals)
 

@@ -11,9 +11,11 @@ from msgspec import Struct
 from fedfair.base.arrays import Array, ratio, stream
 from fedfair.base.registry import find
 from fedfair.errors import InputError
+from fedfair.metrics.bars import Bars, auroc_and_variance, has_bars, spreads
 from fedfair.metrics.counting import widest_spreads
 from fedfair.metrics.histogram import BINS, CELLS, LABELS, ScoreHistogram
 from fedfair.metrics.metric import Average, Metric, Rate
+from fedfair.metrics.risk import Auroc
 
 CORE = ("dp_gap", "eo_gap", "accuracy_gap", "opportunity_gap")
 CLINICAL = ("specificity_gap", "ppv_gap", "auroc_gap", "brier_gap", "calibration_gap")
@@ -70,6 +72,7 @@ class Metrics:
         self.scored = [at for at, each in enumerate(self.figures) if not isinstance(each, Rate)]
         # These are no mean over rows, so they are pooled from counts by score.
         self.binned = [at for at in self.scored if not isinstance(self.figures[at], Average)]
+        self.auroc = next((at for at in self.binned if type(self.figures[at]) is Auroc), None)
         # What a row in each cell adds to each rate's numerator and denominator.
         self.hit, self.counted = np.stack([_shares(each) for each in self.figures], axis=1)
         widest = max(map(len, self.figures_of.values()))
@@ -100,8 +103,11 @@ class Metrics:
         by_group = counts.swapaxes(-1, -2)
         return Tally(self.hit @ by_group, self.counted @ by_group)
 
-    def rebinned(self, tally: Tally, counts: Array) -> Tally:
-        """With the binned figures from counts shaped (..., group, label, decision, bin)."""
+    def rebinned(self, tally: Tally, counts: Array, bars: Bars | None = None) -> Tally:
+        """With the binned figures from counts shaped (..., group, label, decision, bin).
+
+        Any `bars` that go with the counts make AUROC exact where scores crowd.
+        """
         hits, totals, histogram = tally.hits.copy(), tally.totals.copy(), ScoreHistogram(counts)
         for at in self.binned:
             with np.errstate(all="ignore"):
@@ -111,7 +117,18 @@ class Metrics:
                 )
             totals[..., at, :] = support * np.isfinite(value)
             hits[..., at, :] = np.nan_to_num(value) * totals[..., at, :]
+        for (attribute, group), (auroc, _) in self.finer_aurocs(counts, bars).items():
+            hits[attribute, self.auroc, group] = auroc * totals[attribute, self.auroc, group]
         return Tally(hits, totals)
+
+    def finer_aurocs(
+        self, counts: Array, bars: Bars | None
+    ) -> dict[tuple[int, int], tuple[float, float]]:
+        """For each (attribute, group) that has bars and both labels: AUROC and its variance."""
+        if bars is None or self.auroc is None:
+            return {}
+        wanted = has_bars(counts, bars) & counts[:, :, :2].any(axis=(3, 4)).all(axis=-1)
+        return {cell: auroc_and_variance(*sides) for cell, *sides in spreads(counts, bars, wanted)}
 
     def gaps(self, values: Array) -> Array:
         """From values shaped (..., figure, group) to (..., metric).

@@ -3,6 +3,7 @@
 Moments add up over parties, so the federation's figures come from the same code as a party's.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from fedfair.base.arrays import Array, ratio, share
+from fedfair.metrics.bars import Bars
 from fedfair.metrics.gaps import SELECTION, Metrics, Tally
 from fedfair.metrics.histogram import ScoreHistogram
 from fedfair.metrics.tabulator import Said, Tabulator
@@ -89,20 +91,28 @@ class Pairing:
         group.units[:] = np.where(counted, counted, group.totals * (by_unit.shape[-1] / len(rows)))
 
 
-def rebinned(moments: Moments, counts: Array, metrics: Metrics) -> Moments:
+def rebinned(
+    moments: Moments, counts: Array, metrics: Metrics, bars: Sequence[Bars | None] = (None, None)
+) -> Moments:
     """Pooled moments, whose binned figures come from the pooled counts by score.
 
-    `counts` is shaped (model, attribute, group, label, decision, bin). A party's own effects rank
-    its rows among themselves only, so they give no more than the two models' correlation.
+    `counts` is shaped (model, attribute, group, label, decision, bin), and `bars` are by model.
+    A party's own effects rank its rows among themselves only, so they give no more than the two
+    models' correlation.
     """
     found = Moments(*(array.copy() for array in astuple(moments)))
     distinct = np.nan_to_num(ratio(found.units[:, SELECTION], found.totals[:, SELECTION]))
     variances = np.zeros(found.hits.shape)
     for model, histograms in enumerate(counts):
         tally = metrics.rebinned(found.tally(model), histograms)
+        finer = metrics.finer_aurocs(histograms, bars[model])
         found.hits[..., model], found.totals[..., model] = tally.hits, tally.totals
         for attribute, at, group in np.argwhere(tally.totals > 0):
-            if at in metrics.binned:
+            if at == metrics.auroc and (attribute, group) in finer:
+                auroc, spread = finer[attribute, group]
+                found.hits[attribute, at, group, model] = auroc * tally.totals[attribute, at, group]
+                variances[attribute, at, group, model] = spread / distinct[attribute, group, model]
+            elif at in metrics.binned:
                 own = histograms[attribute, group].astype(float)
                 rows = own.take(places := np.flatnonzero(own))
                 effects = metrics.figures[at].effects(ScoreHistogram(own), places)

@@ -8,10 +8,12 @@ import numpy as np
 from scipy.special import expit
 
 from fedfair.base.arrays import Array, ratio
+from fedfair.metrics.bars import Bars, bars_of
 from fedfair.metrics.counting import count_decisions, count_others, rates_of
 from fedfair.metrics.gaps import ACCURACY, FURTHER, Metrics, Tally, estimable
 from fedfair.metrics.histogram import BINS, CELLS, LABELS, Predictions, cells
 from fedfair.metrics.metric import Average
+from fedfair.metrics.net_benefit import count_flagged
 
 TEMPERATURE = 0.1  # a smoothed decision is sigmoid(margin / TEMPERATURE)
 
@@ -97,10 +99,21 @@ class Tabulator:
     def histogram(self, said: Said) -> Array:
         """Shaped (attribute, group, label, decision, bin)."""
         counts = np.zeros((self._shape[0], self.rules.groups, LABELS, 2, BINS), np.int32)
-        told = {*self.metrics.binned} <= {*self.metrics.told(said.tells)}
-        for cell, _, rows in self._by_group(said) if told else ():
+        for cell, _, rows in self._by_group(said) if self._has_bins(said) else ():
             counts[cell] = rows.histogram().counts
         return counts
+
+    def bars(self, said: Said) -> Bars | None:
+        """The finer counts that go with the histogram, if the run has AUROC."""
+        if self.metrics.auroc is None or not self._has_bins(said):
+            return None
+        return bars_of(said.log_odds, self.labels, self.groups, self.rules.groups)
+
+    def flagged(self, said: Said) -> Array | None:
+        """The counts behind decision curves, if the model gives risks."""
+        if said.tells != "risk" or self.rules.classes:
+            return None
+        return count_flagged(said.log_odds, self.labels, self.groups, self.rules.groups)
 
     def counting(self, tally: Tally) -> Tally:
         """The part of it that counts toward the gaps."""
@@ -166,6 +179,9 @@ class Tabulator:
         counts += np.bincount(self._cells.ravel(), 1 - weights, size)
         hard, soft = self.counting(self.tally(said)), self.tally_of(counts.reshape(self._shape))
         return np.where((hard.totals > 0) & (soft.totals > 0), soft.rates(), hard.rates())
+
+    def _has_bins(self, said: Said) -> bool:
+        return {*self.metrics.binned} <= {*self.metrics.told(said.tells)}
 
     def _decisions(self, margins: Array) -> Array:
         if margins.shape != self.labels.shape:  # compiled code does not check its indices

@@ -12,6 +12,7 @@ from fedfair.protocol.jobs import STANDALONE
 from fedfair.report.charts import benefit, chart
 from fedfair.report.charts.chart import layer, number, panel
 from fedfair.report.focus import Focus
+from fedfair.report.same_people import compared_groups, compared_scores
 from fedfair.report.words import model_name
 
 MOST_MODELS = 12
@@ -29,6 +30,7 @@ def explorer(questions: list[Focus]) -> dict[str, Any]:
     figures = {name: said[1] for gap in first.gaps for name, said in first.figures[gap].items()}
     verdicts = result.verdicts[result.verdicts["metric"].isin(first.gaps)]
     verdicts = verdicts.assign(finding=benefit.findings(verdicts))
+    everyone = "All with a model of their own" if first.has_unlabelled else "Everyone"
     about = result.manifest["strategies"]
     return {
         "models": [
@@ -40,7 +42,7 @@ def explorer(questions: list[Focus]) -> dict[str, Any]:
             }
             for m in models
         ],
-        "parties": ["Everyone", *map(printable, first.parties)],
+        "parties": [everyone, *map(printable, first.parties)],
         "metrics": [
             {
                 "id": gap,
@@ -57,8 +59,8 @@ def explorer(questions: list[Focus]) -> dict[str, Any]:
         "verdicts": _keyed(
             verdicts, keys, ["metric", "verdict", "finding", "reason", *VERDICT.split()]
         ),
-        "groups": _keyed(result.groups, keys, ["group", "rows", *figures]),
-        "scores": _scores(result.scores, keys),
+        "groups": _keyed(compared_groups(first), keys, ["group", "rows", *figures]),
+        "scores": _scores(compared_scores(first, result.scores), keys),
         "bins": SCORE_BINS,
         "panels": _panels(first),
     }

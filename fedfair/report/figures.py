@@ -30,6 +30,7 @@ CHARTS: dict[str, Callable[[Focus], Chart | None]] = {
     "make-up": groups.make_up,
     "classes": groups.classes,
     "curves": groups.curves,
+    "decision-curves": groups.decision_curves,
     "source-ranking": influence.ranking,
     "influence-graph": influence.strongest,
     "influence-matrix": influence.matrix,

@@ -6,14 +6,18 @@ import pandas as pd
 from fedfair.base.arrays import Array, ratio
 from fedfair.base.text import paragraph, printable
 from fedfair.data.rows import POOLED
+from fedfair.protocol.jobs import STANDALONE
 from fedfair.report.charts import chart
 from fedfair.report.charts.chart import PANEL, Chart, Spec, layer, number, panel
 from fedfair.report.focus import Focus
+from fedfair.report.same_people import compared_scores
 from fedfair.report.words import model_name
 
 CALIBRATION_BINS = 10
 FEWEST_TO_CALIBRATE = 20  # rows in a bin
 SHARE, OUTCOME, REST = "Share of rows (%)", "With the outcome (%)", "(the rest)"
+THRESHOLD, NET_BENEFIT, TREAT_ALL = "Threshold (%)", "Net benefit (per 100 people)", "Treat all"
+WORTH_DRAWING = 0.05  # of the highest net benefit: the least that extends the axis of thresholds
 AXES = {
     "ROC": ("False-positive rate", "True-positive rate"),
     "Precision and recall": ("Recall", "Precision"),
@@ -78,8 +82,9 @@ def _stacked(rows: pd.DataFrame, column: str, order: list[str]) -> tuple[pd.Data
 
 def curves(focus: Focus) -> Chart | None:
     frames, shown = {}, focus.groups[: chart.MOST_GROUPS]
+    compared = compared_scores(focus, focus.table("scores", model=None))
     for model in (*focus.baselines, focus.model):
-        scores = focus.table("scores", model=model, party=POOLED)
+        scores = compared[(compared["model"] == model) & (compared["party"] == POOLED)]
         for group, rows in scores[scores["group"].isin(shown)].groupby("group"):
             for kind, curve in zip(AXES, _curves(rows), strict=True):
                 points = pd.DataFrame(np.column_stack(curve), columns=["Across", "Up"]).dropna()
@@ -105,7 +110,10 @@ def curves(focus: Focus) -> Chart | None:
     return Chart(
         "ROC, precision-recall and calibration by group",
         paragraph(
-            "Over all parties' test rows. In ROC and precision, higher is better.",
+            "Over the test rows of the parties that have a model of their own."
+            if focus.has_unlabelled
+            else "Over all parties' test rows.",
+            "In ROC and precision, higher is better.",
             "In calibration, a group above the diagonal has the outcome more often than predicted."
             * bool((rows["_kind"] == "Calibration").any()),
             f"Only the {len(present)} largest groups are drawn."
@@ -113,6 +121,53 @@ def curves(focus: Focus) -> Chart | None:
         ),
         rows,
         panels,
+    )
+
+
+def decision_curves(focus: Focus) -> Chart | None:
+    """Net benefit at each threshold, for everyone and for the largest groups."""
+    table = focus.table("decision_curves", model=None, attribute=None, party=POOLED)
+    if table.empty or focus.model not in {*table["model"]}:
+        return None
+    # The pool's curve for training alone is of other people if some party has no baseline.
+    paired = STANDALONE in {*table["model"]} and not focus.has_unlabelled
+    models = {"Joined": focus.model, "Alone": STANDALONE} if paired else {"Model": focus.model}
+    cells = [(POOLED, POOLED), *((focus.attribute, g) for g in focus.groups[: chart.MOST_GROUPS])]
+    frames = {}
+    for attribute, group in cells:
+        own = table[(table["attribute"] == attribute) & (table["group"] == group)]
+        by_model = {name: own[own["model"] == model] for name, model in models.items()}
+        title = "Everyone" if attribute == POOLED else f"{focus.name}: {group}"
+        lines = {name: rows[["threshold", "net_benefit"]] for name, rows in by_model.items()}
+        lines[TREAT_ALL] = next(iter(by_model.values()))[["threshold", "treat_all"]]
+        for name, points in lines.items():
+            frames[title, name] = 100 * points.set_axis([THRESHOLD, NET_BENEFIT], axis=1)
+    rows = pd.concat(frames, names=[PANEL, "Model", None]).reset_index([PANEL, "Model"])
+    if not (highest := rows[NET_BENEFIT].max()) > 0:
+        return None
+    # Treating all falls without end, and past the last threshold of any use every curve is flat.
+    last = rows.loc[rows[NET_BENEFIT] > WORTH_DRAWING * highest, THRESHOLD].max()
+    rows = rows[rows[THRESHOLD] <= max(last, 10)].reset_index(drop=True)
+    x = number(THRESHOLD, zero=True)
+    y = number(NET_BENEFIT, domain=[-0.15 * highest, 1.05 * highest], nice=False)
+    line, dots = chart.lines(x, y, "Model", [*models, TREAT_ALL])
+    marks = (
+        line | {"mark": {"type": "line", "clip": True}},
+        dots | {"mark": dots["mark"] | {"clip": True}},
+    )
+    return Chart(
+        "Decision curves by group",
+        paragraph(
+            "Over all parties' test rows, with everyone flagged whose risk reaches the threshold.",
+            "Net benefit is the cases found, less the false alarms times the threshold's odds.",
+            "A model is of use where it beats both treating all and treating none, which is 0.",
+            "Training alone is left out, since not every party has a model of its own."
+            * focus.has_unlabelled,
+            f"Only the {chart.MOST_GROUPS} largest groups are drawn."
+            * (len(focus.groups) > chart.MOST_GROUPS),
+        ),
+        rows,
+        [panel(chart.rule_at(y=0), *marks, of=each, height=190) for each in rows[PANEL].unique()],
     )
 
 

@@ -1,0 +1,66 @@
+"""What one model's counts by score say of its risks: calibration slopes and decision curves."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fedfair.analyses.frames import long, name_groups
+from fedfair.analyses.paired import Paired
+from fedfair.base.arrays import Array, ratio
+from fedfair.data.rows import POOLED
+from fedfair.metrics.bars import spreads
+from fedfair.metrics.calibration_slope import slope_and_error
+from fedfair.metrics.gaps import ACCURACY, BY_LABEL
+from fedfair.metrics.intervals import Z_CONFIDENCE
+from fedfair.metrics.net_benefit import THRESHOLDS, flagged_in, net_benefits
+from fedfair.party.study import Study
+
+SLOPE_COLUMNS = ("calibration_slope", "calibration_slope_low", "calibration_slope_high")
+CURVE_HEADER = "model party attribute group threshold net_benefit treat_all"
+
+
+class Risks(NamedTuple):
+    """Of one party or a pool. The first axes are (attribute, group), with everyone last."""
+
+    slopes: Array  # the slope and the ends of its interval, or NaN
+    flagged: Array  # as from `count_flagged`; 0 for a group under the floor
+
+    @classmethod
+    def of(cls, paired: Paired, study: Study, model: str) -> "Risks":
+        """Of the comparison's second model, which has that name."""
+        units, totals = paired.moments.units[..., 1], paired.moments.totals[..., 1]
+        shape, floor = units[:, 0].shape, study.experiment.groups.min_rows
+        found = cls(np.full((*shape, 3), np.nan), np.zeros((*shape, 2, len(THRESHOLDS) + 1)))
+        score = study.score_of(model)
+        if paired.counts is None or study.schema.classes or (score and score.tells != "risk"):
+            return found
+        shown = (units[:, ACCURACY] >= floor) & paired.counts[:, :, :2].any(axis=(2, 3, 4))
+        both_labels = units[BY_LABEL].min(axis=1) >= floor
+        # A person who is tested in several seeds, or has several rows, is still one person.
+        repeats = ratio(totals[:, ACCURACY], units[:, ACCURACY])
+        for cell, without, within in spreads(paired.counts, paired.bars, shown):
+            if both_labels[cell]:
+                slope, error = slope_and_error(without, within)
+                margin = Z_CONFIDENCE * error * np.sqrt(repeats[cell])
+                found.slopes[cell] = slope, slope - margin, slope + margin
+            if paired.flagged is None:  # a real site sends none
+                found.flagged[cell] = flagged_in(without), flagged_in(within)
+            else:
+                found.flagged[cell] = paired.flagged[cell]
+        return found
+
+
+def decision_curves(model: str, by_party: Mapping[str, Risks], study: Study) -> pd.DataFrame:
+    """One model's rows of the table: everyone's curves, and then each group's."""
+    own, treat_all = net_benefits(np.array([each.flagged for each in by_party.values()]))
+    schema, about = study.schema, {"model": model, "party": by_party}
+
+    def frame(attributes: object, groups: object, cells: tuple) -> pd.DataFrame:
+        axes = about | {"attribute": attributes, "group": groups, "threshold": THRESHOLDS}
+        return long(axes, {"net_benefit": own[cells], "treat_all": treat_all[cells]}).dropna()
+
+    names = [attribute.name for attribute in schema.attributes]
+    by_group = name_groups(frame(names, range(schema.group_count), np.s_[:, :-1]), schema)
+    return pd.concat([frame(POOLED, POOLED, np.s_[:, -1, 0]), by_group], ignore_index=True)

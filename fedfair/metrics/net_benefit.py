@@ -1,0 +1,41 @@
+"""Decision curves (Vickers and Elkin 2006): the net benefit of flagging all at or above a risk."""
+
+import numpy as np
+from scipy.special import logit
+
+from fedfair.base.arrays import Array, ratio
+from fedfair.metrics.bars import Spread, steps_of
+
+# Every point up to 20%, where the thresholds for a rare outcome lie, and then every fifth.
+THRESHOLDS = np.append(np.arange(1, 20), np.arange(20, 95, 5)) / 100
+# Scores may be held in single precision, and a risk that equals a threshold must still reach it.
+LEAST_LOG_ODDS = np.minimum(logit(THRESHOLDS), logit(THRESHOLDS).astype(np.float32))
+
+
+def count_flagged(log_odds: Array, labels: Array, groups: Array, group_count: int) -> Array:
+    """By (attribute, group, label, 1 + threshold): all the rows, and then those at or above each.
+
+    `groups` is by (row, attribute), and -1 is an unknown label or group.
+    """
+    shape = groups.shape[1], group_count, 2, len(THRESHOLDS) + 1
+    cells = (np.arange(shape[0])[:, None] * group_count + groups.T) * 2 + labels
+    places = cells * shape[-1] + np.searchsorted(LEAST_LOG_ODDS, log_odds, "right")
+    counts = np.bincount(places[(groups.T >= 0) & (labels >= 0)], minlength=int(np.prod(shape)))
+    return counts.reshape(shape)[..., ::-1].cumsum(axis=-1)[..., ::-1].astype(np.int32)
+
+
+def flagged_in(spread: Spread) -> Array:
+    """The same for one group and label, as if each interval's rows lay evenly in it."""
+    low, high = spread.ends
+    above = (high - steps_of(LEAST_LOG_ODDS)[:, None]) / (high - low)
+    return np.append(spread.rows.sum(), above.clip(0, 1) @ spread.rows)
+
+
+def net_benefits(flagged: Array) -> tuple[Array, Array]:
+    """By (..., threshold), the model's and that of flagging everyone, from such counts."""
+    wrong, right, odds = flagged[..., 0, :], flagged[..., 1, :], THRESHOLDS / (1 - THRESHOLDS)
+    rows = wrong[..., :1] + right[..., :1]
+    return (
+        ratio(right[..., 1:] - wrong[..., 1:] * odds, rows),
+        ratio(right[..., :1] - wrong[..., :1] * odds, rows),
+    )

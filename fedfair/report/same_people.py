@@ -1,0 +1,36 @@
+"""Tables in which training alone and joining are pooled over the same parties."""
+
+import pandas as pd
+
+from fedfair.data.rows import POOLED
+from fedfair.protocol.jobs import STANDALONE
+from fedfair.report.focus import Focus
+
+
+def compared_groups(focus: Focus) -> pd.DataFrame:
+    """The `groups` table, with a pool of only the parties that have a baseline.
+
+    A run that lacks those figures keeps everyone's, and loses the pool's for training alone.
+    """
+    groups = focus.result.groups
+    if not focus.has_unlabelled:
+        return groups
+    compared = focus.table("compared_groups", model=None, attribute=None)
+    replaced = groups["model"].isin([STANDALONE, *compared.get("model", ())])
+    kept = groups[~replaced | (groups["party"] != POOLED)]
+    return pd.concat([kept, compared], ignore_index=True) if len(compared) else kept
+
+
+def compared_scores(focus: Focus, scores: pd.DataFrame) -> pd.DataFrame:
+    """Rows of the `scores` table, with a pool of only the parties that have a baseline."""
+    if not focus.has_unlabelled:
+        return scores
+    parties = scores[scores["party"] != POOLED]
+    pool = (
+        parties[parties["party"].isin(focus.with_baseline)]
+        .groupby(["model", "attribute", "group", "score"], sort=False, as_index=False)[
+            ["unfavourable", "favourable"]
+        ]
+        .sum()
+    )
+    return pd.concat([parties, pool.assign(party=POOLED)], ignore_index=True)
