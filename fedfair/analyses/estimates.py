@@ -16,12 +16,12 @@ from fedfair.analyses.withheld import Withheld
 from fedfair.base.arrays import Array
 from fedfair.data.rows import POOLED
 from fedfair.metrics.bars import merged
-from fedfair.metrics.comparison import OVERALL, counting
+from fedfair.metrics.comparison import counting, level_figures
 from fedfair.metrics.gaps import ACCURACY, SELECTION, Metrics
 from fedfair.metrics.intervals import Interval, level_interval
 from fedfair.metrics.metric import Rate
 from fedfair.party.context import PartyContext
-from fedfair.party.folds import Folds, in_turn
+from fedfair.party.folds import Folds, in_turn, with_cut
 from fedfair.protocol.jobs import STANDALONE, TWIN, Job
 
 
@@ -94,7 +94,7 @@ class Estimates(Analysis):
         if not (own := seeds_of(party.job, final)):
             return None
         sides = seeds_of(party.job.baseline, final) or own, own
-        first, second = (in_turn(each.said for each in side) for side in sides)
+        first, second = (in_turn(with_cut(e.said, e.model) for e in side) for side in sides)
         flagged = Folds.of(party.data).tabulator(self.study.metrics).flagged(second)
         return replace(Paired.of(party, first, second, self.study.metrics), flagged=flagged)
 
@@ -177,9 +177,9 @@ class Estimates(Analysis):
         overall = {
             name: each[:, -1, 0].repeat(len(found.attributes)) for name, each in values.items()
         }
-        if found.total:  # a site sends no count, but its verdicts have these two
+        if found.total:  # a site sends no count, but its verdicts have these levels
             overall["rows"] = np.where(overall["rows"] > 0, overall["rows"], np.nan)
-            for at, name in enumerate(OVERALL[: len(estimated.everyone.paired.overall)]):
+            for at, name in enumerate(metrics.columns[each] for each in level_figures(metrics)):
                 levels = [Interval(*each.overall[at]).after for each in by_party.values()]
                 overall[name] = np.repeat(levels, len(found.attributes))
         found_gaps = Interval(

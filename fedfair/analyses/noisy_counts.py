@@ -5,7 +5,7 @@ import numpy as np
 from fedfair.analyses.paired import Paired
 from fedfair.base.arrays import Array, ratio
 from fedfair.data.schema import Schema
-from fedfair.metrics.comparison import floors, judge
+from fedfair.metrics.comparison import floors, judge_with_levels
 from fedfair.metrics.histogram import BINS, LABELS
 from fedfair.metrics.moments import Moments
 from fedfair.party.study import Study
@@ -37,7 +37,9 @@ def as_paired(noisy: Noisy, study: Study) -> Paired:
     moments = Moments(hits, totals, units, np.stack([products] * 2, 3), 0 * hits[..., None, :])
     moments = moments.keep(units[..., 1] >= rules.min_rows)
     no_scores = np.zeros((*counts.shape[:2], LABELS, 2, BINS), np.int32)
-    return Paired(moments, "test", *judge(moments, rules), floors(moments, rules), None, no_scores)
+    return Paired(
+        moments, "test", *judge_with_levels(moments, rules), floors(moments, rules), None, no_scores
+    )
 
 
 def _with_everyone(noisy: Noisy, schema: Schema) -> tuple[Array, Array]:

@@ -13,7 +13,7 @@ from fedfair.analyses.crowded_scores import ByBar
 from fedfair.analyses.scores import ByScore
 from fedfair.base.arrays import Array
 from fedfair.metrics.bars import Bars
-from fedfair.metrics.comparison import counting, floors, judge, overall_figures
+from fedfair.metrics.comparison import counting, floors, judge_with_levels, level_figures
 from fedfair.metrics.gaps import Metrics
 from fedfair.metrics.intervals import Interval
 from fedfair.metrics.moments import Moments, rebinned
@@ -33,7 +33,7 @@ class Paired(Statistic):
     moments: Annotated[Moments, axes("attribute figure group ...")]
     among: Rows
     gaps: Annotated[np.ndarray, axes("attribute metric interval")]
-    overall: Annotated[np.ndarray, axes("accuracy-or-auroc interval")]
+    overall: Annotated[np.ndarray, axes("level interval")]  # accuracy, AUROC, and a user's
     floors: Annotated[np.ndarray, axes("attribute metric")]  # the second model's
     # The groups' units that count toward the gaps. They never leave.
     counting: Annotated[np.ndarray | None, axes("attribute figure group")]
@@ -117,17 +117,18 @@ class Paired(Statistic):
 
     def _roughened(self, shown: Self, policy: Policy) -> Self:
         assert self.counting is not None
-        steps, figures = (
-            policy.steps(self.counting, self.among)[:-1],
-            overall_figures(policy.metrics),
-        )
-        figures = figures[: len(self.overall)]
+        steps = policy.steps(self.counting, self.among)[:-1]
+        # A comparison at other cuts has fewer metrics than the run, and so other places for them.
+        metrics = policy.metrics_with(self.counting.shape[-2])
+        figures = level_figures(metrics)
+        kinds = [metrics.figures[at] for at in figures]
         hidden = ~shown.moments.totals[-1, figures, 0].all(axis=-1)
         overall = _rough(
             self.overall,
             hidden * policy.figure_steps(self.counting, self.among)[-1, figures],
-            -1,
+            np.array([1 if each.better == "lower" else -1 for each in kinds]),
             policy,
+            least=np.array([[-np.inf if each.signed else 0] for each in kinds]),
         )
         rough_floors = np.where(steps > 0, self.floors.round(2), self.floors)
         return replace(
@@ -177,13 +178,15 @@ def pooled(
 
 
 def _judged(moments: Moments, rules: Rules, floored: bool = True) -> tuple[Array, Array, Array]:
-    gaps, overall = judge(moments, rules)
+    gaps, overall = judge_with_levels(moments, rules)
     return gaps, overall, floors(moments, rules) if floored else np.zeros(gaps.shape[:2])
 
 
-def _rough(intervals: Array, steps: Array, sign: int, policy: Policy) -> Array:
+def _rough(
+    intervals: Array, steps: Array, sign: int | Array, policy: Policy, least: float | Array = 0
+) -> Array:
     """Where a hidden count is behind them, the levels get noise and the rest is rounded."""
     rough = np.vectorize(lambda figure: float(f"{figure:.{ROUNDED}g}"))(intervals)
-    rough[..., :2] = policy.dithered(intervals[..., :2], steps[..., None]).clip(0)
+    rough[..., :2] = policy.dithered(intervals[..., :2], steps[..., None]).clip(least)
     rough[..., 2] = sign * (rough[..., 0] - rough[..., 1])
     return np.where(steps[..., None] > 0, rough, intervals)

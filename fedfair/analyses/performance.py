@@ -21,6 +21,7 @@ from fedfair.data.rows import POOLED
 from fedfair.metrics.comparison import counting, noise_floors
 from fedfair.metrics.gaps import CORE, FURTHER, SELECTION, TRUE_POSITIVE, Tally, balanced_accuracy
 from fedfair.party.context import Model, PartyContext
+from fedfair.party.folds import with_cut
 from fedfair.party.training import require_finite
 from fedfair.protocol.jobs import STANDALONE, Job
 from fedfair.protocol.policy import Policy
@@ -58,7 +59,7 @@ class FinalMetrics(Statistic):
 class Performance(Analysis):
     def measure(self, party: PartyContext, model: Model) -> FinalMetrics:
         test = party.sample("test")
-        require_finite((said := model.say(test)).margins, party)
+        require_finite((said := with_cut(model.say(test), model)).margins, party)
         right = (said.margins > 0) == (True if self.schema.classes else test.labels)
         sums = (np.bincount(test.labels + 1, w, self.schema.logits + 1)[1:] for w in (right, None))
         score = Score.of(party.tabulator("test", self.study.metrics, everyone=True), said, "test")

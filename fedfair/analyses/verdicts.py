@@ -13,9 +13,9 @@ from fedfair.analyses.outputs import RunOutputs
 from fedfair.analyses.paired import Paired
 from fedfair.analyses.scores import untold, why_missing
 from fedfair.data.rows import POOLED
-from fedfair.metrics.comparison import OVERALL
-from fedfair.metrics.gaps import Metrics
-from fedfair.metrics.intervals import Interval
+from fedfair.metrics.comparison import judge_level, level_figures
+from fedfair.metrics.gaps import ACCURACY, SELECTION, Metrics
+from fedfair.metrics.intervals import Cells, Interval
 from fedfair.metrics.two_sample import discovered
 from fedfair.party.study import Study
 from fedfair.protocol.jobs import STANDALONE, Job
@@ -55,7 +55,38 @@ class Verdicts(Analysis):
                 f"{header} joined_low joined_high noise_floor p_value discovery reason",
             ),
             "what_if": stack([table[table["without"] != ""]], f"{what_if} p_value reason"),
+            "group_verdicts": self._group_verdicts(found),
         }
+
+    def _group_verdicts(self, found: RunOutputs) -> pd.DataFrame:
+        """For the metrics that say which way is better."""
+        rows, wanted = [], self.study.metrics.directed and not self.schema.classes
+        for job, estimated in found.shared["estimates"].items():
+            if wanted and job.audited and job.baseline:
+                pool = {POOLED: (estimated.against or estimated.everyone).paired}
+                for party, paired in (pool | estimated.parties | pool).items():
+                    compared = estimated.against if party == POOLED else party in estimated.compared
+                    about = {"model": job.model, "party": party}
+                    rows += [about | row for row in self._group_rows(paired, bool(compared))]
+        table = pd.DataFrame(rows).rename(columns={"before": "standalone", "after": "joined"})
+        header = "model party attribute group metric standalone joined benefit low high verdict"
+        return stack([table], header)
+
+    def _group_rows(self, paired: Paired, compared: bool) -> Iterator[Row]:
+        """Unless it is `compared` with a baseline, the model stands beside itself."""
+        metrics, cells = self.study.metrics, Cells.of(paired.moments)
+        enough = paired.moments.units >= self.experiment.groups.min_rows
+        for attribute, group in np.argwhere(enough[:-1, SELECTION, :, 1]).tolist():
+            named = self.schema.attributes[attribute]
+            for figure in metrics.directed:
+                cell = attribute, figure, group
+                if compared and enough[cell].all():
+                    found = judge_level(cells, cell, metrics)
+                else:
+                    before, after = np.where(enough[cell], cells.values[cell], np.nan)
+                    found = Interval(before if compared else np.nan, after)
+                about = {"attribute": named.name, "group": named.groups[group]}
+                yield about | {"metric": metrics.columns[figure]} | _said(found, "")
 
     def _rows(self, party: str, estimated: Estimated) -> Iterator[Row]:
         metrics = self.study.metrics
@@ -84,7 +115,7 @@ class Verdicts(Analysis):
 
 
 def verdict_rows(compared: Paired | Pooling, study: Study, metrics: Metrics) -> Iterator[Row]:
-    """For each attribute: accuracy and AUROC, and then each gap."""
+    """For each attribute: accuracy, AUROC and any other level, and then each gap."""
     paired, floor = (
         compared.paired if isinstance(compared, Pooling) else compared,
         study.experiment.groups.min_rows,
@@ -93,12 +124,12 @@ def verdict_rows(compared: Paired | Pooling, study: Study, metrics: Metrics) -> 
     if study.experiment.privacy.epsilon and not study.at_site:
         shown = ", or the noise drowns them"
     for at, attribute in enumerate(study.experiment.data.sensitive):
-        for name, rows, each in zip(
-            OVERALL, ("labelled test rows", "test rows of each label"), paired.overall, strict=False
-        ):
-            yield {"attribute": attribute, "metric": name} | _said(
-                Interval(*each), f"there are fewer than {floor} {rows}{shown}"
-            )
+        for figure, each in zip(level_figures(metrics), paired.overall, strict=True):
+            why = f"there are fewer than {floor} {metrics.figures[figure].rows}{shown}"
+            if study.schema.classes and figure != ACCURACY:
+                why = why_missing(metrics.columns[figure], study)
+            about = {"attribute": attribute, "metric": metrics.columns[figure]}
+            yield about | _said(Interval(*each), why)
         for gap, name in enumerate(metrics.names):
             row = _said(found := paired.interval(at, gap), why_missing(name, study))
             if isinstance(compared, Pooling) and (whose := compared.withheld.whose(at, gap)):

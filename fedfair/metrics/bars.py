@@ -33,6 +33,7 @@ CELL_SHIFT = 32  # a cell and a step make one sortable number
 PARTS_BY_ROWS, FEWEST_PARTS, MOST_PARTS = 2**17, 128, 4096
 # A bar's width follows the spread of at least this many rows, and never one row's own score.
 NEIGHBOURHOOD = 10
+LONE_SPREAD = 16 * STEPS  # is assumed of a party whose few rows all have one score
 
 
 class Spread(NamedTuple):
@@ -86,7 +87,7 @@ def bars_of(log_odds: Array, labels: Array, groups: Array, group_count: int) -> 
     codes = np.sort(((cells.astype(np.int64) << CELL_SHIFT) + steps)[known])
     ordered = np.sort(steps)
     quarter = len(ordered) // 4
-    usual = (ordered[-1 - quarter] - ordered[quarter]) or (ordered[-1] - ordered[0]) or LAST_STEP
+    usual = (ordered[-1 - quarter] - ordered[quarter]) or (ordered[-1] - ordered[0]) or LONE_SPREAD
     return merged([_narrow_bars(codes, float(usual))])
 
 

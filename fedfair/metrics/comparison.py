@@ -43,6 +43,34 @@ def overall_figures(metrics: Metrics) -> list[int]:
     return [metrics.columns.index(name) for name in OVERALL if name in metrics.columns]
 
 
+def level_figures(metrics: Metrics) -> list[int]:
+    """The figures whose level gets a verdict: those of OVERALL, and any that say what is better."""
+    usual = overall_figures(metrics)
+    return usual + [at for at in metrics.directed if at not in usual]
+
+
+def judge_with_levels(moments: Moments, rules: Rules) -> tuple[Array, Array]:
+    """As `judge`, but the second has an interval for each of `level_figures`."""
+    gaps, overall = judge(moments, rules)
+    if further := level_figures(rules.metrics)[len(overall) :]:
+        cells, present = Cells.of(moments[-1:]), counting(moments, rules)[-1, :, 0]
+        levels = [
+            judge_level(cells, (0, at, 0), rules.metrics) if present[at].all() else Interval()
+            for at in further
+        ]
+        overall = np.array([*overall, *levels])
+    return gaps, overall
+
+
+def judge_level(cells: Cells, cell: tuple[int, int, int], metrics: Metrics) -> Interval:
+    """For the level of one (attribute, figure, group). A benefit above 0 is for the better."""
+    attribute, figure, group = cell
+    found = gain_interval(cells.at(attribute, [figure], slice(group, group + 1)))
+    if metrics.figures[figure].better == "lower":
+        return found._replace(benefit=-found.benefit, low=-found.high, high=-found.low)
+    return found
+
+
 def floors(moments: Moments, rules: Rules) -> Array:
     """The second model's noise floors, by (attribute, metric)."""
     present, values = counting(moments, rules)[..., 1], np.nan_to_num(moments.values()[..., 1])

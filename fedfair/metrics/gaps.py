@@ -73,6 +73,9 @@ class Metrics:
         # These are no mean over rows, so they are pooled from counts by score.
         self.binned = [at for at in self.scored if not isinstance(self.figures[at], Average)]
         self.auroc = next((at for at in self.binned if type(self.figures[at]) is Auroc), None)
+        self.reads_cut = any("cut" in each.reads for each in self.figures)
+        # These say which way is better, so their own levels get verdicts.
+        self.directed = [at for at, each in enumerate(self.figures) if each.better]
         # What a row in each cell adds to each rate's numerator and denominator.
         self.hit, self.counted = np.stack([_shares(each) for each in self.figures], axis=1)
         widest = max(map(len, self.figures_of.values()))
@@ -146,11 +149,16 @@ class Metrics:
         return np.maximum.reduce([by_figure[..., each] for each in self._parts.T])
 
     def describe(self) -> dict[str, dict]:
-        """For run.json, so that a report needs none of their code."""
+        """For run.json, so that a report needs none of their code.
+
+        By gap: its `title`, `short` and `meaning`; `figures`, with each column in words and as a
+        heading; and `better`, with "higher" or "lower" for each column whose level has verdicts.
+        """
         said = "title", "short", "meaning"
         return {
             metric.name: {key: getattr(metric, key) for key in said}
             | {"figures": {f.column: [f.figure, f.heading] for f in map(_worded, metric.parts)}}
+            | {"better": {f.column: f.better for f in map(_worded, metric.parts) if f.better}}
             for metric in self.all
         }
 
@@ -176,6 +184,12 @@ def as_histogram(counts: Array) -> ScoreHistogram:
 
 
 def _try_out(metric: Metric) -> None:
+    if metric.better not in (None, "higher", "lower"):
+        raise ValueError(f'better must be "higher" or "lower", not {metric.better!r}')
+    if metric.better and _worded(metric).column == metric.name:
+        raise ValueError(
+            f'its level and its gap each get a verdict, so call the gap "{metric.name}_gap"'
+        )
     counts = stream("trial").integers(
         1, 9, size=(2, 3, CELLS, 1 if isinstance(metric, Rate) else BINS)
     )

@@ -27,9 +27,11 @@ class Predictions(NamedTuple):
     labels: Array
     decisions: Array
     log_odds: Array
+    cuts: Array | None = None  # the log-odds at each row's cut, if a metric reads them
 
     def take(self, rows: Array) -> "Predictions":
-        return Predictions(*(each[rows] for each in self))
+        cuts = None if self.cuts is None else self.cuts[rows]
+        return Predictions(self.labels[rows], self.decisions[rows], self.log_odds[rows], cuts)
 
     def places(self) -> Array:
         """Each row's place in a histogram, with its axes taken as one."""

@@ -1,15 +1,19 @@
 """The bases of every metric."""
 
+import inspect
 import math
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from fedfair.base.arrays import Array, ratio
 from fedfair.metrics.histogram import BIN_WIDTH, BINS, Predictions, ScoreHistogram
 
 NUDGE = 1e-4  # of a row, or of a score's log-odds
 SLOPE_BINS = 12  # on either side of a row, over which its score's effect is smoothed
+FARTHEST_CUT = 16.0  # in log-odds, so that the odds at a cut stay finite
 
 
 class Metric:
@@ -28,11 +32,18 @@ class Metric:
     rows = "test rows that it rests on"  # what `support` counts
     signed = True  # it may be below 0; if not, its interval is that of a share
     needs_only_ranks = False  # so that a score in points has it too
+    # If set, the figure's own level gets a verdict against training alone, as its gap does.
+    better: Literal["higher", "lower"] | None = None
 
     @property
     def parts(self) -> tuple["Metric", ...]:
         """The gap is the widest of these metrics' gaps."""
         return (self,)
+
+    @cached_property
+    def reads(self) -> frozenset[str]:
+        """Which of each row's "decisions" and "cut" it asks for. Only an `Average` can."""
+        return frozenset()
 
     def value(self, counts: ScoreHistogram) -> Array:
         raise NotImplementedError(f"{type(self).__name__} must define value(counts)")
@@ -97,16 +108,45 @@ class Average(Metric):
     rows = "labelled test rows"
 
     def terms(self, labels: Array, scores: Array) -> Array:
-        """From each row's label and probability."""
+        """Each row's number, from its label and its risk.
+
+        It may also take either of these, by name. Each is an array with an entry for each row.
+
+        decisions: 1 if the model predicts positive, after any repair, and otherwise 0.
+        cut: the risk at the cut of that model, at the row's party and in the row's seed.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define terms(labels, scores)")
 
+    @cached_property
+    def reads(self) -> frozenset[str]:
+        """Which of "decisions" and "cut" `terms` takes."""
+        return frozenset({"decisions", "cut"} & {*inspect.signature(self.terms).parameters})
+
     def value(self, counts: ScoreHistogram) -> Array:
-        sums = (counts.by_score(y) @ self.terms(np.full(BINS, y), counts.scores) for y in (0, 1))
-        return ratio(np.add(*sums), self.support(counts))
+        """Counts hold no cut, so it is taken to be a risk of a half. A run uses `of_rows`."""
+        total = np.zeros(counts.counts.shape[:-3])
+        for label, decision in np.ndindex(2, 2):
+            rows = Predictions(np.full(BINS, label), np.full(BINS, decision), logit(counts.scores))
+            total += counts.counts[..., label, decision, :] @ self.row_terms(rows)
+        return ratio(total, self.support(counts))
 
     def row_terms(self, rows: Predictions, shift: float = 0.0) -> Array:
-        scores = expit(rows.log_odds.astype(float) + shift)
-        return np.where(rows.labels >= 0, self.terms(rows.labels, scores), 0)
+        """`terms`, with the log-odds moved by `shift`. A row without a label has 0."""
+        scores, further = expit(rows.log_odds.astype(float) + shift), {}
+        if "decisions" in self.reads:
+            further["decisions"] = rows.decisions.astype(int)
+        if "cut" in self.reads:
+            cuts = np.zeros(len(scores)) if rows.cuts is None else rows.cuts
+            further["cut"] = expit(cuts.clip(-FARTHEST_CUT, FARTHEST_CUT))
+        return np.where(rows.labels >= 0, self.terms(rows.labels, scores, **further), 0)
+
+    def row_gains(self, rows: Predictions) -> Array:
+        """How the group's figure changes when each row's decision turns from 0 to 1."""
+        cleared, flagged = (
+            self.row_terms(rows._replace(decisions=np.full(len(rows.labels), each)))
+            for each in (0, 1)
+        )
+        return (flagged - cleared) / max((rows.labels >= 0).sum(), 1)
 
     def of_rows(self, rows: Predictions) -> tuple[float, float]:
         count = float((rows.labels >= 0).sum())

@@ -24,9 +24,19 @@ class Said(NamedTuple):
     margins: Array  # above 0 decides for the positive label
     log_odds: Array  # of the risk, which a cut or a repair does not change
     tells: str = "risk"  # or only each row's "rank", or only its "decision"
+    # The log-odds at the party's cut, if a repair has moved the margins away from it.
+    cut: Array | float | None = None
+
+    @property
+    def cuts(self) -> Array:
+        """The log-odds at each row's cut."""
+        if self.cut is None:
+            return np.subtract(self.log_odds, self.margins, dtype=float)
+        return np.broadcast_to(self.cut, self.margins.shape)
 
     def take(self, rows: Array | slice) -> "Said":
-        return Said(self.margins[rows], self.log_odds[rows], self.tells)
+        cut = None if self.cut is None else self.cuts[rows]
+        return Said(self.margins[rows], self.log_odds[rows], self.tells, cut)
 
 
 class Rules(NamedTuple):
@@ -89,7 +99,9 @@ class Tabulator:
             for at in scored:
                 with np.errstate(all="ignore"):
                     value, support = self.metrics.figures[at].of_rows(rows)
-                if abs(value) > 1 + 1e-9 and np.isfinite(value):
+                # The odds at a cut have no bound, so a few false alarms may outweigh a small group.
+                bounded = "cut" not in self.metrics.figures[at].reads
+                if bounded and abs(value) > 1 + 1e-9 and np.isfinite(value):
                     raise ValueError(f"{self.metrics.figures[at].name} must lie between -1 and 1")
                 if np.isfinite(value):
                     tally.hits[attribute, at, group] = value * support
@@ -157,6 +169,13 @@ class Tabulator:
         gains = np.zeros((weights.shape[1], *self._shape))
         gains[:, :, 1:, ::2] = np.einsum("atrg,argl->tagl", shares, changes)
         slopes = gains.reshape(len(gains), -1)[:, self._cells].swapaxes(0, 1) * steepness
+        for at, figure in enumerate(metrics.figures):
+            if isinstance(figure, Average) and "decisions" in figure.reads:
+                for (attribute, group), members, rows in self._by_group(said):
+                    rises = figure.row_gains(rows) * steepness[members]
+                    slopes[attribute][:, members] += np.outer(
+                        weights[attribute, :, at, group], rises
+                    )
         if anchors is not None and (pull := steepness * anchors).sum() > 0:
             slopes -= slopes.sum(axis=-1, keepdims=True) * pull / pull.sum()
         for (attribute, group), members, rows in self._by_group(said) if metrics.scored else ():
@@ -189,7 +208,8 @@ class Tabulator:
         return margins > 0
 
     def _by_group(self, said: Said) -> Iterator[tuple[tuple[int, int], Array, Predictions]]:
-        everyone = Predictions(self.labels, said.margins > 0, said.log_odds)
+        cuts = said.cuts if self.metrics.reads_cut else None
+        everyone = Predictions(self.labels, said.margins > 0, said.log_odds, cuts)
         return ((cell, rows, everyone.take(rows)) for cell, rows in self._members.items())
 
     @cached_property

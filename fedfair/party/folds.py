@@ -8,6 +8,7 @@ import numpy as np
 from fedfair.metrics.gaps import Metrics
 from fedfair.metrics.moments import Moments, Pairing
 from fedfair.metrics.tabulator import Said, Tabulator
+from fedfair.party.context import Model
 from fedfair.party.data import PartyData
 from fedfair.protocol.policy import Rows
 
@@ -48,5 +49,14 @@ class Folds:
 
 
 def in_turn(by_seed: Iterable[Said]) -> Said:
-    margins, log_odds, tells = zip(*by_seed, strict=True)
-    return Said(np.concatenate(margins), np.concatenate(log_odds), tells[0])
+    """What each seed's model says of its test rows, joined in the order of `Folds.rows`."""
+    seeds = list(by_seed)
+    margins, log_odds, tells, cuts = zip(*seeds, strict=True)
+    stated = any(cut is not None for cut in cuts)
+    by_row = np.concatenate([each.cuts for each in seeds]) if stated else None
+    return Said(np.concatenate(margins), np.concatenate(log_odds), tells[0], by_row)
+
+
+def with_cut(said: Said, model: Model) -> Said:
+    """What the model said, with its cut stated if a repair keeps the margins from showing it."""
+    return said._replace(cut=model.cut) if model.repair and not model.decided else said

@@ -133,9 +133,12 @@ class Policy:
 
     def steps(self, totals: Array, among: Rows) -> Array:
         """The same by (attribute, metric)."""
+        return self.metrics_with(totals.shape[-2]).widest(self.figure_steps(totals, among))
+
+    def metrics_with(self, figures: int) -> Metrics:
+        """The run's metrics, or those of them that a statistic with this many figures has."""
         sets = self.metrics, self.metrics.watched, self.metrics.core
-        metrics = next(each for each in sets if len(each.figures) == totals.shape[-2])
-        return metrics.widest(self.figure_steps(totals, among))
+        return next(each for each in sets if len(each.figures) == figures)
 
     def dithered(self, figures: Array, steps: Array) -> Array:
         """An exact gap is a fraction, whose denominator would give away a hidden count.

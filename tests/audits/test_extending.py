@@ -26,7 +26,7 @@ def examples(in_scratch_folder):
 
 
 def test_each_example_is_found_and_short():
-    assert len(EXAMPLES) == PAGE.count("```python") == 6
+    assert len(EXAMPLES) == PAGE.count("```python") == 7
     assert all(len(source.splitlines()) < 40 for source, _ in EXAMPLES.values())
 
 
