@@ -13,6 +13,7 @@ from fedfair.analyses.crowded_scores import ByBar
 from fedfair.analyses.scores import ByScore
 from fedfair.base.arrays import Array
 from fedfair.metrics.bars import Bars
+from fedfair.metrics.calibration_slope import slopes_by_group
 from fedfair.metrics.comparison import counting, floors, judge_with_levels, level_figures
 from fedfair.metrics.gaps import Metrics
 from fedfair.metrics.intervals import Interval
@@ -42,6 +43,8 @@ class Paired(Statistic):
     bars: ByBar = None  # the second model's finer counts, where scores crowd
     # The second model's rows at or above each threshold of risk. They never leave a real site.
     flagged: Annotated[np.ndarray | None, axes("attribute group label threshold")] = None
+    # Calibration slopes, which the coordinator fits to a secure sum before it blurs that.
+    slopes: Annotated[np.ndarray | None, axes("attribute group slope-or-error")] = None
 
     @classmethod
     def of(
@@ -96,7 +99,11 @@ class Paired(Statistic):
 
     def totalled(self, policy: Policy) -> Self:
         shown = self._shown(policy)
-        return replace(shown, bars=crowded_scores.totalled(self.bars, shown.counts))
+        shown.bars = crowded_scores.totalled(self.bars, shown.counts)
+        if self.counts is not None and shown.counts is not None:
+            wanted = shown.counts.sum(axis=(2, 3, 4)) > 0
+            shown.slopes = slopes_by_group(self.counts, shown.bars, wanted)
+        return shown
 
     def _shown(self, policy: Policy) -> Self:
         """Its counts, as far as the policy shows them."""
@@ -173,6 +180,7 @@ def pooled(
     return replace(
         found,
         counts=None if counts is None else counts[1],
+        slopes=parties[0].slopes if len(parties) == 1 else None,
         flagged=np.sum(flagged, axis=0) if len(flagged) == len(parties) else None,
     )
 

@@ -11,7 +11,7 @@ from fedfair.analyses.paired import Paired
 from fedfair.base.arrays import Array, ratio
 from fedfair.data.rows import POOLED
 from fedfair.metrics.bars import spreads
-from fedfair.metrics.calibration_slope import slope_and_error
+from fedfair.metrics.calibration_slope import slopes_by_group
 from fedfair.metrics.gaps import ACCURACY, BY_LABEL
 from fedfair.metrics.intervals import Z_CONFIDENCE
 from fedfair.metrics.net_benefit import THRESHOLDS, flagged_in, net_benefits
@@ -37,18 +37,17 @@ class Risks(NamedTuple):
         if paired.counts is None or study.schema.classes or (score and score.tells != "risk"):
             return found
         shown = (units[:, ACCURACY] >= floor) & paired.counts[:, :, :2].any(axis=(2, 3, 4))
-        both_labels = units[BY_LABEL].min(axis=1) >= floor
+        both_labels = shown & (units[BY_LABEL].min(axis=1) >= floor)
+        if (fits := paired.slopes) is None:
+            fits = slopes_by_group(paired.counts, paired.bars, both_labels)
         # A person who is tested in several seeds, or has several rows, is still one person.
-        repeats = ratio(totals[:, ACCURACY], units[:, ACCURACY])
-        for cell, without, within in spreads(paired.counts, paired.bars, shown):
-            if both_labels[cell]:
-                slope, error = slope_and_error(without, within)
-                margin = Z_CONFIDENCE * error * np.sqrt(repeats[cell])
-                found.slopes[cell] = slope, slope - margin, slope + margin
-            if paired.flagged is None:  # a real site sends none
+        margins = Z_CONFIDENCE * fits[..., 1] * np.sqrt(ratio(totals, units)[:, ACCURACY])
+        found.slopes[both_labels] = (fits[..., :1] + margins[..., None] * [0, -1, 1])[both_labels]
+        if paired.flagged is not None:
+            found.flagged[shown] = paired.flagged[shown]
+        else:  # a real site sends none
+            for cell, without, within in spreads(paired.counts, paired.bars, shown):
                 found.flagged[cell] = flagged_in(without), flagged_in(within)
-            else:
-                found.flagged[cell] = paired.flagged[cell]
         return found
 
 

@@ -4,10 +4,21 @@ import numpy as np
 
 from fedfair.base.arrays import Array
 from fedfair.base.compiled import compiled
-from fedfair.metrics.bars import Spread
+from fedfair.metrics.bars import Bars, Spread, spreads
 
 MOST_STEPS = 100
 SETTLED = 1e-7  # the last step, in standard deviations of the log-odds
+
+
+def slopes_by_group(counts: Array, bars: Bars | None, wanted: Array) -> Array:
+    """By (attribute, group), the slope and its standard error, or NaN if it is not `wanted`.
+
+    `counts` is a histogram by (attribute, group, label, decision, bin), which `bars` refine.
+    """
+    found = np.full((*wanted.shape, 2), np.nan)
+    for cell, without, within in spreads(counts, bars, wanted):
+        found[cell] = slope_and_error(without, within)
+    return found
 
 
 def slope_and_error(without: Spread, within: Spread) -> tuple[float, float]:
