@@ -12,6 +12,7 @@ from fedfair.analyses.scores import Score, pool
 from fedfair.config.attributes import joined
 from fedfair.data.rows import POOLED
 from fedfair.party.context import Model, PartyContext
+from fedfair.party.folds import with_cut
 from fedfair.protocol.jobs import Job
 
 
@@ -23,7 +24,8 @@ class Comparison(Analysis):
 
     def measure(self, party: PartyContext, model: Model) -> Score:
         tabulator = party.tabulator("validation", self.study.metrics.watched, everyone=True)
-        return Score.of(tabulator, model.say(party.sample("validation")), "validation")
+        said = with_cut(model.say(party.sample("validation")), model)
+        return Score.of(tabulator, said, "validation")
 
     def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
         by_seed = self.experiment.averaging == "gaps"

@@ -15,10 +15,10 @@ SCORE_BINS = 40  # over predicted probabilities, 0 to 1
 
 
 class Curves(Analysis):
-    explains = True
-
     def covers(self, job: Job) -> bool:
-        return job.audited and self.experiment.explain.enabled and not self.schema.classes
+        experiment = self.experiment
+        wanted = experiment.explain.enabled and experiment.is_offered(job.model)
+        return job.audited and wanted and not self.schema.classes
 
     def measure(self, party: PartyContext, model: Model) -> Histogram | None:
         if model.tells != "risk":

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from fedfair.analyses import crowded_scores
 from fedfair.analyses.crowded_scores import ByBar
 from fedfair.analyses.scores import ByScore
-from fedfair.base.arrays import Array
+from fedfair.base.arrays import Array, significant
 from fedfair.metrics.bars import Bars
 from fedfair.metrics.calibration_slope import slopes_by_group
 from fedfair.metrics.comparison import counting, floors, judge_with_levels, level_figures
@@ -79,7 +79,7 @@ class Paired(Statistic):
     def summand(self, policy: Policy) -> Self:
         none = np.zeros(0)
         counts_only = replace(self, gaps=none, overall=none, floors=none, counting=None)
-        bars = crowded_scores.summand(self.bars, self.counts, policy)
+        bars = crowded_scores.summand(self.bars, self.counts)
         return replace(counts_only, among="test", bars=bars, flagged=None)
 
     def aside(self, policy: Policy) -> Self | None:
@@ -99,7 +99,7 @@ class Paired(Statistic):
 
     def totalled(self, policy: Policy) -> Self:
         shown = self._shown(policy)
-        shown.bars = crowded_scores.totalled(self.bars, shown.counts)
+        shown.bars = crowded_scores.totalled(self.bars, self.counts, shown.counts, policy)
         if self.counts is not None and shown.counts is not None:
             wanted = shown.counts.sum(axis=(2, 3, 4)) > 0
             shown.slopes = slopes_by_group(self.counts, shown.bars, wanted)
@@ -194,7 +194,7 @@ def _rough(
     intervals: Array, steps: Array, sign: int | Array, policy: Policy, least: float | Array = 0
 ) -> Array:
     """Where a hidden count is behind them, the levels get noise and the rest is rounded."""
-    rough = np.vectorize(lambda figure: float(f"{figure:.{ROUNDED}g}"))(intervals)
+    rough = significant(intervals, ROUNDED)
     rough[..., :2] = policy.dithered(intervals[..., :2], steps[..., None]).clip(least)
     rough[..., 2] = sign * (rough[..., 0] - rough[..., 1])
     return np.where(steps[..., None] > 0, rough, intervals)

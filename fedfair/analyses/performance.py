@@ -57,6 +57,8 @@ class FinalMetrics(Statistic):
 
 
 class Performance(Analysis):
+    after = ("estimates",)
+
     def measure(self, party: PartyContext, model: Model) -> FinalMetrics:
         test = party.sample("test")
         require_finite((said := with_cut(model.say(test), model)).margins, party)

@@ -60,14 +60,16 @@ class Score(Statistic):
         )
 
     def summand(self, policy: Policy) -> Self:
-        bars = crowded_scores.summand(self.bars, self.counts, policy)
+        bars = crowded_scores.summand(self.bars, self.counts)
         return replace(self, gaps=np.zeros_like(self.gaps), counting=None, bars=bars)
 
     def totalled(self, policy: Policy) -> Self:
         """`pool` gives it its gaps."""
         unknown = replace(self, gaps=self.gaps * np.nan, counting=self.tally.totals[:-1], bars=None)
         shown = unknown.release(policy)
-        return replace(shown, bars=crowded_scores.totalled(self.bars, shown.counts))
+        return replace(
+            shown, bars=crowded_scores.totalled(self.bars, self.counts, shown.counts, policy)
+        )
 
 
 def pool(scores: Sequence[Score], rules: Rules) -> Score:

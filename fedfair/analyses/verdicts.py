@@ -28,6 +28,8 @@ Row = dict[str, Any]
 
 
 class Verdicts(Analysis):
+    after = ("estimates",)
+
     def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
         rows = [
             {"model": job.model, "without": ", ".join(job.without), "party": party}

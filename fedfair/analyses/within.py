@@ -87,8 +87,7 @@ class Within(Analysis):
     after = ("estimates",)
 
     def covers(self, job: Job) -> bool:
-        compared = self.experiment.explains(job.model) or self.experiment.only_tries(job.model)
-        return job.audited and job.federated and compared
+        return job.audited and job.federated and self.experiment.is_offered(job.model)
 
     def compare(self, party: PartyContext, final: Mapping[Job, Tested]) -> Differences | None:
         sides = [seeds_of(job, final) for job in (party.job.baseline, party.job)]

@@ -239,9 +239,11 @@ class Experiment(Settings):
         )
 
     def explains(self, model: str) -> bool:
-        """A sweep's points, and a remedy that is tried, are only measured and compared."""
-        if self.only_tries(model):
-            return False
+        """A sweep's points, and a remedy that is tried, have no influence or attributions."""
+        return self.is_offered(model) and not self.only_tries(model)
+
+    def is_offered(self, model: str) -> bool:
+        """Whether it is more than a point of a sweep, which is only measured and compared."""
         variant = self.variants.get(model)
         return self.explain.swept or not (variant and variant.point) or model == variant.family
 

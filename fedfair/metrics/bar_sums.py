@@ -1,65 +1,48 @@
-"""Bars as an array of a fixed size that adds up, which is what a secure sum needs.
+"""Bars as counts on fixed grids, which add up in a secure sum and say nothing of whose they are.
 
-It is an invertible Bloom lookup table (Goodrich and Mitzenmacher 2011). Each bar is added into one
-slot of each of three parts. A slot that holds a single bar shows it, and taking that bar out of
-its other slots leaves more such slots.
+A grid that was fine everywhere would be too large to send. So each level cuts a cell of the one
+above into 32 parts, and folds over every 32 cells. Where scores crowd, one cell outweighs all that
+are folded onto it, and the level shows how its rows lie within it.
 """
 
 import numpy as np
 
 from fedfair.base.arrays import Array
-from fedfair.metrics.bars import CELL_SHIFT, LAST_STEP, Bars, merged
+from fedfair.metrics.bars import STEPS, TAIL_BINS, Bars, merged
 
-PARTS = 3
-CHECKS = 2**20  # a bar's cell is stored with a hash below this, to tell one bar from a mixture
+PARTS, FOLD = 32, 32
+WIDTHS = [STEPS // PARTS**level for level in (1, 2, 3)]  # of each level's cells, in steps
 
 
-def as_table(bars: Bars, size: int) -> Array:
-    """By (3, slot): the sums of rows, of rows times middle, and of rows times cell and check.
+def folded(bars: Bars, cell_count: int) -> Array:
+    """By (attribute, group and label as one; level; fold; part): the rows of these bars."""
+    cells, middles, rows = bars.astype(np.int64)
+    table = np.zeros((cell_count, len(WIDTHS), FOLD * PARTS), np.int64)
+    for level, width in enumerate(WIDTHS):
+        np.add.at(table[:, level], (cells, middles // width % (FOLD * PARTS)), rows)
+    return table.reshape(cell_count, len(WIDTHS), FOLD, PARTS)
 
-    It has `size` slots, a multiple of three. A sum can be read while it has under 80% as many bars.
+
+def unfolded(table: Array, by_bin: Array, least: int) -> Bars:
+    """The bars in a sum of such tables, given its histogram by (cell, bin).
+
+    Only an interval with at `least` that many rows is cut finer.
     """
-    table = np.zeros((3, size), np.int64)
-    _add(table, bars.astype(np.int64), 1)
-    return table
+    found = []
+    for cell, (levels, counts) in enumerate(zip(table, by_bin, strict=True)):
+        # The histogram's two end bins have no width.
+        places, rows, width = np.arange(len(counts) - 2) + TAIL_BINS, counts[1:-1], STEPS
+        for level in levels:
+            parts = level[places % FOLD]
+            crowded = (rows >= least) & (2 * rows > parts.sum(axis=1)) & parts.any(axis=1)
+            found.append(_bars(cell, places[~crowded], rows[~crowded], width))
+            shares = parts[crowded].cumsum(axis=1) / parts[crowded].sum(axis=1, keepdims=True)
+            rows = np.diff(np.rint(shares * rows[crowded, None]), prepend=0).ravel()
+            places, width = (places[crowded, None] * PARTS + range(PARTS)).ravel(), width // PARTS
+        found.append(_bars(cell, places, rows, width))
+    return merged(found)
 
 
-def from_table(table: Array) -> Bars:
-    """The bars in a sum of tables, or none if they are too many to be read."""
-    table, found = table.copy(), []
-    for _ in range(table.shape[1]):
-        slots = np.flatnonzero(table[0] > 0)
-        rows = table[0, slots]
-        (middles, tags), rests = np.divmod(table[1:, slots], rows)
-        cells, checks = np.divmod(tags, CHECKS)
-        hashes = _hashes(cells, middles)
-        single = ~rests.any(axis=0) & (middles <= LAST_STEP) & (hashes[-1] % CHECKS == checks)
-        single &= (_slots(hashes, table.shape[1]) == slots).any(axis=0)
-        if not single.any():
-            break
-        found.append(np.unique(np.array([cells, middles, rows])[:, single], axis=1))
-        _add(table, found[-1], -1)
-    return merged([] if table.any() else found)
-
-
-def _add(table: Array, bars: Bars, sign: int) -> None:
-    cells, middles, rows = bars
-    hashes = _hashes(cells, middles)
-    sums = (
-        sign * rows * np.array([np.ones_like(rows), middles, cells * CHECKS + hashes[-1] % CHECKS])
-    )
-    for slots in _slots(hashes, table.shape[1]):
-        np.add.at(table.T, slots, sums.T)
-
-
-def _slots(hashes: Array, size: int) -> Array:
-    return hashes[:PARTS] % (size // PARTS) + np.arange(PARTS)[:, None] * (size // PARTS)
-
-
-def _hashes(cells: Array, middles: Array) -> Array:
-    """For each part and then for the check, by SplitMix64, which is the same on every machine."""
-    seeds = np.arange(1, PARTS + 2, dtype=np.uint64)[:, None] * np.uint64(0x9E3779B97F4A7C15)
-    mixed = ((cells << CELL_SHIFT) + middles).astype(np.uint64) + seeds
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
-    return ((mixed ^ (mixed >> np.uint64(31))) >> np.uint64(1)).astype(np.int64)
+def _bars(cell: int, places: Array, rows: Array, width: int) -> Bars:
+    bars = np.array([np.full(len(rows), cell), places * width + width // 2, rows], np.int64)
+    return bars[:, rows > 0]

@@ -151,17 +151,15 @@ class Tabulator:
                     terms[at, 0] = support * (effects - effects.mean())
             yield (attribute, group), members, terms
 
-    def slopes(
-        self, said: Said, weights: Array, anchors: Array | None, temperature: float = TEMPERATURE
-    ) -> Array:
+    def slopes(self, said: Said, weights: Array, anchors: Array | None) -> Array:
         """The derivative of some sums of figures in each row's log-odds, as (attribute, gap, row).
 
         `weights` is shaped (attribute, gap, figure, group). Decisions are smoothed. If a rule holds
         the share of some `anchors` above the cut, then the cut moves with them.
         """
         metrics, tally = self.metrics, self.tally(said)
-        soft = expit(said.margins / temperature)
-        steepness = soft * (1 - soft) / temperature
+        soft = expit(said.margins / TEMPERATURE)
+        steepness = soft * (1 - soft) / TEMPERATURE
         # By cell: how much each sum grows when a row there turns from 0 to 1.
         hit, counted = (each[:, 1::2] - each[:, ::2] for each in (metrics.hit, metrics.counted))
         changes = hit[:, None] - np.nan_to_num(tally.rates())[..., None] * counted[:, None]

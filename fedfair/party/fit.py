@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from msgspec.structs import replace
 
-from fedfair.base.arrays import Array, ratio
+from fedfair.base.arrays import Array, ratio, significant
 from fedfair.metrics.histogram import Predictions
 from fedfair.metrics.risk import Auroc
 from fedfair.party.context import Model, PartyContext
@@ -46,7 +46,7 @@ class Fit(Statistic):
             return self
         labels = np.array([[policy.masks[part].classes.all()] for part in PARTS])
         shown = labels & (self.rows >= policy.floor)
-        rough = np.vectorize(lambda figure: float(f"{figure:.3g}"))(self.figures)
+        rough = significant(self.figures, 3)
         return replace(self, figures=np.where(shown, rough, np.nan), rows=self.rows * shown)
 
     def summand(self, policy: Policy) -> Self:

@@ -125,7 +125,7 @@ class Focus(Evidence):
 
     @cached_property
     def titles(self) -> dict[str, str]:
-        return {"accuracy": "Accuracy", "auroc": "AUROC"} | self._said("title")
+        return {"accuracy": "Accuracy", "auroc": "AUROC"} | self.directed | self._said("title")
 
     @cached_property
     def short(self) -> dict[str, str]:

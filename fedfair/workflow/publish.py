@@ -21,9 +21,9 @@ from fedfair.runs.tables import checksum, write_table
 from fedfair.workflow.parts import Parts
 
 AT_A_SITE = {
-    "estimates": ("groups", "performance"),
+    "estimates": ("groups", "performance", "decision_curves"),
     "performance": ("metrics",),
-    "verdicts": ("verdicts",),
+    "verdicts": ("verdicts", "group_verdicts"),
     "shortfalls": ("shortfalls",),
     "cuts": ("cuts",),
     "served": ("served",),

@@ -9,9 +9,9 @@ from sklearn import metrics as sk
 from support import PLAIN, audit, people, scored
 
 from fedfair.report import comparison, sheets
-from fedfair.report.answers import answers
+from fedfair.report.answers.gap import gap as gap_answer
+from fedfair.report.answers.together import answers
 from fedfair.report.focus import focuses
-from fedfair.report.harm import harm
 from fedfair.report.parties import party_pages
 
 OF_DECISIONS = {
@@ -93,7 +93,7 @@ def test_a_benefit_is_the_difference_of_the_two_levels(result):
 
 def test_each_page_quotes_two_rates_that_are_its_gap_apart(result):
     questions = focuses(result)
-    said = [harm(focus).detail for focus in questions]
+    said = [gap_answer(focus).detail for focus in questions]
     said += [section.answer.detail for page in party_pages(questions) for section in page.sections]
     for text in said:
         gap, low, high = map(
@@ -119,7 +119,9 @@ def test_any_measure_can_lead(metric):
     assert (
         result.sources.query(f"metric == '{metric}'")[["influence", "score"]].notna().all(axis=None)
     )
-    assert result.manifest["metrics"][metric]["meaning"] in answers(focuses(result)[0])[0].detail
+    assert (
+        result.manifest["metrics"][metric]["meaning"] in answers(focuses(result)[0])["gap"].detail
+    )
 
 
 def thin():
@@ -155,7 +157,7 @@ def test_a_rate_is_estimable_by_its_rows_over_all_folds():
 
 def test_where_sites_withhold_a_group_the_answer_names_it_and_cannot_tell():
     result = audit(thin(), PLAIN, sensitive="origin", seeds=5, rounds=2)
-    answer = harm(focuses(result)[0])
+    answer = gap_answer(focuses(result)[0])
     assert answer.lead == "Cannot tell."
     assert re.search(
         r"sites withhold their counts for .*thin, up to \d+\.\d% of all test rows", answer.detail

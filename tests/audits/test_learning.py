@@ -9,7 +9,7 @@ from support import audit, people, rows_of
 
 import fedfair
 from fedfair.report.focus import focuses
-from fedfair.report.usefulness import unconverged
+from fedfair.report.usefulness import convergence_notice
 
 SMALL = people((90, 120, 70))
 OVERFITS = {"model.hidden": 32, "training.optimizer": "adam", "training.learning_rate": 0.03}
@@ -97,7 +97,7 @@ def test_the_report_says_when_training_has_not_settled():
     def said(**training):
         settings = {f"training.{key}": value for key, value in training.items()}
         result = audit(set=settings, explain=True, rounds=12, influence="off")
-        return unconverged(focuses(result)[0])
+        return convergence_notice(focuses(result)[0])
 
     assert not said()
     assert "training loss ends at" in said(learning_rate=5, clip_norm=None)

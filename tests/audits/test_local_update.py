@@ -43,7 +43,9 @@ def test_predict_and_export_give_the_final_updated_model(updated):
     rows = table.query("site == 'P0'").head(300)
     shared, own = (fedfair.predict(result, rows, model=m) for m in ("fedavg", "local-update"))
     assert own.score.mean() < shared.score.mean() / 3
-    np.testing.assert_allclose(own.score, result.model("local-update", party="P0").predict_proba(rows))
+    np.testing.assert_allclose(
+        own.score, result.model("local-update", party="P0").predict_proba(rows)
+    )
     fedfair.export(result, "own.onnx", model="local-update", party="P0")
     feed = {name: rows[[name]].to_numpy(np.float32) for name in "abcd"}
     feed["g"] = rows[["g"]].astype(str).to_numpy(object)
@@ -92,7 +94,9 @@ def test_a_scores_terms_are_a_recipe_for_new_rows():
     table = scores("equal", 0, 8000)
     table["joined"] = expit(logit(table.joined) + 2 * (table.site == "S1"))
     result = audit_known_scores(table)
-    assert answer(result, "served").names.endswith("S1") and answer(result, "remedy").answer == "found"
+    assert (
+        answer(result, "served").names.endswith("S1") and answer(result, "remedy").answer == "found"
+    )
     terms, rows = result.read("update_terms", party="S1"), table.query("site == 'S1'")
     intercept, on_shared, on_own = terms.coefficient[:3]
     log_odds = intercept + on_shared * logit(rows.joined) + on_own * logit(rows.alone)
@@ -108,7 +112,9 @@ def test_it_can_do_without_groups():
         strategy="fedavg,local-update",
         seeds=1,
     )
-    assert len(result.model("local-update", party="P0").predict(records("clean", 1).drop(columns="g")))
+    assert len(
+        result.model("local-update", party="P0").predict(records("clean", 1).drop(columns="g"))
+    )
 
 
 @pytest.fixture(scope="module")
@@ -123,7 +129,10 @@ def true_risks():
 def test_parity_is_not_urged_on_someone_who_did_not_ask(true_risks):
     result = true_risks[None]
     assert list(result.answers.question[:2]) == ["served", "gap"]
-    assert (answer(result, "gap").answer, answer(result, "remedy").answer) == ("wider", "not needed")
+    assert (answer(result, "gap").answer, answer(result, "remedy").answer) == (
+        "wider",
+        "not needed",
+    )
 
 
 def test_a_parity_repair_says_first_who_gains_and_loses_cases(true_risks):
@@ -133,7 +142,9 @@ def test_a_parity_repair_says_first_who_gains_and_loses_cases(true_risks):
     found = result.read("served", party="(all)", attribute="g", measure="cases_found")
     cases = found.set_index(["group", "model"]).joined
     moves = (f"from {cases[g, 'joined']:.0f} to {cases[g, 'no-harm']:.0f} for {g}" for g in "01")
-    assert remedy.answer == "found" and all(each in remedy.sentence.split(". ")[0] for each in moves)
+    assert remedy.answer == "found" and all(
+        each in remedy.sentence.split(". ")[0] for each in moves
+    )
 
 
 def test_a_repair_that_leaves_a_group_worse_served_than_alone_does_not_help():

@@ -14,12 +14,12 @@ from support import audit, people
 import fedfair
 from fedfair.data.rows import POOLED
 from fedfair.report import sheets
-from fedfair.report.answers import answers
+from fedfair.report.answers.gap import gap as gap_answer
+from fedfair.report.answers.sources import sources as sources_answer
+from fedfair.report.answers.together import answers
 from fedfair.report.charts import benefit, influence
 from fedfair.report.figures import CHARTS
 from fedfair.report.focus import focuses
-from fedfair.report.harm import harm
-from fedfair.report.origin import origin
 from fedfair.report.parties import party_pages
 from fedfair.report.shortfalls import unjudged
 from fedfair.report.terminal import print_summary
@@ -146,13 +146,13 @@ def test_a_party_that_is_told_yes_is_told_what_to_do(focus):
 def test_fairer_but_far_less_accurate_is_not_better_off(focus):
     where = {"party": POOLED, "metric": "accuracy"}
     edit(set_verdicts(focus, "better"), where, verdict="worse", benefit=-0.15)
-    answer = harm(focus)
+    answer = gap_answer(focus)
     assert answer.lead == "Fairer, but less accurate." and "fell by 15.0" in answer.sentence
 
 
 def test_a_remedy_says_what_it_was_aimed_at():
     result = audit(people((900, 900)), strategy="fedavg,fedfb", influence="off")
-    said = answers(focuses(result)[1])[2]
+    said = answers(focuses(result)[1])["remedy"]
     assert "aimed at sex" in said.sentence
     assert "origin" in said.options or "helps" in said.lead
 
@@ -181,7 +181,7 @@ def test_the_first_answer_for_each_verdict(focus, verdict, joined, interval, lea
     set_verdicts(
         focus, verdict, **numbers, detectable=0.04, reason="too few" * (verdict == "not estimable")
     )
-    answer = harm(focus)
+    answer = gap_answer(focus)
     assert (answer.lead, answer.tone) == (lead, verdict)
     assert re.search(said, answer.detail)
     assert "Of 5 parties, none has a clearly wider or narrower gap." in answer.detail
@@ -189,12 +189,12 @@ def test_the_first_answer_for_each_verdict(focus, verdict, joined, interval, lea
 
 def test_a_gap_near_its_noise_floor_says_so(focus):
     set_verdicts(focus, "unclear", joined=0.1, noise_floor=0.08)
-    assert "a fair model would show about 8.0" in harm(focus).detail
+    assert "a fair model would show about 8.0" in gap_answer(focus).detail
 
 
 def test_a_calm_headline_does_not_hide_another_gap(focus):
     edit(set_verdicts(focus, "better"), {"party": POOLED, "metric": "eo_gap"}, verdict="worse")
-    answer = harm(focus)
+    answer = gap_answer(focus)
     assert answer.lead == "By another measure, yes."
     assert "But the equalized odds gap widened by" in answer.detail
 
@@ -203,7 +203,7 @@ def test_the_answer_and_its_chart_count_the_same_parties(focus):
     verdicts = set_verdicts(focus, "unclear")
     edit(verdicts, {"party": SCRIPT}, verdict="worse", discovery=True)
     edit(verdicts, {"party": SYMBOLS}, verdict="worse", discovery=False)
-    answer, findings = harm(focus), benefit.by_party(focus).table["Finding"]
+    answer, findings = gap_answer(focus), benefit.by_party(focus).table["Finding"]
     assert answer.lead == "For some parties, yes."
     assert "1 has a clearly wider gap and none has a clearly narrower" in answer.detail
     assert sorted(findings) == ["clearly less fair", "possibly less fair", "unclear"]
@@ -212,7 +212,7 @@ def test_the_answer_and_its_chart_count_the_same_parties(focus):
 def test_a_party_is_named_as_the_source_only_when_flagged(focus):
     def lead(**values):
         edit(focus.result.sources, {"party": SYMBOLS}, influence=-1.0, **values)
-        return origin(focuses(focus.result)[0]).lead
+        return sources_answer(focuses(focus.result)[0]).lead
 
     focus.result.sources["flagged"] = pd.array([None] * len(focus.result.sources), "boolean")
     assert lead() == "Cannot tell."
@@ -261,7 +261,7 @@ def test_a_remedy_must_beat_the_noise_and_harm_nothing_else(
     edit(shrunk, {"metric": "dp_gap"}, verdict=gap, benefit=0.1, p_value=0.01)
     edit(shrunk, {"metric": "accuracy"}, benefit=accuracy)
     edit(shrunk, {"metric": "ppv_gap"}, verdict=other, before=0.01, after=0.09)
-    answer = answers(focus)[2]
+    answer = answers(focus)["remedy"]
     assert answer.lead == lead
     assert said in answer.detail
 
@@ -269,26 +269,26 @@ def test_a_remedy_must_beat_the_noise_and_harm_nothing_else(
 def test_the_answer_says_when_the_verdict_depends_on_the_cut(focus):
     set_verdicts(focus, "worse")
     focus.result.cuts["verdict"] = "worse"
-    assert "The verdict is the same at cuts from the top 5% to 70%." in harm(focus).detail
+    assert "The verdict is the same at cuts from the top 5% to 70%." in gap_answer(focus).detail
     edit(focus.result.cuts, {"share": 0.7}, verdict="better")
     said = (
         "depends on the cut: it widens at the top 5%, 10%, 20%, 35% or 50%; it narrows at the top"
     )
-    assert said in harm(focuses(focus.result)[0]).detail
+    assert said in gap_answer(focuses(focus.result)[0]).detail
 
 
 def test_the_answer_names_the_groups_at_each_end(focus):
     edit(focus.result.groups, {"group": "_f"}, selection_rate=0.38, outcome_rate=0.4)
     edit(focus.result.groups, {"group": "<i>m"}, selection_rate=0.55, outcome_rate=0.5)
     set_verdicts(focus, "unclear", joined=0.17)
-    assert "runs from 38.0% for _f to 55.0% for <i>m" in harm(focus).detail
-    assert "recorded outcome's own gap is 10.0 points" in harm(focus).detail
+    assert "runs from 38.0% for _f to 55.0% for <i>m" in gap_answer(focus).detail
+    assert "recorded outcome's own gap is 10.0 points" in gap_answer(focus).detail
 
 
 def test_a_model_that_flags_nobody_is_not_called_fair(focus):
     set_verdicts(focus, "better")
     edit(focus.result.groups, {"model": "fedavg"}, selection_rate=0.0)
-    assert harm(focus).lead == "Cannot tell."
+    assert gap_answer(focus).lead == "Cannot tell."
 
 
 @pytest.mark.parametrize(("within", "lead"), [(0.6, "No, fairer."), (0.45, "Cannot tell.")])
@@ -296,7 +296,7 @@ def test_a_model_is_useless_only_if_it_cannot_rank_within_parties_either(focus, 
     set_verdicts(focus, "better")
     edit(focus.result.performance, {"model": "fedavg"}, auroc_low=within)
     edit(focus.result.performance, {"model": "fedavg", "party": POOLED}, auroc_low=0.45)
-    assert harm(focus).lead == lead
+    assert gap_answer(focus).lead == lead
 
 
 def test_a_run_that_can_estimate_nothing_claims_nothing(tmp_path):

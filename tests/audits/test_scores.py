@@ -11,7 +11,7 @@ from sklearn.metrics import brier_score_loss, precision_score, recall_score, roc
 from support import FLAGS, assert_same_verdicts, audit_scores, with_scores
 
 import fedfair
-from fedfair.report.answers import answers
+from fedfair.report.answers.together import answers
 from fedfair.report.focus import focuses
 
 FIGURES = ["selection_rate", "sensitivity", "ppv", "auroc", "dp_gap", "eo_gap"]

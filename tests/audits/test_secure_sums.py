@@ -16,8 +16,8 @@ from fedfair.base import codec
 from fedfair.protocol import messages as wire
 from fedfair.protocol.sums import SUMMED, totals
 from fedfair.protocol.words import mapped
+from fedfair.report.answers.sources import sources as sources_answer
 from fedfair.report.focus import focuses
-from fedfair.report.origin import origin
 
 SECURE = {"silos": True}
 FULL = {"explain.enabled": True, "explain.rows": 60, "seeds": 2, "strategies": "fedavg,no-harm"}
@@ -203,7 +203,7 @@ def test_the_source_test_finds_what_it_finds_under_plain_aggregation():
     table.loc[(table.site == "site-01") & (table.sex == "f"), "outcome"] = 0
     secure = (sites := Sites(table)).audit(settings := {"seeds": 2, "rounds": 8})
     plain = fedfair.audit("study.yaml", data=table, set=settings | PLAIN, workers=1, report=False)
-    assert origin(focuses(secure)[0]).lead == "site-01."
+    assert sources_answer(focuses(secure)[0]).lead == "site-01."
     both = secure.sources.merge(plain.sources, on=["metric", "party"])
     assert (both.flagged_x == both.flagged_y).all()
     np.testing.assert_allclose(both.score_x, both.score_y, atol=0.02)

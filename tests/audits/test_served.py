@@ -33,7 +33,9 @@ def worse():
 def test_each_measure_is_that_of_the_rows(worse, party, attribute, group, whose):
     table, result = worse
     rows = table.query(whose)
-    found = result.read("served", party=party, attribute=attribute, group=group).set_index("measure")
+    found = result.read("served", party=party, attribute=attribute, group=group).set_index(
+        "measure"
+    )
     for column, risks in (("standalone", rows.alone), ("joined", rows.joined)):
         expected = {
             "net_benefit": net_benefit(rows.y, risks > 0.2, 0.2),
@@ -62,7 +64,9 @@ def test_every_model_is_priced_at_the_shared_models_cut():
 
 
 def test_a_row_that_several_seeds_test_is_one_person():
-    found = audit(seeds=10, rounds=1, strategy="fedavg").read("served", party="(all)", group="(all)")
+    found = audit(seeds=10, rounds=1, strategy="fedavg").read(
+        "served", party="(all)", group="(all)"
+    )
     assert set(found.rows) == {len(people())} and set(found.cases) == {people().outcome.sum()}
 
 
@@ -126,7 +130,9 @@ def test_a_site_sends_no_count_of_a_thin_cell_or_of_its_neighbour(traffic):
     assert not set(result.read("served", party="S0", attribute="g+h").group)
     assert len(set(result.read("served", party="S1", attribute="g+h").group)) == 4
     for service in sent(traffic, Service):
-        counts = np.concatenate([e.counts.reshape(-1, 4)[:, :2] for e in service.groupings.values()])
+        counts = np.concatenate(
+            [e.counts.reshape(-1, 4)[:, :2] for e in service.groupings.values()]
+        )
         assert not ((counts > 0) & (counts < 10)).any()
 
 

@@ -19,7 +19,11 @@ def by_g(result):
 
 
 def under_recording(table, site, share=0.6):
-    lost = (table.site == site) & (table.g == 1) & (np.random.default_rng(0).random(len(table)) < share)
+    lost = (
+        (table.site == site)
+        & (table.g == 1)
+        & (np.random.default_rng(0).random(len(table)) < share)
+    )
     return table.assign(y=table.y.mask(lost, 0))
 
 
@@ -42,7 +46,10 @@ def test_a_skew_is_the_groups_coefficient_beside_the_score():
 def test_one_of_three_that_under_records_is_named_and_told_how(settings):
     result = audit_records(records("under-recorded", 0, 3, 3000), settings, **ONLY_FEDAVG)
     found, said = by_g(result), answer(result, "sources")
-    assert list(found.party[found.flagged]) == ["P0"] and (said.answer, said.names) == ("named", "P0")
+    assert list(found.party[found.flagged]) == ["P0"] and (said.answer, said.names) == (
+        "named",
+        "P0",
+    )
     assert (found.group[0], found.effect[0]) == ("1", "narrows")
     assert "people with g = 1 have the outcome less often" in said.sentence
     pages = {page.name: page.sections[0].answers for page in party_pages(focuses(result))}

@@ -8,9 +8,9 @@ import pytest
 from support import ROOT
 
 import fedfair
-from fedfair.report.answers import answers
+from fedfair.report.answers.sources import sources as sources_answer
+from fedfair.report.answers.together import answers
 from fedfair.report.focus import focuses
-from fedfair.report.origin import origin
 from fedfair.report.parties import party_pages
 
 
@@ -33,7 +33,7 @@ def test_the_shared_model_flags_about_a_tenth_and_is_not_called_fairer(trial):
     found = result.performance.query("model == 'fedavg' and party == '(all)'").iloc[0]
     assert 0.08 <= found.selection_rate <= 0.12 and found.auroc >= 0.785
     assert focuses(result)[0].overall().benefit < 0
-    assert origin(focuses(result)[0]).lead == "No party stands out."
+    assert sources_answer(focuses(result)[0]).lead == "No party stands out."
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +55,7 @@ def test_a_country_that_records_mens_deaths_as_survivals_is_flagged(falsified):
 
 def test_nobody_is_blamed_for_the_gap_of_a_model_that_flags_nobody(falsified):
     (focus,) = focuses(audit(falsified, "SEX", threshold=0.5, rounds=10))
-    assert origin(focus).lead == "Cannot tell."
+    assert sources_answer(focus).lead == "Cannot tell."
     for page in party_pages([focus]):
         said = page.sections[0].answer
         assert "constant guess" in said.sentence and "pull" not in said.detail

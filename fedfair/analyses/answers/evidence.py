@@ -196,6 +196,14 @@ class Evidence:
         return ["accuracy_gap"] if self.schema.classes else list(self.figures)
 
     @cached_property
+    def directed(self) -> dict[str, str]:
+        """The heading of each figure of a user's that says which way is better, by its column."""
+        metrics = self.result.manifest["metrics"].values()
+        return {
+            name: each["figures"][name][1] for each in metrics for name in each.get("better", ())
+        }
+
+    @cached_property
     def _measures(self) -> set[str]:
         """All that can have a verdict."""
-        return {*OVERALL, *self.gaps}
+        return {*OVERALL, *self.gaps, *self.directed}

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 from fedfair.analyses import crowded_scores
-from fedfair.metrics.bar_sums import as_table, from_table
+from fedfair.metrics.bar_sums import folded
 from fedfair.metrics.bars import LAST_STEP, auroc_and_variance, bars_of, merged, spreads
 from fedfair.metrics.gaps import Metrics
 from fedfair.metrics.histogram import Predictions
@@ -45,26 +45,22 @@ def test_parties_bars_pool_to_scikit_learns_auroc(seed, centre, scale, shape, si
 
 
 @given(seed=SEEDS, sizes=st.lists(st.integers(0, 200), min_size=1, max_size=4))
-def test_a_sum_of_tables_gives_back_every_sites_bars(seed, sizes):
+def test_a_sum_of_tables_is_the_same_however_the_rows_are_dealt(seed, sizes):
     rng = np.random.default_rng(seed)
-    middles = rng.integers(1, LAST_STEP, 300)
     sites = [
-        np.array([rng.integers(4, size=n), rng.choice(middles, n), rng.integers(10, 9999, n)])
+        np.array([rng.integers(4, size=n), rng.integers(1, LAST_STEP, n), rng.integers(1, 99, n)])
         for n in sizes
     ]
-    total = sum(as_table(each, 3600) for each in sites)
-    np.testing.assert_array_equal(from_table(total), merged(sites))
+    np.testing.assert_array_equal(sum(folded(each, 4) for each in sites), folded(merged(sites), 4))
 
 
-def test_more_sites_than_the_fine_table_holds_are_pooled_from_the_rough_one():
+@pytest.mark.parametrize("scale", [0.03, 1e-3, 1e-5])
+def test_many_sites_crowded_scores_are_pooled_from_their_sum(scale):
     rng, policy = np.random.default_rng(0), Policy(Metrics(), 10)
-    signals = rng.normal(size=(20, 2000)) + rng.normal(size=(20, 1))
+    signals = rng.normal(size=(50, 400)) + rng.normal(size=(50, 1))
     labels = 1 * (rng.logistic(size=signals.shape) < signals)
-    sites = list(map(counted, labels, 0.31 + 1e-3 * signals))
-    table = sum(crowded_scores.summand(bars, counts, policy) for counts, bars in sites)
-    assert not from_table(table[:, : crowded_scores.FINE[1]]).size
+    sites = list(map(counted, labels, 0.31 + scale * signals))
+    table = sum(crowded_scores.summand(bars, counts) for counts, bars in sites)
     counts = sum(counts for counts, _ in sites)
-    expected = roc_auc_score(labels.ravel(), signals.ravel())
-    assert auroc(counts, crowded_scores.totalled(table, counts)) == pytest.approx(
-        expected, abs=5e-3
-    )
+    found = auroc(counts, crowded_scores.totalled(table, counts, counts, policy))
+    assert found == pytest.approx(roc_auc_score(labels.ravel(), signals.ravel()), abs=0.002)

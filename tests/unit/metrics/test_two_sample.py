@@ -17,7 +17,9 @@ def test_discoveries_are_scipys(p_values):
 def test_holms_correction_passes_a_rejected_tests_share_on_to_the_rest(tests):
     left = dict(enumerate(tests))
     while rejected := [
-        at for at, (p, weight) in left.items() if p / weight * sum(w for _, w in left.values()) < 0.05
+        at
+        for at, (p, weight) in left.items()
+        if p / weight * sum(w for _, w in left.values()) < 0.05
     ]:
         del left[rejected[0]]
     found = holm(*np.array(tests).reshape(-1, 2).T, 0.05)
