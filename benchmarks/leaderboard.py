@@ -60,7 +60,7 @@ def run(title: str, study: dict[str, Any]) -> fedfair.Result:
     shared = {"accuracy_tolerance": TOLERANCE, "explain.enabled": False}
     sweep = {"sweep": {name: values for name, values in TUNED.items() if values}}
     return fedfair.audit(
-        **study | {"set": study["set"] | shared | sweep},
+        **study | {"set": study["set"] | shared | sweep | {"standalone": "same"}},
         strategy=list(TUNED),
         rounds=ROUNDS,
         seeds=SEEDS,

@@ -50,8 +50,7 @@ def totalled(
     """From the sums `table` and `counts`, the bars that go with the released histogram."""
     if table is None or counts is None or shown is None:
         return None
-    by_bin = counts[:, :, :2].sum(axis=3).reshape(len(table), -1)
-    bars = _in_runs(unfolded(table, by_bin, policy.floor), counts, policy.floor)
+    bars = _in_runs(unfolded(table, policy.floor), counts, policy.floor)
     useful = has_bars(shown, bars) & shown[:, :, :2].any(axis=(3, 4)).all(axis=-1)
     for cell, *sides in spreads(shown, bars, useful.copy()):
         fine, coarse = auroc_and_variance(*sides), auroc_and_variance(*map(in_bins, sides))

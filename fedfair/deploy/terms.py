@@ -127,10 +127,10 @@ def _leaves(study: Experiment, keeps_verdict: bool) -> Iterator[str]:
             if privacy.secure
             else f"No count under {floor} or this site's floor, and none that would give one away."
         )
-        named += ["its verdicts, with its gaps, accuracy, AUROC and cut"] * (not keeps_verdict)
-    named += ["whether its rows widen the gap more than the others' do"] * (
-        study.influence != "off"
-    )
+        verdicts = "its verdicts, with its gaps, accuracy, AUROC, cut and how each group is served"
+        named += [verdicts] * (not keeps_verdict)
+    skews = "how its groups' outcomes and missing inputs differ from each other, to two digits"
+    named += [skews] * (study.influence != "off")
     yield f"In this site's name{' also' * (not privacy.secure)}: {'; '.join(named) or 'nothing'}."
     if study.influence == "exact" or (len(study.sites) == 2 and not study.score):
         yield "OTHER SITES can work out this site's changes to the model."

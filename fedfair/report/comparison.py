@@ -31,11 +31,11 @@ def strategies(focus: Focus) -> Sheet:
         "strategies",
         f"The {'scores' if focus.result.experiment.score else 'strategies'} side by side",
         "The average party's accuracy and gap, in percent and points; both are pooled if no "
-        "party has its own gap. Worse than alone counts parties by their own verdict, and in "
-        "brackets those that are clearly so."
+        "party has its own gap. Wider than alone counts parties by their own verdict on the "
+        "gap, and in brackets those that are clearly so."
         + " A sweep's setting is chosen on validation rows."
         * bool(chosen),
-        ["Model", "Accuracy", focus.short[focus.metric], "Worst party", "Worse than alone"]
+        ["Model", "Accuracy", focus.short[focus.metric], "Widest party", "Wider than alone"]
         + [f"Gap by {focus.word(name)}" for name in others],
         [line(model, row) for model, row in rows.iterrows() if model in focus.shortlist]
         if _several(focus)
@@ -49,7 +49,7 @@ def costs(focus: Focus) -> Sheet:
     for model, about in focus.result.manifest["strategies"].items():
         if focus.result.experiment.score and model not in variants:
             continue
-        needs = "Yes: an offset by group" if about["uses_offsets"] else "No more than its inputs"
+        needs = "Yes: a term by group" if about["uses_offsets"] else "No more than its inputs"
         aimed = in_prose(map(focus.word, focus.aimed(model))) or "No gap" * ("aimed" in about)
         cells = about.get("does", ""), aimed, needs, about["costs"], about["discloses"]
         rows.setdefault((variants[model].family if model in variants else model, cells), []).append(

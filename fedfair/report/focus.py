@@ -199,7 +199,8 @@ class Focus(Evidence):
     @property
     def altered(self) -> bool:
         """Whether the strategy changes the shared model after training."""
-        return self.result.manifest["strategies"][self.model]["alters_final_model"]
+        about = self.result.manifest["strategies"].get(self.model, {})
+        return about.get("alters_final_model", False)
 
     @property
     def approximate(self) -> str:

@@ -91,12 +91,12 @@ def contrasts(focus: Focus, condition: str = "") -> Sheet:
     for gap, accuracy in zip(gaps.itertuples(), accuracies.itertuples(), strict=True):
         if CENTRALIZED not in (gap.first, gap.second) and pd.notna(gap.benefit):
             first, second = model_name(gap.first), model_name(gap.second)
-            fairer = {"better": second, "worse": first}.get(gap.verdict, "neither, clearly")
+            narrower = {"better": second, "worse": first}.get(gap.verdict, "neither, clearly")
             figures = (
                 f"{points(each.benefit, True)} ({span(each.low, each.high)})"
                 for each in (gap, accuracy)
             )
-            rows.append([first, second, fairer, *figures])
+            rows.append([first, second, narrower, *figures])
     return Sheet(
         "contrasts",
         f"Each pair of methods: {lowered(focus.titles[focus.metric])} by {focus.name}",

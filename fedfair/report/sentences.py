@@ -109,8 +109,8 @@ def parties_sentence(focus: Focus) -> str:
         )
     if not (counts["worse"] or counts["better"]):
         return f"Of {total} parties, none has a clearly wider or narrower gap{rest}."
-    fairer = own.loc[clear_verdicts(own) == "better", "party"]
-    costly = sum(bool(losses(focus.rows("verdicts", party, metric=None))) for party in fairer)
+    narrowed = own.loc[clear_verdicts(own) == "better", "party"]
+    costly = sum(bool(losses(focus.rows("verdicts", party, metric=None))) for party in narrowed)
     cost = f", though {costly} of those {'is' if costly == 1 else 'are'} also less accurate"
     wider, narrower = (
         counted(counts[name], "has", "have") if counts[name] else "none has"

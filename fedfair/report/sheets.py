@@ -147,8 +147,9 @@ def summary(focus: Focus, spread: bool = True) -> Sheet:
 VERDICT_HEADER = ["Alone", "Joined", "Noise floor", "Benefit", "95% interval", "Detectable"]
 VERDICT_READING = (
     "In points; accuracy and AUROC in percent. A positive benefit is good: more of those, or "
-    "less gap. The noise floor is the gap that a perfectly fair model would still show on these "
-    "rows. Detectable is the smallest change that this audit would usually have seen."
+    "less gap. Of a gap, “worse” means only wider. The noise floor is the gap that a "
+    "perfectly fair model would still show on these rows. Detectable is the smallest change that "
+    "this audit would usually have seen."
 )
 
 
@@ -302,7 +303,7 @@ def party_verdicts(focus: Focus) -> Sheet:
     return Sheet(
         "parties",
         f"Every party: {lowered(focus.titles[focus.metric])}",
-        "Most harmed first. Each party's verdict uses its own 95% interval.",
+        "The most widened first. Each party's verdict uses its own 95% interval.",
         ["Party", "Verdict", *VERDICT_HEADER],
         [[row.party, *verdict_cells(row)] for row in rows],
         text_columns=2,

@@ -38,7 +38,8 @@ def _from_format_2(manifest: Manifest) -> Manifest:
         defaults["influence"] = "off"
     if "run_id" in manifest:  # the sites approved it without a remedy
         defaults["strategies"] = [] if config.get("score") else ["fedavg"]
-    return manifest | {"defaults": earlier | defaults}
+    undescribed: Manifest = {"strategies": {}}  # in a site's own folder
+    return undescribed | manifest | {"defaults": earlier | defaults}
 
 
 def _from_format_1(manifest: Manifest) -> Manifest:

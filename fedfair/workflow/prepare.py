@@ -17,14 +17,12 @@ from fedfair.base.processes import usable_cores
 from fedfair.base.registry import find
 from fedfair.base.text import listed, suggest
 from fedfair.config.experiment import Experiment, Model
-from fedfair.config.scores import score_name
 from fedfair.data.federation import Federation
 from fedfair.data.schema import Column, Schema
 from fedfair.data.unscaled import with_ids_unscaled
 from fedfair.datasets.sources import agreed_federation, federation_of, with_defaults
 from fedfair.errors import InputError, RunError
 from fedfair.methods.method import Method
-from fedfair.methods.part import Mitigation
 from fedfair.models.backends.device import Device, choose_device
 from fedfair.party.study import Study
 from fedfair.protocol.capabilities import require
@@ -38,6 +36,7 @@ from fedfair.runs.migration import upgrade_run
 from fedfair.runs.plan import Deployment, Plan
 from fedfair.workflow.conditions import require_one_run
 from fedfair.workflow.costs import exact_influence_cost, is_large
+from fedfair.workflow.descriptions import described_models
 from fedfair.workflow.earlier_defaults import earlier_defaults, with_earlier
 from fedfair.workflow.parts import Parts, fingerprints
 from fedfair.workflow.schedule import FLAGGED
@@ -181,7 +180,7 @@ def _what_ifs(experiment: Experiment, federation: Federation) -> list[list[str]]
 
 def checked_manifest(parts: Parts, federation: Federation, code: dict[str, list[str]]) -> Manifest:
     """Each part is made and checked on the way."""
-    experiment, schema, described = parts.experiment, federation.schema, {}
+    experiment, schema = parts.experiment, federation.schema
     for model in experiment.variants:
         method = parts.method(Job(0, model))
         with _checking(model):
@@ -190,22 +189,11 @@ def checked_manifest(parts: Parts, federation: Federation, code: dict[str, list[
                 _require_repair(method, score)
             for part in method.parts:
                 part.check(experiment, schema, list(federation.parties))
-        described[model] = method.describe() | {"aimed": _aimed(method, experiment)}
-        if experiment.privacy.secure:
-            described[model]["discloses"] = "Only sums over all sites."
-    ready = {
-        "does": "A model that was given.",
-        "costs": "None: it comes ready.",
-        "discloses": "Nothing but its measurements.",
-    }
-    for name in map(score_name, experiment.score):
-        described[name] = parts.method(Job(0, name)).describe() | ready
     for name in experiment.scorers:
         with _checking(name):
             require(["two classes"], experiment, schema)
             if not callable(find("scorer", name)):
                 raise ValueError("a scorer is a function of a sample.")
-        described[name] = parts.method(Job(0, name)).describe() | ready
     for analysis in (each for each in parts.analyses if each.name in experiment.analyses):
         with _checking(analysis.name):
             require(analysis.needs, experiment, schema)
@@ -213,21 +201,11 @@ def checked_manifest(parts: Parts, federation: Federation, code: dict[str, list[
         "data_fingerprint": federation.fingerprint(),
         "code_fingerprint": code.get(experiment.model.factory or "", []),
         "notes": federation.notes,
-        "strategies": described,
+        "strategies": described_models(parts),
         "recipes": {n: recipe(v, code.get(v.strategy, [])) for n, v in experiment.variants.items()},
         "what_ifs": _what_ifs(experiment, federation),
         "tables": [],
     }
-
-
-def _aimed(method: Method, experiment: Experiment) -> list[str]:
-    """The attributes whose gaps it is set to narrow."""
-    if not isinstance(settings := method.strategy.settings, Mitigation):
-        return []
-    own = getattr(settings, "parties", {}).values()
-    named = [settings.attribute, *filter(None, (getattr(each, "attribute", None) for each in own))]
-    places = {at for name in named for at in experiment.attributes(name)}
-    return [experiment.data.sensitive[at] for at in sorted(places)]
 
 
 def _require_repair(method: Method, score: Column) -> None:

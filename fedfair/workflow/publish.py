@@ -18,6 +18,7 @@ from fedfair.runs.model_files import OwnModel, save_model
 from fedfair.runs.plan import Plan
 from fedfair.runs.result import Result
 from fedfair.runs.tables import checksum, write_table
+from fedfair.workflow.descriptions import described_models
 from fedfair.workflow.parts import Parts
 
 AT_A_SITE = {
@@ -82,7 +83,8 @@ def publish_site(found: RunOutputs, closed: Close, parts: Parts, folder: RunFold
     _save_models(found, closed, parts, folder)
     for title in kept:
         write_table(folder.path / f"{title}.csv", tables[title][tables[title]["party"] == name])
-    folder.write_manifest(describe(found.study, [name]) | {"site": name} | _listing(folder, kept))
+    own = {"site": name, "strategies": described_models(parts)}
+    folder.write_manifest(describe(found.study, [name]) | own | _listing(folder, kept))
     add_answers(folder)
     write_site_page(Result(folder.path))
 

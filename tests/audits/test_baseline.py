@@ -26,7 +26,7 @@ def is_linear(model, table):
 def bent(sizes):
     """No straight line fits it."""
     table = people(sizes)
-    return table.assign(outcome=((table.score - 50).abs() > 7).astype(int))
+    return table.assign(outcome=((table.score - 50).abs() + 4 * table.hours > 9).astype(int))
 
 
 @pytest.mark.parametrize(("make", "linear"), [(people, True), (bent, False)])
@@ -61,7 +61,8 @@ def test_its_regression_is_as_good_as_scikit_learns(settings):
 
 
 def test_it_may_be_a_regression_for_more_classes_too():
-    table = people().assign(outcome=lambda t: pd.cut(t.score, [0, 45, 55, 100], labels=[*"abc"]))
+    table = people()
+    table["outcome"] = pd.cut(table.score + 10 * table.hours, [-99, 47, 61, 199], labels=[*"abc"])
     result = audit(table, {"training.learning_rate": 1e-4}, rounds=1, **QUICK)
     accuracy = result.read("performance", party="(all)").set_index("model").accuracy
     assert accuracy["standalone"] > 0.85 > 0.6 > accuracy["fedavg"]

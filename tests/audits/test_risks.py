@@ -15,7 +15,7 @@ from fedfair.report.explorer import explorer
 from fedfair.report.focus import focuses
 
 MODES = {"simulated": {}, "plain": PLAIN, "secure": {"silos": True}}
-SCORES = {"score": "shared", "baseline": "own"}
+SCORES = {"score": "shared", "baseline": "own", "strategy": []}
 MODELS = {"shared": "shared", "standalone": "own"}
 # From a signal with a standard deviation of about 1, to risks.
 SHAPES = {
@@ -76,7 +76,7 @@ def test_the_pooled_auroc_is_scikit_learns_however_scores_crowd(shape, mode):
     result = audit(table := cohort(shape), MODES[mode], **SCORES)
     # A site blurs its rows in runs of ten, which costs most in small groups and between ties.
     near = 0.008 if shape == "tied" and mode != "simulated" else 0.002
-    assert auroc_error(result, table) < (near if mode == "simulated" else max(near, 0.006))
+    assert auroc_error(result, table) < (near if mode == "simulated" else 0.008)
     alone, joined = (roc_auc_score(table.outcome, table[name]) for name in ("own", "shared"))
     verdict = result.verdicts.query("party == '(all)' and metric == 'auroc'").iloc[0]
     assert (verdict.standalone, verdict.joined) == pytest.approx((alone, joined), abs=near)

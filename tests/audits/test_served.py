@@ -52,7 +52,7 @@ def test_each_measure_is_that_of_the_rows(worse, party, attribute, group, whose)
 
 def test_every_model_is_priced_at_the_shared_models_cut():
     table = people()
-    result = audit(table, seeds=5)
+    result = audit(table, seeds=5, strategy=None)
     shared, own = scored(result, table), scored(result, table, "local-update")
     cuts = result.read("metrics", model="fedavg", attribute="sex").set_index(["party", "seed"])
     risks = cuts.threshold[list(zip(shared.site, shared.seed, strict=True))].to_numpy()

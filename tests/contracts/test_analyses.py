@@ -32,7 +32,11 @@ def observed(folder, settings, **options):
 
 @pytest.fixture(scope="module")
 def full(tmp_path_factory):
-    options = {"strategy": "fedavg,no-harm,fade", "explain": True, "without": "site-00"}
+    options = {
+        "strategy": "fedavg,no-harm,fade,local-update",
+        "explain": True,
+        "without": "site-00",
+    }
     settings = EXPLAINED | {"training.keep": "best"}
     return observed(tmp_path_factory.mktemp("run"), settings, **options)
 

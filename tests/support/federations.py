@@ -10,11 +10,12 @@ scores, records = _MAKERS["scores"], _MAKERS["records"]
 
 def audit_known_scores(table, **options):
     roles = {"label": "y", "sensitive": "g,h", "score": "joined", "baseline": "alone"}
-    return audit_scores(table, **roles | options)
+    return audit_scores(table, **roles | {"strategy": None} | options)
 
 
 def audit_records(table, set=None, **options):
-    return audit(table, set, **{"label": "y", "sensitive": "g", "seeds": 5, "rounds": 8} | options)
+    usual = {"label": "y", "sensitive": "g", "seeds": 5, "rounds": 8, "strategy": None}
+    return audit(table, set, **usual | options)
 
 
 def answer(result, question, attribute="g", model=None):

@@ -12,6 +12,7 @@ from support import people
 
 import fedfair
 from fedfair.config.loading import resolve
+from fedfair.datasets.sources import agreed_schema, with_defaults
 from fedfair.deploy import consent, site
 from fedfair.deploy.folders import SITE_VARIABLE, SiteFolder, write_json
 from fedfair.engines.grid import LocalGrid
@@ -76,7 +77,9 @@ class Sites(LocalGrid):
 
     def ask(self, body, settings=(), name="site-00", run="study-1", keys=None, nonce=b""):
         """One site's answer, or the reason of its error."""
-        study = self.study(settings).settled(len(self.folders), False)
+        study = with_defaults(
+            study := self.study(settings), agreed_schema(study), len(self.folders)
+        )
         brief = wire.Brief(run, study.model_dump_json(), keys or self.keys)
         request = wire.pack(
             wire.Request(fedfair.__version__, brief if run else "plan", body, nonce)

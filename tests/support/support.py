@@ -46,8 +46,13 @@ def people(sizes=(300, 420, 240), seed=0, names=None):
 
 
 def audit(table=None, set=None, explain=False, **options):
-    """A quick audit in this process, by default in a new folder under the working directory."""
+    """A quick audit in this process, by default in a new folder under the working directory.
+
+    It tries no remedy, unless `strategy=None` asks for the product's default.
+    """
     defaults = {"rounds": 4, "seeds": 1, "workers": 1, "report": False, "progress": False}
+    if not {"strategies", "sweep"} & {*(set or ())} and "experiment" not in options:
+        defaults["strategy"] = [] if "score" in options else "fedavg"
     options.setdefault("out", Path(tempfile.mkdtemp(dir=".")).absolute())
     return fedfair.audit(
         data=people() if table is None else table,
@@ -135,7 +140,7 @@ def with_scores(table=None):
 
 
 def audit_scores(table=None, **options):
-    defaults = {"score": "shared", "baseline": "own", "workers": 1, "report": False}
+    defaults = {"score": "shared", "baseline": "own", "strategy": [], "workers": 1, "report": False}
     options.setdefault("out", Path(tempfile.mkdtemp(dir=".")).absolute())
     table = with_scores() if table is None else table
     return fedfair.audit(data=table, progress=False, **(COLUMNS | defaults | options))

@@ -1,4 +1,4 @@
-"""Did joining make the model less fair?"""
+"""How did joining change each party's gap?"""
 
 import numpy as np
 import pandas as pd
@@ -12,18 +12,18 @@ from fedfair.report.words import lowered, model_name
 
 BENEFIT = "Benefit (points)"
 LOOKS = {
-    "clearly less fair": (chart.VERMILION, "triangle-left"),
-    "possibly less fair": (chart.ORANGE, "diamond"),
+    "clearly wider": (chart.VERMILION, "triangle-left"),
+    "possibly wider": (chart.ORANGE, "diamond"),
     "unclear": (chart.GREY, "circle"),
-    "possibly fairer": (chart.SKY, "square"),
-    "clearly fairer": (chart.BLUE, "triangle-right"),
+    "possibly narrower": (chart.SKY, "square"),
+    "clearly narrower": (chart.BLUE, "triangle-right"),
 }
 
 
 def findings(verdicts: pd.DataFrame) -> pd.Series:
     """Each party's verdict as one of LOOKS."""
     own = verdicts["verdict"]
-    said = own.map({"worse": "less fair", "better": "fairer"}).astype(object)
+    said = own.map({"worse": "wider", "better": "narrower"}).astype(object)
     sure = pd.Series(
         np.where(own == clear_verdicts(verdicts), "clearly ", "possibly "), own.index, object
     )
@@ -36,7 +36,7 @@ def benefit_panel(parties: int, present: list[str]) -> Spec:
         looks.values(), zip(*map(LOOKS.get, present), strict=True), strict=True
     ):
         channel["scale"]["range"] = list(own)
-    value = number(BENEFIT, [BENEFIT, "← less fair · fairer →"], zero=True)
+    value = number(BENEFIT, [BENEFIT, "← wider · narrower →"], zero=True)
     marks = chart.whiskers(chart.names("Party", parties), value, **looks)
     return panel(chart.rule_at(x=0), *marks, height=chart.tall(parties))
 
