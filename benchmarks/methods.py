@@ -44,6 +44,7 @@ def main(census: str, adult: str | None = None) -> None:
         settings |= {
             "data.partition": {"by": "attribute", "parties": 5, "alpha": 0.5},
             "data.drop": "fnlwgt",
+            "standalone": "same",
         }
         with tempfile.TemporaryDirectory() as out:
             roles: dict[str, Any] = {

@@ -16,7 +16,8 @@ SEX = slice(5, 7)  # among the encoded features of `people`
 @pytest.fixture(scope="module")
 def explained(tmp_path_factory):
     table = people((500, 600, 400))
-    result = audit(table, {"groups.min_rows": 1}, explain=True, out=tmp_path_factory.mktemp("run"))
+    settings = {"groups.min_rows": 1, "standalone": "same"}
+    result = audit(table, settings, explain=True, out=tmp_path_factory.mktemp("run"))
     ref = Reference(table)
     return result, ref, ref.federate(4)[0]
 

@@ -44,13 +44,12 @@ def whose(result):
 @pytest.mark.parametrize(
     "shape", [Torch(), Sklearn(), Trees()], ids=lambda each: type(each).__name__
 )
-def test_an_app_ends_with_the_same_model_and_the_planted_party_ranks_first(shape):
+def test_an_app_ends_with_the_same_model_and_the_planted_party_is_named(shape):
     (plain, _), (arrays, result) = run(shape), run(shape, {})
     assert data(arrays) == data(plain)
-    ranked = result.sources.query("metric == 'dp_gap'")
-    assert ranked.party.iloc[0] == str(PLANTED) and ranked.influence.is_monotonic_increasing
-    assert not ranked.flagged.any() and whose(result).lead == f"Untested; {PLANTED} ranks first."
-    assert result.models == ["standalone", type(shape.strategy()).__name__.lower()]
+    influence = result.sources.query("metric == 'dp_gap'").set_index("party").influence
+    assert influence.idxmin() == str(PLANTED) and whose(result).names == [str(PLANTED)]
+    assert result.models == ["standalone", type(shape.strategy()).__name__.lower(), "local-update"]
     assert set(result.rounds["round"]) == {1, 2, 3, 4} and result.report.exists()
     alone = result.verdicts.query("metric == 'dp_gap'").set_index("party").standalone
     assert alone.idxmax() == str(PLANTED)
@@ -59,7 +58,7 @@ def test_an_app_ends_with_the_same_model_and_the_planted_party_ranks_first(shape
 @pytest.mark.newest
 def test_a_legacy_app_does_too():
     (plain, _), (arrays, result) = run_legacy(), run_legacy({})
-    assert data(arrays) == data(plain) and result.models == ["standalone", "ordered"]
+    assert data(arrays) == data(plain) and result.models[:2] == ["standalone", "ordered"]
     assert result.sources.query("metric == 'dp_gap'").party.iloc[0] == str(PLANTED)
 
 
@@ -81,7 +80,7 @@ def test_gaps_baselines_and_influence_equal_those_worked_out_by_hand():
             influence[source, target] += gap(shape, without, target) - gap(
                 shape, ArrayRecord(shared), target
             )
-    found = result.verdicts.query("metric == 'dp_gap' and party != '(all)'")
+    found = result.read("verdicts", model="fedavg", metric="dp_gap").query("party != '(all)'")
     assert list(found.joined) == pytest.approx(
         [gap(shape, ArrayRecord(shared), p) for p in everyone]
     )
@@ -103,7 +102,7 @@ def test_the_trees_of_a_party_alone_are_those_that_xgboost_grows():
         shape.settings, xgboost.DMatrix(*rows(context(PLANTED), "train")[:2]), 4
     )
     alone = ArrayRecord([np.frombuffer(booster.save_raw("json"), np.uint8)])
-    found = result.verdicts.query(f"metric == 'dp_gap' and party == '{PLANTED}'")
+    found = result.read("verdicts", model=result.strategies[0], metric="dp_gap", party=str(PLANTED))
     assert (
         found.standalone.item() == pytest.approx(gap(shape, alone, PLANTED))
         and found.standalone.item() > 0
@@ -138,7 +137,7 @@ class Locked(FedAvg):
 )
 def test_a_round_that_cannot_be_replayed_gives_gaps_and_says_why_no_influence(made, why):
     _, result = run(Sklearn(), {}, made(), rounds=2)
-    assert result.influence.empty and why in whose(result).sentence
+    assert result.influence.empty and why in whose(result).detail
     assert result.verdicts.query("metric == 'dp_gap'").benefit.notna().all()
 
 
@@ -170,7 +169,7 @@ def test_replies_that_are_no_models_give_no_baseline():
             return ArrayRecord(self.total), None
 
     _, result = run(Steps(), {}, Adding(fraction_evaluate=0))
-    assert result.models == ["adding"] and "no whole models" in result.manifest["notes"][0]
+    assert "standalone" not in result.models and "no whole models" in result.manifest["notes"][0]
     assert gap_answer(focuses(result)[0]).question == "Is there a gap by sex?"
 
 

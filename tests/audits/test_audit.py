@@ -51,7 +51,7 @@ def test_a_party_that_sits_a_round_out_has_no_influence_in_it():
 
 def test_metrics_of_all_three_models_equal_fairlearn_on_the_reference():
     table = people()
-    ref, result = Reference(table, seed=1), audit(table, NO_FLOOR, seeds=2)
+    ref, result = Reference(table, seed=1), audit(table, NO_FLOOR | {"standalone": "same"}, seeds=2)
     shared = {"fedavg": ref.federate(4)[0], "centralized": ref.solo("(all)", ref.pool, 4)}
     predicted = {name: {p: ref.predict(m, p) for p in ref.test} for name, m in shared.items()}
     predicted["standalone"] = {

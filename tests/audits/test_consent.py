@@ -172,9 +172,7 @@ def test_check_shows_what_would_be_sent_and_leaves_nothing_behind(sites, invoke)
     check = "deploy", "check", "site-00", "--study", "study.yaml", "--data", "site-00.csv"
     status, said, _ = invoke(*check, "--out", "tried")
     assert status == 0 and "The table fits the study: 500 rows" in said
-    assert all(
-        each in said for each in ("Share (masked)", "Paired: The party's verdicts", "Standings")
-    )
+    assert all(each in said for each in ("Share (masked)", "Paired: The party's verdicts", "Skews"))
     assert "Did you mean 'site-00'" in invoke("deploy", "check", "site00", *check[3:])[2]
     assert_nothing_ran(sites)
     sites.ask(wire.Hello())

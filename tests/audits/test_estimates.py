@@ -93,9 +93,9 @@ def test_a_benefit_is_the_difference_of_the_two_levels(result):
 
 def test_each_page_quotes_two_rates_that_are_its_gap_apart(result):
     questions = focuses(result)
-    said = [gap_answer(focus).detail for focus in questions]
-    said += [section.answer.detail for page in party_pages(questions) for section in page.sections]
-    for text in said:
+    said = [gap_answer(focus) for focus in questions]
+    said += [section.answers["gap"] for page in party_pages(questions) for section in page.sections]
+    for text in (f"{each.sentence} {each.detail}" for each in said):
         gap, low, high = map(
             float,
             re.search(r"alone to ([\d.]+\d).*runs from ([\d.]+)% .*? to ([\d.]+)%", text).groups(),
@@ -120,7 +120,7 @@ def test_any_measure_can_lead(metric):
         result.sources.query(f"metric == '{metric}'")[["influence", "score"]].notna().all(axis=None)
     )
     assert (
-        result.manifest["metrics"][metric]["meaning"] in answers(focuses(result)[0])["gap"].detail
+        result.manifest["metrics"][metric]["meaning"] in answers(focuses(result)[0])["gap"].sentence
     )
 
 
@@ -160,7 +160,7 @@ def test_where_sites_withhold_a_group_the_answer_names_it_and_cannot_tell():
     answer = gap_answer(focuses(result)[0])
     assert answer.lead == "Cannot tell."
     assert re.search(
-        r"sites withhold their counts for .*thin, up to \d+\.\d% of all test rows", answer.detail
+        r"sites withhold their counts for .*thin, up to \d+\.\d% of all test rows", answer.sentence
     )
     assert result.metrics.query("party == '(all)'").dp_gap.isna().all()
     assert result.comparison.query("metric == 'dp_gap'").pooled_gap.isna().all()

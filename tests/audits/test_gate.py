@@ -74,7 +74,7 @@ def passed(tmp_path_factory):
         table = people([700] * 5)
         table.loc[table.index % 101 == 0, "origin"] = "rare"
         settings = {"metrics": "gated:Spread", "analyses": "gated:Sums", "explain.rounds": 1}
-        strategies = ["fairfed", "fedfb", "logofair", "mime", "no-harm", "fade"]
+        strategies = ["fairfed", "fedfb", "logofair", "mime", "no-harm", "fade", "local-update"]
         strategies.append("flwr.serverapp.strategy:QFedAvg")
         settings["settings"] = {strategies[-1]: {"client_learning_rate": 0.1}}
         for silos, influence in ((True, "gradient"), (False, "exact")):
@@ -113,7 +113,7 @@ def test_a_statistic_has_its_own_rule_and_holds_only_numbers(kind):
 
 def test_these_runs_try_every_statistic(passed):
     tried = {each.kind() for drafted, _ in passed.values() for each in drafted}
-    only_with_sums_or_noise = {"Share", "Standings", "Noisy", "Levels", "Spent"}
+    only_with_sums_or_noise = {"Share", "Noisy", "Levels", "Spent"}
     assert {OURS[name].__name__ for name in OURS.keys() ^ tried} == only_with_sums_or_noise
 
 

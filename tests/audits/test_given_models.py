@@ -103,7 +103,8 @@ def test_xgboost_files_for_all_and_for_each_party(invoke):
     TABLE.to_csv("t.csv", index=False)
     files = "--score", "shared.ubj", "--baseline", "own-{party}.json"
     assert invoke("audit", "--data", "t.csv", *FLAGS, *files, "--workers", "1")[0] == 0
-    found, expected = fedfair.load("runs/t").performance, audit_scores(table).performance
+    found = fedfair.load("runs/t").performance
+    expected = audit_scores(table, strategy=None).performance
     pd.testing.assert_frame_equal(found[FIGURES], expected[FIGURES], atol=1e-5)
 
 

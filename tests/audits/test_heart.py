@@ -15,3 +15,4 @@ def test_each_hospital_is_judged_on_its_rows_over_all_folds(real_data):
         subset="low"
     )
     assert set(by_label.party) == {"(all)", "Cleveland", "Hungarian"}
+    assert "Switzerland" not in set(result.read("sources", flagged=True).party)

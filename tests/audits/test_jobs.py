@@ -101,12 +101,13 @@ def test_a_stopped_addition_leaves_the_run_as_it_was(monkeypatch):
 
 @pytest.mark.parametrize("pattern", ["fedavg-*", "party-1/standalone-*"])
 def test_zeroed_bytes_in_a_checkpoint_are_named_and_overwrite_nothing(pattern):
-    before = table_bytes(audit(set={"model.hidden": 32}, out="run").path)
+    settings = {"model.hidden": 32, "standalone": "same"}  # whose weights are not zero already
+    before = table_bytes(audit(set=settings, out="run").path)
     (path,) = Path("run/checkpoints").glob(pattern)
     stored = path.read_bytes()
     path.write_bytes(stored[:200] + bytes(512) + stored[712:])
     with pytest.raises(
         (fedfair.InputError, fedfair.RunError), match=f"{path.name} is missing or damaged"
     ):
-        audit(set={"model.hidden": 32}, out="run")
+        audit(set=settings, out="run")
     assert table_bytes("run") == before

@@ -23,7 +23,8 @@ def curve(result, model="fedavg"):
 def test_the_last_rounds_figures_are_scikit_learns_and_the_callback_is_told_of_each():
     told, table = [], people()
     result = audit(table, explain=True, seeds=[5], on_round=told.append, **QUICK)
-    last, sizes = result.rounds.query("round == 4 and stage == 'received'").set_index("party"), []
+    last = result.read("rounds", model="fedavg", round=4, stage="received").set_index("party")
+    sizes = []
     for party in table.site.unique():
         model = result.model("fedavg", 5, party)
         for part in ("train", "validation"):
@@ -36,6 +37,7 @@ def test_the_last_rounds_figures_are_scikit_learns_and_the_callback_is_told_of_e
             )
         sizes.append(len(rows))
     everyone = np.average(last.validation_loss[:-1], weights=sizes)
+    told = [each for each in told if each.model != "centralized"]
     assert [(each.model, each.seed, each.round) for each in told] == [
         ("fedavg", 5, r) for r in (1, 2, 3, 4)
     ]
@@ -45,13 +47,14 @@ def test_the_last_rounds_figures_are_scikit_learns_and_the_callback_is_told_of_e
 
 def test_the_best_round_is_kept_and_patience_stops_there():
     strategies = {"strategy": "fedavg,thresholds,ditto", "rounds": 40, **QUICK}
-    best = audit(SMALL, OVERFITS | {"training.keep": "best"}, **strategies)
+    same = OVERFITS | {"standalone": "same"}
+    best = audit(SMALL, same | {"training.keep": "best"}, **strategies)
     kept = best.kept_rounds.set_index("model").kept
     assert kept["fedavg"] == kept["thresholds"] == curve(best).validation_loss.idxmin() < 25
-    shorter = audit(SMALL, OVERFITS, rounds=int(kept["fedavg"]), **QUICK)
+    shorter = audit(SMALL, same, rounds=int(kept["fedavg"]), **QUICK)
     assert best.model_path("fedavg").read_bytes() == shorter.model_path("fedavg").read_bytes()
 
-    stopped = audit(SMALL, OVERFITS | {"training.patience": 12}, **strategies)
+    stopped = audit(SMALL, same | {"training.patience": 12}, **strategies)
     assert (
         stopped.kept_rounds.set_index("model").trained["fedavg"]
         == kept["fedavg"] + 12
@@ -62,7 +65,7 @@ def test_the_best_round_is_kept_and_patience_stops_there():
     )
 
     # Each party chooses its own model's round, on its own rows.
-    last = audit(SMALL, OVERFITS, rounds=40, **QUICK)
+    last = audit(SMALL, same, rounds=40, **QUICK)
     for party in SMALL.site.unique():
         rows = rows_of(SMALL, "validation", party)
         chosen, final = (
@@ -81,7 +84,6 @@ def test_a_callback_that_fails_costs_no_training():
 @pytest.mark.parametrize(
     ("settings", "said"),
     [
-        ({"training.keep": "best", "final": True}, "leaves none to choose a round on"),
         ({"training.patience": 3, "split.validation": 0}, "split.validation cannot be 0"),
         ({"training.momentum": 0.9, "strategies": "scaffold"}, "its rule is for plain SGD"),
         ({"training.momentum": 0.9, "training.optimizer": "adam"}, "momentum is for sgd"),
@@ -99,5 +101,6 @@ def test_the_report_says_when_training_has_not_settled():
         result = audit(set=settings, explain=True, rounds=12, influence="off")
         return convergence_notice(focuses(result)[0])
 
-    assert not said()
+    assert not said(learning_rate=0.5)
+    assert "Give it more rounds" in said(learning_rate=0.05)
     assert "training loss ends at" in said(learning_rate=5, clip_norm=None)

@@ -151,10 +151,7 @@ def test_a_sweep_chooses_without_looking_at_test_rows():
     options = {"strategy": "fedavg,reweigh-local", "sensitive": "sex"}
     result = audit(table, settings, **options, report=True)
     assert list(result.sweep.chosen) == [False, False, True]
-    assert (
-        "With reweigh-local(strength=1), which was aimed at sex, the average"
-        in result.report.read_text()
-    )
+    assert "With reweigh-local(strength=1), the demographic parity" in result.report.read_text()
     assert strategies.front(focuses(result)[0])
     for party, rows in table.groupby("site").groups.items():
         table.loc[rows[split_rows(len(rows), Split(), party, 0)["test"]], "outcome"] = 0

@@ -66,7 +66,8 @@ def test_by_default_it_stops_before_the_gap_of_another_attribute_widens():
 def test_by_default_it_stops_before_another_gap_widens_and_a_budget_leads_with_the_cost():
     options = {"strategy": "fedavg,no-harm", "sensitive": "sex", "seeds": 3, "rounds": 8}
     careful, trades = (
-        audit(trading(), each, **options) for each in ({}, {"settings.no-harm.budget": 0.02})
+        audit(trading(), each, metric="dp_gap", **options)
+        for each in ({}, {"settings.no-harm.budget": 0.02})
     )
     plain = levels(careful, "fedavg")
     allowed = np.fmax(plain.eo_gap, levels(careful, "standalone").eo_gap)
@@ -77,9 +78,8 @@ def test_by_default_it_stops_before_another_gap_widens_and_a_budget_leads_with_t
     assert (careful.repairs.dose < 0.5).all()
     assert (levels(trades, "no-harm").dp_gap < 0.05).all()
     assert (levels(trades, "no-harm").eo_gap > plain.eo_gap + 3 * NOISE).all()
-    assert "helps" not in (answer := answers(focuses(trades)[0])["remedy"]).lead.replace(
-        "clearly helps", ""
-    )
+    answer = answers(focuses(trades)[0])["remedy"]
+    assert answer.code != "found"
     assert "the equalized odds gap (" in answer.detail
 
 
@@ -121,6 +121,7 @@ def test_a_sweep_judges_it_on_rows_that_it_did_not_fit():
         tilted(),
         {"sweep.no-harm.budget": "0.01,0.2", "settings.no-harm.metric": "eo_gap"},
     )
+    settings["standalone"] = "same"  # or the validation rows would choose the round too
     shuffled = table.copy()
     for party in table.site.unique():
         rows = rows_of(table, "validation", party).index

@@ -19,9 +19,9 @@ pytestmark = pytest.mark.newest
 
 
 def test_one_exchange_serves_a_round_of_every_job(traffic):
-    audit(seeds=3, rounds=5)
+    audit(set={"standalone": "same"}, seeds=3, rounds=5)
     kinds = [type(body) for body, _ in traffic]
-    assert kinds == [wire.Hello, *[wire.Round] * 6, *[wire.Inquiry] * 3, wire.Close]
+    assert kinds == [wire.Hello, *[wire.Round] * 6, wire.Inquiry, wire.Close]
     assert len(traffic[1][0].tasks) == 9
     for body, answers in traffic[1:7]:
         for task, reply in zip(body.tasks, answers["site-00"], strict=True):

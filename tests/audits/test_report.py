@@ -45,7 +45,8 @@ def run(sizes, out, **options):
 @pytest.fixture(scope="module")
 def result(tmp_path_factory, draw_figures):
     with draw_figures():
-        return run(SIZES, tmp_path_factory.mktemp("report") / "run", seeds=2, influence="gradient")
+        options = {"seeds": 2, "influence": "gradient", "metric": "dp_gap", "strategy": "fedavg"}
+        return run(SIZES, tmp_path_factory.mktemp("report") / "run", **options)
 
 
 @pytest.fixture
@@ -75,9 +76,13 @@ def edit(table, where, **values):
 
 
 def set_verdicts(focus, overall, **values):
-    """The federation gets this verdict on the headline gap, and all else is unclear."""
+    """The headline gap gets this verdict, at every cut and within parties. All else is unclear."""
     verdicts = focus.result.verdicts
     verdicts["verdict"], verdicts["noise_floor"], verdicts["reason"] = "unclear", 0.0, ""
+    verdicts["p_value"] = 1e-6
+    focus.result.rounds[["train_loss", "validation_loss"]] = 1.0  # as if it had converged
+    for table in (focus.result.cuts, focus.result.within_parties):
+        table["verdict"], table["p_value"] = overall, 1e-6
     edit(verdicts, {"party": POOLED, "metric": "dp_gap"}, verdict=overall, **values)
     return verdicts
 
@@ -131,36 +136,41 @@ def test_a_party_page_holds_nothing_of_another_party(result):
 
 def test_a_party_with_one_group_is_told_why_it_has_no_verdict(focus):
     (section,) = next(page for page in party_pages([focus]) if page.name == ONE_GROUP).sections
-    assert section.answer.lead == "Cannot tell."
-    assert "fewer than two groups" in section.answer.detail
-    assert re.search(r"needs .*about \d+ more rows of sex = <i>m", section.answer.step)
+    answer = section.answers["gap"]
+    assert answer.lead == "Cannot tell." and "fewer than two groups" in answer.sentence
+    assert re.search(r"needs .*about \d+ more rows of sex = <i>m", answer.step)
     assert any(line.startswith(f"{ONE_GROUP} needs") for line in unjudged(focus))
 
 
-def test_a_party_that_is_told_yes_is_told_what_to_do(focus):
-    edit(set_verdicts(focus, "worse"), {"party": SCRIPT}, verdict="worse")
+def test_a_partys_page_names_the_measure_of_its_own_gap(focus):
+    where = {"party": SCRIPT, "metric": "dp_gap"}
+    edit(set_verdicts(focus, "worse"), where, verdict="worse", standalone=0.63, joined=0.7)
     (section,) = next(page for page in party_pages([focus]) if page.name == SCRIPT).sections
-    assert section.answer.lead == "Yes." and section.answer.step.startswith("Ask for")
+    answer = section.answers["gap"]
+    assert answer.lead == "Wider." and "apply a remedy" in answer.step
+    assert f"{focus.meanings['dp_gap']} widened from 63.0 points alone to 70.0" in answer.sentence
 
 
-def test_fairer_but_far_less_accurate_is_not_better_off(focus):
+def test_narrower_but_far_less_accurate_is_not_called_good(focus):
     where = {"party": POOLED, "metric": "accuracy"}
     edit(set_verdicts(focus, "better"), where, verdict="worse", benefit=-0.15)
     answer = gap_answer(focus)
-    assert answer.lead == "Fairer, but less accurate." and "fell by 15.0" in answer.sentence
+    assert (answer.lead, answer.tone) == ("Narrower.", "") and "fell by 15.0" in answer.sentence
 
 
-def test_a_remedy_says_what_it_was_aimed_at():
-    result = audit(people((900, 900)), strategy="fedavg,fedfb", influence="off")
-    said = answers(focuses(result)[1])["remedy"]
-    assert "aimed at sex" in said.sentence
-    assert "origin" in said.options or "helps" in said.lead
+def test_a_remedy_says_what_it_was_aimed_at_and_is_not_advised_again():
+    options = {"strategy": "fedavg,no-harm", "metric": "dp_gap", "influence": "off"}
+    by_sex, by_origin = focuses(audit(people((900, 900)), **options))
+    assert by_sex.aimed("no-harm") == ["sex"]
+    assert "no-harm" not in answers(by_sex)["remedy"].options
+    said = answers(by_origin)["remedy"]
+    assert said.code != "found" or "aimed at sex" in said.sentence
 
 
-def test_a_notebook_shows_the_three_answers(result, focus):
+def test_a_notebook_shows_the_four_answers(result, focus):
     shown = result._repr_html_()
-    assert all(html.escape(each.question) in html.escape(shown) for each in answers(focus))
-    assert shown.count("Next:") == 3 and SCRIPT not in shown
+    assert all(each.question in html.unescape(shown) for each in answers(focus).values())
+    assert shown.count("Next:") == 4 and SCRIPT not in shown
 
 
 def test_an_average_says_how_many_parties_it_covers(focus):
@@ -170,54 +180,59 @@ def test_an_average_says_how_many_parties_it_covers(focus):
 @pytest.mark.parametrize(
     ("verdict", "joined", "interval", "lead", "said"),
     [
-        ("worse", 0.15, (-0.07, -0.03), "Yes.", "widened from 10.0 .* to 15.0 .*by 3.0 to 7.0"),
-        ("better", 0.05, (0.03, 0.07), "No, fairer.", "narrowed from 10.0 .* 5.0 .*by 3.0 to 7.0"),
-        ("unclear", 0.11, (-0.04, 0.02), "Unclear.", "within noise. A change under about 4.0"),
+        ("worse", 0.15, (-0.07, -0.03), "Wider.", "widened from 10.0 .* to 15.0.*3.0 to 7.0"),
+        ("better", 0.05, (0.03, 0.07), "Narrower.", "narrowed from 10.0 .* 5.0.*3.0 to 7.0"),
+        ("unclear", 0.11, (-0.04, 0.02), "Unclear.", "within noise.*a change under about 4.0"),
         ("not estimable", np.nan, (np.nan,) * 2, "Cannot tell.", "cannot be estimated: too few"),
     ],
 )
-def test_the_first_answer_for_each_verdict(focus, verdict, joined, interval, lead, said):
-    numbers = {"standalone": 0.1, "joined": joined, "low": interval[0], "high": interval[1]}
-    set_verdicts(
-        focus, verdict, **numbers, detectable=0.04, reason="too few" * (verdict == "not estimable")
-    )
+def test_the_gaps_answer_for_each_verdict(focus, verdict, joined, interval, lead, said):
+    numbers = {"standalone": 0.1, "joined": joined, "benefit": 0.1 - joined, "detectable": 0.04}
+    numbers |= {"low": interval[0], "high": interval[1]}
+    set_verdicts(focus, verdict, **numbers, reason="too few" * (verdict == "not estimable"))
     answer = gap_answer(focus)
-    assert (answer.lead, answer.tone) == (lead, verdict)
-    assert re.search(said, answer.detail)
+    assert answer.lead == lead
+    assert re.search(said, f"{answer.sentence} {answer.figure.about} {answer.step}")
     assert "Of 5 parties, none has a clearly wider or narrower gap." in answer.detail
 
 
 def test_a_gap_near_its_noise_floor_says_so(focus):
     set_verdicts(focus, "unclear", joined=0.1, noise_floor=0.08)
-    assert "a fair model would show about 8.0" in gap_answer(focus).detail
+    assert "a fair model would show a gap of about 8.0" in gap_answer(focus).detail
 
 
 def test_a_calm_headline_does_not_hide_another_gap(focus):
     edit(set_verdicts(focus, "better"), {"party": POOLED, "metric": "eo_gap"}, verdict="worse")
     answer = gap_answer(focus)
-    assert answer.lead == "By another measure, yes."
-    assert "But the equalized odds gap widened by" in answer.detail
+    assert answer.tone == "" and "Joining widened the equalized odds gap." in answer.sentence
 
 
 def test_the_answer_and_its_chart_count_the_same_parties(focus):
     verdicts = set_verdicts(focus, "unclear")
     edit(verdicts, {"party": SCRIPT}, verdict="worse", discovery=True)
-    edit(verdicts, {"party": SYMBOLS}, verdict="worse", discovery=False)
+    edit(verdicts, {"party": SYMBOLS}, verdict="worse", discovery=False, p_value=0.04)
+    edit(focus.result.cuts, {"party": SCRIPT}, verdict="worse")
     answer, findings = gap_answer(focus), benefit.by_party(focus).table["Finding"]
-    assert answer.lead == "For some parties, yes."
+    assert (answer.lead, answer.names) == ("Wider at some parties.", [SCRIPT])
     assert "1 has a clearly wider gap and none has a clearly narrower" in answer.detail
-    assert sorted(findings) == ["clearly less fair", "possibly less fair", "unclear"]
+    assert sorted(findings) == ["clearly wider", "possibly wider", "unclear"]
 
 
-def test_a_party_is_named_as_the_source_only_when_flagged(focus):
-    def lead(**values):
-        edit(focus.result.sources, {"party": SYMBOLS}, influence=-1.0, **values)
-        return sources_answer(focuses(focus.result)[0]).lead
-
-    focus.result.sources["flagged"] = pd.array([None] * len(focus.result.sources), "boolean")
-    assert lead() == "Cannot tell."
-    assert lead(flagged=False) == "No party stands out."
-    assert lead(flagged=True) == f"{SYMBOLS}."
+@pytest.mark.parametrize(
+    ("values", "lead"),
+    [
+        ({"skew": np.nan}, "Cannot tell."),
+        ({"influence": -1.0}, "No party stands out."),
+        ({"differs": True}, "Cannot tell which."),
+        ({"differs": True, "flagged": True}, f"{SYMBOLS}."),
+    ],
+)
+def test_a_party_is_named_as_the_source_only_when_flagged(focus, values, lead):
+    sources = focus.result.sources
+    sources["differs"] = sources["flagged"] = pd.array([False] * len(sources), "boolean")
+    sources.loc[sources.party != SYMBOLS, "skew"] = np.nan
+    edit(sources, {"party": SYMBOLS}, **values)
+    assert sources_answer(focus).lead == lead
 
 
 def test_gradient_influence_is_always_called_approximate(focus):
@@ -227,54 +242,44 @@ def test_gradient_influence_is_always_called_approximate(focus):
 
 
 @pytest.mark.parametrize(
-    ("gap", "accuracy", "other", "lead", "said"),
-    [
-        (
-            "better",
-            -0.02,
-            "unclear",
-            "Relying less on sex helps.",
-            "accuracy by \N{MINUS SIGN}2.0 points.",
-        ),
-        ("unclear", -0.02, "unclear", "Nothing tried clearly helps.", "That is within noise."),
-        (
-            "better",
-            -0.2,
-            "unclear",
-            "Nothing tried clearly helps.",
-            "That costs too much accuracy.",
-        ),
-        (
-            "better",
-            -0.02,
-            "worse",
-            "Relying less on sex helps, at a cost.",
-            "(1.0 to 9.0)",
-        ),
-    ],
+    ("verdict", "said"),
+    [("better", "narrows the gap by 10.0 points"), ("unclear", "does not clearly move the gap")],
 )
-def test_a_remedy_must_beat_the_noise_and_harm_nothing_else(
-    focus, gap, accuracy, other, lead, said
+def test_relying_less_on_the_attribute_is_no_remedy_until_whom_it_serves_is_known(
+    focus, verdict, said
 ):
     set_verdicts(focus, "worse")
-    (shrunk := focus.result.shrinking)["verdict"] = "unclear"
-    edit(shrunk, {"metric": "dp_gap"}, verdict=gap, benefit=0.1, p_value=0.01)
-    edit(shrunk, {"metric": "accuracy"}, benefit=accuracy)
-    edit(shrunk, {"metric": "ppv_gap"}, verdict=other, before=0.01, after=0.09)
+    focus.result.served["discovery"] = False
+    edit(focus.result.shrinking, {"metric": "dp_gap"}, verdict=verdict, benefit=0.1)
     answer = answers(focus)["remedy"]
-    assert answer.lead == lead
-    assert said in answer.detail
+    assert answer.code == "none" and said in answer.detail
+    assert answer.options == "--strategy fedavg,no-harm"
+
+
+def test_the_answer_says_when_the_verdict_is_the_same_at_every_cut(focus):
+    set_verdicts(focus, "worse")
+    assert "The verdict is the same at cuts from the top 5% to 70%." in gap_answer(focus).detail
 
 
 def test_the_answer_says_when_the_verdict_depends_on_the_cut(focus):
     set_verdicts(focus, "worse")
-    focus.result.cuts["verdict"] = "worse"
-    assert "The verdict is the same at cuts from the top 5% to 70%." in gap_answer(focus).detail
     edit(focus.result.cuts, {"share": 0.7}, verdict="better")
-    said = (
-        "depends on the cut: it widens at the top 5%, 10%, 20%, 35% or 50%; it narrows at the top"
-    )
-    assert said in gap_answer(focuses(focus.result)[0]).detail
+    said = "depends on the cut: it widens at the top 5%, 10%, 20%, 35% or 50%; it narrows at"
+    assert said in gap_answer(focus).detail
+
+
+def test_a_verdict_that_holds_at_no_neighbouring_cut_does_not_lead(focus):
+    set_verdicts(focus, "worse")
+    focus.result.cuts["verdict"] = focus.result.within_parties["verdict"] = "unclear"
+    answer = gap_answer(focus)
+    assert answer.lead == "Unclear." and "at neither neighbouring cut" in answer.sentence
+
+
+def test_an_undertrained_model_is_given_more_rounds_and_not_more_rows():
+    settings = {"training.learning_rate": 0.02, "standalone": "same"}
+    said = answers(focuses(audit(set=settings, explain=True, rounds=5, metric="dp_gap"))[0])
+    assert said["gap"].options == "--rounds 20"
+    assert not any("more rows" in each.step for each in said.values())
 
 
 def test_the_answer_names_the_groups_at_each_end(focus):
@@ -282,7 +287,7 @@ def test_the_answer_names_the_groups_at_each_end(focus):
     edit(focus.result.groups, {"group": "<i>m"}, selection_rate=0.55, outcome_rate=0.5)
     set_verdicts(focus, "unclear", joined=0.17)
     assert "runs from 38.0% for _f to 55.0% for <i>m" in gap_answer(focus).detail
-    assert "recorded outcome's own gap is 10.0 points" in gap_answer(focus).detail
+    assert "The recorded outcomes differ by 10.0 points" in gap_answer(focus).sentence
 
 
 def test_a_model_that_flags_nobody_is_not_called_fair(focus):
@@ -291,7 +296,7 @@ def test_a_model_that_flags_nobody_is_not_called_fair(focus):
     assert gap_answer(focus).lead == "Cannot tell."
 
 
-@pytest.mark.parametrize(("within", "lead"), [(0.6, "No, fairer."), (0.45, "Cannot tell.")])
+@pytest.mark.parametrize(("within", "lead"), [(0.6, "Narrower."), (0.45, "Cannot tell.")])
 def test_a_model_is_useless_only_if_it_cannot_rank_within_parties_either(focus, within, lead):
     set_verdicts(focus, "better")
     edit(focus.result.performance, {"model": "fedavg"}, auroc_low=within)
@@ -302,8 +307,7 @@ def test_a_model_is_useless_only_if_it_cannot_rank_within_parties_either(focus, 
 def test_a_run_that_can_estimate_nothing_claims_nothing(tmp_path):
     settings = {"seeds": 1, "influence": "off", "set": {"explain.enabled": False}}
     result = run(dict.fromkeys("abc", 12), tmp_path / "run", **settings)
-    leads = [answer.lead for answer in answers(focuses(result)[0])]
-    assert leads == ["Cannot tell.", "Not measured.", "Cannot tell."]
+    assert list(result.answers.answer[:4]) == ["cannot tell"] * 3 + ["none"]
     text = Page(result.report).text
     assert "With one seed" in text
     assert not re.search(r"\bnan\b|<NA>", text)
@@ -314,5 +318,5 @@ def test_the_summary_fits_80_columns(result, capsys, monkeypatch):
     print_summary(result)
     *lines, last = capsys.readouterr().out.splitlines()
     assert max(map(len, lines)) <= 80
-    assert sum("?" in line for line in lines) == 3
+    assert sum("?" in line for line in lines) == 4
     assert last == f"Report: {result.report}"

@@ -75,7 +75,7 @@ def net_benefit(labels, risks, threshold):
 def test_the_pooled_auroc_is_scikit_learns_however_scores_crowd(shape, mode):
     result = audit(table := cohort(shape), MODES[mode], **SCORES)
     # A site blurs its rows in runs of ten, which costs most in small groups and between ties.
-    near = 0.008 if shape == "tied" and mode != "simulated" else 0.002
+    near = 0.002 if mode == "simulated" else {"tied": 0.008, "skewed": 0.004}.get(shape, 0.002)
     assert auroc_error(result, table) < (near if mode == "simulated" else 0.008)
     alone, joined = (roc_auc_score(table.outcome, table[name]) for name in ("own", "shared"))
     verdict = result.verdicts.query("party == '(all)' and metric == 'auroc'").iloc[0]

@@ -45,7 +45,7 @@ def test_every_figure_is_that_of_scikit_learn_and_fairlearn(model, column):
         assert found.auroc[party] == pytest.approx(roc_auc_score(labels, rows[column]), abs=near)
 
 
-def test_the_command_answers_what_it_can_and_says_what_needs_training(invoke, traffic):
+def test_the_command_answers_with_no_training(invoke, traffic):
     with_scores().to_csv("t.csv", index=False)
     status, out, _ = invoke(
         "audit",
@@ -60,10 +60,11 @@ def test_the_command_answers_what_it_can_and_says_what_needs_training(invoke, tr
         "1",
     )
     result = fedfair.load("runs/t")
-    harm, origin, _ = said(result)
-    assert status == 0 and harm.lead == "Yes." and "training" in origin.sentence
-    assert result.models == ["standalone", "shared"] and not (result.path / "models").exists()
-    assert len(traffic) <= 3 and len(list(result.path.glob("parties/*.html"))) == 3
+    assert status == 0 and said(result)["gap"].lead == "Wider."
+    assert said(result)["sources"].code != "cannot tell"
+    assert result.models == ["standalone", "shared", "local-update"]
+    assert not (result.path / "models").exists()
+    assert len(traffic) <= 4 and len(list(result.path.glob("parties/*.html"))) == 3
     rates = figures(result).selection_rate.drop("(all)")
     assert rates.to_dict() == pytest.approx(
         with_scores().groupby("site").outcome.mean().to_dict(), abs=2e-3
@@ -81,8 +82,11 @@ def test_with_no_baseline_and_no_party_it_gives_the_gap_and_its_interval():
         [gap - margin, gap, gap + margin], abs=4e-3
     )
     assert pd.isna(row.benefit) and result.manifest["parties"] == ["everyone"]
-    assert (said(result)[0].question, said(result)[0].lead) == ("Is there a gap by sex?", "Yes.")
-    assert "joining" not in said(result)[0].detail
+    assert (said(result)["gap"].question, said(result)["gap"].lead) == (
+        "Is there a gap by sex?",
+        "Yes.",
+    )
+    assert "joining" not in said(result)["gap"].detail
 
 
 def test_scores_side_by_side_get_the_figures_that_each_gets_alone():
@@ -134,8 +138,8 @@ def test_scores_beside_decisions_flag_as_many_people_and_two_decisions_say_that_
     rates = (figures(result, model).selection_rate for model in ("shared", "standalone"))
     pd.testing.assert_series_equal(*rates)
     assert "as many people as shared does" in focuses(result)[0].cut
-    assert "different shares" not in said(result)[0].detail
-    assert "different shares" in said(audit_scores(table.assign(own=table.own > 0.5)))[0].detail
+    assert "different shares" not in said(result)["gap"].detail
+    assert "different shares" in said(audit_scores(table.assign(own=table.own > 0.5)))["gap"].detail
 
 
 def test_rows_that_lack_a_score_count_for_no_model():
@@ -156,13 +160,15 @@ def test_a_party_with_no_model_of_its_own_keeps_its_gaps():
 
 
 def test_no_harm_narrows_a_real_gap_and_is_judged_on_rows_that_it_did_not_fit():
-    result = audit_scores(strategy="no-harm", set={"settings.no-harm.budget": 0}, report=True)
+    result = audit_scores(
+        strategy="no-harm", metric="dp_gap", set={"settings.no-harm.budget": 0}, report=True
+    )
     gaps = result.performance.query("attribute == 'sex' and party == '(all)'").set_index("model")
     assert gaps.dp_gap["no-harm"] < 0.3 * gaps.dp_gap["shared"]
     assert gaps.brier["no-harm"] == pytest.approx(gaps.brier["shared"])
     assert result.experiment.seeds == 5 and set(result.group_cuts.group) == {"f", "m"}
     fitted, tested = result.repairs[["fitted_gap", "test_gap"]].mean()
-    assert fitted != tested and "no-harm" in said(result)[2].lead
+    assert fitted != tested and "no-harm" in said(result)["remedy"].lead
 
 
 def test_sites_reach_the_same_verdicts_in_a_few_exchanges(traffic):
@@ -194,7 +200,7 @@ def test_a_column_may_say_which_rows_were_held_out():
         ({"score": "shard"}, "no column 'shard'.*shared"),
         ({"score": "outcome"}, "is a score, so it can have no other role"),
         ({"score": "ward"}, "ward"),
-        ({"score": None}, "a baseline is what a score is compared with"),
+        ({"score": None, "strategy": None}, "a baseline is what a score is compared with"),
         ({"strategy": "scaffold"}, "trains nothing. Name only post-processors"),
         ({"without": "site-00"}, "--without needs training"),
         ({"influence": "exact"}, "Influence needs training"),

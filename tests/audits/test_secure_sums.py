@@ -71,7 +71,7 @@ def test_a_summand_is_noise_and_nothing_beside_it_is_a_count(run):
                 for each in getattr(statistic, "pairs", [statistic]):
                     for field in ("moments", "counts", "counting", "rows", "own", "rest"):
                         assert not numbers([0, getattr(each, field, None)]).any()
-    assert beside == {"Paired", "Series", "Standings", "Cut", "Repaired"}
+    assert beside == {"Paired", "Series", "Skews", "Service", "Cut", "Repaired"}
     top_bytes = np.bincount((np.concatenate(words) >> np.uint64(56)).astype(int))
     assert np.ptp(top_bytes) < 10 * top_bytes.mean() ** 0.5
 
@@ -90,7 +90,7 @@ def test_a_site_may_keep_its_verdict_and_still_has_it_on_its_own_page(run):
     assert kept[["standalone", "joined", "benefit"]].isna().all(axis=None)
     assert set(kept.reason) == {"the site keeps its verdicts to itself"}
     for section, kind, fields in logged(sites.folders["site-02"].path):
-        if not section.endswith(SUMMED) and kind != "Standings":
+        if not section.endswith(SUMMED) and kind != "Skews":
             assert not re.search("[1-9]", str(fields))
     assert sites.own("site-02", result).verdicts.benefit.notna().any()
     assert_same_verdicts(
@@ -209,10 +209,8 @@ def test_the_source_test_finds_what_it_finds_under_plain_aggregation():
     assert (both.flagged_x == both.flagged_y).all()
     np.testing.assert_allclose(both.score_x, both.score_y, atol=0.02)
     own = sites.own("site-01", secure)
-    assert secure.pulls.empty and "its records of sex = f with" in own.report.read_text()
-    np.testing.assert_allclose(
-        own.pulls.pull, plain.pulls.query("party == 'site-01'").pull, atol=1e-5
-    )
+    assert own.read("answers", question="sources", attribute="sex").answer.iloc[0] == "named"
+    assert "than the other parties" in own.report.read_text()
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """What an earlier release stored must open whole. Never regenerate a folder under `stored`."""
 
+import html
 import shutil
 from pathlib import Path
 
@@ -26,7 +27,9 @@ from fedfair.engines.grid import FIRST_NODE, LocalGrid
 from fedfair.protocol import messages
 from fedfair.protocol.jobs import Job
 from fedfair.protocol.roster import with_sites
-from fedfair.report.page import write_report
+from fedfair.report.answers.together import answers
+from fedfair.report.focus import focuses
+from fedfair.report.page import write_card, write_report
 from fedfair.runs.checkpoints import PartyState
 from fedfair.runs.manifest import FORMAT_VERSION
 from fedfair_clients.app import app
@@ -83,6 +86,18 @@ def test_a_finished_run_gives_its_tables_models_and_report():
     assert_predicts_as_it_did(result)
     write_report(result)
     assert "site-01" in result.report.read_text()
+
+
+@every_format
+def test_a_run_gives_the_answers_that_its_tables_allow():
+    result = fedfair.load("finished")
+    said, older = answers(focuses(result)[0]), "served" not in result.tables
+    assert said["gap"].code != "cannot tell" or "constant guess" in said["gap"].sentence
+    assert ("older than" in said["served"].sentence) == older
+    assert ("older than" in said["sources"].sentence) == older
+    assert said["gap"].sentence in html.unescape(write_card(result).read_text())
+    again = fedfair.audit("experiment.yaml", out="finished", **QUIET)
+    assert len(again.served) and not again.answers.sentence.str.contains("older than").any()
 
 
 @every_format

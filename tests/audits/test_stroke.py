@@ -8,7 +8,6 @@ import pytest
 from support import ROOT
 
 import fedfair
-from fedfair.report.answers.sources import sources as sources_answer
 from fedfair.report.answers.together import answers
 from fedfair.report.focus import focuses
 from fedfair.report.parties import party_pages
@@ -28,37 +27,42 @@ def audit(table, sensitive, **options):
     )
 
 
-def test_the_shared_model_flags_about_a_tenth_and_is_not_called_fairer(trial):
+def test_alone_is_a_model_worth_using_and_nobody_is_worse_served_or_named(trial):
     result = audit(trial, "AGE")
-    found = result.performance.query("model == 'fedavg' and party == '(all)'").iloc[0]
-    assert 0.08 <= found.selection_rate <= 0.12 and found.auroc >= 0.785
-    assert focuses(result)[0].overall().benefit < 0
-    assert sources_answer(focuses(result)[0]).lead == "No party stands out."
+    found = result.performance.query("party == '(all)'").set_index("model")
+    assert 0.08 <= found.selection_rate["fedavg"] <= 0.12 and found.auroc.min() >= 0.785
+    assert 0.85 <= found.calibration_slope["standalone"] <= 1.15
+    said = answers(focuses(result)[0])
+    assert said["served"].code != "worse" and said["sources"].code == "none"
+    missed = 1 - result.read("groups", model="fedavg", party="(all)").true_positive_rate
+    assert f"misses {missed.max():.0%} of the cases" in said["served"].sentence
+
+
+def under_recorded(trial, country):
+    men = trial.query(f"COUNTRY == '{country}' and SEX == 'M' and died14 == 1")
+    hidden = men.sample(frac=0.9, random_state=0)
+    return trial.assign(died14=trial.died14.mask(trial.index.isin(hidden.index), 0))
 
 
 @pytest.fixture(scope="module")
 def falsified(trial):
-    hidden = trial.query("COUNTRY == 'ITAL' and SEX == 'M' and died14 == 1").sample(
-        frac=0.9, random_state=0
-    )
-    return trial.assign(died14=trial.died14.mask(trial.index.isin(hidden.index), 0))
+    return under_recorded(trial, "ITAL")
 
 
-def test_a_country_that_records_mens_deaths_as_survivals_is_flagged(falsified):
-    result = audit(falsified, "SEX", strategy="fedavg,no-harm")
-    _, whose, remedy = answers(focuses(result)[0])
-    assert whose.lead == "ITAL."
-    assert tuple(result.pulls.query("metric == 'dp_gap'").iloc[0][["group", "label"]]) == ("M", 1)
-    women = result.groups.query("party == '(all)' and group == 'F'").set_index("model").sensitivity
-    assert f"falls from {women['fedavg']:.1%} to {women['no-harm']:.1%} for F" in remedy.detail
+def test_a_country_that_records_mens_deaths_as_survivals_is_named(falsified):
+    result = audit(falsified, "SEX", strategy="fedavg,no-harm", influence="sources")
+    said = answers(focuses(result)[0])
+    assert said["sources"].names == ["ITAL"] and "no-harm" not in said["remedy"].names
+    assert re.search("F have the outcome more|M have the outcome less", said["sources"].sentence)
+    women = result.read("served", party="(all)", group="F", measure="cases_found")
+    before, after = women.set_index("model").joined[["fedavg", "no-harm"]]
+    assert after < before and f"from {before:.0f} to {after:.0f} for F" in said["remedy"].detail
 
 
-def test_nobody_is_blamed_for_the_gap_of_a_model_that_flags_nobody(falsified):
-    (focus,) = focuses(audit(falsified, "SEX", threshold=0.5, rounds=10))
-    assert sources_answer(focus).lead == "Cannot tell."
+def test_no_party_is_told_of_the_gap_of_a_model_that_flags_nobody(falsified):
+    (focus,) = focuses(audit(falsified, "SEX", threshold=0.5, rounds=10, strategy="fedavg"))
     for page in party_pages([focus]):
-        said = page.sections[0].answer
-        assert "constant guess" in said.sentence and "pull" not in said.detail
+        assert "constant guess" in page.sections[0].answers["gap"].sentence
 
 
 def test_the_manuals_next_quarter(real_data, invoke):

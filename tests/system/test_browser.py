@@ -168,7 +168,7 @@ def test_it_fits_is_legible_and_passes_axe(visit, result, width, theme):
 def test_the_answers_and_verdicts_read_without_scripts(browser, result):
     with browser.new_context(java_script_enabled=False) as context:
         (page := context.new_page()).goto(result.report.as_uri())
-        expect(page.locator(".answer:visible")).to_have_count(6)
+        expect(page.locator(".answer:visible")).to_have_count(8)
         expect(page.locator("#verdicts .verdicts:visible")).to_have_count(2)
 
 

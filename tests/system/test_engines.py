@@ -222,7 +222,7 @@ def test_the_example_app_is_audited_under_flwr_run(tmp_path):
             each.kill()  # Flower leaves its SuperLink running
     result = fedfair.load(app / "audit")
     assert result.sources.query("metric == 'dp_gap'").party.iloc[0] == "0"
-    assert result.models == ["standalone", "fedavg"] and result.report.exists()
+    assert result.models == ["standalone", "fedavg", "local-update"] and result.report.exists()
 
 
 @pytest.mark.slow
