@@ -59,6 +59,7 @@ class Method:
             "discloses": self.strategy.discloses,
             "does": (self.strategy.__doc__ or "").strip().partition("\n")[0],
             "repairs": bool(self.post and self.post.moves_decisions),
+            "changes_risks": bool(self.post and self.post.changes_risks),
             "uses_offsets": bool(self.post and self.post.uses_groups),
             "ends_with_own_models": own,
             "alters_final_model": own or bool(overrides(self.strategy, Strategy, "finish")),

@@ -83,8 +83,11 @@ def _model(focus: Focus) -> str:
         if split.by
         else f"{split.test / whole:.0%} of each party's rows"
     )
+    updated = focus.result.manifest["strategies"][focus.model].get("changes_risks")
+    trainer, rounds = "fedavg" if updated else focus.model, counted(experiment.rounds, "round")
     return paragraph(
-        f"{kind}, trained by {focus.model} for {counted(experiment.rounds, 'round')} on {inputs}.",
+        f"{kind}, trained by {trainer} for {rounds} on {inputs}.",
+        f"Each party then corrects its risks, by {focus.model}." * bool(updated),
         (
             f"Each of {counted(experiment.seeds, 'seed')} was tested on {held}, which it did not "
             "train on."
@@ -237,6 +240,10 @@ def _left_out(questions: list[Focus]) -> list[str]:
 
 def _mitigation(focus: Focus) -> str:
     about = focus.result.manifest["strategies"][focus.model]
+    groups = "It needs each person's group to predict." * about["uses_offsets"]
+    costs = f"It costs: {words.lowered(about['costs'])}"
+    if about.get("changes_risks"):
+        return paragraph(f"This model is {focus.model}. {about['does']}", groups, costs)
     if not (aimed := focus.aimed(focus.model)):
         return "This card is of a model with no mitigation that fedfair knows of."
     others = [m for m in focus.shortlist if m not in focus.baselines and not focus.aimed(m)]
@@ -258,8 +265,8 @@ def _mitigation(focus: Focus) -> str:
         )
         if others
         else "",
-        "It needs each person's group to predict." * about["uses_offsets"],
-        f"It costs: {words.lowered(about['costs'])}",
+        groups,
+        costs,
     )
 
 

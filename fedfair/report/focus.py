@@ -96,7 +96,9 @@ class Focus(Evidence):
             roughly = aim[rule.kind].removesuffix(" there")
             return f"All sites share one cut, to predict it for about {roughly}."
         ties = ", or as near that as tied scores allow" * ("rank" in tells)
-        return f"At each party, {which} is cut to predict it for {aim[rule.kind]}{ties}."
+        said = f"At each party, {which} is cut to predict it for {aim[rule.kind]}{ties}."
+        small = " A party with fewer than ten such people draws on the federation's rate."
+        return said + small * (rule.kind == "prevalence" and not given and len(self.parties) > 1)
 
     @property
     def subject(self) -> str:

@@ -79,16 +79,17 @@ def cuts_sentence(focus: Focus, party: str, verdict: str) -> str:
     cuts = [each for each in focus.rows("cuts", party) if pd.notna(each.benefit)]
     if not cuts or verdict == "not estimable":
         return ""
+    whose = "The federation's" if party == POOLED and len(focus.parties) > 1 else "The"
     if all(each.verdict == verdict for each in cuts):
         least, most = cuts[0].share, cuts[-1].share
-        return f"The verdict is the same at cuts from the top {least:.0%} to {most:.0%}."
+        return f"{whose} verdict is the same at cuts from the top {least:.0%} to {most:.0%}."
     said = {"worse": "it widens", "better": "it narrows", "unclear": "the change is within noise"}
     clauses = [
         f"{said[name]} at the top {listed(shares, last=' or ')}"
         for name in said
         if (shares := [f"{each.share:.0%}" for each in cuts if each.verdict == name])
     ]
-    return f"The verdict depends on the cut: {'; '.join(clauses)}."
+    return f"{whose} verdict depends on the cut: {'; '.join(clauses)}."
 
 
 def verdict_counts(verdicts: pd.DataFrame) -> dict[str, int]:

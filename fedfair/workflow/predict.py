@@ -42,6 +42,13 @@ def predict(
     else:
         frame = trimmed(frame, reading, origin, notes, keep_empty=True)
     owners = _owners(frame, result, party, notes)
+    if result.manifest["strategies"].get(name, {}).get("changes_risks") and not (
+        party or run.party in frame or "site" in result.manifest
+    ):
+        raise InputError(
+            f"Each party has its own '{name}' risks, and no column '{run.party}' says whose rows "
+            "these are. Give --party, or for a new party name the shared model with --model."
+        )
     models = {each: committee(result, name, each) for each in owners}
     readers = max((m.members[0] for m in models.values()), key=lambda each: len(each.reads))
     grouping = len({tuple(m.members[0].reads) for m in models.values() if m.members[0].reads}) > 1

@@ -11,6 +11,7 @@ from support import scored
 
 import fedfair
 from fedfair.protocol import messages
+from fedfair.report.page import write_card
 
 
 def one_healthy_site():
@@ -59,6 +60,17 @@ def test_a_new_party_gets_the_shared_risks(updated):
     rows = table.head(50).assign(site="new")
     shared, own = (fedfair.predict(result, rows, model=m) for m in ("fedavg", "local-update"))
     np.testing.assert_allclose(own.score, shared.score)
+
+
+def test_rows_of_no_named_party_are_refused_and_not_given_the_shared_risks(updated):
+    table, result = updated
+    with pytest.raises(fedfair.InputError, match="Give --party"):
+        fedfair.predict(result, table.drop(columns="site"), model="local-update")
+
+
+def test_its_card_says_who_trained_and_who_corrected(updated):
+    card = write_card(updated[1], "local-update").read_text()
+    assert "trained by fedavg" in card and "no mitigation" not in card
 
 
 def test_it_is_judged_on_new_rows_beside_the_shared_model(updated):

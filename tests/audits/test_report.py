@@ -258,7 +258,7 @@ def test_relying_less_on_the_attribute_is_no_remedy_until_whom_it_serves_is_know
 
 def test_the_answer_says_when_the_verdict_is_the_same_at_every_cut(focus):
     set_verdicts(focus, "worse")
-    assert "The verdict is the same at cuts from the top 5% to 70%." in gap_answer(focus).detail
+    assert "verdict is the same at cuts from the top 5% to 70%." in gap_answer(focus).detail
 
 
 def test_the_answer_says_when_the_verdict_depends_on_the_cut(focus):

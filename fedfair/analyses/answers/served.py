@@ -13,8 +13,8 @@ from fedfair.analyses.verdicts import KEPT
 from fedfair.base.table_rows import Row
 from fedfair.data.rows import POOLED
 
-FAR_OFF = 0.02  # a mean risk, from the recorded rate
-FAR_OFF_ANYWAY = 0.05  # the same, where nobody was found to be worse served
+FAR_OFF = 0.02  # a mean risk's whole interval, from the recorded rate
+FAR_OFF_ANYWAY = 0.05  # the mean risk itself too, where nobody was found to be worse served
 
 Unknown = Literal["older run", "budget", "no baseline", "kept", "few rows", "guess", ""]
 
@@ -63,6 +63,7 @@ class ServedAnswer:
     cases_found: dict[Subgroup, Change] = field(default_factory=dict)
     missed: list[tuple[str, float]] = field(default_factory=list)  # of each group's cases
     miscalibrated: list[Miscalibration] = field(default_factory=list)
+    futile: list[str] = field(default_factory=list)  # parties where the flags do no good
     unjudged: list[str] = field(default_factory=list)  # groups with too few rows
     silent: list[str] = field(default_factory=list)  # sites that keep their verdicts
 
@@ -95,6 +96,7 @@ def served_answer(evidence: Evidence, party: str = POOLED) -> ServedAnswer:
         least_sure=min(groups, key=lambda each: each.low, default=None),
         everyone={e.measure: e for e in found if e.who == (party, POOLED, POOLED)},
         cases_found={each.who: each for each in found if each.measure == "cases_found"},
+        futile=futile(found),
         unjudged=[g for g in attribute.groups if g in present - {e.who.group for e in groups}],
         silent=silent,
         **facts,
@@ -121,6 +123,12 @@ def clearest(found: Iterable[Change], way: int) -> list[Change]:
     for each in sorted(clear, key=lambda each: each.p_value):
         by_subgroup.setdefault(each.who, each)
     return list(by_subgroup.values())
+
+
+def futile(found: Iterable[Change]) -> list[str]:
+    """The parties, or all, at which the model has less net benefit than flagging nobody."""
+    everyone = (each for each in found if each.who.attribute == POOLED)
+    return [e.who.party for e in everyone if e.measure == "net_benefit" and e.after < 0]
 
 
 def _change(row: Row) -> Change:
@@ -157,8 +165,9 @@ def _miscalibrated(evidence: Evidence, party: str, worse: set[str]) -> list[Misc
     """A party's own cut hides this from every figure that rests on decisions."""
     found = []
     for name in [POOLED, *evidence.parties] if party == POOLED else [party]:
-        level, bound = evidence.level(name), FAR_OFF if name in worse else FAR_OFF_ANYWAY
-        if level["calibration_low"] > bound or level["calibration_high"] < -bound:
+        level = evidence.level(name)
+        clear = level["calibration_low"] > FAR_OFF or level["calibration_high"] < -FAR_OFF
+        if clear and (name in worse or abs(level.calibration) > FAR_OFF_ANYWAY):
             found.append(
                 Miscalibration(name, level.calibration, vars(level).get("outcome_rate", nan))
             )

@@ -4,6 +4,7 @@ from itertools import product
 
 from fedfair.analyses.answers.served import Change, Subgroup
 from fedfair.analyses.subgroups import groupings
+from fedfair.base.text import in_prose
 from fedfair.data.rows import POOLED
 from fedfair.report.focus import Focus
 
@@ -12,10 +13,17 @@ def people(focus: Focus, who: Subgroup, here: bool, brief: bool = False) -> str:
     """As in "people with sex = F at A". On a party's own page, `here`, the party goes unsaid."""
     where = "" if here or who.party == POOLED else who.party
     if who.attribute == POOLED:
-        whole = f"people at {where}" if where else "everyone taken together"
+        whole = f"people at {where}" if where else "people here" if here else "people overall"
         return (where or POOLED) if brief else whole
     said = " and ".join(f"{name} = {group}" for name, group in _parts(focus, who))
     return "people with " * (not brief) + said + f" at {where}" * bool(where)
+
+
+def futility(parties: list[str], here: bool, model: str) -> str:
+    """A fact about these rows, and no verdict."""
+    where = "Here" if here else "Overall" if POOLED in parties else f"At {in_prose(parties, 4)}"
+    said = f"{where}, flagging nobody has more net benefit than {model} has at this cut."
+    return said * bool(parties)
 
 
 def summarised(found: list[Change], attribute: str) -> list[Change]:

@@ -2,21 +2,21 @@
 
 import json
 import shlex
-from math import isfinite
+from math import isfinite, nan
 
 from fedfair.analyses.answers.gap import gap_answer
 from fedfair.analyses.answers.remedy import DEAREST, RemedyAnswer, remedy_answer
-from fedfair.analyses.answers.served import clearest
+from fedfair.analyses.answers.served import clearest, futile, served_answer
 from fedfair.analyses.answers.sources import sources_answer
 from fedfair.analyses.answers.trials import Moved, Trial
 from fedfair.base.text import in_prose, paragraph
 from fedfair.config.experiment import LOCAL_UPDATE
 from fedfair.data.rows import POOLED
 from fedfair.report.answers.answer import Answer, Figure
-from fedfair.report.answers.people import people, summarised
+from fedfair.report.answers.people import futility, people, summarised
 from fedfair.report.focus import Focus
 from fedfair.report.usefulness import training_step
-from fedfair.report.words import decimal, lowered, percent, points, quoted_gap
+from fedfair.report.words import MEASURES, decimal, lowered, measured, percent, points, quoted_gap
 
 MOST_TRIALS = 4  # that the detail describes
 CUTS = "a repair that moves each group's cut"
@@ -93,7 +93,23 @@ def _for_service(focus: Focus, best: Trial, party: str) -> tuple[str, str, str]:
     if names := sources_answer(focus, party).names:
         whose = "this party's records" if here else f"the records of {in_prose(names, 3)}"
         step = f"Check {whose} first, since it is judged against them. Then {lowered(step)}"
-    return f"{_subject(best)} helps.", paragraph(said, _gains(focus, best, here)), step
+    said = paragraph(said, _mended(focus, best, party), _gains(focus, best, here))
+    return f"{_subject(best)} helps.", said, step
+
+
+def _mended(focus: Focus, best: Trial, party: str) -> str:
+    """What becomes of the clearest loss. Better risks need not make better decisions."""
+    worse, here = summarised(served_answer(focus, party).worse, focus.attribute), party != POOLED
+    now = {(each.who, each.measure): each.after for each in best.changes}
+    if not worse or not isfinite(after := now.get((worse[0].who, worse[0].measure), nan)):
+        return ""
+    who, measure, alone = worse[0][:3]
+    still = [each for each in futile(best.changes) if each in {e.who.party for e in worse}]
+    return paragraph(
+        f"For {people(focus, who, here)}, {MEASURES[measure]} is then {measured(measure, after)}, "
+        f"against {measured(measure, alone, unit=measure == 'accuracy')} alone.",
+        futility(still, here, _name(best)),
+    )
 
 
 def _for_parity(focus: Focus, best: Trial, party: str) -> tuple[str, str, str]:
@@ -148,14 +164,16 @@ def _adopting(focus: Focus, trial: Trial) -> str:
 def _gains(focus: Focus, trial: Trial, here: bool) -> str:
     better = summarised(clearest(trial.gains, 1), focus.attribute)
     names = in_prose([people(focus, each.who, here) for each in better], 3)
-    return f"{_subject(trial)} serves {names} better than {focus.model} does." * bool(better)
+    by = in_prose(list(dict.fromkeys(MEASURES[each.measure] for each in better)))
+    return f"By {by}, {_name(trial)} serves {names} better than {focus.model} does." * bool(better)
 
 
 def _by_group(focus: Focus, trial: Trial) -> str:
     """The cases that each group gains and loses."""
     classes = bool(focus.schema.classes)
     said = percent if classes else "{:,.0f}".format
-    moves = [f"from {said(e.before)} to {said(e.after)} for {g}" for g, e in trial.groups.items()]
+    groups = {name: each for name, each in trial.groups.items() if any(each)}
+    moves = [f"from {said(e.before)} to {said(e.after)} for {g}" for g, e in groups.items()]
     what = "accuracy goes" if classes else "the cases found go"
     return f"With {_name(trial)}, {what} {in_prose(moves, 12)}." * bool(moves)
 

@@ -14,7 +14,7 @@ from fedfair.analyses.answers.sources import sources_answer
 from fedfair.base.text import counted, in_prose, paragraph
 from fedfair.data.rows import POOLED
 from fedfair.report.answers.answer import Answer, Figure
-from fedfair.report.answers.people import people, summarised
+from fedfair.report.answers.people import futility, people, summarised
 from fedfair.report.focus import Focus
 from fedfair.report.usefulness import training_step, why_useless
 from fedfair.report.words import MEASURES, measured, percent, points
@@ -42,7 +42,7 @@ def served(focus: Focus, party: str = POOLED) -> Answer:
     """For the federation, or for one party's own page."""
     found, here = served_answer(focus, party), party != POOLED
     question = f"Is any group by {focus.name} worse served{' here' * here} than by training alone?"
-    missed, options = _missed(focus, found), ""
+    missed, options = _missed(focus, found, here), ""
     off = paragraph(*(_miscalibration(each, here) for each in found.miscalibrated[:3]))
     if found.code == "cannot tell":
         why, step, options = (
@@ -65,8 +65,11 @@ def served(focus: Focus, party: str = POOLED) -> Answer:
         )
     named = summarised(found.worse or found.better, focus.attribute)
     names = [people(focus, each.who, here) for each in named]
+    lead = LEADS[found.code]
     if found.worse:
-        first, (step, options) = named[0], _step(focus, here)
+        first, (step, options) = named[0], _step(focus, names, here)
+        if not here and all(e.who.attribute == POOLED != e.who.party for e in named):
+            lead = f"Yes, people at {in_prose([each.who.party for each in named], 3)}, as a whole."
         said = f"Joining left {in_prose(names, 4)} worse served than training alone."
         cause = [each for each in found.miscalibrated if each.party == first.who.party]
         lost = _change_sentence(focus, [first], here, found.cases_found.get(first.who))
@@ -74,16 +77,19 @@ def served(focus: Focus, party: str = POOLED) -> Answer:
         rest = [each for each in found.miscalibrated[:3] if each not in cause]
         off = paragraph(*(_miscalibration(each, here) for each in rest))
     else:
-        first, step = (
-            found.least_sure or named[0],
-            "Decide whether a loss of that size would matter.",
-        )
-        gained = f"Joining serves {in_prose(names, 4)} better than training alone." * bool(names)
-        said = paragraph("No group is clearly worse served.", gained, _ruled_out(focus, first))
-        step = "Decide whether so many missed cases are acceptable." if first.low >= 0 else step
+        first = found.least_sure or named[0]
+        by = in_prose(list(dict.fromkeys(MEASURES[each.measure] for each in named)))
+        gained = f"By {by}, joining serves {in_prose(names, 4)} better than training alone."
+        ruled_out = _ruled_out(focus, first, here)
+        said = paragraph("No group is clearly worse served.", gained * bool(names), ruled_out)
+        step = "Decide whether so many missed cases are acceptable."
+        if first.low < 0:
+            loss = measured(first.measure, -first.low, True)
+            step = f"Decide whether a loss of up to {loss} would matter."
     detail = paragraph(
         _everyone(focus, found, party),
         off,
+        futility(found.futile, here, focus.model),
         f"Too few rows to be judged: {in_prose(found.unjudged)}." * bool(found.unjudged),
         f"{counted(len(found.silent), 'site keeps its', 'sites keep their')} own verdicts, so only "
         "the total speaks for those people." * bool(found.silent),
@@ -92,7 +98,7 @@ def served(focus: Focus, party: str = POOLED) -> Answer:
     return Answer(
         question,
         found.code,
-        LEADS[found.code],
+        lead,
         paragraph(said, missed),
         step,
         detail,
@@ -122,26 +128,26 @@ def _change_sentence(focus: Focus, changes: list[Change], here: bool, cases: Cha
     """How one subgroup's measures moved, with its cases found if those are known."""
     said = f"For {people(focus, changes[0].who, here)}, {', and '.join(map(_moved, changes))}"
     if cases and cases.cases > 0 and isfinite(cases.before):
+        theirs = f"their {counted(round(cases.cases), 'case')}"
         said += (
-            f". The model finds {cases.after:,.0f} of their {counted(round(cases.cases), 'case')}, "
-            f"against {cases.before:,.0f} alone"
+            f". The model finds {cases.after:,.0f} of {theirs}, against {cases.before:,.0f} alone"
+            if round(cases.before) or round(cases.after)
+            else f". Neither model finds any of {theirs}"
         )
     return f"{said}."
 
 
-def _ruled_out(focus: Focus, least_sure: Change) -> str:
-    name = MEASURES[least_sure.measure]
+def _ruled_out(focus: Focus, least_sure: Change, here: bool) -> str:
+    """The federation's bound is of each group as a whole, and not of its part at one party."""
+    name, every = MEASURES[least_sure.measure], "every group" + ", over all parties" * (not here)
     if least_sure.low >= 0:
-        return f"Any loss of {name} is ruled out for every group."
+        return f"Any loss of {name} is ruled out for {every}."
     loss = measured(least_sure.measure, -least_sure.low, True)
     whose = people(focus, least_sure.who._replace(party=POOLED), False)
-    return (
-        f"A loss of {name} of more than {loss} is ruled out for every group; that bound is for "
-        f"{whose}, the least certain."
-    )
+    return f"A loss of {name} above {loss} is ruled out for {every}; {whose} set that bound."
 
 
-def _missed(focus: Focus, found: ServedAnswer) -> str:
+def _missed(focus: Focus, found: ServedAnswer, here: bool) -> str:
     """A fact, and no verdict: a group at lower risk has more of its cases below any cut."""
     if len(found.missed) < 2:
         return ""
@@ -149,7 +155,8 @@ def _missed(focus: Focus, found: ServedAnswer) -> str:
     first, last = (
         people(focus, Subgroup(POOLED, focus.attribute, g), False) for g in (most, least)
     )
-    return f"The model misses {high:.0%} of the cases among {first}, and {low:.0%} among {last}."
+    model = "The model" if here or len(focus.parties) == 1 else "Over all parties, the model"
+    return f"{model} misses {high:.0%} of the cases among {first}, and {low:.0%} among {last}."
 
 
 def _miscalibration(found: Miscalibration, here: bool) -> str:
@@ -185,10 +192,10 @@ def _everyone(focus: Focus, found: ServedAnswer, party: str) -> str:
     return paragraph(*sentences, partial * (party == POOLED and focus.has_unlabelled))
 
 
-def _step(focus: Focus, here: bool) -> tuple[str, str]:
+def _step(focus: Focus, worse_served: list[str], here: bool) -> tuple[str, str]:
     if unconverged(focus):
         return training_step(focus)
-    step = "Do not use the shared model for them as it is."
+    step = f"Do not use the shared model as it is for {in_prose(worse_served, 4)}."
     if not here and (names := sources_answer(focus).names):
         step += (
             f" First have {in_prose(names, 3)} check the records, which differ from the others'."
