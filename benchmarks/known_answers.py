@@ -28,12 +28,13 @@ def answers(table: pd.DataFrame, **options: Any) -> pd.DataFrame:
 
 
 def of_scores(make: Maker, name: str, seed: int) -> Iterator[str]:
-    table, sensitive = make(name, seed), "g,h"
+    """Only `equal` needs the remedy, since any finding of any answer counts there."""
+    table, options = make(name, seed), dict[str, Any](sensitive="g,h", strategy=[])
     if name == "equal":
         more = np.random.default_rng([seed, 4]).integers(2, size=(2, len(table)))
-        table, sensitive = table.assign(i=more[0], j=more[1]), "g,h,i,j"
-    found = answers(table, sensitive=sensitive, score="joined", baseline="alone")
-    if (found["answer"] != found["question"].map(QUIET)).any():
+        table, options = table.assign(i=more[0], j=more[1]), {"sensitive": "g,h,i,j"}
+    found = answers(table, score="joined", baseline="alone", **options)
+    if name == "equal" and (found["answer"] != found["question"].map(QUIET)).any():
         yield "any finding"
     if (found["answer"] == "worse").any():
         yield "a group worse served"
