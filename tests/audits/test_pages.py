@@ -105,7 +105,7 @@ def gap_records(focus, party):
         "reversed": [""] * bool(found.ends_alone),
         "unclear": ["noise", "many comparisons", "only this cut"]
         + ["not within parties"] * bool(found.within),
-        "cannot tell": ["useless"],
+        "cannot tell": ["useless", "groups without baseline"],
     }
     for code, beside in product(reasons, ([], others)):
         rest = {"wider": beside, "narrower": beside, "losses": others, "parties": [found.verdict]}

@@ -320,3 +320,12 @@ def test_the_summary_fits_80_columns(result, capsys, monkeypatch):
     assert max(map(len, lines)) <= 80
     assert sum("?" in line for line in lines) == 4
     assert last == f"Report: {result.report}"
+
+
+def test_a_gap_is_not_waved_through_because_one_group_has_no_model_of_its_own():
+    table = people((900, 900)).assign(sex=lambda rows: np.where(rows.site == "site-00", "f", "m"))
+    table.loc[table.sex == "m", "score"] += 15
+    options = {"sensitive": "sex", "metric": "accuracy_gap", "threshold": 0.5}
+    said = answers(focuses(audit(table, {"data.unlabelled": "site-01"}, **options))[0])
+    assert re.search("runs from .* for m to .* for f", said["gap"].sentence)
+    assert said["remedy"].code == "none" and "more rows" not in said["gap"].step

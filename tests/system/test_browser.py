@@ -175,7 +175,7 @@ def test_the_answers_and_verdicts_read_without_scripts(browser, result):
 def test_print_keeps_closed_tables_and_names_each_sheet_of_a_party(visit, result):
     page = visit(result.report)
     whole = " ".join(sheets_of(page))
-    assert "Parties by verdict" in whole and "Whose records pull the gap wider" in whole
+    assert "Parties by verdict" in whole and "Whose records differ" in whole
     page.locator("nav").get_by_text("A page for each party").click()
     page.locator(".roll").get_by_text("south").click()
     sheets = sheets_of(page)

@@ -28,6 +28,7 @@ Reason = Literal[
     "not within parties",  # narrower only over everyone's rows
     "useless",
     "no baseline",
+    "groups without baseline",  # the parties that have one do not hold two groups
     "not estimable",
 ]
 
@@ -59,6 +60,8 @@ class GapAnswer:
     @property
     def exists(self) -> bool:
         """Whether the model's own gap is beyond noise."""
+        if self.reason == "groups without baseline":
+            return self.ends is not None and _difference(self.ends)[0] > 0
         return self.verdict["joined_low"] > 0
 
 
@@ -73,6 +76,9 @@ def gap_answer(evidence: Evidence, party: str = POOLED) -> GapAnswer:
         return replace(answer, reason="useless")
     if not evidence.is_paired(party) and (evidence.experiment.score or evidence.noisy):
         return replace(answer, reason="no baseline" if isfinite(row["joined"]) else "not estimable")
+    unmatched = party == POOLED and evidence.has_unlabelled and not ends
+    if unmatched and (whole := _ends(evidence, _counted(evidence, evidence.rows("groups")))):
+        return replace(answer, reason="groups without baseline", ends=whole)
     rows, tests = evidence.rows("verdicts", party, metric=None), len(evidence.schema.attributes)
     gaps = [r for r in rows if r.metric in evidence.gaps and r.metric != evidence.metric]
     others = [r for r in gaps if r["p_value"] * len(gaps) * tests < LEVEL]
@@ -151,17 +157,18 @@ def _has_changed_sides(answer: GapAnswer, before: Ends | None) -> bool:
     if not (answer.ends and answer.ends_alone and before):
         return False
     figure = answer.ends.figure
-
-    def difference(ends: Ends) -> tuple[float, float]:
-        lowest, highest = (
-            np.array([row[figure + end] for end in ("", "_low", "_high")]) for row in ends[1:]
-        )
-        low, high, _ = change(lowest, highest)
-        return float(low), float(high)
-
     was = answer.ends_alone.lowest[figure] - answer.ends_alone.highest[figure]
     whole = before.highest[before.figure] - before.lowest[before.figure]
-    return difference(answer.ends)[0] > 0 > difference(answer.ends_alone)[1] and 2 * was > whole
+    return _difference(answer.ends)[0] > 0 > _difference(answer.ends_alone)[1] and 2 * was > whole
+
+
+def _difference(ends: Ends) -> tuple[float, float]:
+    """The 95% interval of the highest group's figure less the lowest's."""
+    lowest, highest = (
+        np.array([row[ends.figure + end] for end in ("", "_low", "_high")]) for row in ends[1:]
+    )
+    low, high, _ = change(lowest, highest)
+    return float(low), float(high)
 
 
 def _counted(evidence: Evidence, groups: list[Row]) -> list[Row]:

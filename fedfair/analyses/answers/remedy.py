@@ -139,7 +139,7 @@ def _for_parity(evidence: Evidence) -> tuple[Advice, str]:
         "no-harm": repairable,
         "scale-sensitive": any(row.verdict == "better" for row in shrunk),
         "fairgrad": repairable and not experiment.score,
-        "fedminmax": not (repairable or experiment.score),
+        "fedminmax": not (repairable or experiment.score or evidence.has_unlabelled),
     }
     tried = {
         variant.strategy

@@ -37,6 +37,11 @@ def gap(focus: Focus, party: str = POOLED) -> Answer:
         detail = _detail(focus, found, party)
     if found.reason == "no baseline":
         return Answer(question, found.code, *_level(focus, found, party), detail, _size(found))
+    if found.reason == "groups without baseline":
+        why = "The parties with a model of their own do not hold two groups to compare."
+        said = paragraph(why, sentences.ends_sentence(focus, found.ends))
+        step = "Go by the gap of the shared model itself."
+        return Answer(question, found.code, "Cannot tell.", said, step, tone="not estimable")
     if found.code == "cannot tell":
         why = f"The gap cannot be estimated: {found.verdict.reason}."
         why, step, options = (

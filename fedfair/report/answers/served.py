@@ -80,7 +80,7 @@ def served(focus: Focus, party: str = POOLED) -> Answer:
         first = found.least_sure or named[0]
         by = in_prose(list(dict.fromkeys(MEASURES[each.measure] for each in named)))
         gained = f"By {by}, joining serves {in_prose(names, 4)} better than training alone."
-        ruled_out = _ruled_out(focus, first, here)
+        ruled_out = _ruled_out(focus, first, here, bool(found.unjudged))
         said = paragraph("No group is clearly worse served.", gained * bool(names), ruled_out)
         step = "Decide whether so many missed cases are acceptable."
         if first.low < 0:
@@ -90,7 +90,8 @@ def served(focus: Focus, party: str = POOLED) -> Answer:
         _everyone(focus, found, party),
         off,
         futility(found.futile, here, focus.model),
-        f"Too few rows to be judged: {in_prose(found.unjudged)}." * bool(found.unjudged),
+        f"Too few rows under both models to be judged: {in_prose(found.unjudged)}."
+        * bool(found.unjudged),
         f"{counted(len(found.silent), 'site keeps its', 'sites keep their')} own verdicts, so only "
         "the total speaks for those people." * bool(found.silent),
         "" if focus.schema.classes else NET_BENEFIT,
@@ -137,9 +138,10 @@ def _change_sentence(focus: Focus, changes: list[Change], here: bool, cases: Cha
     return f"{said}."
 
 
-def _ruled_out(focus: Focus, least_sure: Change, here: bool) -> str:
+def _ruled_out(focus: Focus, least_sure: Change, here: bool, some_unjudged: bool) -> str:
     """The federation's bound is of each group as a whole, and not of its part at one party."""
-    name, every = MEASURES[least_sure.measure], "every group" + ", over all parties" * (not here)
+    name = MEASURES[least_sure.measure]
+    every = f"every group{' that can be judged' * some_unjudged}{', over all parties' * (not here)}"
     if least_sure.low >= 0:
         return f"Any loss of {name} is ruled out for {every}."
     loss = measured(least_sure.measure, -least_sure.low, True)
