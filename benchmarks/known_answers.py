@@ -22,8 +22,8 @@ QUIET = {"served": "no worse", "gap": "unclear", "sources": "none", "remedy": "n
 def answers(table: pd.DataFrame, **options: Any) -> pd.DataFrame:
     """Those about the first model."""
     with tempfile.TemporaryDirectory() as out:
-        running = {"out": out, "workers": 1, "report": False, "progress": False}
-        result = fedfair.audit(table, party="site", label="y", **running, **options)
+        options |= {"out": out, "workers": 1, "report": False, "progress": False}
+        result = fedfair.audit(table, party="site", label="y", **options)
         return result.answers[result.answers["model"] == result.strategies[0]]
 
 

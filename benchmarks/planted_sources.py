@@ -34,8 +34,8 @@ def named(*experiment: str, settings: dict[str, Any] | None = None, **options: A
     with tempfile.TemporaryDirectory() as out:
         options |= {"out": out, "workers": 1, "report": False, "progress": False}
         options |= {"sensitive": "SEX", "strategy": "fedavg", "set": QUICK | (settings or {})}
-        found = fedfair.audit(*experiment, **options).read("sources", metric="dp_gap", flagged=True)
-        return sorted(found["party"])
+        found = fedfair.audit(*experiment, **options).read("sources", metric="dp_gap")
+        return sorted(found["party"][found["flagged"].fillna(False)])
 
 
 def under_recording(trial: pd.DataFrame, country: str) -> None:

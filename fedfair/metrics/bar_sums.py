@@ -28,7 +28,7 @@ def folded(bars: Bars, cell_count: int) -> Array:
 def unfolded(table: Array, least: int) -> Bars:
     """The bars in a sum of such tables. Only an interval with `least` rows is cut finer."""
     found = []
-    for cell in np.flatnonzero(table.any(axis=1)):
+    for cell in np.flatnonzero(table.any(axis=1)).tolist():
         rows, *finer = np.split(table[cell], np.cumsum(SIZES[:-1]))
         places = np.arange(len(rows))
         for level, width in zip(finer, WIDTHS, strict=False):
