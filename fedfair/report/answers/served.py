@@ -197,7 +197,8 @@ def _everyone(focus: Focus, found: ServedAnswer, party: str) -> str:
 def _step(focus: Focus, worse_served: list[str], here: bool) -> tuple[str, str]:
     if unconverged(focus):
         return training_step(focus)
-    step = f"Do not use the shared model as it is for {in_prose(worse_served, 4)}."
+    whom = worse_served[0] if len(worse_served) == 1 else "those whom it serves worse"
+    step = f"Do not use the shared model as it is for {whom}."
     if not here and (names := sources_answer(focus).names):
         step += (
             f" First have {in_prose(names, 3)} check the records, which differ from the others'."
