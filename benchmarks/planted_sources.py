@@ -19,7 +19,7 @@ COUNTRIES = "ITAL", "SWIT", "UK"
 PLANTED = ["P07", "P23", "P40"]
 STROKE = {"party": "COUNTRY", "label": "died14"}
 # The test does not need these, and gives the same with them.
-QUICK = {"explain.enabled": False, "measure_every": 1000, "influence": "sources"}
+QUICK = {"explain.enabled": False, "influence": "sources"}
 
 
 def deal(
@@ -53,7 +53,8 @@ def planted(census: pd.DataFrame, number: int) -> None:
     dealt = deal(census, "ST", np.geomspace(1000, 10000, 51).astype(int), rng)
     women = dealt["ST"].isin(PLANTED) & (dealt["SEX"] == 2)
     dealt.loc[women & (rng.random(len(dealt)) < 0.5), "label"] = 0
-    found = named("acs-income", data=dealt, rounds=50, settings={"split.max_rows": None})
+    settings = {"split.max_rows": None, "measure_every": 50}
+    found = named("acs-income", data=dealt, rounds=50, settings=settings)
     rows = dealt["ST"].value_counts()[PLANTED].to_dict()
     print(f"Planted at {rows}: named {found}", flush=True)
 

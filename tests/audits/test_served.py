@@ -91,7 +91,7 @@ def test_the_answers_are_the_known_ones(name, served, names, gap):
         assert "g = 1" not in found.names
     if served == "no worse":
         groups = result.read("served", party="(all)", attribute="g", measure="net_benefit")
-        assert f"more than {-1000 * groups.low.min():.1f} cases per 1,000" in found.sentence
+        assert f"above {-1000 * groups.low.min():.1f} cases per 1,000" in found.sentence
 
 
 @pytest.mark.parametrize("settings", [{}, PLAIN, {"silos": True}])

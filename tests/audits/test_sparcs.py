@@ -6,7 +6,7 @@ import fedfair
 def test_the_hospital_whose_risks_are_overstated_is_worse_served_until_it_updates(real_data):
     (table,) = (real_data / "sparcs").glob("*.csv")
     roles = {"party": "hospital", "label": "nursing_home", "sensitive": "race,sex"}
-    settings = {"data.drop": "days,area", "explain.enabled": False, "measure_every": 1000}
+    settings = {"data.drop": "days,area", "explain.enabled": False}
     quick = {"influence": "sources", "workers": 1, "report": False, "progress": False}
     result = fedfair.audit(data=table, set=settings, **roles, **quick)
     said = result.read("answers", attribute="sex").set_index(["model", "question"])
