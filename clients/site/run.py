@@ -45,7 +45,7 @@ def answer_at_site(folder: SiteFolder, message: Message) -> Message:
     try:
         name, (request, brief) = folder.settings().name, _opened(message)
         study = Experiment.model_validate_json(brief.experiment_json)
-        if not consent.is_approved(folder, study):
+        if not consent.is_approved(folder, study, brief.run):
             said = f"Site '{name}' cannot take part: {NOT_APPROVED}"
             if consent.keep_waiting(folder, study):
                 ledger.record_waiting()

@@ -84,7 +84,7 @@ def approve(folder: SiteFolder, experiment: Experiment) -> None:
         folder.waiting.unlink()
 
 
-def is_approved(folder: SiteFolder, experiment: Experiment) -> bool:
+def is_approved(folder: SiteFolder, experiment: Experiment, run: str) -> bool:
     """It loads none of the study's code. An edit of that code needs approving anew."""
     path = folder.approved / f"{study_id(experiment)}.json"
     if not path.exists() or terms((stored := _read(path)).experiment) != terms(experiment):
