@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from flwr.app import ConfigRecord
 
+from fedfair.aggregation.gate import Draft, released
 from fedfair.analyses.influence import Influence
 from fedfair.base.limits import MAX_GROUPS
 from fedfair.config.experiment import Experiment
@@ -24,7 +25,7 @@ from fedfair.datasets.scored import agreed_scales
 from fedfair.datasets.sources import agreed_schema
 from fedfair.errors import Refusal
 from fedfair.metrics.gaps import Metrics, Tally
-from fedfair.metrics.tabulator import Said, Tabulator
+from fedfair.metrics.tabulator import Rules, Said, Tabulator
 from fedfair.party.data import PartyData
 from fedfair.party.study import Study
 from fedfair.protocol.apps import LABEL, SCORE, Greeting, Vocabulary
@@ -41,10 +42,9 @@ from fedfair.protocol.messages import (
     Task,
 )
 from fedfair.protocol.policy import Policy
-from fedfair.protocol.statistics import Gaps
+from fedfair.protocol.statistics import Gaps, Statistic
 from fedfair.workflow.parts import Parts
 
-from .gate import Draft, release
 from .party import Party
 from .state import StateStore
 
@@ -62,7 +62,7 @@ def checked_frame(frame: Any) -> pd.DataFrame:
 
 
 def greeting(site: bool, experiment: Experiment) -> Answer:
-    return [release({"hello": {"greeting": Greeting(site)}}, _floor_only(experiment))]
+    return _said("greeting", Greeting(site), experiment)
 
 
 def vocabulary(frame: pd.DataFrame, experiment: Experiment) -> Answer:
@@ -78,11 +78,14 @@ def vocabulary(frame: pd.DataFrame, experiment: Experiment) -> Answer:
         counts = np.bincount(codes[codes >= 0], minlength=len(values)).tolist()
         rows[name] = {} if name in data.bands else dict(zip(values, counts, strict=True))
     found = Vocabulary(rows, bool(frame[SCORE].isin([0, 1]).all()))
-    return [release({"hello": {"vocabulary": found}}, _floor_only(experiment))]
+    return _said("vocabulary", found, experiment)
 
 
-def _floor_only(experiment: Experiment) -> Policy:
-    return Policy(Metrics(), experiment.groups.min_rows if experiment.silos else 1)
+def _said(name: str, statistic: Statistic, experiment: Experiment) -> Answer:
+    """Before the groups are agreed, there is no rule but the floor."""
+    floor = 1 if experiment.mode.offers("pooled rows") else experiment.groups.min_rows
+    policy = Policy(Rules(Metrics(), 0, floor), floor, {})
+    return [released({"hello": {name: statistic}}, {"": lambda each: each.release(policy)})]
 
 
 class Measured:
@@ -107,7 +110,7 @@ class Measured:
                 Influence("influence", party.data.study),
             )
             draft["watch"]["influence"] = influence.reply(tally, tabulator, pooled)
-        return party.released(Hello(), [draft])
+        return party.gate.release(Hello(), [draft])
 
     def inquire(self, frame: pd.DataFrame) -> Answer:
         """Its part in the source test."""
@@ -129,7 +132,7 @@ class Measured:
         return [reply for body in bodies for reply in self._answer(party, body)]
 
     def _answer(self, party: Party, body: Body) -> Answer:
-        return party.released(body, party.draft(body, self._store))
+        return party.gate.release(body, party.draft(body, self._store))
 
     def _said(self, party: Party) -> tuple[Tabulator, Said]:
         context = party.context(self._job, 0, self._pooled, self._store)

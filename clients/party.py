@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
+from fedfair.aggregation.choice import choose_aggregator
+from fedfair.aggregation.gate import Draft, Gate, Named
 from fedfair.analyses.base import Moment, Tested, seeds_of
 from fedfair.base.arrays import Array, seeded
-from fedfair.config.privacy import PLAIN
-from fedfair.errors import Refusal
 from fedfair.methods.local_rule import LocalRule
 from fedfair.methods.method import Method
 from fedfair.methods.part import overrides
@@ -20,10 +19,9 @@ from fedfair.party.baseline import chosen_so_far
 from fedfair.party.budget import Budget
 from fedfair.party.context import Model, PartyContext
 from fedfair.party.data import PartyData
-from fedfair.party.training import batch_size, train
+from fedfair.party.training import train
 from fedfair.protocol.jobs import ALL_ROWS, Job, all_seeds
 from fedfair.protocol.messages import (
-    Answer,
     Body,
     Close,
     Final,
@@ -34,17 +32,12 @@ from fedfair.protocol.messages import (
     Round,
     Task,
 )
-from fedfair.protocol.noisy import NOISY
-from fedfair.protocol.policy import Policy
-from fedfair.protocol.rounds import State, Update
-from fedfair.protocol.statistics import Descended, Introduction, Mean, Statistic
+from fedfair.protocol.rounds import Update
+from fedfair.protocol.statistics import Introduction, Mean, Statistic
 from fedfair.runs.checkpoints import PartyState
 from fedfair.runs.model_files import Cut, OwnModel
 from fedfair.workflow.parts import Parts
 
-from .gate import Draft, release
-from .masks import SEEDS_AT_ONCE, choose_masks
-from .private import Private
 from .state import StateStore
 
 Planned = tuple[tuple[str, Job, bool], tuple[Array, TrainingPlan]]  # its key in `Study.ahead`
@@ -61,16 +54,13 @@ class Party:
         """It needs a `budget` if the experiment has an epsilon."""
         self.data, self._parts, self._method = data, parts, method
         self._experiment, self._last = parts.experiment, parts.experiment.rounds + 1
-        self._policy, self._private = cache(self._policy_of), None
+        self.gate = choose_aggregator(data.study).gate(data, budget)
         self._owns: dict[Job, bool] = {}
-        if self._experiment.privacy.epsilon:
-            assert budget
-            self._private = Private(data, budget)
 
     def draft(self, body: Body, store: StateStore) -> list[Draft]:
         match body:
             case Hello():
-                return [{"hello": {"introduction": self.introduce()}}]
+                return [self.gate.introduce(self.introduce())]
             case Round():
                 return [self._do(task, body, store) for task in body.tasks]
             case Inquiry():
@@ -78,24 +68,8 @@ class Party:
             case Close():
                 return self._close(body, store)
 
-    def released(self, body: Body, drafts: list[Draft]) -> Answer:
-        """What is about all seeds leaves by the last one's policy, which shows the least."""
-        if self._private:
-            drafts = self._private.accounted(body, drafts)
-        seeds = [self._experiment.seeds - 1] * len(drafts)
-        seeds = [max(task.job.seed, 0) for task in body.tasks] if isinstance(body, Round) else seeds
-        policies = (self._policy(seed // SEEDS_AT_ONCE) for seed in seeds)
-        return list(map(release, drafts, policies))
-
     def introduce(self) -> Introduction:
         data, experiment, seeds = self.data, self._experiment, all_seeds(self._experiment)
-        train_rows = [len(data.indices(seed, "train")) for seed in seeds]
-        for training in experiment.trainings if experiment.silos else ():
-            fewest, steps = min(train_rows), training.local_steps
-            drawn = steps * batch_size(training, data.study.schema, fewest) if steps else fewest
-            self._policy(0).require(min(fewest, drawn))
-        if experiment.score and experiment.privacy.secure and np.isnan(data.rows.values[0]).any():
-            raise Refusal(f"it has no baseline, and a secure sum is of all sites. {PLAIN[:-1]}")
         pooled, classes = experiment.pools_scaling, data.study.schema.logits
 
         def by_class(rows: Array | slice) -> Array:
@@ -104,7 +78,7 @@ class Party:
         return Introduction(
             labelled=data.rows.labelled,
             rows=len(data.rows.labels),
-            train_rows=train_rows,
+            train_rows=[len(data.indices(seed, "train")) for seed in seeds],
             sums=[data.sums(seed, shielded=True) for seed in seeds if pooled],
             make_up=data.tabulator(np.s_[:], data.study.metrics.core).totals,
             class_rows=by_class(np.s_[:]),
@@ -167,12 +141,13 @@ class Party:
         stopped = self._stops(party, task, state, store)
         received, trained = state.model if task.model is None else task.model, None
         if objective and task.model is not None:
-            draft["update"], trained = update(party, method, task, objective, self._private)
+            draft["update"], trained = update(party, method, task, objective, self.gate)
         if objective and state.model is not None and not stopped:
             with draws(party, method.local):
                 plan = method.local.plan_own(party, state.model, task.model)
             state.model = train(party, state.model, plan, own=True).model
-        if received is not None and task.round < self._last and not self._private:
+        watched = task.round < self._last and self._experiment.mode.offers("exact counts")
+        if received is not None and watched:
             moment, watching = (
                 Moment(party, task, received, trained),
                 self._parts.covering(task.job, "watch"),
@@ -202,7 +177,7 @@ class Party:
 
     def _measure(
         self, party: PartyContext, task: Task, state: PartyState, store: StateStore
-    ) -> dict[str, Statistic | None]:
+    ) -> Named:
         assert task.final
         found = {}
         if self._method(task.job).post and party.learns:
@@ -257,11 +232,7 @@ class Party:
             model = self._unprocessed(party, weights, PartyState(self._last, None))
             assert model
             final.append(Tested(party, model))
-        if self._private:
-            return {NOISY: {"scores": self._private.scores(final)}}
-        (analysis,) = (each for each in self._parts.analyses if each.name == request.analysis)
-        answer = analysis.answer(final, request.question, request.own.get(self.data.name))
-        return {"inquiry": {"answer": answer}}
+        return self.gate.answer(request, final, self._parts.analyses)
 
     def _close(self, request: Close, store: StateStore) -> list[Draft]:
         final, drafts, parties = {}, {}, {}
@@ -284,8 +255,8 @@ class Party:
             drafts[job]["compare"] = {
                 each.name: each.compare(parties[job], final) for each in comparing
             }
-            if self._private and job.federated:
-                drafts[job][NOISY] = self._private.counts(seeds_of(job, final), request.pooled)
+            if job.federated:
+                drafts[job] |= self.gate.conclude(seeds_of(job, final), request.pooled)
         return list(drafts.values())
 
     def _fitting(self, party: PartyContext) -> PartyContext:
@@ -296,14 +267,6 @@ class Party:
             own = job.alone or "own models" in self._method(job).needs
             self._owns[job] = own and party.learns and self._experiment.trains(job.model)
         return self._owns[job]
-
-    def _policy_of(self, block: int) -> Policy:
-        floor, metrics = self._experiment.groups.min_rows, self.data.study.metrics
-        if not self._experiment.silos:
-            return Policy(metrics)
-        masks, privacy = choose_masks(self.data, block * SEEDS_AT_ONCE), self._experiment.privacy
-        keeps = self.data.name in privacy.keep_verdict
-        return Policy(metrics, floor, masks, self.data.secret, privacy.secure, keeps)
 
 
 def shared_plan(
@@ -320,28 +283,21 @@ def update(
     method: Method,
     task: Task,
     objective: Objective,
-    private: Private | None = None,
-) -> tuple[dict[str, Statistic | None], Array]:
+    gate: Gate,
+) -> tuple[Named, Array]:
     """What the party sends of a round's training, and the model in that."""
     model = task.model
     assert model is not None
     with draws(party, method.local):
-        plan = method.local.plan(party, model, objective)
-        if private:
-            plan = private.plan(plan, objective)
-        trained = private.train(party, task, plan) if private else train(party, model, plan)
-        sent: dict[str, Statistic | None] = {**method.local.reply(party, model, objective, trained)}
+        plan, trained = gate.train(party, task, method.local.plan(party, model, objective))
+        sent: Named = {**method.local.reply(party, model, objective, trained)}
     rows, steps = len(plan.targets), len(plan.bounds) - 1
     if "losses" in method.needs:
         sample = party.training_sample()
         losses = party.study.backend.row_losses(model, sample.features, sample.labels)
         sent["loss"] = Mean(float(losses.mean()), rows)
-    if party.experiment.privacy.secure:
-        method.strategy.layout = party.study.backend.layout
-        own = Update(party.name, trained.model, rows, steps, plan.learning_rate, sent)
-        return {"model": method.strategy.share(State(model, task.memory), own)}, trained.model
-    sent["model"] = Descended(trained.model, rows, steps, plan.learning_rate)
-    return sent, trained.model
+    own = Update(party.name, trained.model, rows, steps, plan.learning_rate, sent)
+    return gate.update(method.strategy, task, own), trained.model
 
 
 def draws(party: PartyContext, part: object) -> AbstractContextManager[None]:

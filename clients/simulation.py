@@ -1,11 +1,12 @@
 """The simulated world: which parties a node hosts, and the pool that only it can have."""
 
 from collections.abc import Mapping
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from flwr.app import ConfigRecord
 
+from fedfair.aggregation.gate import Draft
 from fedfair.data.rows import POOLED
 from fedfair.data.sample import Sample, joined
 from fedfair.models.backends.device import choose_device
@@ -14,12 +15,10 @@ from fedfair.party.context import Pool
 from fedfair.party.data import PartyData
 from fedfair.party.study import Study
 from fedfair.protocol.messages import Answer, Close, Reply, Request, Round, Task
-from fedfair.protocol.policy import Policy
 from fedfair.protocol.sums import masked, occasion
 from fedfair.runs.plan import read_plan
 from fedfair.workflow.parts import Parts
 
-from .gate import Draft, release
 from .party import Party, Planned, shared_plan, update
 from .state import StateStore
 
@@ -34,6 +33,7 @@ class Simulation:
         self._parts = Parts(
             Study(plan.experiment, plan.schema, followed=plan.followed, device=device)
         )
+        self._pools_rows = plan.experiment.mode.offers("pooled rows")
         self._method = cache(self._parts.method)
         self._parties: dict[str, Party] = {}
         self._folders = {name: plan.folder.party_state(at) for at, name in enumerate(plan.parties)}
@@ -45,14 +45,14 @@ class Simulation:
         """Parties are dealt round the nodes, so a simulation runs on any number of them."""
         node, nodes = int(node_config["partition-id"]), int(node_config["num-partitions"])
         names = self._plan.parties[node::nodes]
-        return [*names, POOLED] if node == 0 and not self._plan.experiment.silos else names
+        return [*names, POOLED] if node == 0 and self._pools_rows else names
 
     def train_together(self, names: list[str], request: Round, held: ConfigRecord) -> None:
         """In one batched step, if the model is in PyTorch. Sites train alone, so `silos` do too."""
         plan, study = self._plan, self._parts.study
         if plan.large:
             self._keep_only({task.job.seed for task in request.tasks})
-        if plan.experiment.silos or plan.experiment.score or not hasattr(study.backend, "stack"):
+        if not self._pools_rows or plan.experiment.score or not hasattr(study.backend, "stack"):
             return
         planned: list[Planned] = []
         for name in names:
@@ -75,14 +75,16 @@ class Simulation:
         if plan.large and not isinstance(body, Round):
             self._keep_only(set())
         party, store = self._party(name), StateStore(name, held, self._folders[name])
-        answer = party.released(body, party.draft(body, store))
+        answer = party.gate.release(body, party.draft(body, store))
         if isinstance(body, Close):
             self._parties.pop(name).data.forget_samples()
         elif plan.large and not (isinstance(body, Round) and self._has_room(name)):
             party.data.forget_samples()
-        if not plan.experiment.privacy.secure:
-            return answer
-        return masked(answer, name, self._secrets(name), occasion(request, name), len(plan.parties))
+        return party.gate.seal(answer, partial(self._masked, name, request))
+
+    def _masked(self, name: str, request: Request, answer: Answer) -> Answer:
+        secrets, parties = self._secrets(name), len(self._plan.parties)
+        return masked(answer, name, secrets, occasion(request, name), parties)
 
     def _secrets(self, name: str) -> dict[str, bytes]:
         """Masks with its two neighbours give the sums that masks with every site would."""
@@ -113,18 +115,19 @@ class Simulation:
         return self._parties[name]
 
     def _do_pooled(self, task: Task, request: Round, held: ConfigRecord) -> Reply:
-        objective, draft, study = task.objectives.get(POOLED), Draft(), self._parts.study
+        objective, draft = task.objectives.get(POOLED), Draft()
         measuring = self._parts.covering(task.job, "measure") if task.final else []
         measuring = [each for each in measuring if "pooled rows" in each.needs]
         if task.model is None or not (objective or measuring):
             return {}
         pool, method = self._pool(task, request, held), self._method(task.job)
+        gate = self._party(pool.data.name).gate
         if objective:
-            draft["update"], _ = update(pool, method, task, objective)
+            draft["update"], _ = update(pool, method, task, objective, gate)
         if task.final and task.final.model is not None:
             model = pool.model(task.final.model)
             draft["measure"] = {each.name: each.measure(pool, model) for each in measuring}
-        return release(draft, Policy(study.metrics))
+        return gate.release(request, [draft])[0]
 
     def _pool(self, task: Task, request: Round, held: ConfigRecord) -> Pool:
         members = [

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from fedfair.metrics.metric import Average, Metric, Rate
     from fedfair.protocol.messages import Objective, Query
     from fedfair.protocol.rounds import State, Update
-    from fedfair.protocol.statistics import GroupSums, Histogram, Mean, Statistic, Vector
+    from fedfair.protocol.statistics import Additive, GroupSums, Histogram, Mean, Statistic, Vector
     from fedfair.runs.journal import Round
     from fedfair.runs.predictor import Predictor, load_model
     from fedfair.runs.result import Result
@@ -51,7 +51,7 @@ _EXPORTS = {
     "metrics.metric": "Average Metric Rate",
     "protocol.messages": "Objective Query",
     "protocol.rounds": "State Update",
-    "protocol.statistics": "GroupSums Histogram Mean Statistic Vector",
+    "protocol.statistics": "Additive GroupSums Histogram Mean Statistic Vector",
     "runs.journal": "Round",
     "runs.predictor": "Predictor load_model",
     "runs.result": "Result",

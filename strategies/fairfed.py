@@ -48,9 +48,7 @@ class FairFed(FedAvg):
         reweigh: NonNegativeFloat = 1.0
 
     def begin(self, model: Array) -> State:
-        rows = [
-            party.train_rows[self.consortium.seed] for party in self.consortium.parties.values()
-        ]
+        rows = self.consortium.train_rows
         return State(model, {"weights": np.divide(rows, sum(rows))})
 
     def objective(self, state: State, party: str) -> Objective:

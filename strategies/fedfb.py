@@ -21,25 +21,22 @@ from fedfair.party.context import PartyContext
 from fedfair.protocol.messages import Objective, Query
 from fedfair.protocol.policy import Policy
 from fedfair.protocol.rounds import State
-from fedfair.protocol.statistics import GroupSums, Statistic, axes
+from fedfair.protocol.statistics import Additive, Counted, GroupSums, axes
 
 from .fedavg import FedAvg
 from .simplex import projected
 
 
-class CellLosses(Statistic):
+class CellLosses(Counted, Additive):
     """Losses on the training rows, summed by group and label."""
 
     sums: Annotated[np.ndarray, axes("attribute group label")]
     rows: Annotated[np.ndarray, axes("attribute group label")]
 
-    def __add__(self, other: Self) -> Self:
-        return replace(self, sums=self.sums + other.sums, rows=self.rows + other.rows)
-
     def release(self, policy: Policy) -> Self:
-        enough = ((self.rows >= policy.floor) | (self.rows == 0)).all(axis=-1)
-        shown = (enough & policy.groups(self.rows.sum(axis=-1), "train", by_label=True))[..., None]
-        return replace(self, sums=self.sums * shown, rows=self.rows * shown)
+        withheld = policy.withheld_labels(self.rows, "train")
+        sums, rows = (each * ~withheld[..., None] for each in (self.sums, self.rows))
+        return replace(self, sums=sums, rows=rows, withheld={"rows": withheld})
 
 
 class ByCell(LocalRule):

@@ -24,7 +24,7 @@ from fedfair.methods.part import Mitigation
 from fedfair.methods.postprocessor import Fitted
 from fedfair.party.context import Model, PartyContext
 from fedfair.protocol.policy import Policy
-from fedfair.protocol.statistics import GroupSums, Statistic, axes
+from fedfair.protocol.statistics import Additive, GroupSums, axes
 
 from .offsets import REACH, Offsetting, as_table
 
@@ -35,21 +35,16 @@ HALVINGS, MOST_MU = 30, 16.0
 PRIOR_ROWS = 10  # that hold a group's calibration to the model's own
 
 
-class Profile(Statistic):
+class Profile(Additive):
     """The party's part of the pooled gap, for each of a grid of multipliers."""
 
     parts: Annotated[np.ndarray, axes("multiplier")]
     totals: Annotated[np.ndarray, axes("side")]  # the two groups' in the federation, as it was told
     parties: int
 
-    def __add__(self, other: Self) -> Self:
-        return type(self)(
-            self.parts + other.parts, self.totals + other.totals, self.parties + other.parties
-        )
-
     def release(self, policy: Policy) -> Self:
         """Its curves are of shielded rows, and have a knot for each `floor` of them."""
-        return replace(self, parts=self.parts.round(4)) if policy.masks else self
+        return replace(self, parts=self.parts.round(4))
 
 
 class LoGoFair(Offsetting):

@@ -47,7 +47,7 @@ class Scaffold(FedAvg):
             applied = (state.model - update.model) / (update.steps * update.learning_rate)
             own = applied - self._correction(state, update.party)
             controls[consortium.index[update.party], trainable] = own[trainable]
-        rows = [party.train_rows[consortium.seed] for party in consortium.parties.values()]
+        rows = consortium.train_rows
         memory = {"controls": controls, "control": np.average(controls, axis=0, weights=rows)}
         return State(super().aggregate(state, updates).model, memory)
 

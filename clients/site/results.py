@@ -1,31 +1,30 @@
 """A site's own page, tables and models, which it makes from what it never had to send."""
 
+from fedfair.aggregation.gate import Draft, released, whole
 from fedfair.analyses.outputs import ByName, Inquired, RunOutputs
 from fedfair.base import codec
 from fedfair.party.study import Study
 from fedfair.protocol.jobs import Job
 from fedfair.protocol.messages import Body, Close, Inquiry, Round
-from fedfair.protocol.policy import Policy
 from fedfair.protocol.statistics import Packed, Statistic
 from fedfair.runs.folder import RunFolder
 from fedfair.workflow.parts import Parts
 from fedfair.workflow.publish import publish_site
 
-from ..gate import Draft, release
 from ..party import Party
 
 
 def keep_measurements(folder: RunFolder, study: Study, request: Body, drafts: list[Draft]) -> None:
     """Whole, as a simulated party's are."""
-    policy = Policy(study.metrics)
+    rules = {"": whole(study)}
     if isinstance(request, Inquiry) and "inquiry" in drafts[0]:
-        answer = release(drafts[0], policy).get("inquiry", {}).get("answer")
+        answer = released(drafts[0], rules).get("inquiry", {}).get("answer")
         codec.save(folder.inquiry(request.job, request.analysis), answer)
     for task, draft in (
         zip(request.tasks, drafts, strict=True) if isinstance(request, Round) else ()
     ):
         if task.final:
-            measured = release({"measure": draft["measure"]}, policy).get("measure", {})
+            measured = released({"measure": draft["measure"]}, rules).get("measure", {})
             codec.save(folder.checkpoint(task.job), measured)
 
 
@@ -54,5 +53,7 @@ def publish_own(
             request.own[name], dict[str, dict[str, bytes | None]]
         ).items()
     }
-    found = RunOutputs(parts.study, {name: party.introduce()}, {}, measured, compared, inquiries)
+    found = RunOutputs(
+        parts.study, [name], {name: party.introduce()}, {}, measured, compared, inquiries
+    )
     publish_site(found, request, parts, folder)

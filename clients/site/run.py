@@ -115,10 +115,13 @@ class SiteRun:
         keep_measurements(self._folder, study, body, drafts)
         if isinstance(body, messages.Close):
             publish_own(self._folder, party, self._parts, body, drafts)
-        answer = sent = party.released(body, drafts)
-        if study.experiment.privacy.secure:
+        answer = party.gate.release(body, drafts)
+
+        def masking(answer: Answer) -> Answer:
             ledger.pin_masks(when := occasion(request, self._name), answer)
-            sent = masked(answer, self._name, self._secrets, when, len(study.experiment.sites))
+            return masked(answer, self._name, self._secrets, when, len(study.experiment.sites))
+
+        sent = party.gate.seal(answer, masking)
         ledger.record(self._run, study, body, answer)
         return sent
 

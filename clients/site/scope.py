@@ -24,7 +24,7 @@ def require_within_study(body: Body, parts: Parts) -> None:
     jobs = main_jobs(experiment, len(experiment.sites))
 
     def known(job: Job) -> bool:
-        what_if = job.without and not experiment.privacy.summed
+        what_if = job.without and experiment.mode.offers("counts by party")
         return (Job(job.seed, job.model) if what_if else job) in jobs
 
     match body:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
 from fedfair.analyses.base import Analysis, Exchange, Moment, Trace
 from fedfair.analyses.dynamics import STAGES
@@ -17,13 +18,15 @@ from fedfair.models.integrated_gradients import BuiltIn, baselines
 from fedfair.party.context import Model, PartyContext
 from fedfair.protocol.jobs import Job
 from fedfair.protocol.policy import Policy
-from fedfair.protocol.statistics import Statistic, axes
+from fedfair.protocol.statistics import Counted, Statistic, axes
 
 if TYPE_CHECKING:
     from fedfair.models.captum_gradients import Attributor
 
 ATTRIBUTION_BINS = 80  # over attributions, -1 to 1
 TRACE_THINNING = 4  # rounds before the last get this many times fewer rows
+RARE_SHARE = 0.1  # of the rows: a column in which fewer differ from its commonest value is rare
+WITHHELD = "withheld: few people have another value than the usual, and it would show their groups"
 NO_GRADIENT = "the network reads it by a look-up or a step, which gradients do not show"
 
 
@@ -34,29 +37,42 @@ class Reliance(Statistic):
     rows: int
 
     def release(self, policy: Policy) -> "Reliance | None":
-        return None if policy.masks and self.rows < policy.floor else self
+        return None if self.rows < policy.floor else self
 
 
-class Attributions(Statistic):
+class Attributions(Counted):
     """Attributions summed by group, and a histogram of those to the attribute itself."""
 
     rows: Annotated[np.ndarray, axes("attribute group")]
     sums: Annotated[np.ndarray, axes("signed-or-absolute attribute group column")]
     histogram: Annotated[np.ndarray, axes("attribute group bin")]
+    # For all rows and then each column, those whose value is not its commonest. They are never
+    # stored, and leave a site only inside a secure sum.
+    unusual: Annotated[np.ndarray | None, axes("attribute none-or-each-group column")] = None
 
     def release(self, policy: Policy) -> "Attributions":
-        shown = policy.groups(self.rows, "attributed")[..., None]
-        histogram = policy.blurred(self.histogram * shown, apart=2)
-        return Attributions(self.rows * shown[..., 0], self.sums * shown, histogram)
+        """The few rows that have a rare value would stand out in their groups' sums."""
+        assert self.unusual is not None
+        groups, unusual = policy.withheld_groups(self.rows, "attributed"), self.unusual[..., 1:]
+        rare = unusual[0].sum(axis=0) < max(policy.floor, RARE_SHARE * self.unusual[0, :, 0].sum())
+        columns = policy.few(unusual).any(axis=1, keepdims=True) & rare & ~groups[..., None]
+        histogram = policy.blurred(self.histogram * ~groups[..., None], apart=2)
+        sums = np.where(columns, np.nan, np.where(groups[..., None], 0, self.sums))
+        withheld = {"rows": groups, "sums": columns}
+        return Attributions(self.rows * ~groups, sums, histogram, withheld=withheld)
 
     def summand(self, policy: Policy) -> "Attributions":
         """A third layer of the sums marks those that are unknown."""
         sums = np.concatenate([np.nan_to_num(self.sums), np.isnan(self.sums[:1])])
-        return Attributions(self.rows, sums, self.histogram)
+        return replace(self, sums=sums)
 
     def totalled(self, policy: Policy) -> "Attributions":
-        sums = np.where(self.sums[2] > 0, np.nan, self.sums[:2])
-        return Attributions(self.rows, sums, self.histogram).release(policy)
+        return replace(self, sums=np.where(self.sums[2] > 0, np.nan, self.sums[:2])).release(policy)
+
+    @property
+    def withheld_sums(self) -> Array:
+        """By (attribute, group, column)."""
+        return self.withheld.get("sums", np.zeros(self.sums.shape[1:], bool))
 
 
 class Attribution(Analysis):
@@ -73,7 +89,7 @@ class Attribution(Analysis):
     def watch(self, party: PartyContext, moment: Moment) -> Reliance | None:
         if party.job.seed or party.round not in self._rounds or not len(party.sample("test")):
             return None
-        if self.experiment.privacy.secure:  # its course is that of each party's own update
+        if not self.experiment.mode.offers("single updates"):  # whose course this is
             return None
         rows = max(1, self.experiment.explain.rows // TRACE_THINNING)
         models = [each for each in (moment.received, moment.trained) if each is not None]
@@ -99,6 +115,7 @@ class Attribution(Analysis):
             rows=members.sum(axis=0),
             sums=np.stack([by_group @ values, by_group @ np.abs(values)]),
             histogram=(by_group @ in_bin.swapaxes(0, 1)).astype(np.int32),
+            unusual=self._unusual(party, len(values)),
         )
 
     def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
@@ -107,15 +124,16 @@ class Attribution(Analysis):
         centres = (2 * np.arange(ATTRIBUTION_BINS) + 1 - ATTRIBUTION_BINS) / ATTRIBUTION_BINS
         stated = [each.name for each in schema.attributes if schema.features_of(each).any()]
         for model, by_party in found.by_party(self.name).items():
-            rows, sums, counts = (
-                _summed(by_party, name) for name in Attributions.__struct_fields__
+            rows, sums, counts, withheld = (
+                _summed(by_party, name) for name in ("rows", "sums", "histogram", "withheld_sums")
             )
             axes = {"model": model, "party": dict.fromkeys([*by_party, POOLED]), **found.group_axes}
             enough = rows >= self.experiment.groups.min_rows
             rows, counts = rows * enough, counts * enough[..., None]
             rows = np.repeat(rows[..., None], len(names), axis=-1)
             values = {"mean": ratio(sums[:, 0], rows), "mean_absolute": ratio(sums[:, 1], rows)}
-            frame = long({**axes, "column": names}, {"rows": rows, **values})
+            why = np.select([withheld > 0, np.isnan(values["mean"])], [1, 2])
+            frame = long({**axes, "column": names}, {"rows": rows, **values, "reason": why})
             means.append(name_groups(frame[frame["rows"] > 0], schema))
             frame = long({**axes, "attribution": centres}, {"rows": counts})
             kept = (frame["rows"] > 0) & frame["attribute"].isin(stated)
@@ -124,8 +142,9 @@ class Attribution(Analysis):
             axes = {"model": model, "round": map(int, trace), "party": found.parties}
             axes |= {"stage": STAGES, "attribute": found.attributes}
             courses.append(long(axes, {"attribution": np.array(list(trace.values()))}).dropna())
-        attributions = stack(means, "model party attribute group column rows mean mean_absolute")
-        attributions["reason"] = np.where(attributions["mean"].isna(), NO_GRADIENT, "")
+        header = "model party attribute group column rows mean mean_absolute reason"
+        attributions = stack(means, header)
+        attributions["reason"] = np.take(["", WITHHELD, NO_GRADIENT], [*attributions["reason"]])
         return {
             "reliance": stack(courses, "model round party stage attribute attribution"),
             "attributions": attributions,
@@ -140,6 +159,19 @@ class Attribution(Analysis):
         key = party.job.seed, party.job.alone, "baselines", rows
         starts = party.data.kept(key, lambda: baselines(features, party.scaler, self.schema, rows))
         return self._attributor.by_column(model, features[:rows], starts)
+
+    def _unusual(self, party: PartyContext, rows: int) -> Array:
+        """As `Attributions` has it. In a column that is set against its opposite, all rows are."""
+        sample, found = party.sample("test"), np.ones((rows, 1 + len(self.schema.columns)))
+        values = np.nan_to_num(
+            party.data.rows.values[party.data.indices(party.job.seed, "test")[:rows]], nan=np.inf
+        )
+        for at, column in enumerate(self.schema.columns):
+            if rows and not self.schema.is_opposed(column):
+                kinds, counts = np.unique(values[:, at], return_counts=True)
+                found[:, 1 + at] = values[:, at] != kinds[counts.argmax()]
+        members = sample.groups[:rows].T[:, None] == np.arange(-1, self.schema.group_count)[:, None]
+        return (members @ found).astype(int)
 
     def _own(self, values: Array) -> Array:
         """By (row, attribute): the attribution to its columns, or NaN if one of them has none."""

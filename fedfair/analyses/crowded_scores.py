@@ -32,9 +32,7 @@ def released(
     """What may leave beside `shown`, which is the histogram `counts` as the policy releases it."""
     if bars is None or counts is None or shown is None:
         return None
-    if policy.masks:
-        bars = _in_runs(bars, counts, policy.floor)
-    return of_groups(bars, shown.sum(axis=(2, 3, 4)) > 0)
+    return of_groups(_in_runs(bars, counts, policy.floor), shown.sum(axis=(2, 3, 4)) > 0)
 
 
 def summand(bars: Bars | None, counts: Array | None) -> Array | None:

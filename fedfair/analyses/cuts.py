@@ -1,8 +1,7 @@
 """Would the verdict be the same if more people were flagged, or fewer?"""
 
 from collections.abc import Mapping
-from functools import cached_property
-from operator import itemgetter
+from functools import cached_property, partial
 
 import pandas as pd
 
@@ -10,7 +9,7 @@ from fedfair.analyses.base import Analysis, Tested, seeds_of
 from fedfair.analyses.estimates import Pooling
 from fedfair.analyses.frames import stack
 from fedfair.analyses.outputs import RunOutputs
-from fedfair.analyses.paired import Paired, Series
+from fedfair.analyses.paired import Paired, Series, at_place
 from fedfair.analyses.verdicts import verdict_rows
 from fedfair.config.threshold import Threshold
 from fedfair.data.rows import POOLED
@@ -50,7 +49,7 @@ class Cuts(Analysis):
         rows = []
         for job, by_party in found.comparisons(self.name):
             for at, share in enumerate(SHARES):
-                own = dict(by_party.each(itemgetter(at)))
+                own = dict(by_party.each(partial(at_place, at)))
                 everyone = {POOLED: Pooling.of(own, {}, found, self._metrics)}
                 for party, each in (everyone | own | everyone).items():
                     about = {"model": job.model, "party": party, "share": share}

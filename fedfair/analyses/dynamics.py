@@ -8,11 +8,12 @@ import pandas as pd
 from fedfair.analyses.base import Analysis, Exchange, Moment, Trace
 from fedfair.analyses.frames import columns, known_mean, long, stack
 from fedfair.analyses.outputs import RunOutputs
+from fedfair.analyses.scores import Score
 from fedfair.data.rows import POOLED
 from fedfair.party.context import PartyContext
 from fedfair.party.fit import NAMES
 from fedfair.protocol.jobs import Job
-from fedfair.protocol.statistics import Counts, Gaps
+from fedfair.protocol.statistics import Gaps
 
 STAGES = ("received", "local")  # the aggregate after a round, and the party's next update from it
 
@@ -26,23 +27,22 @@ class Dynamics(Analysis):
     def covers(self, job: Job) -> bool:
         return job.audited and job.federated and self.experiment.explain.enabled
 
-    def watch(self, party: PartyContext, moment: Moment) -> Gaps | Counts | None:
+    def watch(self, party: PartyContext, moment: Moment) -> Gaps | Score | None:
         if not self.experiment.measures(party.round):
             return None
+        if not self.experiment.mode.offers("single updates"):
+            tabulator = party.tabulator("test", self.study.metrics.watched, everyone=True)
+            return Score(tabulator.tally(moment.said), np.zeros(0), "test", None)
         tabulator, said = party.tabulator("test", self.study.metrics.watched), [moment.said]
-        if self.experiment.privacy.secure:
-            return Counts(tabulator.tally(moment.said), "test")
         if moment.trained is not None:
             said.append(party.model(moment.trained).say(party.sample("test")))
         return Gaps.of(tabulator, said)
 
     def fold(self, trace: Trace, exchange: Exchange, found: dict[str, Any]) -> None:
         task, index, updates = exchange.task, exchange.parties, exchange.updates
-        if self.experiment.privacy.secure and found:
+        if POOLED in found:
             trace |= trace or self.blank(1)
-            tally, metrics = found[POOLED].tally, self.study.metrics.watched
-            counted = self.study.rules(metrics).estimable(tally.totals, tally.totals[0, 0].sum())
-            trace["gaps"][task.round, 0, 0] = metrics.gaps(tally.keep(counted).rates())
+            trace["gaps"][task.round, 0, 0] = found[POOLED].gaps
             return
         if not trace and updates and updates[0].party != POOLED:
             trace |= self.blank(len(index))
@@ -71,7 +71,7 @@ class Dynamics(Analysis):
             )
             norms = known_mean(np.array([each["norms"] for each in by_seed], float))
             axes: dict[str, Any] = {"model": model, "round": range(len(gaps))}
-            axes["party"] = POOLED if self.experiment.privacy.secure else found.parties
+            axes["party"] = found.parties if self.study.mode.offers("single updates") else POOLED
             axes |= {"stage": STAGES, "attribute": found.attributes}
             values = {**columns(names, gaps), "weight_norm": norms}
             frames.append(long(axes, values).dropna(subset=list(values), how="all"))

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from fedfair.analyses.base import Analysis, Tested, seeds_of
 from fedfair.analyses.frames import columns, long, name_groups, stack
 from fedfair.analyses.outputs import RunOutputs
-from fedfair.analyses.paired import Paired, pooled
+from fedfair.analyses.paired import Judgement, Paired, pooled
 from fedfair.analyses.risks import CURVE_HEADER, SLOPE_COLUMNS, Risks, decision_curves
 from fedfair.analyses.withheld import Withheld
 from fedfair.base.arrays import Array
@@ -31,6 +31,8 @@ class Pooling:
 
     paired: Paired
     withheld: Withheld
+    # By (attribute, metric): the gap is that of a secure sum's groups, withheld ones and all.
+    complete: Array
 
     @classmethod
     def of(
@@ -45,43 +47,55 @@ class Pooling:
 
         One that it lacks was compared with itself. They are pooled `among` some, or else all.
         """
-        rules, names = found.study.rules(metrics), found.addends(among or parties)
+        rules = found.study.rules(metrics)
         own, counts, bars = [], None, []
-        for party in names:
+        for party in [POOLED] if POOLED in parties else among or parties:
             each = parties[party]
-            if metrics.binned:
+            if each.counts is not None:
                 before = first.get(party, each)
                 both = np.array([before.counts, each.counts])
                 bars.append((before.bars, each.bars))
                 counts = both if counts is None else counts + both
             own.append(replace(each, counts=None, bars=None))
-        shown = [each.moments.totals[..., 1] for each in own]
-        labelled = [found.is_labelled(party) or not found.study.experiment.silos for party in names]
         paired = pooled(
             own, counts, rules, [merged(side) for side in zip(*bars, strict=True)] or [None, None]
         )
-        return cls(paired, Withheld(shown, labelled, found.study, rules))
+        shown = [(each.moments.tally(1), each.withheld.get("moments")) for each in own]
+        withheld, complete = (
+            Withheld(shown, found.study, rules),
+            np.zeros(paired.floors.shape, bool),
+        )
+        paired.withheld = {"moments": withheld.cells.max(axis=0)}
+        if POOLED in parties and own[0].gaps.size and found.study.mode.offers("exact counts"):
+            complete = np.isfinite(own[0].gaps[..., 1])
+            paired.gaps[complete] = own[0].gaps[complete]
+            paired.floors[complete] = own[0].floors[complete]
+        return cls(paired, withheld, complete)
 
     def levels(self) -> Array:
         """The second model's gaps, but for those that withheld rows could move beyond noise."""
         least, most = self.withheld.reach(self.paired.moments.tally(1))
-        return np.where(
-            most - least > 2 * self.paired.floors + 1e-9, np.nan, self.paired.gaps[..., 1]
-        )
+        unsure = (most - least > 2 * self.paired.floors + 1e-9) & ~self.complete
+        return np.where(unsure, np.nan, self.paired.gaps[..., 1])
 
 
 @dataclass
 class Estimated:
     """One model. A party that has no baseline has compared the model with itself."""
 
-    parties: dict[str, Paired]
+    parties: dict[str, Paired | Judgement]  # the latter, of a site that sends no count
     compared: list[str]  # the parties that have a baseline
     everyone: Pooling
     against: Pooling | None  # of the compared parties alone
 
     @property
-    def with_pool(self) -> dict[str, Paired]:
+    def with_pool(self) -> dict[str, Paired | Judgement]:
         return self.parties | {POOLED: self.everyone.paired}
+
+    @property
+    def counted(self) -> dict[str, Paired]:
+        """Those of `with_pool` that have counts."""
+        return {party: each for party, each in self.with_pool.items() if isinstance(each, Paired)}
 
 
 class Estimates(Analysis):
@@ -109,11 +123,13 @@ class Estimates(Analysis):
             against = everyone if len(compared) == len(parties) else None
             if compared and not against:
                 against = Pooling.of(parties, first, found, metrics, among=compared)
-            brief = {}
+            brief: dict[str, Paired | Judgement] = {}
             for party, each in parties.items():
-                brief[party] = replace(each, counts=None, bars=None, flagged=None)
-                if job.audited and party != POOLED:
-                    risks.setdefault(job, {})[party] = Risks.of(each, self.study, job.model)
+                brief[party] = each
+                if isinstance(each, Paired):
+                    brief[party] = replace(each, counts=None, bars=None, flagged=None)
+                    if job.audited and party != POOLED:
+                        risks.setdefault(job, {})[party] = Risks.of(each, self.study, job.model)
             if job.audited:
                 risks.setdefault(job, {})[POOLED] = Risks.of(everyone.paired, self.study, job.model)
             models[job] = Estimated(brief, [p for p in compared if p != POOLED], everyone, against)
@@ -171,14 +187,16 @@ class Estimates(Analysis):
         self, model: str, estimated: Estimated, risks: Mapping[str, Risks], found: RunOutputs
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The model's rows of `groups` and of `performance`."""
-        metrics, by_party = self.study.metrics, estimated.with_pool
-        about, values = {"model": model, "party": by_party}, self._columns(by_party, risks)
-        groups = self._groups(model, by_party, values, found)
-        overall = {
-            name: each[:, -1, 0].repeat(len(found.attributes)) for name, each in values.items()
-        }
-        if found.total:  # a site sends no count, but its verdicts have these levels
-            overall["rows"] = np.where(overall["rows"] > 0, overall["rows"], np.nan)
+        metrics, by_party, counted = self.study.metrics, estimated.with_pool, estimated.counted
+        about, values = {"model": model, "party": by_party}, self._columns(counted, risks)
+        groups = self._groups(model, counted, values, found)
+        everyone = pd.DataFrame({name: each[:, -1, 0] for name, each in values.items()}, [*counted])
+        everyone["rows"] = everyone["rows"].where(everyone["rows"] > 0)
+        everyone = everyone.reindex(np.repeat([*by_party], len(found.attributes)))
+        overall = {name: everyone[name].to_numpy() for name in values}
+        if len(counted) < len(
+            by_party
+        ):  # a site sends no count, but its verdicts have these levels
             for at, name in enumerate(metrics.columns[each] for each in level_figures(metrics)):
                 levels = [Interval(*each.overall[at]).after for each in by_party.values()]
                 overall[name] = np.repeat(levels, len(found.attributes))
@@ -190,9 +208,10 @@ class Estimates(Analysis):
         for suffix, end in (("_low", found_gaps.after_low), ("_high", found_gaps.after_high)):
             overall |= columns(metrics.names, np.where(np.isnan(gaps), np.nan, end), suffix)
         if not self.schema.classes:
-            overall["outcome_gap"] = np.array(
-                [self._outcome_gap(each) for each in by_party.values()]
-            )
+            outcome_gaps = {party: self._outcome_gap(each) for party, each in counted.items()}
+            outcome_gaps[POOLED][estimated.everyone.complete[:, 0]] = np.nan
+            unknown = np.full(len(found.attributes), np.nan)
+            overall["outcome_gap"] = np.array([outcome_gaps.get(p, unknown) for p in by_party])
         return groups, long(about | {"attribute": found.attributes}, overall)
 
     def _figures(self, paired: Paired) -> Array:

@@ -56,15 +56,13 @@ class GapGradients(Statistic):
         gradients = party.study.backend.margin_gradients(
             model, sample.features[rows], sample.labels[rows], flat.compress(rows, axis=1)
         )
-        return cls(gradients.reshape(*slopes.shape[:2], -1), effective_rows(slopes))
+        gradients, worth = gradients.reshape(*slopes.shape[:2], -1), effective_rows(slopes)
+        return cls(np.where(worth[..., None] >= 1, gradients, np.nan), worth)
 
     def release(self, policy: Policy) -> "GapGradients":
         assert self.rows is not None
         enough = self.rows[..., None] >= policy.floor
         return GapGradients(np.where(enough, self.gradients, np.nan), None)
-
-    def summand(self, policy: Policy) -> Self:
-        return self
 
 
 class Influence(Analysis):
@@ -198,7 +196,7 @@ class Influence(Analysis):
 def targets_the_pool(parties: Iterable[Introduction], experiment: Experiment) -> bool:
     """Whether no party has a gap of its own to be influenced."""
     groups = ((each.make_up[0, SELECTION] >= experiment.groups.min_rows).sum() for each in parties)
-    return bool(max(groups) < 2) and experiment.influence == "exact"
+    return experiment.influence == "exact" and bool(max(groups) < 2)
 
 
 def _counts_without_each(moment: Moment, tabulator: Tabulator) -> Array:

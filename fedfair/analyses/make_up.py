@@ -4,21 +4,27 @@ import numpy as np
 import pandas as pd
 
 from fedfair.analyses.base import Analysis
-from fedfair.analyses.frames import long, name_groups
+from fedfair.analyses.frames import long, name_groups, stack
 from fedfair.analyses.outputs import RunOutputs
-from fedfair.base.arrays import ratio
-from fedfair.data.rows import POOLED
+from fedfair.base.arrays import Array, ratio
 from fedfair.metrics.gaps import BY_LABEL, SELECTION, TRUE_POSITIVE
-from fedfair.protocol.policy import Policy
+from fedfair.protocol.policy import enough
+from fedfair.protocol.statistics import Introduction
 
 
 class MakeUp(Analysis):
     def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
         """Shares are of all the party's rows, so those of no listed group are what is left."""
-        known = {POOLED: found.total} if found.total else found.parties
-        parties, floor, names = known.values(), self.experiment.groups.min_rows, self.schema.classes
+        known, names = found.introductions, self.schema.classes
+        if not known:
+            headers = {
+                "make_up": "attribute group rows share favourable_rate",
+                "classes": "class rows",
+            }
+            return {name: stack([], f"party {header}") for name, header in headers.items()}
+        parties, floor = known.values(), self.experiment.groups.min_rows
         totals = np.array([party.make_up for party in parties])
-        totals *= Policy(self.study.metrics, floor).cells(totals, "whole")
+        totals *= enough(totals, floor)
         rows, labelled = totals[:, :, SELECTION], totals[BY_LABEL].sum(axis=2) * (not names)
         values = {
             "rows": rows.astype(int),
@@ -26,10 +32,17 @@ class MakeUp(Analysis):
             "favourable_rate": ratio(totals[:, :, TRUE_POSITIVE], labelled),
         }
         groups = long({"party": known, **found.group_axes}, values)
-        classes = np.array([party.class_rows[: len(names)] for party in parties])
+        classes, withheld = (
+            np.array([rows[: len(names)] for rows in by_party])
+            for by_party in zip(*map(_classes, parties), strict=True)
+        )
+        by_class = long({"party": known, "class": names}, {"rows": classes})
         return {
             "make_up": name_groups(groups[groups["rows"] > 0], self.schema),
-            "classes": long(
-                {"party": known, "class": names}, {"rows": classes * (classes >= floor)}
-            ),
+            "classes": by_class[~(withheld | ((classes > 0) & (classes < floor))).ravel()],
         }
+
+
+def _classes(party: Introduction) -> tuple[Array, Array]:
+    """Its rows by class, and which of those counts it withholds."""
+    return party.class_rows, party.withheld.get("class_rows", party.class_rows < 0)

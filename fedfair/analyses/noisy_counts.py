@@ -6,7 +6,6 @@ from fedfair.analyses.paired import Paired
 from fedfair.base.arrays import Array, ratio
 from fedfair.data.schema import Schema
 from fedfair.metrics.comparison import floors, judge_with_levels
-from fedfair.metrics.histogram import BINS, LABELS
 from fedfair.metrics.moments import Moments
 from fedfair.party.study import Study
 from fedfair.protocol.noisy import SURE, Noisy
@@ -35,10 +34,10 @@ def as_paired(noisy: Noisy, study: Study) -> Paired:
     units = np.nan_to_num(ratio(rates * (1 - rates) * tally.totals**2, of_rates))
     hits, totals, units = (np.stack([each] * 2, -1) for each in (tally.hits, tally.totals, units))
     moments = Moments(hits, totals, units, np.stack([products] * 2, 3), 0 * hits[..., None, :])
-    moments = moments.keep(units[..., 1] >= rules.min_rows)
-    no_scores = np.zeros((*counts.shape[:2], LABELS, 2, BINS), np.int32)
+    moments = moments.keep(kept := units[..., 1] >= rules.min_rows)
+    judged = *judge_with_levels(moments, rules), floors(moments, rules)
     return Paired(
-        moments, "test", *judge_with_levels(moments, rules), floors(moments, rules), None, no_scores
+        moments, "test", *judged, None, withheld={"moments": ~kept & (totals[..., 1] > 0)}
     )
 
 

@@ -1,13 +1,12 @@
 """All that the server has when a run ends."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from fedfair.analyses.base import Trace
-from fedfair.data.rows import POOLED
 from fedfair.party.study import Study
 from fedfair.protocol.jobs import Job
 from fedfair.protocol.messages import Answer
@@ -61,12 +60,12 @@ def file_answers(
 @dataclass(frozen=True)
 class RunOutputs:
     study: Study
-    parties: dict[str, Introduction]
+    parties: list[str]
+    introductions: dict[str, Introduction]  # each party's, their total under POOLED, or none
     traced: dict[Job, dict[str, Trace]]
     measured: dict[Job, ByName]
     compared: dict[Job, ByName]  # a model's first seed stands for it
     inquiries: dict[str, dict[str, Inquired]]  # by model, and then by analysis
-    total: Introduction | None = None  # if the counts are sums, which are filed under the pool
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # of the analyses so far
     shared: dict[str, Any] = field(default_factory=dict)  # what one has worked out for later ones
 
@@ -77,13 +76,6 @@ class RunOutputs:
     @property
     def group_axes(self) -> dict[str, object]:
         return {"attribute": self.attributes, "group": range(self.study.schema.group_count)}
-
-    def addends(self, parties: Iterable[str]) -> list[str]:
-        """Whose counts add up to everyone's: each party's own, or else their secure sum."""
-        return [POOLED] if self.total else list(parties)
-
-    def is_labelled(self, party: str) -> bool:
-        return party == POOLED or self.parties[party].labelled
 
     def of_job(self, name: str, job: Job) -> dict[str, Any]:
         """What the analysis of that name measured, by party."""

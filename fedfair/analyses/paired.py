@@ -16,19 +16,37 @@ from fedfair.metrics.bars import Bars
 from fedfair.metrics.calibration_slope import slopes_by_group
 from fedfair.metrics.comparison import counting, floors, judge_with_levels, level_figures
 from fedfair.metrics.gaps import Metrics
-from fedfair.metrics.intervals import Interval
 from fedfair.metrics.moments import Moments, rebinned
 from fedfair.metrics.tabulator import Rules, Said
 from fedfair.party.context import PartyContext
 from fedfair.party.folds import Folds
 from fedfair.protocol.policy import Policy, Rows, fewest
-from fedfair.protocol.statistics import Statistic, axes
-from fedfair.protocol.words import mapped
+from fedfair.protocol.statistics import Counted, Statistic, axes
 
 ROUNDED = 2  # significant digits, which keep each end's sign and so the verdict
 
 
-class Paired(Statistic):
+class Judgement(Statistic):
+    """The party's verdicts: its gaps, accuracy and AUROC, with their intervals. It has no count."""
+
+    gaps: Annotated[np.ndarray, axes("attribute metric interval")]
+    overall: Annotated[np.ndarray, axes("level interval")]
+    floors: Annotated[np.ndarray, axes("attribute metric")]
+    kept: bool = False  # the site keeps its verdicts to itself, so every figure is NaN
+
+    def release(self, policy: Policy) -> "Judgement":
+        if not policy.keeps_verdict:
+            return self
+        return Judgement(self.gaps * np.nan, self.overall * np.nan, self.floors * np.nan, True)
+
+    def summand(self, policy: Policy) -> None:
+        return None
+
+    def aside(self, policy: Policy) -> "Judgement":
+        return self.release(policy)
+
+
+class Paired(Counted):
     """Two models' counts and covariances by group and for everyone, and any verdicts on them."""
 
     moments: Annotated[Moments, axes("attribute figure group ...")]
@@ -39,7 +57,6 @@ class Paired(Statistic):
     # The groups' units that count toward the gaps. They never leave.
     counting: Annotated[np.ndarray | None, axes("attribute figure group")]
     counts: ByScore = None  # the second model's, if a figure needs them
-    kept: bool = False  # the site keeps its verdicts to itself
     bars: ByBar = None  # the second model's finer counts, where scores crowd
     # The second model's rows at or above each threshold of risk. They never leave a real site.
     flagged: Annotated[np.ndarray | None, axes("attribute group label threshold")] = None
@@ -60,96 +77,97 @@ class Paired(Statistic):
         folds, rules = Folds.of(party.data), party.study.rules(metrics)
         moments = folds.moments(metrics, first, second)
         counts = folds.tabulator(metrics).histogram(second) if metrics.binned else None
-        counted = fewest(np.moveaxis(moments.units * counting(moments, rules), -1, 0))
+        counted = _counting_units(moments, rules)
         gaps, overall, noise = _judged(moments, rules, floored) if judged else np.zeros((3, 0))
         bars = folds.tabulator(metrics).bars(second)
         return cls(moments, folds.among, gaps, overall, noise, counted, counts, bars=bars)
 
-    def interval(self, attribute: int, gap: int) -> Interval:
-        return Interval(*self.gaps[attribute, gap])
+    @property
+    def judgement(self) -> Judgement:
+        return Judgement(self.gaps, self.overall, self.floors)
 
     def release(self, policy: Policy) -> Self:
-        assert self.counting is not None
-        if not policy.masks:
-            return replace(self, counting=None)
         shown = self._shown(policy)
         shown.bars = crowded_scores.released(self.bars, self.counts, shown.counts, policy)
-        return self._roughened(shown, policy) if self.gaps.size else shown
+        if self.gaps.size:
+            rough = self._roughened(policy, shown.withheld["moments"])
+            shown.gaps, shown.overall, shown.floors = rough
+        return shown
 
     def summand(self, policy: Policy) -> Self:
         none = np.zeros(0)
         counts_only = replace(self, gaps=none, overall=none, floors=none, counting=None)
         bars = crowded_scores.summand(self.bars, self.counts)
-        return replace(counts_only, among="test", bars=bars, flagged=None)
+        return replace(counts_only, among="folds", bars=bars, flagged=None)
 
-    def aside(self, policy: Policy) -> Self | None:
-        """The party's verdicts, with blurred gaps. Every count in it is 0."""
+    def aside(self, policy: Policy) -> Judgement | None:
         if not self.gaps.size:
             return None
-        blank = self.verdicts_only(policy.keeps_verdict)
-        return blank if blank.kept else self._roughened(blank, policy.countless)
-
-    def verdicts_only(self, kept: bool) -> Self:
-        gaps, overall, noise = (
-            np.where(kept, np.nan, e) for e in (self.gaps, self.overall, self.floors)
-        )
-        return type(self)(
-            mapped(self.moments, np.zeros_like), "test", gaps, overall, noise, None, None, kept
-        )
+        everything = np.ones(self.moments.hits.shape[:3], bool)
+        return Judgement(*self._roughened(policy.countless, everything)).release(policy)
 
     def totalled(self, policy: Policy) -> Self:
+        """Its gaps are those that rest on a withheld group, blurred. The others are NaN."""
         shown = self._shown(policy)
         shown.bars = crowded_scores.totalled(self.bars, self.counts, shown.counts, policy)
         if self.counts is not None and shown.counts is not None:
             wanted = shown.counts.sum(axis=(2, 3, 4)) > 0
             shown.slopes = slopes_by_group(self.counts, shown.bars, wanted)
+        rules = policy.rules._replace(metrics=policy.metrics_with(self.moments.hits.shape[1]))
+        steps = policy.steps(_counting_units(self.moments, rules), self.among)[:-1]
+        if (needed := (steps > 0) & rules.metrics.additive).any():
+            gaps, _, noise = _judged(self.moments, rules)
+            shown.gaps = np.where(needed[..., None], _rough(gaps, steps, 1, policy), np.nan)
+            shown.floors = np.where(needed, noise.round(2), np.nan)
         return shown
 
     def _shown(self, policy: Policy) -> Self:
         """Its counts, as far as the policy shows them."""
-        assert policy.masks
-        first, second = (
-            policy.cells_and_everyone(self.moments.tally(m), self.among) for m in (0, 1)
-        )
+        moments, among = self.moments, self.among
         # A row that is tested five times is still one person.
-        enough = policy.cells(self.moments.units[..., 0], self.among)
-        moments = self.moments.keep(
-            first & second & (enough | ~policy.cells(self.moments.totals[..., 0], self.among))
-        )
+        sizes = np.array([moments.totals[..., 0], moments.totals[..., 1], moments.units[..., 0]])
+        withheld = {"moments": policy.withheld_cells(sizes, among).max(axis=0)}
+        moments = moments.keep(~withheld["moments"])
         # A seed's share of a figure is a fraction of its own rows, of which less may be shown.
-        apart = ~policy.masks["test"].cells(*first.shape[:2]) & moments.totals.any(axis=-1)
+        apart = ~policy.shown["test"].cells(*sizes.shape[1:3]) & moments.totals.any(axis=-1)
         moments.by_seed = policy.dithered(moments.by_seed, apart[..., None, None])
-        counts = None if self.counts is None else policy.histogram(self.counts, self.among)
-        return replace(self, moments=moments, counting=None, counts=counts, bars=None, flagged=None)
+        shown = replace(self, moments=moments, counting=None, bars=None, flagged=None)
+        if self.counts is not None:
+            shown.counts, withheld["counts"] = policy.histogram(self.counts, among)
+        return replace(shown, withheld=withheld)
 
-    def _roughened(self, shown: Self, policy: Policy) -> Self:
+    def _roughened(self, policy: Policy, withheld: Array) -> tuple[Array, Array, Array]:
+        """Its gaps, levels and floors, blurred where they rest on a withheld cell."""
         assert self.counting is not None
         steps = policy.steps(self.counting, self.among)[:-1]
         # A comparison at other cuts has fewer metrics than the run, and so other places for them.
         metrics = policy.metrics_with(self.counting.shape[-2])
         figures = level_figures(metrics)
         kinds = [metrics.figures[at] for at in figures]
-        hidden = ~shown.moments.totals[-1, figures, 0].all(axis=-1)
         overall = _rough(
             self.overall,
-            hidden * policy.figure_steps(self.counting, self.among)[-1, figures],
+            withheld[-1, figures, 0] * policy.figure_steps(self.counting, self.among)[-1, figures],
             np.array([1 if each.better == "lower" else -1 for each in kinds]),
             policy,
             least=np.array([[-np.inf if each.signed else 0] for each in kinds]),
         )
         rough_floors = np.where(steps > 0, self.floors.round(2), self.floors)
-        return replace(
-            shown, gaps=_rough(self.gaps, steps, 1, policy), overall=overall, floors=rough_floors
-        )
+        return _rough(self.gaps, steps, 1, policy), overall, rough_floors
+
+
+class Judgements(Statistic):
+    """The party's verdicts at several cuts. They have no count."""
+
+    pairs: list[Judgement]
+
+    def release(self, policy: Policy) -> Self:
+        return self
 
 
 class Series(Statistic):
-    """Several such comparisons."""
+    """Two models' counts and covariances by group, at several cuts or with weights shrunk."""
 
     pairs: list[Paired]
-
-    def __getitem__(self, at: int) -> Paired:
-        return self.pairs[at]
 
     def release(self, policy: Policy) -> "Series":
         return Series([each.release(policy) for each in self.pairs])
@@ -157,13 +175,17 @@ class Series(Statistic):
     def summand(self, policy: Policy) -> "Series":
         return Series([each.summand(policy) for each in self.pairs])
 
-    def aside(self, policy: Policy) -> "Series | None":
-        """The party's verdicts at several cuts. Every count in them is 0."""
+    def aside(self, policy: Policy) -> Judgements | None:
         pairs = list(filter(None, (each.aside(policy) for each in self.pairs)))
-        return Series(pairs) if pairs and not policy.keeps_verdict else None
+        return Judgements(pairs) if pairs and not policy.keeps_verdict else None
 
     def totalled(self, policy: Policy) -> "Series":
         return Series([each.totalled(policy) for each in self.pairs])
+
+
+def at_place(at: int, several: Series | Judgements) -> Paired | Judgement:
+    """One of a party's several comparisons."""
+    return several.pairs[at]
 
 
 def pooled(
@@ -183,6 +205,10 @@ def pooled(
         slopes=parties[0].slopes if len(parties) == 1 else None,
         flagged=np.sum(flagged, axis=0) if len(flagged) == len(parties) else None,
     )
+
+
+def _counting_units(moments: Moments, rules: Rules) -> Array:
+    return fewest(np.moveaxis(moments.units * counting(moments, rules), -1, 0))
 
 
 def _judged(moments: Moments, rules: Rules, floored: bool = True) -> tuple[Array, Array, Array]:

@@ -18,17 +18,26 @@ from fedfair.analyses.withheld import Withheld
 from fedfair.base.arrays import Array, ratio
 from fedfair.data.columns.scores import as_scored
 from fedfair.data.rows import POOLED
+from fedfair.data.schema import Schema
 from fedfair.metrics.comparison import counting, noise_floors
-from fedfair.metrics.gaps import CORE, FURTHER, SELECTION, TRUE_POSITIVE, Tally, balanced_accuracy
+from fedfair.metrics.gaps import (
+    CORE,
+    FALSE_POSITIVE,
+    FURTHER,
+    SELECTION,
+    TRUE_POSITIVE,
+    Tally,
+    balanced_accuracy,
+)
 from fedfair.party.context import Model, PartyContext
 from fedfair.party.folds import with_cut
 from fedfair.party.training import require_finite
 from fedfair.protocol.jobs import STANDALONE, Job
 from fedfair.protocol.policy import Policy
-from fedfair.protocol.statistics import ByMetric, Statistic, axes
+from fedfair.protocol.statistics import ByMetric, Counted, axes
 
 
-class FinalMetrics(Statistic):
+class FinalMetrics(Counted):
     """A final model's counts by group and by class, its gaps and their noise floors."""
 
     score: Score
@@ -36,15 +45,25 @@ class FinalMetrics(Statistic):
     classes: Annotated[Tally, axes("class")]  # rows rightly predicted, and in all
     balanced_accuracy: float
 
+    @classmethod
+    def of_all_seeds(cls, paired: Paired, schema: Schema) -> Self:
+        """From a comparison's second model, where no seed was measured by itself."""
+        tally, classes = paired.moments.tally(1), Tally(*np.zeros((2, 0)))
+        if not schema.classes:
+            both = tally[-1, [FALSE_POSITIVE, TRUE_POSITIVE], 0]
+            classes = Tally(np.array([both.totals[0] - both.hits[0], both.hits[1]]), both.totals)
+        withheld = {"tally": paired.withheld["moments"]}
+        score = Score(tally, paired.gaps[..., 1] * np.nan, "test", None, withheld=withheld)
+        return cls(score, np.zeros(0), classes, np.nan)
+
     def release(self, policy: Policy) -> Self:
         assert self.score.counting is not None
         hidden = policy.steps(self.score.counting, "test")[:, : len(CORE)] > 0
         shown = policy.shows_accuracy(self.classes.totals.sum())
         return replace(
-            self,
+            self._without_rare_classes(policy),
             score=self.score.release(policy),
             noise_floors=np.where(hidden, self.noise_floors.round(2), self.noise_floors),
-            classes=self.classes.keep(policy.classes(self.classes.totals, "test")),
             balanced_accuracy=self.balanced_accuracy if shown else np.nan,
         )
 
@@ -52,8 +71,12 @@ class FinalMetrics(Statistic):
         return FinalMetrics(self.score.summand(policy), np.zeros(0), self.classes, 0.0)
 
     def totalled(self, policy: Policy) -> Self:
-        classes = self.classes.keep(policy.classes(self.classes.totals, "test"))
-        return replace(self, score=self.score.totalled(policy), classes=classes)
+        shown = self._without_rare_classes(policy)
+        return replace(shown, score=self.score.totalled(policy), balanced_accuracy=np.nan)
+
+    def _without_rare_classes(self, policy: Policy) -> Self:
+        withheld = policy.withheld_classes(self.classes.totals, "test")
+        return replace(self, classes=self.classes.keep(~withheld), withheld={"classes": withheld})
 
 
 class Performance(Analysis):
@@ -68,15 +91,17 @@ class Performance(Analysis):
         return self._summed_up(score, Tally(*sums))
 
     def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
-        jobs, gaps = (
-            (j for j, has in found.measured.items() if j.audited and self.name in has),
-            self.study.metrics.names,
+        gaps, estimated = self.study.metrics.names, found.shared["estimates"]
+        jobs = (
+            job
+            for job, has in found.measured.items()
+            if job.audited and (self.name in has or job in estimated)
         )
         metrics = pd.concat([self._frame(job, found) for job in jobs], ignore_index=True)
 
         @cache
         def why(gap: str, model: str, pooled: bool) -> str:
-            hidden = ", or sites withhold too many rows" * (self.experiment.silos and pooled)
+            hidden = ", or sites withhold too many rows" * (pooled and self._at_sites)
             return (
                 f"{gap}: {untold(gap, self.study, model) or why_missing(gap, self.study) + hidden}"
             )
@@ -99,8 +124,10 @@ class Performance(Analysis):
     def _frame(self, job: Job, found: RunOutputs) -> pd.DataFrame:
         estimated: Estimated = found.shared["estimates"][Job(0, job.model)]
         metrics, by_party = self.study.metrics, found.of_job(self.name, job)
-        by_party[POOLED] = self._pooled(by_party, found)
-        wholes = [estimated.with_pool[party] for party in by_party]
+        if not by_party:
+            by_party[POOLED] = FinalMetrics.of_all_seeds(estimated.everyone.paired, self.schema)
+        by_party[POOLED] = self._pooled(by_party)
+        wholes = [estimated.counted[party] for party in by_party]
         everyone = list(map(self._over_all_folds, by_party.values(), wholes))
         tally = Tally.stacked([each.score.tally for each in everyone])
         rows, rates = tally.totals[:, -1, SELECTION, 0], tally.rates()
@@ -138,21 +165,26 @@ class Performance(Analysis):
         about = {"seed": job.seed, "model": job.model, "party": by_party}
         return long(about | {"attribute": found.attributes}, values)
 
-    def _pooled(self, parties: dict[str, FinalMetrics], found: RunOutputs) -> FinalMetrics:
+    def _pooled(self, parties: dict[str, FinalMetrics]) -> FinalMetrics:
         scores, rules = [each.score for each in parties.values()], self.study.rules()
         everyone = self._summed_up(
             pool(scores, rules), reduce(add, (e.classes for e in parties.values()))
         )
-        labelled = list(map(found.is_labelled, parties))
-        withheld = Withheld([score.tally.totals for score in scores], labelled, self.study, rules)
+        withheld = Withheld([(e.tally, e.withheld.get("tally")) for e in scores], self.study, rules)
         least, most = withheld.reach(everyone.score.tally)
         noise = np.nan_to_num(everyone.noise_floors).max(axis=-1, keepdims=True)
-        everyone.score.gaps[(most - least > 2 * noise + 1e-9) & self.experiment.silos] = np.nan
+        everyone.score.gaps[most - least > 2 * noise + 1e-9] = np.nan
+        if total := parties.get(POOLED):  # whose gaps were worked out before any was withheld
+            np.copyto(everyone.score.gaps, total.score.gaps, where=np.isfinite(total.score.gaps))
         return everyone
+
+    @property
+    def _at_sites(self) -> bool:
+        return not self.experiment.mode.offers("pooled rows")
 
     def _over_all_folds(self, seed: FinalMetrics, whole: Paired) -> FinalMetrics:
         """A group counts by its rows over all seeds. Sites and the paper go by each."""
-        if self.experiment.silos or self.experiment.averaging == "gaps":
+        if self._at_sites or self.experiment.averaging == "gaps":
             return seed
         counted, own = seed.score.tally[:-1].keep(self._counting(whole)), seed.score
         gaps = self.study.metrics.gaps(counted.rates())

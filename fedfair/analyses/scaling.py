@@ -37,7 +37,7 @@ class Scaling(Analysis):
     def covers(self, job: Job) -> bool:
         """It is a mean of parties' own gaps, which no sum of counts gives."""
         explained = job.audited and job.federated and self.experiment.explain.enabled
-        return explained and not self.experiment.privacy.summed
+        return explained and self.experiment.mode.offers("counts by party")
 
     def measure(self, party: PartyContext, model: Model) -> Scaled | None:
         if model.weights is None or not (layer := self.study.first_layer).reads.any():
@@ -53,7 +53,8 @@ class Scaling(Analysis):
                 score = Score.of(tabulator, model.with_weights(weights).say(test), "test")
                 accuracy[at], gaps[at] = score.accuracy, score.gaps[attribute]
                 totals.append(score.counting)
-        return Scaled(accuracy, gaps, int((test.labels >= 0).sum()), fewest(np.array(totals)))
+        labelled = int((test.labels >= 0).sum())
+        return Scaled(accuracy, gaps, labelled, fewest(np.array(totals))) if labelled else None
 
     def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
         """The mean over the parties that report."""

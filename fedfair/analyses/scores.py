@@ -12,16 +12,16 @@ from fedfair.analyses import crowded_scores
 from fedfair.analyses.crowded_scores import ByBar
 from fedfair.config.scores import score_name
 from fedfair.metrics.bars import merged
-from fedfair.metrics.gaps import ACCURACY, SELECTION
+from fedfair.metrics.gaps import ACCURACY, SELECTION, Tally
 from fedfair.metrics.tabulator import Rules, Said, Tabulator
 from fedfair.party.study import Study
 from fedfair.protocol.policy import Policy
-from fedfair.protocol.statistics import ByFigure, ByMetric, Statistic, axes
+from fedfair.protocol.statistics import ByFigure, ByMetric, Counted, axes
 
 ByScore = Annotated[np.ndarray | None, axes("attribute group label decision bin")]
 
 
-class Score(Statistic):
+class Score(Counted):
     """Each figure by group and then for everyone, the gaps, and counts by score."""
 
     tally: ByFigure
@@ -49,24 +49,25 @@ class Score(Statistic):
 
     def release(self, policy: Policy) -> Self:
         assert self.counting is not None
-        counts = None if self.counts is None else policy.histogram(self.counts, self.among)
-        return replace(
-            self,
-            tally=self.tally.keep(policy.cells_and_everyone(self.tally, self.among)),
-            gaps=policy.gaps(self.gaps, self.counting, self.among),
-            counting=None,
-            counts=counts,
-            bars=crowded_scores.released(self.bars, self.counts, counts, policy),
-        )
+        withheld = {"tally": policy.withheld_cells(self.tally.totals, self.among)}
+        gaps = policy.gaps(self.gaps, self.counting, self.among)
+        shown = replace(self, tally=self.tally.keep(~withheld["tally"]), gaps=gaps, counting=None)
+        if self.counts is not None:
+            shown.counts, withheld["counts"] = policy.histogram(self.counts, self.among)
+        bars = crowded_scores.released(self.bars, self.counts, shown.counts, policy)
+        return replace(shown, bars=bars, withheld=withheld)
 
     def summand(self, policy: Policy) -> Self:
         bars = crowded_scores.summand(self.bars, self.counts)
         return replace(self, gaps=np.zeros_like(self.gaps), counting=None, bars=bars)
 
     def totalled(self, policy: Policy) -> Self:
-        """`pool` gives it its gaps."""
-        unknown = replace(self, gaps=self.gaps * np.nan, counting=self.tally.totals[:-1], bars=None)
-        shown = unknown.release(policy)
+        """A gap that needs the counts by score is left for `pool` to work out."""
+        rules = policy.rules._replace(metrics=policy.metrics_with(self.tally.hits.shape[1]))
+        counted = _counting(self.tally, rules)
+        known = rules.metrics.additive | (self.counts is None)
+        gaps = np.where(known, rules.metrics.gaps(counted.rates()), np.nan)
+        shown = replace(self, gaps=gaps, counting=counted.totals, bars=None).release(policy)
         return replace(
             shown, bars=crowded_scores.totalled(self.bars, self.counts, shown.counts, policy)
         )
@@ -74,11 +75,15 @@ class Score(Statistic):
 
 def pool(scores: Sequence[Score], rules: Rules) -> Score:
     tally = reduce(add, (score.tally for score in scores))
-    if rules.metrics.binned:  # such as AUROC, which is no mean of the parties'
+    if scores[0].counts is not None:  # for figures such as AUROC, which is no mean of the parties'
         counts = reduce(np.add, (np.asarray(score.counts) for score in scores))
         tally = rules.metrics.rebinned(tally, counts, merged(score.bars for score in scores))
-    counted = tally.keep(rules.estimable(tally.totals, tally.totals[-1, SELECTION, 0]))[:-1]
+    counted = _counting(tally, rules)
     return Score(tally, rules.metrics.gaps(counted.rates()), scores[0].among, counted.totals)
+
+
+def _counting(tally: Tally, rules: Rules) -> Tally:
+    return tally.keep(rules.estimable(tally.totals, tally.totals[-1, SELECTION, 0]))[:-1]
 
 
 def why_missing(gap: str, study: Study) -> str:
@@ -87,10 +92,9 @@ def why_missing(gap: str, study: Study) -> str:
     floors, rows = study.experiment.groups, study.metrics.all[study.metrics.names.index(gap)].rows
     least = f"{floors.min_rows} or more " * (floors.min_rows > 1)
     share = f" and over {floors.min_share:.3g} of all test rows" if floors.min_share else ""
-    noisy = study.experiment.privacy.epsilon and not study.at_site
-    few = (
-        "with the noise, fewer than two groups are worth" if noisy else "fewer than two groups have"
-    )
+    few = "fewer than two groups have"
+    if not study.mode.offers("exact counts"):
+        few = "with the noise, fewer than two groups are worth"
     return f"{few} {least}{rows}{share}"
 
 
@@ -98,7 +102,7 @@ def untold(metric: str, study: Study, *models: str) -> str:
     """Why one of these models cannot have a gap, or AUROC, on any rows; or else nothing."""
     metrics = study.metrics
     figures = metrics.figures_of.get(metric) or [metrics.columns.index(metric)]
-    if study.experiment.privacy.epsilon and {*figures} & {*metrics.scored} and not study.at_site:
+    if {*figures} & {*metrics.scored} and not study.mode.offers("exact counts"):
         return "under a privacy budget, sites send only counts of decisions"
     for score in filter(None, map(study.score_of, models)):
         if {*figures} & ({*metrics.scored} - {*metrics.told(score.tells)}):

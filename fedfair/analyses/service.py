@@ -16,7 +16,7 @@ from fedfair.analyses.subgroups import Grouping, safe_in_a_cross_table
 from fedfair.base.arrays import Array, ratio, share, significant
 from fedfair.metrics.tabulator import Said
 from fedfair.protocol.policy import Policy, Rows
-from fedfair.protocol.statistics import Statistic, axes
+from fedfair.protocol.statistics import Counted, axes
 
 MEASURES = ("net_benefit", "brier", "cases_found")
 OF_CLASSES = ("accuracy",)  # a label of more than two values has no cases to find
@@ -134,8 +134,14 @@ class SubgroupSums(Struct):
             np.where(counted[..., None, None], self.changes, rough),
         )
 
+    def coarse(self) -> Array:
+        """The changes, cut toward 0 to half a standard error, which is many rows' worth."""
+        change, error = np.moveaxis(self.changes, -1, 0)
+        steps, error = np.trunc(2 * ratio(change, error)) / 2, significant(error, 2)
+        return np.stack([steps * error, error], axis=-1)
 
-class Service(Statistic):
+
+class Service(Counted):
     """Two models' net benefit, Brier score and cases found, summed by group and pair of groups."""
 
     groupings: Annotated[dict[str, SubgroupSums], axes("places-of-attributes group... measure")]
@@ -153,11 +159,11 @@ class Service(Statistic):
         return cls(totals, first.among, first.paired)
 
     def release(self, policy: Policy) -> Self:
-        return self._shown(policy, counts=True) if policy.masks else self
+        return self._shown(policy, counts=True)
 
     def summand(self, policy: Policy) -> Self:
         bare = {k: replace(each, changes=np.zeros(0)) for k, each in self.groupings.items()}
-        return replace(self, groupings=bare, among="test")
+        return replace(self, groupings=bare, among="folds")
 
     def aside(self, policy: Policy) -> Self | None:
         """How much better or worse each group is served, to two digits. It has no count."""
@@ -166,26 +172,44 @@ class Service(Statistic):
         )
 
     def totalled(self, policy: Policy) -> Self:
-        return self.pooled([self]).release(policy)
+        """A subgroup that is withheld only for a smaller one's sake is still judged, coarsely."""
+        total = self.pooled([self])
+        shown = total.release(policy)
+        for key, own in shown.groupings.items():
+            whole = total.groupings[key]
+            unjudged = np.isnan(own.changes) & (
+                whole.counts[..., UNITS, None, None] >= policy.floor
+            )
+            unjudged[..., CASES_FOUND:, :] = False
+            own.changes = np.where(unjudged, whole.coarse(), own.changes)
+        return shown
 
     def _shown(self, policy: Policy, counts: bool) -> Self:
-        assert policy.masks
-        masks, floor, found = policy.masks[self.among], policy.floor, {}
+        shown, floor, found, withheld = policy.shown[self.among], policy.floor, {}, {}
+        rows, cases = ({k: e.counts[..., at] for k, e in self.groupings.items()} for at in (0, 1))
+        sizes = {key: each[..., None] for key, each in rows.items()}
+        by_label = {key: np.stack([cases[key], rows[key] - cases[key]], axis=-1) for key in rows}
         for key, own in self.groupings.items():
-            attributes, rows, cases = [*map(int, key.split())], *np.moveaxis(own.counts, -1, 0)[:2]
-            judged = _may_show(rows[..., None], attributes, masks.groups, floor)
-            by_label = np.stack([cases, rows - cases], axis=-1)
-            counted = judged & _may_show(by_label, attributes, masks.labels, floor) & counts
+            judged = _may_show(sizes, key, shown.groups, floor)
+            counted = judged & _may_show(by_label, key, shown.labels, floor) & counts
             found[key] = own.shown(judged & (own.counts[..., UNITS] >= floor), counted)
-        return replace(self, groupings=found)
+            withheld[key] = np.asarray(~counted)
+        return replace(self, groupings=found, withheld=withheld)
 
 
-def _may_show(counts: Array, attributes: list[int], mask: Array, floor: int) -> Array:
-    """By subgroup, from counts by kind of row. `mask` is by attribute, with everyone last."""
+def _may_show(by_grouping: dict[str, Array], key: str, allowed: Array, floor: int) -> Array:
+    """By subgroup, from counts by kind of row. `allowed` is by attribute, with everyone last."""
+    counts, attributes = by_grouping[key], key.split()
     enough = ((counts == 0) | (counts >= floor)).all(axis=-1) & counts.any(axis=-1)
     if not attributes:
-        return np.asarray(enough & mask[-1, 0])
-    own = [mask[at, :size] for at, size in zip(attributes, enough.shape, strict=True)]
+        return np.asarray(enough & allowed[-1, 0])
+    own = [allowed[int(at), :size] for at, size in zip(attributes, enough.shape, strict=True)]
     if len(own) == 1:
         return enough & own[0]
-    return safe_in_a_cross_table(counts, enough & np.outer(*own), floor)
+    # The margins give away the rows that lack either attribute, so those are cells too.
+    table = np.pad(counts, ((0, 1), (0, 1), (0, 0)))
+    table[:-1, -1] = by_grouping[attributes[0]] - counts.sum(axis=1)
+    table[-1, :-1] = by_grouping[attributes[1]] - counts.sum(axis=0)
+    table[-1, -1] = by_grouping[""] - table.sum(axis=(0, 1))
+    cells = np.pad(enough & np.outer(*own), (0, 1), constant_values=True)
+    return safe_in_a_cross_table(table, cells, floor)[:-1, :-1]

@@ -41,10 +41,11 @@ class Shortfalls(Analysis):
             (verdicts["party"] != POOLED) & verdicts["metric"].isin(self.study.metrics.names)
         ]
         known = own.groupby(["party", "attribute", "metric"], sort=False)["joined"].count()
-        everyone = np.sum([each.make_up for each in found.parties.values()], axis=0)
-        withheld = self.experiment.silos and not self.study.at_site
+        introduced = {p: each for p, each in found.introductions.items() if p != POOLED}
+        everyone = np.sum([each.make_up for each in introduced.values()], axis=0)
+        withheld = not self.study.mode.offers("pooled rows")
         for party, attribute, metric in known.index[known == 0] if everyone.any() else ():
-            at, told = found.attributes.index(attribute), found.parties[party]
+            at, told = found.attributes.index(attribute), introduced[party]
             if told.labelled and (metric == "accuracy_gap" or not self.schema.classes):
                 short = self._short(told.make_up[at], everyone[at], told.rows, at, metric)
                 rows += [(party, attribute, metric, *each, withheld) for each in short]

@@ -1,7 +1,7 @@
 """Would it help to shrink the final model's weights on an attribute?"""
 
 from collections.abc import Mapping
-from operator import itemgetter
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,9 +10,10 @@ from fedfair.analyses.base import Analysis, Tested, seeds_of
 from fedfair.analyses.estimates import Pooling
 from fedfair.analyses.frames import stack
 from fedfair.analyses.outputs import RunOutputs
-from fedfair.analyses.paired import Paired, Series
+from fedfair.analyses.paired import Paired, Series, at_place
 from fedfair.analyses.verdicts import verdict_rows
 from fedfair.base.arrays import Array
+from fedfair.data.rows import POOLED
 from fedfair.metrics.tabulator import Said
 from fedfair.party.context import PartyContext
 from fedfair.party.folds import in_turn
@@ -42,8 +43,10 @@ class Shrinking(Analysis):
         for job, by_party in found.comparisons(self.name):
             trained = dict(found.comparisons("estimates"))[job]
             read = np.compress(self.study.first_layer.reads.any(axis=1), found.attributes)
-            for at, name in enumerate(read if found.total or len(by_party) == len(trained) else ()):
-                everyone = Pooling.of(by_party.each(itemgetter(at)), trained, found, metrics)
+            for at, name in enumerate(
+                read if POOLED in by_party or len(by_party) == len(trained) else ()
+            ):
+                everyone = Pooling.of(by_party.each(partial(at_place, at)), trained, found, metrics)
                 about = {"model": job.model, "shrunk": str(name), "factor": FACTOR}
                 rows += [about | row for row in verdict_rows(everyone, self.study, metrics)]
         header = (

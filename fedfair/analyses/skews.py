@@ -49,7 +49,7 @@ class Skews(Statistic):
         return cls(skews, _more_missing(lacking, rows, floor), folds.among, rows, lacking)
 
     def release(self, policy: Policy) -> Self:
-        return self.aside(policy) if policy.masks else type(self)(self.skews, self.missing, "test")
+        return self.aside(policy)
 
     def summand(self, policy: Policy) -> None:
         return None

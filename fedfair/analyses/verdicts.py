@@ -10,7 +10,7 @@ from fedfair.analyses.base import Analysis
 from fedfair.analyses.estimates import Estimated, Pooling
 from fedfair.analyses.frames import stack
 from fedfair.analyses.outputs import RunOutputs
-from fedfair.analyses.paired import Paired
+from fedfair.analyses.paired import Judgement, Paired
 from fedfair.analyses.scores import untold, why_missing
 from fedfair.data.rows import POOLED
 from fedfair.metrics.comparison import judge_level, level_figures
@@ -66,7 +66,7 @@ class Verdicts(Analysis):
         for job, estimated in found.shared["estimates"].items():
             if wanted and job.audited and job.baseline:
                 pool = {POOLED: (estimated.against or estimated.everyone).paired}
-                for party, paired in (pool | estimated.parties | pool).items():
+                for party, paired in (pool | estimated.counted | pool).items():
                     compared = estimated.against if party == POOLED else party in estimated.compared
                     about = {"model": job.model, "party": party}
                     rows += [about | row for row in self._group_rows(paired, bool(compared))]
@@ -104,26 +104,29 @@ class Verdicts(Analysis):
             for row in verdict_rows(estimated.with_pool[party], self.study, metrics):
                 own = {key: row[key] for key in ("after", "after_low", "after_high")}
                 why = NO_BASELINE if self.experiment.score else NO_LABELS
-                why = UNACCOUNTED if self.experiment.privacy.epsilon else why
+                why = why if self.experiment.mode.offers("exact counts") else UNACCOUNTED
                 unknown = why != NO_LABELS and np.isnan(row["after"])
                 yield row | _said(Interval(**own), row["reason"] if unknown else why)
 
     def _untold(self, row: Row, job: Job, party: str, estimated: Estimated) -> Row:
         paired = party in estimated.compared or (party == POOLED and estimated.against)
         reason = untold(row["metric"], self.study, job.model, *[STANDALONE] * bool(paired))
-        if party != POOLED and estimated.parties[party].kept:
+        if isinstance(own := estimated.parties.get(party), Judgement) and own.kept:
             reason = KEPT
         return {"reason": reason} if reason else {}
 
 
-def verdict_rows(compared: Paired | Pooling, study: Study, metrics: Metrics) -> Iterator[Row]:
+def verdict_rows(
+    compared: Paired | Judgement | Pooling, study: Study, metrics: Metrics
+) -> Iterator[Row]:
     """For each attribute: accuracy, AUROC and any other level, and then each gap."""
     paired, floor = (
         compared.paired if isinstance(compared, Pooling) else compared,
         study.experiment.groups.min_rows,
     )
-    shown = ", or sites withhold them" * (study.experiment.silos and paired is not compared)
-    if study.experiment.privacy.epsilon and not study.at_site:
+    withholds = paired is not compared and not study.mode.offers("pooled rows")
+    shown = ", or sites withhold them" * withholds
+    if not study.mode.offers("exact counts"):
         shown = ", or the noise drowns them"
     for at, attribute in enumerate(study.experiment.data.sensitive):
         for figure, each in zip(level_figures(metrics), paired.overall, strict=True):
@@ -133,9 +136,13 @@ def verdict_rows(compared: Paired | Pooling, study: Study, metrics: Metrics) -> 
             about = {"attribute": attribute, "metric": metrics.columns[figure]}
             yield about | _said(Interval(*each), why)
         for gap, name in enumerate(metrics.names):
-            row = _said(found := paired.interval(at, gap), why_missing(name, study))
-            if isinstance(compared, Pooling) and (whose := compared.withheld.whose(at, gap)):
-                tallies = [paired.moments.tally(model) for model in (0, 1)]
+            row = _said(found := Interval(*paired.gaps[at, gap]), why_missing(name, study))
+            if (
+                isinstance(compared, Pooling)
+                and not compared.complete[at, gap]
+                and (whose := compared.withheld.whose(at, gap))
+            ):
+                tallies = [compared.paired.moments.tally(model) for model in (0, 1)]
                 if np.isnan(found.benefit) or compared.withheld.could_change(
                     at, gap, found, tallies
                 ):

@@ -6,30 +6,30 @@ import numpy as np
 
 from fedfair.base.arrays import Array, ratio
 from fedfair.base.text import in_prose
-from fedfair.metrics.gaps import ACCURACY, BY_LABEL, SELECTION, Tally
+from fedfair.metrics.gaps import ACCURACY, Tally
 from fedfair.metrics.intervals import Interval
 from fedfair.metrics.tabulator import Rules
 from fedfair.party.study import Study
 
 
 class Withheld:
-    """From what each site did show, as totals by (attribute, figure, group) with everyone last."""
+    """From each party's tally, with everyone last, and which of its cells are withheld."""
 
     def __init__(
-        self, shown: Sequence[Array], labelled: Sequence[bool], study: Study, rules: Rules
+        self, parties: Sequence[tuple[Tally, Array | None]], study: Study, rules: Rules
     ) -> None:
-        self._attributes, self._rules, totals = study.schema.attributes, rules, np.array(shown)
+        self._attributes, self._rules = study.schema.attributes, rules
+        totals = np.array([tally.totals for tally, _ in parties])
+        none = np.zeros(totals.shape[1:], bool)
+        self.cells = np.array([none if cells is None else cells for _, cells in parties])
         sizes = [len(each.groups) for each in self._attributes]
         exists = (np.arange(rules.groups) < np.array(sizes)[:, None])[:, None]
-        groups, everyone = totals[:, :-1], totals[:, -1:, :, :1]
-        # A group whose labels are shown may still have nobody with one of them.
-        labels = (
-            groups[BY_LABEL].any(axis=-2, keepdims=True) | ~np.array(labelled)[:, None, None, None]
+        groups, everyone, hidden = (
+            totals[:, :-1],
+            totals[:, -1:, :, :1],
+            self.cells[:, :-1] & exists,
         )
-        known = (groups > 0) | labels
-        known[..., SELECTION, :] = groups[..., SELECTION, :] > 0
         rows, all_rows = groups[..., :1, :], everyone[..., :1, :]
-        hidden = ~known & exists & study.experiment.silos
         unseen = (all_rows - (rows * ~hidden).sum(axis=-1, keepdims=True)) * hidden.any(
             axis=-1, keepdims=True
         )
@@ -39,9 +39,7 @@ class Withheld:
         rest[..., ACCURACY, :] = np.inf if study.schema.classes else rest[..., ACCURACY, :]
         self._missing = (hidden * np.minimum(most, rest).clip(0)).sum(axis=0)
         self._share = unseen.sum(axis=0)[..., 0] / max(all_rows.sum(), 1)
-        self._rows, summed = all_rows.sum(), study.experiment.privacy.summed
-        self._who = "the floor withholds the" if summed else "sites withhold their"
-        self._who = "noise drowns the" if study.experiment.privacy.epsilon else self._who
+        self._rows, self._who = all_rows.sum(), study.mode.withholder
 
     def reach(self, tally: Tally) -> tuple[Array, Array]:
         """By (attribute, metric): the narrowest and the widest that a pooled gap could be."""

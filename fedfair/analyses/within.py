@@ -25,12 +25,12 @@ from fedfair.party.context import PartyContext
 from fedfair.party.folds import Folds, in_turn
 from fedfair.protocol.jobs import Job
 from fedfair.protocol.policy import Policy, Rows
-from fedfair.protocol.statistics import Statistic, axes
+from fedfair.protocol.statistics import Counted, axes
 
 HEADER = "model attribute metric figure group other_group standalone joined verdict p_value"
 
 
-class Differences(Statistic):
+class Differences(Counted):
     """Two models' differences between each two groups of the party, weighted by their rows."""
 
     moments: Annotated[Moments, axes("attribute figure pair-of-groups ...")]
@@ -64,21 +64,21 @@ class Differences(Statistic):
         return cls(moments, among, groups.units.min(axis=-1))
 
     def release(self, policy: Policy) -> Self:
-        if not policy.masks:
-            return replace(self, units=None)
         assert self.units is not None
         # A seed's share rests on its own rows, of which less may be shown.
-        shown = policy.cells(self.units, self.among) & policy.cells(self.units, "test")
-        first, second = _pairs(shown.shape[-1])
-        moments = self.moments.keep(shown[:-1, :, first] & shown[:-1, :, second])
-        return replace(self, moments=moments, units=None)
+        withheld = policy.withheld_cells(self.units, "test")[:-1]
+        first, second = _pairs(withheld.shape[-1])
+        return self._without(withheld[..., first] | withheld[..., second])
 
     def summand(self, policy: Policy) -> Self:
-        return replace(self, among="test", units=None)
+        return replace(self, among="folds", units=None)
 
     def totalled(self, policy: Policy) -> Self:
-        enough = self.moments.units.min(axis=-1) >= policy.floor
-        return replace(self, moments=self.moments.keep(enough))
+        return self._without(self.moments.units.min(axis=-1) < policy.floor)
+
+    def _without(self, pairs: Array) -> Self:
+        moments = self.moments.keep(~pairs)
+        return replace(self, moments=moments, units=None, withheld={"moments": pairs})
 
 
 class Within(Analysis):

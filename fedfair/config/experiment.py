@@ -21,6 +21,7 @@ from fedfair.base.text import suggest
 from fedfair.config import attributes, sweeps
 from fedfair.config.card import Card
 from fedfair.config.data import Data, Split
+from fedfair.config.mode import OPEN, SECURE, SUPPRESSED, Mode, noised
 from fedfair.config.privacy import Privacy
 from fedfair.config.scores import score_name
 from fedfair.config.sweeps import Variant
@@ -161,6 +162,13 @@ class Experiment(Settings):
         # The local update makes folds of its own.
         repaired = {*made.strategies} - {LOCAL_UPDATE} or made.sweep
         return made.model_copy(update={"seeds": FOLDS}) if repaired else made
+
+    @property
+    def mode(self) -> Mode:
+        """What the server can learn of the parties."""
+        privacy = self.privacy
+        exact = SECURE if privacy.secure else SUPPRESSED if self.silos else OPEN
+        return noised(exact, privacy.epsilon, privacy.delta) if privacy.epsilon else exact
 
     @property
     def scores(self) -> dict[str, str]:

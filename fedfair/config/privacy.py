@@ -23,8 +23,3 @@ class Privacy(Settings):
     @property
     def secure(self) -> bool:
         return self.aggregation == "secure"
-
-    @property
-    def summed(self) -> bool:
-        """Whether the coordinator's counts are only those of all sites together."""
-        return self.secure or self.epsilon is not None

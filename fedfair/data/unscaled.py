@@ -14,10 +14,8 @@ from fedfair.data.schema import Column, Schema
 
 def as_asked(schema: Schema, experiment: Experiment) -> Schema:
     """A backbone's features are standardised for the built-in models. A factory scales its own."""
-    data = experiment.data
-    if schema.images and not (
-        schema.pixels or experiment.model.factory or experiment.privacy.epsilon
-    ):
+    data, exact = experiment.data, experiment.mode.offers("exact counts")
+    if schema.images and exact and not (schema.pixels or experiment.model.factory):
         schema = with_fields(schema, columns=(Column(schema.columns[0].name),))
     everything = [column.name for column in schema.columns] * (data.scaling == "none")
     return schema.leaving_raw({*everything, *data.unscaled})

@@ -78,7 +78,8 @@ def agreed_columns(experiment: Experiment) -> Data:
             "Sites must agree on columns and categories, under data.columns. "
             "`fedfair deploy schema` drafts them from a table."
         )
-    if experiment.privacy.epsilon:  # no row may change how another is read, or where it falls
+    # Under a budget no row may change how another is read, or where it falls.
+    if not experiment.mode.offers("exact counts"):
         data = data.model_copy(update={"repeats": "apart", "keep_extreme": list(data.columns)})
     if not (experiment.score or data.source == "images"):
         return data

@@ -27,12 +27,17 @@ class Consortium:
 
     experiment: Experiment
     schema: Schema
-    parties: dict[str, Introduction]  # those that train
+    parties: dict[str, Introduction | None]  # those that train; None if only their sum is known
     seed: int
 
     @cached_property
     def index(self) -> dict[str, int]:
         return {name: at for at, name in enumerate(self.parties)}
+
+    @cached_property
+    def train_rows(self) -> list[int]:
+        """Each party's, for a strategy that needs single updates."""
+        return [each.train_rows[self.seed] for each in self.parties.values() if each]
 
 
 class Strategy(Part, FlowerInterface):

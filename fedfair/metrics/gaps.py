@@ -72,6 +72,8 @@ class Metrics:
         self.scored = [at for at, each in enumerate(self.figures) if not isinstance(each, Rate)]
         # These are no mean over rows, so they are pooled from counts by score.
         self.binned = [at for at in self.scored if not isinstance(self.figures[at], Average)]
+        # By metric: whether its gap follows from the parties' tallies, added up.
+        self.additive = np.array([not {*own} & {*self.binned} for own in self.figures_of.values()])
         self.auroc = next((at for at in self.binned if type(self.figures[at]) is Auroc), None)
         self.reads_cut = any("cut" in each.reads for each in self.figures)
         # These say which way is better, so their own levels get verdicts.

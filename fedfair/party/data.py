@@ -27,7 +27,8 @@ class PartyData:
         self.name, self.rows, self.study = name, rows, study
         self._experiment, self._schema = study.experiment, study.schema
         # Under a budget, noise does that work, and no row may change what another adds.
-        self._shields = self._experiment.silos and not self._experiment.privacy.epsilon
+        mode = self._experiment.mode
+        self._shields = mode.offers("exact counts") and not mode.offers("pooled rows")
         self._splits: dict[int, dict[Part, Array]] = {}
         self._samples: dict[tuple[int, Part, Part | None, bool], Sample] = {}
         self._kept: dict[Hashable, Any] = {}

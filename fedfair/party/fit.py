@@ -42,10 +42,7 @@ class Fit(Statistic):
 
     def release(self, policy: Policy) -> Self:
         """A model that decides all alike would count a label, and a loss can be solved for one."""
-        if not policy.masks:
-            return self
-        labels = np.array([[policy.masks[part].classes.all()] for part in PARTS])
-        shown = labels & (self.rows >= policy.floor)
+        shown = _shows_labels(policy) & (self.rows >= policy.floor)
         rough = significant(self.figures, 3)
         return replace(self, figures=np.where(shown, rough, np.nan), rows=self.rows * shown)
 
@@ -53,8 +50,14 @@ class Fit(Statistic):
         return replace(self, figures=np.nan_to_num(self.figures) * self.rows)
 
     def totalled(self, policy: Policy) -> Self:
-        rows = self.rows * (self.rows >= policy.floor)
+        """Of a rare label, accuracy and AUROC would say how its few rows did."""
+        shown = _shows_labels(policy) | (np.array(FIGURES) == "loss")
+        rows = self.rows * (shown & (self.rows >= policy.floor))
         return replace(self, figures=ratio(self.figures, rows), rows=rows)
+
+
+def _shows_labels(policy: Policy) -> Array:
+    return np.array([[policy.shown[part].classes.all()] for part in PARTS])
 
 
 def validation_cost(party: PartyContext, weights: Array, monitor: str) -> float:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from fedfair.base.arrays import Array
 from fedfair.config.experiment import Experiment
+from fedfair.config.mode import OPEN, Mode
 from fedfair.config.threshold import Threshold
 from fedfair.config.training import Training
 from fedfair.data.schema import Column, Schema
@@ -33,6 +34,11 @@ class Study:
     # By party, job and whether it is the party's own model: what a node has trained together.
     ahead: dict[tuple[str, Job, bool], Trained] = field(default_factory=dict)
     _comparers: dict[Job, tuple[Array, Comparer]] = field(default_factory=dict)
+
+    @property
+    def mode(self) -> Mode:
+        """That of the tables which are made here. A site has all of its own figures."""
+        return OPEN if self.at_site else self.experiment.mode
 
     @cached_property
     def metrics(self) -> Metrics:

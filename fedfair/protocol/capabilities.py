@@ -22,6 +22,7 @@ UNACCOUNTED = "exact counts", "own models", "losses"
 
 
 def require(needs: Iterable[str], experiment: Experiment, schema: Schema, model: str = "") -> None:
+    mode = experiment.mode
     for need in needs:
         if need not in (known := get_args(Capability)):
             raise ValueError(f"no run offers '{need}'. {suggest(need, known)}")
@@ -29,9 +30,9 @@ def require(needs: Iterable[str], experiment: Experiment, schema: Schema, model:
             raise ValueError("it needs a label of two values. Name one with data.positive.")
         if need == "plain SGD" and not experiment.training_of(model).is_plain_sgd:
             raise ValueError("its rule is for plain SGD. Leave out Adam and momentum.")
-        if need == "pooled rows" and experiment.silos:
+        if need == "pooled rows" and not mode.offers("pooled rows"):
             raise ValueError("sites do not pool their rows. Leave it out of this run.")
-        if need == "single updates" and experiment.privacy.secure:
+        if need == "single updates" and not mode.offers("single updates"):
             raise ValueError(f"it needs each site's own update, and only sums are sent. {PLAIN}")
-        if need in UNACCOUNTED and experiment.privacy.epsilon:
+        if need in UNACCOUNTED and not mode.offers("exact counts"):
             raise ValueError("what it sends is covered by no privacy budget. Leave it out.")

@@ -64,12 +64,13 @@ def all_seeds(experiment: Experiment) -> list[int]:
 
 
 def main_jobs(experiment: Experiment, party_count: int) -> list[Job]:
-    baselines = [STANDALONE] if experiment.silos else [STANDALONE, CENTRALIZED]
+    baselines = [STANDALONE, *[CENTRALIZED] * experiment.mode.offers("pooled rows")]
     models = [*(experiment.scores or baselines), *experiment.variants, *experiment.scorers]
     jobs = [Job(seed, model) for model in models for seed in range(experiment.seeds)]
     if (
         experiment.explain.enabled
-        and not (experiment.score or experiment.privacy.summed)
+        and not experiment.score
+        and experiment.mode.offers("counts by party")
         and experiment.split.validation
         and party_count >= MIN_PARTIES_TO_CORRELATE
     ):

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from fedfair.protocol.policy import Policy
-from fedfair.protocol.statistics import Statistic, axes
+from fedfair.protocol.statistics import Additive, Statistic, axes
 
 NOISY = "noisy"  # a reply's section
 SURE = 4.0  # deviations of noise, above which a count is taken to hold rows
@@ -15,7 +15,7 @@ SIZE_EDGES = np.concatenate([-POWERS[::-1], POWERS])  # of a number whose scale 
 SCORE_EDGES = np.arange(-32, 33) / 4  # in log-odds
 
 
-class Noisy(Statistic):
+class Noisy(Additive):
     """Counts with noise: by column and size, label and score, or attribute, group and outcome."""
 
     counts: Annotated[np.ndarray, axes("cell")]
@@ -23,28 +23,8 @@ class Noisy(Statistic):
     rows: int  # the site's, which the budget does not hide
     counted: int  # how many rows went in, some perhaps several times
 
-    def __add__(self, other: Self) -> Self:
-        return type(self)(*(getattr(self, k) + getattr(other, k) for k in self.__struct_fields__))
-
     def release(self, policy: Policy) -> Self:
         return self
-
-
-class Levels(Statistic):
-    """The site's own gaps and accuracy, as its noisy counts give them."""
-
-    gaps: Annotated[np.ndarray, axes("attribute metric interval")]
-    overall: Annotated[np.ndarray, axes("accuracy-or-auroc interval")]
-    floors: Annotated[np.ndarray, axes("attribute metric")]
-
-    def release(self, policy: Policy) -> Self:
-        return self
-
-    def summand(self, policy: Policy) -> None:
-        return None
-
-    def aside(self, policy: Policy) -> Self | None:
-        return None if policy.keeps_verdict else self
 
 
 class Spent(Statistic):

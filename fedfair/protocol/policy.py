@@ -1,118 +1,113 @@
-"""The rules by which a statistic is released.
+"""The rules by which a statistic is released: at a site, or from a secure sum.
 
-The floor applies to denominators (a group, or a group's rows of one label), never to how
-many of them were predicted one way. A withheld count reads 0, and a withheld figure NaN.
-A real site also has masks, which hide whatever would give a small count away by subtraction.
-A simulated party withholds nothing, since its user holds every row.
+The floor applies to denominators (a group, or a group's rows of one label), never to how many of
+them were predicted one way. A count is also withheld if it would give a small one away.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, Self, get_args
 
 import numpy as np
 
 from fedfair.base.arrays import Array, ratio, stream
 from fedfair.data.schema import Schema
 from fedfair.errors import Refusal
-from fedfair.metrics.gaps import ACCURACY, BY_LABEL, FURTHER, SELECTION, Metrics, Tally
+from fedfair.metrics.gaps import BY_LABEL, FURTHER, Metrics
+from fedfair.metrics.tabulator import Rules
 
-# The sets of rows that are counted. "attributed" is the first few test rows, and "fitting" is
-# the training and validation rows together.
-Rows = Literal["whole", "test", "attributed", "fitting", "train", "validation"]
+# The sets of rows that are counted. "folds" is the test rows of all seeds together, "attributed"
+# the first few of one seed's, and "fitting" the training and validation rows together.
+Rows = Literal["whole", "folds", "test", "attributed", "fitting", "train", "validation"]
 
 
 class Shown(NamedTuple):
-    """After the last attribute comes one more, whose first group is everyone."""
+    """The counts that may leave. After the last attribute comes one more, which is everyone."""
 
     groups: Array  # (attribute, group): its rows may be counted
     labels: Array  # (attribute, group): and counted by label
     classes: Array  # (class): its rows may be counted, over all groups
 
+    @classmethod
+    def everything(cls, schema: Schema) -> Self:
+        cells = np.ones((len(schema.attributes) + 1, schema.group_count), bool)
+        return cls(cells, cells, np.ones(schema.logits, bool))
+
     def cells(self, attributes: int, figures: int) -> Array:
-        """By (attribute, figure, group). Accuracy counts a label if all are decided alike."""
+        """By (attribute, figure, group). Any figure but the first says something of the labels."""
         return np.stack([self.groups, *[self.labels] * (figures - 1)], axis=1)[:attributes]
 
 
 @dataclass(frozen=True)
 class Policy:
-    metrics: Metrics
-    floor: int = 1
-    masks: Mapping[Rows, Shown] | None = None  # at a real site
+    """What a statistic's `release` goes by."""
+
+    rules: Rules
+    floor: int
+    shown: Mapping[Rows, Shown]
     secret: str = ""  # seeds the noise
-    sums: bool = False  # the party's counts leave only inside a secure sum
     keeps_verdict: bool = False
-    widest_step: float = np.inf  # of the noise on a figure
+    # The width of the noise on a figure that rests on a withheld count: in rows, and at most.
+    noise_rows: int = 3  # one would leave a count's nearest whole number as it was
+    widest_noise: float = 1.0
 
     @classmethod
-    def of_totals(cls, metrics: Metrics, floor: int, schema: Schema) -> "Policy":
-        """At the coordinator, for a sum over all sites."""
-        cells = np.ones((len(schema.attributes) + 1, schema.group_count), bool)
-        everything = Shown(cells, cells, np.ones(schema.logits, bool))
-        return cls(metrics, floor, dict.fromkeys(get_args(Rows), everything))
+    def unrestricted(cls, rules: Rules, schema: Schema) -> Self:
+        """One that withholds nothing."""
+        return cls(rules, 1, dict.fromkeys(get_args(Rows), Shown.everything(schema)))
 
     @property
     def countless(self) -> "Policy":
         """A site's, with every count withheld: for what it says beside the sums."""
-        assert self.masks
-        nothing = {rows: Shown(*map(np.zeros_like, each)) for rows, each in self.masks.items()}
-        return replace(self, masks=nothing, widest_step=0.01)
+        nothing = {rows: Shown(*map(np.zeros_like, each)) for rows, each in self.shown.items()}
+        return replace(self, shown=nothing, noise_rows=1, widest_noise=0.01)
 
     def require(self, rows: int) -> None:
         """An update from a row or two would give them away."""
-        if self.masks and rows < self.floor:
+        if rows < self.floor:
             raise Refusal(
                 f"an update would rest on fewer than {self.floor} rows, which is its floor"
             )
 
     def groups(self, rows: Array, among: Rows, by_label: bool = False) -> Array:
-        """Which groups may be shown, given their rows by (attribute, group)."""
-        if not self.masks:
-            return rows >= self.floor
-        shown = self.masks[among]
-        return (rows >= self.floor) & (shown.labels if by_label else shown.groups)[: len(rows)]
+        """Which groups have rows and may be shown, given their rows by (attribute, group)."""
+        return (rows > 0) & ~self.withheld_groups(rows, among, by_label)
 
-    def classes(self, rows: Array, among: Rows) -> Array:
-        return (rows >= self.floor) & (self.masks[among].classes if self.masks else True)
+    def withheld_groups(self, rows: Array, among: Rows, by_label: bool = False) -> Array:
+        shown = self.shown[among]
+        return self.few(rows) | ~(shown.labels if by_label else shown.groups)[: len(rows)]
+
+    def withheld_labels(self, rows: Array, among: Rows) -> Array:
+        """By (attribute, group), given their rows by label. A group goes whole or not at all."""
+        return self.few(rows).any(axis=-1) | ~self.shown[among].labels[: len(rows)]
+
+    def withheld_classes(self, rows: Array, among: Rows) -> Array:
+        return self.few(rows) | ~self.shown[among].classes
+
+    def withheld_cells(self, totals: Array, among: Rows) -> Array:
+        """Of totals shaped (..., attribute, figure, group)."""
+        small = (totals > 0) & ~enough(totals, self.floor)
+        return small | ~self.shown[among].cells(*totals.shape[-3:-1])
+
+    def few(self, rows: Array) -> Array:
+        """Which counts are of some rows, but of fewer than the floor."""
+        return (rows > 0) & (rows < self.floor)
 
     def shows_accuracy(self, labelled: int) -> bool:
-        """Of any model on the test rows. One that decides all alike would count a label."""
-        return labelled >= self.floor and (not self.masks or all(self.masks["test"].classes))
+        """Of any model on the test rows. With the share flagged, it says how a label's rows did."""
+        return labelled >= self.floor and all(self.shown["test"].classes)
 
-    def cells(self, totals: Array, among: Rows) -> Array:
-        """Of totals shaped (..., attribute, figure, group)."""
-        cells = totals >= self.floor
-        # Either label's count gives away the other's, and any further figure may give away both.
-        labels = (cells[BY_LABEL] | (totals[BY_LABEL] == 0)).all(axis=-2, keepdims=True)
-        cells[BY_LABEL] &= labels
-        cells[..., FURTHER:, :] = labels & cells[..., :1, :]
-        return cells & self.masks[among].cells(*totals.shape[-3:-1]) if self.masks else cells
-
-    def cells_and_everyone(self, tally: Tally, among: Rows) -> Array:
-        """Everyone's accuracy hides a small label's count, unless all are decided alike."""
-        cells, (hits, totals) = self.cells(tally.totals, among), (tally.hits[-1], tally.totals[-1])
-        varied = 0 < hits[SELECTION, 0] < totals[SELECTION, 0]
-        cells[-1, ACCURACY, 0] |= varied and totals[ACCURACY, 0] >= self.floor
-        return cells
-
-    def tally(self, tally: Tally, among: Rows) -> Tally:
-        return tally.keep(self.cells(tally.totals, among))
-
-    def histogram(self, counts: Array, among: Rows) -> Array:
-        """Shaped (attribute, group, label, ..., bin). A group goes whole or not at all."""
-        by_label = counts.reshape(*counts.shape[:3], -1).sum(axis=-1)
-        shown = ((by_label >= self.floor) | (by_label == 0)).all(axis=-1)
-        if self.masks:
-            shown &= self.masks[among].labels[: len(shown)]
-        return self.blurred(counts * np.expand_dims(shown, tuple(range(2, counts.ndim))), 3)
+    def histogram(self, counts: Array, among: Rows) -> tuple[Array, Array]:
+        """What is shown of counts by (attribute, group, label, ..., bin), and who is withheld."""
+        withheld = self.withheld_labels(counts.reshape(*counts.shape[:3], -1).sum(axis=-1), among)
+        shown = np.expand_dims(~withheld, tuple(range(2, counts.ndim)))
+        return self.blurred(counts * shown, 3), withheld
 
     def blurred(self, counts: Array, apart: int) -> Array:
-        """At a site, each run of `floor` or more rows of neighbouring bins sits at its mean bin.
+        """Each run of `floor` or more rows of neighbouring bins sits at its mean bin.
 
         The first axes, as many as are `apart`, are blurred one by one. Only a row's bin changes.
         """
-        if not self.masks:
-            return counts
         result = np.zeros_like(counts)
         for cell in np.ndindex(counts.shape[:apart]):
             own = counts[cell].reshape(-1, counts.shape[-1])
@@ -124,12 +119,13 @@ class Policy:
         return result
 
     def figure_steps(self, totals: Array, among: Rows) -> Array:
-        """By (attribute, figure): the most that one row of a hidden count moves it, or 0.
+        """By (attribute, figure): the width of the noise that hides a withheld count, or 0.
 
         `totals` are those that count toward the gaps, by (attribute, figure, group).
         """
-        hidden = ~self.masks[among].cells(*totals.shape[:2]) if self.masks else 0 * totals
-        return np.nan_to_num(ratio(hidden, totals)).max(axis=-1).clip(None, self.widest_step)
+        withheld = ~self.shown[among].cells(*totals.shape[:2])
+        widths = self.noise_rows * np.nan_to_num(ratio(withheld, totals)).max(axis=-1)
+        return widths.clip(None, min(self.widest_noise, 1 / self.floor))
 
     def steps(self, totals: Array, among: Rows) -> Array:
         """The same by (attribute, metric)."""
@@ -137,13 +133,13 @@ class Policy:
 
     def metrics_with(self, figures: int) -> Metrics:
         """The run's metrics, or those of them that a statistic with this many figures has."""
-        sets = self.metrics, self.metrics.watched, self.metrics.core
+        sets = self.rules.metrics, self.rules.metrics.watched, self.rules.metrics.core
         return next(each for each in sets if len(each.figures) == figures)
 
     def dithered(self, figures: Array, steps: Array) -> Array:
         """An exact gap is a fraction, whose denominator would give away a hidden count.
 
-        Noise as wide as one row's step hides it. A value always gets the same noise, so that
+        Noise as wide as its `steps` hides it. A value always gets the same noise, so that
         repeating it does not average the noise away.
         """
         result, widths = np.array(figures, float), np.broadcast_to(steps, figures.shape)
@@ -153,10 +149,18 @@ class Policy:
 
     def gaps(self, gaps: Array, totals: Array, among: Rows) -> Array:
         """Shaped (..., attribute, metric)."""
-        if not self.masks:
-            return gaps
         steps = self.steps(totals, among)[:, : gaps.shape[-1]]
         return self.dithered(gaps, steps).clip(0, np.fmax(gaps, 1))
+
+
+def enough(totals: Array, floor: int) -> Array:
+    """The cells of totals shaped (..., figure, group) that reach the floor."""
+    cells = totals >= floor
+    # Either label's count gives away the other's, and any further figure may give away both.
+    labels = (cells[BY_LABEL] | (totals[BY_LABEL] == 0)).all(axis=-2, keepdims=True)
+    cells[BY_LABEL] &= labels
+    cells[..., FURTHER:, :] = labels & cells[..., :1, :]
+    return cells
 
 
 def fewest(totals: Array) -> Array:

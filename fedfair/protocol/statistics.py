@@ -17,6 +17,7 @@ from fedfair.errors import Refusal
 from fedfair.metrics.gaps import FURTHER, Tally
 from fedfair.metrics.tabulator import Said, Tabulator
 from fedfair.protocol.policy import Policy, Rows, fewest
+from fedfair.protocol.words import fieldwise_sum
 
 KINDS: dict[str, type["Statistic"]] = {}  # all that this process has defined
 ROUNDING = 1e-14  # of a sum of squares; a spread under that is none
@@ -44,6 +45,10 @@ class Statistic(Struct):
         return f"{cls.__module__}:{cls.__qualname__}"
 
     @classmethod
+    def is_built_in(cls) -> bool:
+        return cls.__module__.startswith(("fedfair.", "fedfair_strategies."))
+
+    @classmethod
     def describe(cls) -> dict[str, Any]:
         """What it is, and the axes of each field that has some."""
         hints = get_type_hints(cls, include_extras=True)
@@ -65,7 +70,7 @@ class Statistic(Struct):
             raise Refusal(
                 f"its {type(self).__name__} does not add up, and only sums are sent. {PLAIN[:-1]}"
             )
-        return replace(self, among="test") if hasattr(self, "among") else self
+        return self
 
     def aside(self, policy: Policy) -> "Statistic | None":
         """Under secure aggregation: what leaves beside the sum, in the party's own name."""
@@ -74,6 +79,19 @@ class Statistic(Struct):
     def totalled(self, policy: Policy) -> "Statistic | None":
         """At the coordinator: from the sum of all summands, what the run goes on with."""
         return self.release(policy)
+
+
+class Additive(Statistic):
+    """A statistic of raw sums. It has `+`, which adds it field by field, as a secure sum does."""
+
+    def __add__(self, other: Self) -> Self:
+        return fieldwise_sum(self, other)
+
+
+class Counted(Statistic, kw_only=True):
+    """A statistic of counts, which marks the cells that were withheld. Those add 0 to a sum."""
+
+    withheld: dict[str, np.ndarray] = {}  # by field, over as many of its first axes as are needed
 
 
 class Packed(Struct, omit_defaults=True):
@@ -97,7 +115,7 @@ class Packed(Struct, omit_defaults=True):
         )
 
 
-class Introduction(Statistic):
+class Introduction(Counted):
     """A party's rows: how many there are, by group and by label, and sums of numeric columns."""
 
     labelled: bool
@@ -109,15 +127,16 @@ class Introduction(Statistic):
     fitting_rows: Annotated[np.ndarray, axes("seed class")]  # for training or validation
 
     def release(self, policy: Policy) -> Self:
-        sums = self.sums
-        if policy.masks:
-            sums = [_sums(*each, policy.floor) for each in zip(sums, self.train_rows, strict=False)]
-        make_up = self.make_up * policy.cells(self.make_up, "whole")
-        class_rows = self.class_rows * policy.classes(self.class_rows, "whole")
-        fitting = self.fitting_rows * policy.classes(self.fitting_rows, "fitting")
-        return replace(
-            self, sums=sums, make_up=make_up, class_rows=class_rows, fitting_rows=fitting
-        )
+        sums = [
+            _sums(*each, policy.floor) for each in zip(self.sums, self.train_rows, strict=False)
+        ]
+        withheld = {
+            "make_up": policy.withheld_cells(self.make_up, "whole"),
+            "class_rows": policy.withheld_classes(self.class_rows, "whole"),
+            "fitting_rows": policy.withheld_classes(self.fitting_rows, "fitting"),
+        }
+        shown = {name: getattr(self, name) * ~cells for name, cells in withheld.items()}
+        return replace(self, sums=sums, withheld=withheld, **shown)
 
     def summand(self, policy: Policy) -> Self:
         """With each column's sum and sum of squares, which add up."""
@@ -193,7 +212,7 @@ class Mean(Statistic):
     def release(self, policy: Policy) -> Self:
         policy.require(self.rows)
         # In full, the loss of a known model could be solved for a count.
-        return replace(self, value=float(f"{self.value:.3g}")) if policy.masks else self
+        return replace(self, value=float(f"{self.value:.3g}"))
 
     def summand(self, policy: Policy) -> Self:
         return replace(self, value=float(self.value * self.rows))
@@ -202,20 +221,18 @@ class Mean(Statistic):
         return replace(self, value=self.value / self.rows)
 
 
-class Counts(Statistic):
+class Counts(Counted, Additive):
     """Counts of rows, and of right and of positive predictions, by group."""
 
     tally: ByFigure
     among: Rows
 
-    def __add__(self, other: Self) -> Self:
-        return replace(self, tally=self.tally + other.tally)
-
     def release(self, policy: Policy) -> Self:
-        return replace(self, tally=policy.tally(self.tally, self.among))
+        withheld = policy.withheld_cells(self.tally.totals, self.among)
+        return replace(self, tally=self.tally.keep(~withheld), withheld={"tally": withheld})
 
 
-class GroupSums(Statistic):
+class GroupSums(Counted, Additive):
     """A number of each row, summed by group. Parties' sums add up."""
 
     sums: Annotated[np.ndarray, axes("attribute group")]
@@ -235,16 +252,14 @@ class GroupSums(Statistic):
     def means(self) -> Array:
         return ratio(self.sums, self.rows)
 
-    def __add__(self, other: Self) -> Self:
-        return replace(self, sums=self.sums + other.sums, rows=self.rows + other.rows)
-
     def release(self, policy: Policy) -> Self:
         # The numbers may be labels, so the rule is the one for counts by label.
-        shown = policy.groups(self.rows, self.among, by_label=True)
-        return replace(self, sums=np.where(shown, self.sums, 0), rows=self.rows * shown)
+        withheld = policy.withheld_groups(self.rows, self.among, by_label=True)
+        sums, rows = (np.where(withheld, 0, each) for each in (self.sums, self.rows))
+        return replace(self, sums=sums, rows=rows, withheld={"rows": withheld})
 
 
-class Histogram(Statistic):
+class Histogram(Counted, Additive):
     """A histogram of scores for each group and label. Parties' histograms add up."""
 
     counts: Annotated[np.ndarray, axes("attribute group label bin")]
@@ -259,11 +274,9 @@ class Histogram(Statistic):
             np.add.at(own, (groups[known], sample.labels[known], bins[known]), 1)
         return cls(counts, among)
 
-    def __add__(self, other: Self) -> Self:
-        return replace(self, counts=self.counts + other.counts)
-
     def release(self, policy: Policy) -> Self:
-        return replace(self, counts=policy.histogram(self.counts, self.among))
+        counts, withheld = policy.histogram(self.counts, self.among)
+        return replace(self, counts=counts, withheld={"counts": withheld})
 
 
 class Gaps(Statistic):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import asdict
 
 from fedfair.base.arrays import Array
 
@@ -20,7 +20,7 @@ Words = list[Array]  # the narrow numbers shaped (1, count), and the wide ones (
 def mapped(value: Any, change: Callable[[Array], Array]) -> Any:
     """The same structure, with each of its numbers and arrays changed, in a fixed order."""
     if isinstance(value, Struct):
-        return type(value)(*mapped(astuple(value), change))
+        return type(value)(**{name: mapped(each, change) for name, each in asdict(value).items()})
     if isinstance(value, dict):
         return {key: mapped(value[key], change) for key in sorted(value)}
     if isinstance(value, list | tuple):
@@ -31,19 +31,33 @@ def mapped(value: Any, change: Callable[[Array], Array]) -> Any:
     return change(np.array(value)).item() if is_number else value
 
 
+def arrays_of(value: Any) -> list[Array]:
+    """Each of its numbers and arrays, in that order."""
+    found: list[Array] = []
+
+    def collect(array: Array) -> Array:
+        found.append(array)
+        return array
+
+    mapped(value, collect)
+    return found
+
+
+def fieldwise_sum(first: Any, second: Any) -> Any:
+    """Of two values of one structure. It is what a secure sum gives."""
+    others = iter(arrays_of(second))
+    return mapped(first, lambda array: array + next(others))
+
+
 def to_words(value: Any, parties: int) -> Words:
     """The first word is 0, so a sum in which it is not shows that its masks did not cancel."""
     narrow, wide = [np.zeros(1, np.int64)], [np.zeros(0)]
-
-    def collect(array: Array) -> Array:
+    for array in arrays_of(value):
         step, words = _format(array)
         steps = array.ravel() if step == 1 else np.rint(array.ravel().astype(float) / step)
         if not (np.abs(steps) < WORD**words / 2 / parties).all():
             raise OverflowError("a number is missing, or too large to be summed")
         (wide if words > 1 else narrow).append(steps if words > 1 else steps.astype(np.int64))
-        return array
-
-    mapped(value, collect)
     steps = np.concatenate(wide)
     limbs = np.array([np.abs(steps) // WORD**at % WORD for at in range(3)]).astype(np.uint64)
     return [

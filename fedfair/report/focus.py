@@ -117,7 +117,7 @@ class Focus(Evidence):
     def caveat(self) -> str:
         experiment = self.result.experiment
         if self.noisy:
-            budget = f"epsilon {experiment.privacy.epsilon:g}, delta {experiment.privacy.delta:g}"
+            budget = experiment.mode.noise
             return (
                 f"Each site added noise to all that it sent ({budget}). The intervals include it."
             )

@@ -53,7 +53,7 @@ def _from_format_1(manifest: Manifest) -> Manifest:
     def digests(name: str | None) -> list[str]:
         return [code[name]] if name in code else []
 
-    plain = {"privacy": {"aggregation": "plain"}} if experiment.silos else {}
+    plain = {"privacy": {"aggregation": "plain"}} if manifest["config"]["silos"] else {}
     model = manifest["config"]["model"]
     if experiment.model.factory == "fedfair.models.networks:pretrained":
         model = model | {"options": {"frozen_norms": False} | model["options"]}

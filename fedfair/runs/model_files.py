@@ -39,8 +39,8 @@ class OwnModel(Statistic):
     arrays: dict[str, np.ndarray] | None = None
     deciding: Annotated[np.ndarray | None, axes("weight")] = None  # in place of the weights
 
-    def release(self, policy: Policy) -> "OwnModel | None":
-        return None if policy.masks else self
+    def release(self, policy: Policy) -> None:
+        """It stays at a real site."""
 
     def summand(self, policy: Policy) -> None:
         return None
@@ -50,23 +50,25 @@ class Cut(Statistic):
     """Where the party cuts a final model's log-odds into decisions."""
 
     log_odds: float
-    rows: int  # the party's, which weigh it in the cut for a new party
+    rows: int | None  # the party's, which weigh it in the cut for a new party
     fitted: bool
 
     def release(self, policy: Policy) -> "Cut":
         """A fitted one lies between two people's scores."""
         rough = round(self.log_odds / CUT_STEP) * CUT_STEP
-        return Cut(rough, self.rows, True) if policy.masks and self.fitted else self
+        return Cut(rough, self.rows, True) if self.fitted else self
 
     def summand(self, policy: Policy) -> "Cut":
+        assert self.rows
         return Cut(self.log_odds * self.rows, self.rows, False)
 
     def aside(self, policy: Policy) -> "Cut | None":
         """The party's cut, rounded."""
         rough = self.release(policy).log_odds
-        return Cut(rough, 0, True) if self.fitted and not policy.keeps_verdict else None
+        return Cut(rough, None, True) if self.fitted and not policy.keeps_verdict else None
 
     def totalled(self, policy: Policy) -> "Cut":
+        assert self.rows
         return Cut(self.log_odds / self.rows, self.rows, False)
 
 
@@ -106,7 +108,7 @@ def read_model(path: str | Path) -> tuple[About, dict[str, Array]]:
 
 def _cuts(cuts: dict[str, Cut]) -> dict[str, Array]:
     """A model with none is cut at log-odds of 0."""
-    values, rows = [cut.log_odds for cut in cuts.values()], [cut.rows for cut in cuts.values()]
+    values, rows = [cut.log_odds for cut in cuts.values()], [cut.rows or 0 for cut in cuts.values()]
     own = {f"cuts/{party}": np.array(cut.log_odds) for party, cut in cuts.items() if cut.fitted}
     return own | {"cuts": np.array(np.average(values, weights=rows))} if any(values) else {}
 

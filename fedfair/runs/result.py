@@ -171,7 +171,8 @@ class Result:
 
     def leaves_at_sites(self, name: str) -> bool:
         """Whether this is a coordinator's run, and each site has its own version of the model."""
-        return self.experiment.silos and "site" not in self.manifest and self._is_personal(name)
+        elsewhere = not self.experiment.mode.offers("pooled rows") and "site" not in self.manifest
+        return elsewhere and self._is_personal(name)
 
     def _is_personal(self, name: str) -> bool:
         own_scaling = self.experiment.data.scaling == "per-party"

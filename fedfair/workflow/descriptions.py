@@ -22,7 +22,7 @@ def described_models(parts: Parts) -> dict[str, dict[str, Any]]:
     for model in experiment.variants:
         method = parts.method(Job(0, model))
         described[model] = method.describe() | {"aimed": _aimed(method, experiment)}
-        if experiment.privacy.secure:
+        if not experiment.mode.offers("single updates"):
             described[model]["discloses"] = "Only sums over all sites."
     for name in (*map(score_name, experiment.score), *experiment.scorers):
         described[name] = parts.method(Job(0, name)).describe() | READY

@@ -104,7 +104,7 @@ def _remembering(read: Reader) -> Reader:
 
     def again(experiment: Experiment) -> Federation:
         key = experiment.model_dump_json(include={"data", "split", "score", "baseline"}).encode()
-        key += repr((experiment.model.factory, experiment.privacy.epsilon)).encode()
+        key += repr((experiment.model.factory, experiment.mode.offers("exact counts"))).encode()
         if key not in last:
             last.clear()
             last[key] = read(experiment)

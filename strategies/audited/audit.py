@@ -86,7 +86,7 @@ class AppAudit:
         """`sent` is each node's train message, whose type is `kind`."""
         with undrawn():
             self._parties.greet(grid)
-        if self._parties.experiment.silos and self._influence is None:
+        if self._influence is None and not self._parties.experiment.mode.offers("pooled rows"):
             self._no_influence = AT_SITES
         if not sent:
             return
@@ -287,7 +287,7 @@ class AppAudit:
             json.dumps(manifest), study.schema, list(answers), {}, 1, True, str(self._out), "", ""
         )
         publish(
-            RunOutputs(study, introductions, traces, measured, compared, inquiries),
+            RunOutputs(study, list(answers), introductions, traces, measured, compared, inquiries),
             Close([], self._parties.pooled),
             parts,
             plan,
@@ -319,6 +319,6 @@ class AppAudit:
             yield "The parties' replies are no whole models, so none could train alone."
         elif experiment.baseline and without_own:
             yield f"Training alone failed at {listed(without_own)}. Each one's log has the cause."
-        if experiment.silos:
+        if not experiment.mode.offers("pooled rows"):
             floor = experiment.groups.min_rows
             yield f"A group or class that has under {floor} test rows at every site is not named."

@@ -30,8 +30,8 @@ class Probe(Statistic):
     picture: Annotated[np.ndarray, axes("attribute group x y")]
     collapse: float
 
-    def release(self, policy: Policy) -> "Probe | None":
-        return None if policy.masks else self
+    def release(self, policy: Policy) -> None:
+        """Only a simulation has one."""
 
 
 class Probes(Analysis):

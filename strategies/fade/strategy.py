@@ -94,7 +94,7 @@ class Fade(Strategy):
     def choose(self, state: State, queue: Sequence[str], count: int) -> list[str]:
         parties = self.consortium.parties
         if self._pretraining(state):
-            return [name for name in queue if parties[name].labelled][:count]
+            return [name for name in queue if (own := parties[name]) and own.labelled][:count]
         if "group_rows" not in state.memory:
             return list(queue[:count])
         # The groups take turns, so that even two parties a round show the discriminator both.

@@ -42,7 +42,7 @@ class JobRun:
         job: Job,
         plan: Plan,
         schedule: Schedule,
-        everyone: dict[str, Introduction],
+        everyone: dict[str, Introduction | None],
         flagged: Flagged,
     ) -> None:
         """`flagged` gives the parties that the source test names, for a model."""
@@ -57,7 +57,8 @@ class JobRun:
         self._members = {
             name: party
             for name, party in everyone.items()
-            if (party.labelled or "unlabelled rows" in needs) and name not in job.without
+            if (party is None or party.labelled or "unlabelled rows" in needs)
+            and name not in job.without
         }
         explained = job.audited and self._experiment.explains(job.model)
         self._traced = explained and not self._central and self._experiment.pairwise
@@ -71,8 +72,7 @@ class JobRun:
         self._chooses = chooses and job.seed != ALL_ROWS
         self._stop = self._round_of_the_seeds() if chooses and not self._chooses else None
         self._journal = plan.journal if plan.followed and job.audited else None
-        self._secure = self._experiment.privacy.secure
-        self._pooled_target = targets_the_pool(everyone.values(), self._experiment)
+        self._pooled_target = targets_the_pool(filter(None, everyone.values()), self._experiment)
         # Real sites could take noise that they can foresee back out of the model.
         self._draws = f"{secrets.token_hex() if plan.deployment else ''} {self._seed}"
         self._strategy.consortium = Consortium(
@@ -119,7 +119,8 @@ class JobRun:
             return
         if kept.round <= self._rounds:
             sent = {name: reply["update"] for name, reply in replies.items() if "update" in reply}
-            total = sent.pop(POOLED)["model"].open() if self._secure and sent else None
+            summed = POOLED in sent and not self._central
+            total = sent.pop(POOLED)["model"].open() if summed else None
             updates = [_update(*each) for each in sent.items()]
             exchange = Exchange(task, self._index, updates, kept.sources, kept.leave_one_out)
             for analysis in self._parts.covering(self.job, "fold"):
@@ -206,7 +207,7 @@ class JobRun:
             }
         elif not (self._method.post or self._chooses):
             task.final = Final(strategy.finish(state).astype(np.float32))
-        if self._secure and task.objectives:
+        if task.objectives and not self._experiment.mode.offers("single updates"):
             if len({codec.encode(task.objectives.get(name)) for name in self._members}) > 1:
                 raise ValueError(f"a secure sum is of all sites, with one objective. {PLAIN}")
             if overrides(strategy, Strategy, "weights", "terms"):

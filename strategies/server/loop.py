@@ -2,30 +2,24 @@
 
 import time
 from collections.abc import Sequence
-from functools import reduce
-from operator import add
 
 from flwr.serverapp import Grid
-from msgspec.structs import replace
 
+from fedfair.aggregation.choice import choose_aggregator
 from fedfair.analyses.outputs import ByName, Inquired, RunOutputs, file_answers
 from fedfair.analyses.sources import flagged_parties
 from fedfair.base import codec
-from fedfair.data.rows import POOLED
 from fedfair.data.schema import Scaler
-from fedfair.party.cuts import prevalences
-from fedfair.protocol.jobs import Job, all_seeds
-from fedfair.protocol.messages import Answer, Body, Close, Hello, Pooled, Round
+from fedfair.protocol.jobs import Job
+from fedfair.protocol.messages import Answer, Body, Close, Hello, Round
 from fedfair.runs.checkpoints import Checkpoint, read_checkpoint
 from fedfair.runs.journal import Progress
 from fedfair.runs.plan import Plan
 from fedfair.workflow.schedule import Schedule
 
-from . import private
 from .inquiry import Inquirer
 from .job import JobRun
 from .sites import RealSites
-from .summation import unknown, with_totals
 from .transport import SimulatedNodes
 
 CHECKPOINT_SECONDS = 10.0
@@ -36,26 +30,12 @@ class RoundLoop:
     def __init__(self, grid: Grid, plan: Plan) -> None:
         self._plan, self.schedule = plan, Schedule(plan)
         self._transport = (RealSites if plan.deployment else SimulatedNodes)(grid, plan)
-        self._study, experiment = self.schedule.parts.study, plan.experiment
-        answers = self._ask(Hello())
-        if experiment.privacy.epsilon:
-            said = private.introductions(answers, self._study)
-        else:
-            hellos = ((party, answer[0]) for party, answer in answers.items() if answer)
-            said = {
-                party: reply["hello"]["introduction"].open() for party, reply in hellos if reply
-            }
-        self._total = said.get(POOLED)
-        self._parties = {p: said.get(p) or unknown(said[POOLED]) for p in plan.parties}
-        counted = [self._total] if self._total else list(said.values())
-        scalers = {
-            seed: reduce(add, (each.sums[seed] for each in counted)).scaler()
-            for seed in all_seeds(experiment)
-            if experiment.pools_scaling
-        }
+        self._study = self.schedule.parts.study
+        self._aggregator = choose_aggregator(self._study)
+        self._introductions, self._pooled = self._aggregator.introduce(self._ask(Hello()))
+        self._parties = {party: self._introductions.get(party) for party in plan.parties}
         if plan.folder.pinned_scalers.exists():
-            scalers |= codec.read(plan.folder.pinned_scalers, dict[int, Scaler])
-        self._pooled = Pooled(scalers, prevalences(counted, experiment))
+            self._pooled.scalers |= codec.read(plan.folder.pinned_scalers, dict[int, Scaler])
         self._inquiries: dict[str, dict[str, Inquired]] = {}
 
     def run(self, jobs: Sequence[Job]) -> None:
@@ -94,23 +74,20 @@ class RoundLoop:
             )
             for party in self._parties
         }
-        models, pooled = [(job, c.state and c.state.model) for job, c in kept.items()], self._pooled
-        if noisy := self._plan.experiment.privacy.epsilon:
-            pooled = replace(
-                pooled, cuts=private.cuts(dict(models), pooled, self._study, self._ask)
-            )
-        request = Close(models, pooled, told)
+        models = [(job, c.state and c.state.model) for job, c in kept.items()]
+        request = self._aggregator.before_closing(Close(models, self._pooled, told), self._ask)
         measured = {job: checkpoint.measured for job, checkpoint in kept.items()}
         compared: dict[Job, ByName] = {job: {} for job in kept if job.seed == 0}
         file_answers(self._ask(request), measured, compared)
         traces = {job: checkpoint.traces for job, checkpoint in kept.items()}
+        parties, introductions = self._plan.parties, self._introductions
         found = RunOutputs(
-            self._study, self._parties, traces, measured, compared, inquiries, self._total
+            self._study, parties, introductions, traces, measured, compared, inquiries
         )
-        return private.measured(found, pooled) if noisy else found, request
+        return self._aggregator.outputs(found, request), request
 
     def _ask(self, body: Body) -> dict[str, Answer]:
-        return with_totals(self._transport.ask(body), self._study)
+        return self._aggregator.collect(self._transport.ask(body))
 
     def _inquire(self, model: str) -> dict[str, Inquired]:
         parts, plan, first = self.schedule.parts, self._plan, Job(0, model)

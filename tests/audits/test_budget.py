@@ -14,11 +14,13 @@ from sites import Sites, logged
 from support import audit, people, scored, table_bytes, with_scores
 
 import fedfair
+from fedfair.aggregation.choice import choose_aggregator
 from fedfair.analyses.noisy_counts import as_paired
 from fedfair.config.data import Data
 from fedfair.config.experiment import Experiment
 from fedfair.data.rows import split_rows
 from fedfair.datasets.sources import load_federation
+from fedfair.metrics.intervals import Interval
 from fedfair.party import budget
 from fedfair.party.context import PartyContext
 from fedfair.party.data import PartyData
@@ -27,7 +29,6 @@ from fedfair.party.training import plan_training
 from fedfair.protocol import messages as wire
 from fedfair.protocol.jobs import Job
 from fedfair.protocol.noisy import Noisy
-from fedfair_clients.private import Private
 
 BUDGET = {"privacy.epsilon": 3}
 
@@ -91,13 +92,10 @@ def test_a_canary_refutes_only_noise_that_is_too_weak(weakened, refuted, monkeyp
         data = PartyData("site-00", rows, study)
         party, private = (
             PartyContext(data, job, 0, pooled, None),
-            Private(data, budget.Budget(Path("spent"), "")),
+            choose_aggregator(study).gate(data, budget.Budget(Path("spent"), "")),
         )
-        plan = private.plan(
-            plan_training(party, party.training_sample(), task.model, wire.Objective()),
-            wire.Objective(),
-        )
-        updates.append([private.train(party, task, plan).model for _ in range(2 * trials)])
+        plan = plan_training(party, party.training_sample(), task.model, wire.Objective())
+        updates.append([private.train(party, task, plan)[1].model for _ in range(2 * trials)])
     learnt, tried = np.split(np.array(updates), 2, axis=1)
     direction, middle = np.diff(learnt.mean(axis=1), axis=0)[0], learnt.mean(axis=(0, 1))
     errors = (((tried - middle) @ direction > 0) != [[0], [1]]).sum(axis=1)
@@ -179,7 +177,7 @@ def test_intervals_include_the_noise():
         counts = np.pad([rng.multinomial(1500, truth)], ((0, 0), (1, 0), (0, 2)))
         counts = counts + rng.normal(0, 30, counts.shape)
         for variance, found in covered.items():
-            gap = as_paired(Noisy(counts, variance, 3000, 3000), study).interval(0, 0)
+            gap = Interval(*as_paired(Noisy(counts, variance, 3000, 3000), study).gaps[0, 0])
             found.append(gap.after_low <= 0.2 <= gap.after_high)
     assert 0.93 <= np.mean(covered[900]) <= 0.99 and np.mean(covered[0]) < 0.85
 

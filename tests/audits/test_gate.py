@@ -10,16 +10,20 @@ import pytest
 from support import PLAIN, audit, people
 
 import fedfair
+from fedfair.aggregation import gate, suppressed
+from fedfair.aggregation import open as open_
 from fedfair.base.registry import find, registered
-from fedfair.metrics.gaps import Metrics
-from fedfair.protocol.policy import Policy
-from fedfair.protocol.statistics import KINDS, Mean
-from fedfair_clients import gate, measured, party, simulation
+from fedfair.protocol.statistics import KINDS, Additive, Counted, Mean
+from fedfair_clients import measured
 
 for kind in ("strategy", "analysis"):
     for name in registered(kind):
         find(kind, name)
-OURS = {name: kind for name, kind in KINDS.items() if name.startswith("fedfair")}
+OURS = {
+    name: kind
+    for name, kind in KINDS.items()
+    if kind.is_built_in() and kind not in (Additive, Counted)
+}
 RARE = 3  # among the groups of origin
 PARTS = """
 import fedfair
@@ -80,19 +84,18 @@ def passed(tmp_path_factory):
         for silos, influence in ((True, "gradient"), (False, "exact")):
             drafted, left = found[silos] = [], []
 
-            def release(draft, policy, drafted=drafted, left=left):
-                reply = gate.release(draft, policy)
+            def release(draft, rules, drafted=drafted, left=left):
+                reply = gate.released(draft, rules)
                 drafted += [each for named in draft.values() for each in named.values() if each]
                 left += [each.open() for named in reply.values() for each in named.values()]
                 return reply
 
-            patch.setattr(party, "release", release)
-            patch.setattr(simulation, "release", release)
+            patch.setattr(suppressed if silos else open_, "released", release)
             own = settings | PLAIN | {"silos": silos, "explain.factors": [1]}
             audit(table, own, explain=True, strategy=strategies, influence=influence, rounds=1)
             with patch.context() as app:  # whose other replies are those of any audit
-                app.setattr(party, "release", gate.release)
-                app.setattr(measured, "release", release)
+                app.setattr(suppressed if silos else open_, "released", gate.released)
+                app.setattr(measured, "released", release)
                 app.setattr("fedfair.report.page.write_report", lambda *_: None)
                 flower_apps.run(flower_apps.Sklearn(), {"out": f"app-{silos}"}, rounds=1)
     return {
@@ -113,7 +116,7 @@ def test_a_statistic_has_its_own_rule_and_holds_only_numbers(kind):
 
 def test_these_runs_try_every_statistic(passed):
     tried = {each.kind() for drafted, _ in passed.values() for each in drafted}
-    only_with_sums_or_noise = {"Share", "Noisy", "Levels", "Spent"}
+    only_with_sums_or_noise = {"Share", "Noisy", "Spent", "Census", "Judgement", "Judgements"}
     assert {OURS[name].__name__ for name in OURS.keys() ^ tried} == only_with_sums_or_noise
 
 
@@ -158,4 +161,4 @@ class Careless(fedfair.Statistic):
 )
 def test_the_gate_refuses_anything_else(found, message):
     with pytest.raises(TypeError, match=message):
-        gate.release({"measure": {"mine": found}}, Policy(Metrics()))
+        gate.released({"measure": {"mine": found}}, {"": lambda each: each.release(None)})

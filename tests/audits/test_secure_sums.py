@@ -71,14 +71,14 @@ def test_a_summand_is_noise_and_nothing_beside_it_is_a_count(run):
                 for each in getattr(statistic, "pairs", [statistic]):
                     for field in ("moments", "counts", "counting", "rows", "own", "rest"):
                         assert not numbers([0, getattr(each, field, None)]).any()
-    assert beside == {"Paired", "Series", "Skews", "Service", "Cut", "Repaired"}
+    assert beside == {"Judgement", "Judgements", "Skews", "Service", "Cut", "Repaired"}
     top_bytes = np.bincount((np.concatenate(words) >> np.uint64(56)).astype(int))
     assert np.ptp(top_bytes) < 10 * top_bytes.mean() ** 0.5
 
 
 def test_the_parts_of_fewer_than_all_sites_add_up_to_nothing(run):
     hellos = list(replies(run[0]))[:3]
-    ((_, _, total),) = totals(hellos)
+    _, (_, _, total) = totals(hellos)
     assert total.rows == len(run[0].table)
     with pytest.raises(ValueError, match="did not cancel"):
         list(totals(hellos[:2]))

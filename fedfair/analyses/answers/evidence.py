@@ -150,11 +150,11 @@ class Evidence:
     @property
     def summed(self) -> bool:
         """Whether its counts are only sums over all sites."""
-        return self.experiment.privacy.summed and not self.at_site
+        return not (self.at_site or self.experiment.mode.offers("counts by party"))
 
     @property
     def noisy(self) -> bool:
-        return self.summed and self.experiment.privacy.epsilon is not None
+        return not (self.at_site or self.experiment.mode.offers("exact counts"))
 
     @property
     def paired(self) -> bool:

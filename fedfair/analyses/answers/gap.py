@@ -71,6 +71,8 @@ def gap_answer(evidence: Evidence, party: str = POOLED) -> GapAnswer:
     row, (alone, joined) = evidence.verdict(party), evidence.groups_beside_alone(party)
     counted = _counted(evidence, joined)
     ends, rates = _ends(evidence, counted), [each["outcome_rate"] for each in counted]
+    if party == POOLED and evidence.summed and not _spans_the_gap(ends, row):
+        ends, rates = None, []
     answer = GapAnswer("cannot tell", "", row, ends, recorded_gap=np.ptp(rates) if rates else nan)
     if uselessness(evidence):
         return replace(answer, reason="useless")
@@ -100,6 +102,13 @@ def losses(rows: list[Row]) -> list[Row]:
     """Of rows of verdicts, the clear falls in accuracy or AUROC."""
     overall = (row for row in rows if row.metric in OVERALL)
     return [row for row in overall if row.verdict == "worse" and row.benefit < -NOTABLE_LOSS]
+
+
+def _spans_the_gap(ends: Ends | None, row: Row) -> bool:
+    """A total's gap also covers the groups that are withheld for a smaller one's sake."""
+    if not ends:
+        return False
+    return not abs(ends.highest[ends.figure] - ends.lowest[ends.figure] - row["joined"]) > 0.005
 
 
 def _decided(

@@ -115,7 +115,7 @@ def _advice(evidence: Evidence, need: Need, party: str) -> tuple[Advice, str]:
     if need == "parity":
         return _for_parity(evidence)
     updated = any(each.strategy == LOCAL_UPDATE for each in experiment.variants.values())
-    fixed = evidence.is_app or evidence.is_evaluation or experiment.privacy.epsilon
+    fixed = evidence.is_app or evidence.is_evaluation or not experiment.mode.offers("exact counts")
     if two_classes and evidence.tells == "risk" and not (updated or fixed):
         return "strategy", LOCAL_UPDATE
     named = party == POOLED and sources_answer(evidence).names

@@ -69,7 +69,7 @@ def sources_answer(evidence: Evidence, party: str = POOLED) -> SourcesAnswer:
 def _unknown(evidence: Evidence, model: str, tested: list[Row], missing: bool) -> Unknown:
     experiment = evidence.experiment
     reasons: dict[Unknown, bool] = {
-        "budget": experiment.privacy.epsilon is not None,
+        "budget": not experiment.mode.offers("exact counts"),
         "classes": bool(evidence.schema.classes),
         "decisions": evidence.tells == "decision",
         "older run": not evidence.has("missing_rates"),

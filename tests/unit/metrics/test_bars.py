@@ -9,7 +9,6 @@ from sklearn.metrics import roc_auc_score
 from fedfair.analyses import crowded_scores
 from fedfair.metrics.bar_sums import folded
 from fedfair.metrics.bars import LAST_STEP, auroc_and_variance, bars_of, merged, spreads
-from fedfair.metrics.gaps import Metrics
 from fedfair.metrics.histogram import Predictions
 from fedfair.protocol.policy import Policy
 
@@ -56,7 +55,7 @@ def test_a_sum_of_tables_is_the_same_however_the_rows_are_dealt(seed, sizes):
 
 @pytest.mark.parametrize("scale", [0.03, 1e-3, 1e-5])
 def test_many_sites_crowded_scores_are_pooled_from_their_sum(scale):
-    rng, policy = np.random.default_rng(0), Policy(Metrics(), 10)
+    rng, policy = np.random.default_rng(0), Policy(None, 10, {})
     signals = rng.normal(size=(50, 400)) + rng.normal(size=(50, 1))
     labels = 1 * (rng.logistic(size=signals.shape) < signals)
     sites = list(map(counted, labels, 0.31 + scale * signals))

@@ -4,8 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedfair.metrics.gaps import Metrics
-from fedfair.protocol.policy import Policy, Shown
+from fedfair.protocol.policy import Policy, enough
 
 FLOOR = 10
 
@@ -13,7 +12,7 @@ FLOOR = 10
 @given(st.lists(st.integers(0, 25), min_size=1, max_size=30))
 def test_a_blurred_histogram_keeps_its_rows_and_their_mean(counts):
     counts = np.array([counts])
-    at_a_site = Policy(Metrics(), FLOOR, {"test": Shown(True, True, True)})
+    at_a_site = Policy(None, FLOOR, {})
     found, bins = at_a_site.blurred(counts, apart=1), np.arange(counts.shape[1])
     assert found.sum() == counts.sum()
     assert abs((found - counts) @ bins) <= counts.sum() / 2
@@ -23,4 +22,4 @@ def test_a_blurred_histogram_keeps_its_rows_and_their_mean(counts):
 def test_a_label_count_that_would_give_away_a_small_one_is_not_shareable():
     totals = np.array([[40, 40, 40, 9], [20, 3, 0, 9], [20, 37, 40, 0], [40, 40, 40, 9]])
     expected = [[1, 1, 1, 0], [1, 0, 0, 0], [1, 0, 1, 0], [1, 1, 1, 0]]
-    np.testing.assert_array_equal(Policy(Metrics(), FLOOR).cells(totals, "test"), expected)
+    np.testing.assert_array_equal(enough(totals, FLOOR), expected)

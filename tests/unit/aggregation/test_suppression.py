@@ -1,4 +1,4 @@
-"""What a site's masks hide cannot be worked out from what they show."""
+"""What is withheld cannot be worked out from what is shown."""
 
 import numpy as np
 from hypothesis import given
@@ -6,11 +6,12 @@ from hypothesis import strategies as st
 from scipy.linalg import orth
 from support import people
 
+from fedfair.aggregation.census import Census
+from fedfair.aggregation.suppression import choose_shown
 from fedfair.config.experiment import Experiment
 from fedfair.datasets.sources import load_federation
 from fedfair.party.data import PartyData
 from fedfair.party.study import Study
-from fedfair_clients.masks import choose_masks
 
 FLOOR = 10
 
@@ -26,7 +27,7 @@ def test_no_small_count_is_a_linear_combination_of_those_shown(seed, seeds, inte
     federation = load_federation(experiment.data, table)
     rows = federation.parties["site-00"]
     party = PartyData("site-00", rows, Study(experiment, federation.schema))
-    masks = choose_masks(party, seeds - 1)
+    masks = choose_shown(Census.of(party, seeds), party.study)
     parts = [(np.arange(len(rows.labels)), masks["whole"])]
     for each in range(seeds):
         parts.append((party.indices(each, "test"), masks["test"]))

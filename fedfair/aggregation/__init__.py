@@ -1,0 +1,1 @@
+"""How statistics get from the parties to the server. A run has one of four aggregators."""

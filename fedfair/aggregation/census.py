@@ -1,0 +1,121 @@
+"""Rows counted by label and group, in each part that a run's statistics can tell apart."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated, NamedTuple, Self
+
+import numpy as np
+
+from fedfair.base.arrays import Array
+from fedfair.data.schema import Schema
+from fedfair.party.data import PartyData
+from fedfair.protocol.policy import Policy
+from fedfair.protocol.statistics import Statistic, axes
+
+LABELS = 3  # unknown, 0 and 1. A class of many counts as 0.
+
+
+class Family(NamedTuple):
+    """Attributes that share columns, as `sex` and `sex+race` do, and so can be subtracted.
+
+    A cell is one combination of those columns' values, of which the first is "unknown".
+    """
+
+    attributes: list[int]
+    sizes: dict[str, int]  # each column's number of values, without that one
+
+    @property
+    def shape(self) -> list[int]:
+        return [size + 1 for size in self.sizes.values()]
+
+    def cells(self, groups: Array, schema: Schema) -> Array:
+        """Each row's cell, from its groups by attribute."""
+        codes = {name: np.zeros(len(groups), np.intp) for name in self.sizes}
+        for at in self.attributes:
+            names, known = [each.name for each in schema.attributes[at].columns], groups[:, at] >= 0
+            values = np.unravel_index(groups[known, at], [self.sizes[name] for name in names])
+            for name, value in zip(names, values, strict=True):
+                codes[name][known] = value + 1
+        return np.ravel_multi_index(tuple(codes.values()), self.shape)
+
+    def groups(self, attribute: int, schema: Schema) -> Array:
+        """Each cell's group under one of the attributes, or -1."""
+        codes = dict(
+            zip(self.sizes, np.indices(self.shape).reshape(len(self.sizes), -1) - 1, strict=True)
+        )
+        names = [each.name for each in schema.attributes[attribute].columns]
+        values = np.array([codes[name] for name in names])
+        found = np.ravel_multi_index(tuple(values.clip(0)), [self.sizes[name] for name in names])
+        return np.where((values >= 0).all(axis=0), found, -1)
+
+
+def families(schema: Schema) -> list[Family]:
+    """Every attribute is in one."""
+    found: list[Family] = []
+    for at, attribute in enumerate(schema.attributes):
+        own = Family([at], {column.name: column.width for column in attribute.columns})
+        for related in [each for each in found if each.sizes.keys() & own.sizes]:
+            found.remove(related)
+            own = Family(related.attributes + own.attributes, related.sizes | own.sizes)
+        found.append(own)
+    return found
+
+
+class Census(Statistic):
+    """Counts of rows by group and label in each part of the split, to choose what to withhold.
+
+    The parts are the rows that are tested 0 times, once and so on, and then six for each seed:
+    attributed, other test, training, validation, unused, and those that no seed has tested yet.
+    Beside each count stands whether it is above 0, and whether it reaches the floor.
+    """
+
+    by_family: Annotated[list[np.ndarray], axes("rows-any-or-enough part label cell")]
+    by_class: Annotated[np.ndarray, axes("rows-any-or-enough part unknown-or-class")]
+
+    @property
+    def seeds(self) -> int:
+        return self.by_class.shape[1] // 7
+
+    @classmethod
+    def of(cls, data: PartyData, seeds: int) -> Self:
+        """Of one party's rows, as that many seeds split them."""
+        schema, floor = data.study.schema, data.study.experiment.groups.min_rows
+        parts, classes = list(_parts(data, seeds)), data.rows.labels.astype(np.intp) + 1
+        labels = np.minimum(classes, 1) if schema.classes else classes
+
+        def counted(kinds: Array, *shape: int) -> Array:
+            rows = np.array([np.bincount(kinds[at], minlength=np.prod(shape)) for at in parts])
+            return np.array([rows, rows > 0, rows >= floor]).reshape(3, len(parts), *shape)
+
+        by_family = []
+        for family in families(schema):
+            size = int(np.prod(family.shape))
+            kinds = labels * size + family.cells(data.rows.groups, schema)
+            by_family.append(counted(kinds, LABELS, size))
+        return cls(by_family, counted(classes, schema.logits + 1))
+
+    def release(self, policy: Policy) -> None:
+        """It leaves only inside a secure sum, and the coordinator stores none of it."""
+
+    def summand(self, policy: Policy) -> Self:
+        return self
+
+
+def _parts(data: PartyData, seeds: int) -> Iterator[Array]:
+    everyone, sampled = np.arange(len(data.rows.labels)), data.study.experiment.explain.rows
+    tests = [data.indices(seed, "test") for seed in range(seeds)]
+    times = np.bincount(np.concatenate(tests), minlength=len(everyone))
+    yield from (everyone[times == count] for count in range(seeds + 1))
+    for seed, (test, untested) in enumerate(zip(tests, _untested(everyone, tests), strict=True)):
+        fitting = data.indices(seed, "train"), data.indices(seed, "validation")
+        unused = np.setdiff1d(everyone, np.concatenate([test, *fitting]))
+        yield from (*np.split(test, [sampled]), *fitting, unused, untested)
+
+
+def _untested(everyone: Array, tests: Sequence[Array]) -> Iterator[Array]:
+    """For the last of each run of seeds whose test rows do not overlap, the rows that are left."""
+    rest = everyone
+    for test, following in zip(tests, [*tests[1:], everyone], strict=True):
+        rest = np.setdiff1d(rest, test)
+        ends = not np.isin(following, rest).all()
+        yield rest if ends else rest[:0]
+        rest = everyone if ends else rest

@@ -1,0 +1,89 @@
+"""The one way out of a party: a statistic leaves as its own rule says, and nothing else does."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+
+from fedfair.analyses.base import Analysis, Tested
+from fedfair.methods.strategy import Strategy
+from fedfair.models.base import Trained, TrainingPlan
+from fedfair.party.context import PartyContext
+from fedfair.party.data import PartyData
+from fedfair.party.study import Study
+from fedfair.party.training import train
+from fedfair.protocol.messages import Answer, Body, Inquiry, Pooled, Reply, Task
+from fedfair.protocol.policy import Policy
+from fedfair.protocol.rounds import Update
+from fedfair.protocol.statistics import Descended, Introduction, Packed, Statistic
+
+Named = dict[str, Statistic | None]
+Draft = dict[str, Named]  # a reply before the gate, by section
+Rule = Callable[[Statistic], Statistic | None]
+Masking = Callable[[Answer], Answer]  # adds the masks that a party shares with its peers
+
+
+class Gate(ABC):
+    """An aggregator's half at one party. It shapes some of the drafts, and releases them all."""
+
+    def __init__(self, data: PartyData) -> None:
+        self.data, self.study = data, data.study
+
+    def introduce(self, introduction: Introduction) -> Draft:
+        """The draft of the party's first reply."""
+        return {"hello": {"introduction": introduction}}
+
+    def train(
+        self, party: PartyContext, task: Task, plan: TrainingPlan
+    ) -> tuple[TrainingPlan, Trained]:
+        """Train the shared model for a round. Returns the plan that was followed, too."""
+        assert task.model is not None
+        return plan, train(party, task.model, plan)
+
+    def update(self, strategy: Strategy, task: Task, own: Update) -> Named:
+        """What stands for the party's training in that round."""
+        descended = Descended(own.model, own.rows, own.steps, own.learning_rate)
+        return {**own.statistics, "model": descended}
+
+    def answer(self, request: Inquiry, final: list[Tested], analyses: Sequence[Analysis]) -> Draft:
+        """To a question about a trained model, given each seed's."""
+        (analysis,) = (each for each in analyses if each.name == request.analysis)
+        own = request.own.get(self.data.name)
+        return {"inquiry": {"answer": analysis.answer(final, request.question, own)}}
+
+    def conclude(self, final: list[Tested], pooled: Pooled) -> Draft:
+        """Any more that is to be said of a shared model at the close."""
+        return {}
+
+    @abstractmethod
+    def release(self, body: Body, drafts: list[Draft]) -> Answer:
+        """What may leave of the drafts that answer this request, before any mask."""
+
+    def seal(self, answer: Answer, masking: Masking) -> Answer:
+        """What is sent of a released answer."""
+        return answer
+
+
+def released(draft: Draft, rules: Mapping[str, Rule]) -> Reply:
+    """Each rule is applied to every statistic. Its key ends the names of its sections."""
+    reply: Reply = {}
+    for section, named in draft.items():
+        for ending, rule in rules.items():
+            for name, found in named.items():
+                if found is not None and (shown := rule(_ruled(name, found))) is not None:
+                    reply.setdefault(section + ending, {})[name] = Packed.of(_ruled(name, shown))
+    return reply
+
+
+def whole(study: Study) -> Rule:
+    """The rule that withholds nothing. A user's statistic still goes by its own `release`."""
+    policy = Policy.unrestricted(study.rules(), study.schema)
+    return lambda statistic: statistic if statistic.is_built_in() else statistic.release(policy)
+
+
+def _ruled(name: str, found: object) -> Statistic:
+    kind = type(found).__name__
+    if not isinstance(found, Statistic):
+        raise TypeError(f"'{name}' is a {kind}, and only a fedfair.Statistic may leave a party")
+    # An inherited rule would pass any field that was added after it was written.
+    if "release" not in vars(type(found)):
+        raise TypeError(f"'{name}' cannot leave the party: {kind} has no release rule of its own")
+    return found

@@ -1,0 +1,135 @@
+"""Secure aggregation: the server reads only sums, and withholds the small ones before storing."""
+
+import hashlib
+
+import numpy as np
+from msgspec.structs import replace
+
+from fedfair.aggregation.aggregator import Aggregator, Introduced
+from fedfair.aggregation.census import Census
+from fedfair.aggregation.gate import Draft, Gate, Masking, Named, Rule
+from fedfair.aggregation.suppressed import SiteGate
+from fedfair.aggregation.suppression import choose_shown, choose_shown_to_sites
+from fedfair.base import codec
+from fedfair.config.privacy import PLAIN
+from fedfair.data.rows import POOLED
+from fedfair.errors import Refusal, RunError
+from fedfair.methods.strategy import Strategy
+from fedfair.party.budget import Budget
+from fedfair.party.data import PartyData
+from fedfair.party.study import Study
+from fedfair.protocol.messages import Answer, Reply, Task
+from fedfair.protocol.policy import Policy
+from fedfair.protocol.rounds import State, Update
+from fedfair.protocol.statistics import Introduction, Packed, Statistic
+from fedfair.protocol.sums import SUMMED, totals
+from fedfair.protocol.words import arrays_of, fieldwise_sum, mapped
+
+
+class SecureGate(SiteGate):
+    """Sends each statistic's `summand` under masks, and its `aside` in the site's own name."""
+
+    def introduce(self, introduction: Introduction) -> Draft:
+        experiment = self.study.experiment
+        if experiment.score and np.isnan(self.data.rows.values[0]).any():
+            raise Refusal(f"it has no baseline, and a secure sum is of all sites. {PLAIN[:-1]}")
+        draft = super().introduce(introduction)
+        return {"hello": {"census": Census.of(self.data, experiment.seeds), **draft["hello"]}}
+
+    def update(self, strategy: Strategy, task: Task, own: Update) -> Named:
+        assert task.model is not None
+        strategy.layout = self.study.backend.layout
+        return {"model": strategy.share(State(task.model, task.memory), own)}
+
+    def rules(self, policy: Policy) -> dict[str, Rule]:
+        def aside(statistic: Statistic) -> Statistic | None:
+            return statistic.aside(policy) if "aside" in vars(type(statistic)) else None
+
+        def summand(statistic: Statistic) -> Statistic | None:
+            _require_fieldwise(statistic)
+            return statistic.summand(policy)
+
+        return {"": aside, SUMMED: summand}
+
+    def seal(self, answer: Answer, masking: Masking) -> Answer:
+        return masking(answer)
+
+
+class SecureSum(Aggregator):
+    """The totals join the answers as those of the pool, and the sites' masked parts are dropped."""
+
+    def __init__(self, study: Study) -> None:
+        super().__init__(study)
+        # Until a census says what to withhold. Sums that carry noise come with none.
+        self._for_storing = self._for_sites = Policy.unrestricted(study.rules(), study.schema)
+
+    def gate(self, data: PartyData, budget: Budget | None) -> Gate:
+        return SecureGate(data)
+
+    def collect(self, answers: dict[str, Answer]) -> dict[str, Answer]:
+        try:
+            pool = list(map(self._total, zip(*answers.values(), strict=True)))
+        except ValueError as error:
+            raise RunError(
+                f"A secure sum failed: {error}. Every site must have the same code, and be asked "
+                "the same."
+            ) from error
+        asides = {
+            party: [{k: v for k, v in reply.items() if not k.endswith(SUMMED)} for reply in answer]
+            for party, answer in answers.items()
+        }
+        return asides | {POOLED: pool}
+
+    def introduce(self, answers: dict[str, Answer]) -> Introduced:
+        found = super().introduce(answers)
+        if self._for_sites.shown["fitting"].classes.all():
+            return found
+        return found._replace(pooled=replace(found.pooled, prevalences={}))
+
+    def _total(self, replies: tuple[Reply, ...]) -> Reply:
+        found: Reply = {}
+        for section, name, total in totals(replies):
+            if isinstance(total, Census):  # which comes first, and goes no further
+                self._choose_policies(total)
+                continue
+            # A strategy passes the answer to its query on, and a site can take off its own part.
+            policy = self._for_sites if section == "query" else self._for_storing
+            if (shown := total.totalled(policy)) is not None:
+                found.setdefault(section, {})[name] = Packed.of(shown)
+        return found
+
+    def _choose_policies(self, census: Census) -> None:
+        study, secret = self.study, hashlib.sha256(codec.encode(census)).hexdigest()
+        stored, floor = choose_shown(census, study), study.experiment.groups.min_rows
+        self._for_storing, self._for_sites = (
+            Policy(study.rules(), floor, shown, secret)
+            for shown in (stored, choose_shown_to_sites(census, study, stored))
+        )
+
+
+def _require_fieldwise(statistic: Statistic) -> None:
+    """Masks add number by number. Tried on made-up numbers, so that no row decides the outcome."""
+    kind = type(statistic)
+    converts = kind.summand is not Statistic.summand and kind.totalled is not Statistic.totalled
+    if kind.is_built_in() or converts or not hasattr(kind, "__add__"):
+        return
+
+    def made_up(step: int) -> Statistic:
+        return mapped(
+            statistic, lambda a: (step * np.arange(1, a.size + 1)).reshape(a.shape).astype(a.dtype)
+        )
+
+    first, second = made_up(2), made_up(5)
+    wanted = arrays_of(fieldwise_sum(first, second))
+    try:
+        own = arrays_of(first + second)  # type: ignore[operator]
+        same = all(
+            a.shape == b.shape and np.allclose(a, b) for a, b in zip(own, wanted, strict=True)
+        )
+    except Exception:
+        same = False
+    if not same:
+        raise Refusal(
+            f"its {kind.__name__} has a + that is not the sum of each field, which is all that a "
+            "secure sum can give. Hold raw sums, such as a total in place of a mean"
+        )

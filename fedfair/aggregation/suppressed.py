@@ -1,0 +1,58 @@
+"""Plain aggregation: each site sends in its own name, and withholds its small counts itself."""
+
+from functools import cache
+
+from fedfair.aggregation.aggregator import Aggregator
+from fedfair.aggregation.census import Census
+from fedfair.aggregation.gate import Draft, Gate, Rule, released
+from fedfair.aggregation.suppression import choose_shown
+from fedfair.party.budget import Budget
+from fedfair.party.data import PartyData
+from fedfair.party.training import batch_size
+from fedfair.protocol.messages import Answer, Body, Round
+from fedfair.protocol.policy import Policy
+from fedfair.protocol.statistics import Introduction
+
+# What to show is chosen for this many seeds at once, so that adding seeds changes no earlier one's.
+SEEDS_AT_ONCE = 5
+
+
+class SiteGate(Gate):
+    """Applies each statistic's `release`, under the site's own floor."""
+
+    def __init__(self, data: PartyData) -> None:
+        super().__init__(data)
+        self._policy = cache(self._choose_policy)
+
+    def introduce(self, introduction: Introduction) -> Draft:
+        """A site that could not keep its floor in training says so before the run begins."""
+        for training in self.study.experiment.trainings:
+            fewest, steps = min(introduction.train_rows), training.local_steps
+            drawn = steps * batch_size(training, self.study.schema, fewest) if steps else fewest
+            self._policy(0).require(min(fewest, drawn))
+        return super().introduce(introduction)
+
+    def release(self, body: Body, drafts: list[Draft]) -> Answer:
+        """What is about all seeds leaves by the last one's policy, which shows the least."""
+        seeds = [self.study.experiment.seeds - 1] * len(drafts)
+        seeds = [max(task.job.seed, 0) for task in body.tasks] if isinstance(body, Round) else seeds
+        rules = (self.rules(self._policy(seed // SEEDS_AT_ONCE)) for seed in seeds)
+        return list(map(released, drafts, rules))
+
+    def rules(self, policy: Policy) -> dict[str, Rule]:
+        """As `released` takes them."""
+        return {"": lambda statistic: statistic.release(policy)}
+
+    def _choose_policy(self, block: int) -> Policy:
+        data, study = self.data, self.study
+        shown = choose_shown(Census.of(data, (block + 1) * SEEDS_AT_ONCE), study)
+        keeps_verdict = data.name in study.experiment.privacy.keep_verdict
+        floor = study.experiment.groups.min_rows
+        return Policy(study.rules(), floor, shown, data.secret, keeps_verdict)
+
+
+class Suppressed(Aggregator):
+    """Each site's statistics reach the server, less what would give away a small count."""
+
+    def gate(self, data: PartyData, budget: Budget | None) -> Gate:
+        return SiteGate(data)
