@@ -114,7 +114,7 @@ def test_with_the_same_noise_one_row_changes_what_is_sent_no_more_than_is_accoun
     before = list(logged("sites/site-00"))
     assert {kind for _, kind, _ in before} == {
         "Noisy",
-        "Levels",
+        "Judgement",
         "Spent",
         "Share" if aggregation == "secure" else "Descended",
     }
