@@ -7,6 +7,7 @@ import yaml
 
 from fedfair.config.data import Partition
 from fedfair.config.experiment import Experiment
+from fedfair.config.reading import reading_settings
 from fedfair.data.columns.cells import UNKNOWN, categorise
 from fedfair.data.columns.inference import without_markers
 from fedfair.data.reading.files import read_table
@@ -44,8 +45,7 @@ def draft(experiment: Experiment) -> str:
     columns[schema.label] = categorise(without_markers(frame[data.label], data), [], absent=absent)[
         1
     ]
-    kept = {"party", "label", "sensitive", "unit", "drop", "missing", "keep_extreme", "repeats"}
-    kept |= {"source", "options"}
+    kept = {"party", "label", "sensitive", "unit", "drop", "source", "options"}
     found = {
         **data.model_dump(include=kept, exclude_defaults=True),
         next(
@@ -61,6 +61,8 @@ def draft(experiment: Experiment) -> str:
         if name not in (*columns, data.unit, pictured and options_of(data).column)
     ]
     comment = f"# Left out: {json.dumps(unused, ensure_ascii=False)}\n" if unused else ""
+    if own := reading_settings(data):
+        comment += f"# No part of a study, so give these to `check` and `join`: {', '.join(own)}\n"
     return HEADING + comment + as_yaml(tree)
 
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from fedfair.config.loading import resolve
+from fedfair.config.reading import READING, reading_settings
 from fedfair.data.columns.cells import folded, plain
 from fedfair.deploy.draft import as_yaml
 from fedfair.errors import InputError
 
 AGREED = "source", "label", "predicted", "sensitive", "unit"
-POOLED_LISTS = "missing", "keep_extreme", "drop"
 
 
 def merge(paths: Sequence[str]) -> str:
@@ -33,14 +33,17 @@ def merge(paths: Sequence[str]) -> str:
             known = next((each for each in kinds if folded(each) == folded(name)), name)
             kinds.setdefault(known, {})[path] = kind
     tree = drafts[paths[0]].model_dump(
-        mode="json", exclude_unset=True, exclude={"name": True, "data": {"path"}}
+        mode="json", exclude_unset=True, exclude={"name": True, "data": {"path", *READING}}
     )
     columns = {name: _kind(name, each) for name, each in kinds.items() if len(each) == len(others)}
-    for key in POOLED_LISTS:
-        if names := list(dict.fromkeys(n for data in others.values() for n in getattr(data, key))):
-            tree["data"][key] = names
+    if dropped := list(dict.fromkeys(name for data in others.values() for name in data.drop)):
+        tree["data"]["drop"] = dropped
     tree["data"]["columns"] = columns
-    remarks = []
+    remarks = [
+        f"Left out, for the site of {json.dumps(path)} to give with `join --set`: {', '.join(own)}"
+        for path, data in others.items()
+        if (own := reading_settings(data))
+    ]
     if left_out := [name for name in kinds if name not in columns]:
         remarks.append(
             f"Left out, as some drafts lack them: {json.dumps(left_out, ensure_ascii=False)}"
