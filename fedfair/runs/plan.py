@@ -19,6 +19,8 @@ from fedfair.runs.folder import RunFolder
 from fedfair.runs.journal import Journal
 from fedfair.runs.manifest import Manifest
 
+_HELD: dict[str, dict[str, Rows]] = {}  # by a plan's scratch folder, rows that were not written
+
 
 class Deployment(Struct):
     """The real sites of a run."""
@@ -76,8 +78,21 @@ class Plan(Struct, dict=True):
         except Timeout:
             return True
 
-    def stage(self, parties: dict[str, Rows]) -> None:
-        """Write each party's rows where the node that hosts it will look."""
+    def stage(self, parties: dict[str, Rows], in_memory: bool = False) -> None:
+        """Store the plan, and put each party's rows where the node that hosts it will look.
+
+        Rows that stay `in_memory` are found only by nodes in this process, until `unstage`.
+        """
+        if in_memory:
+            _HELD[self.scratch] = parties
+        else:
+            self._write_rows(parties)
+        codec.save(self.path, self)
+
+    def unstage(self) -> None:
+        _HELD.pop(self.scratch, None)
+
+    def _write_rows(self, parties: dict[str, Rows]) -> None:
         with self._values_path.open("wb") as values:
             for name, rows in parties.items():
                 place = values.tell(), rows.values.shape, rows.values.dtype.str
@@ -86,10 +101,11 @@ class Plan(Struct, dict=True):
                     codec.encode((replace(rows, values=np.zeros(0)), place))
                 )
             values.write(b"\0")  # an empty file cannot be mapped
-        codec.save(self.path, self)
 
     def rows(self, party: str) -> Rows:
         """Their values are mapped from one file, so that all processes share one copy."""
+        if self.scratch in _HELD:
+            return _HELD[self.scratch][party]
         kind = tuple[Rows, tuple[int, tuple[int, ...], str]]
         rows, (start, shape, dtype) = codec.decode(self._rows_path(party).read_bytes(), kind)
         return replace(rows, values=np.ndarray(shape, dtype, self._values, start))

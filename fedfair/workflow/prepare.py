@@ -1,12 +1,13 @@
 """Check all that can be checked, claim the run folder, and deal the rows to simulated parties."""
 
+import hashlib
 import json
 import re
 import secrets
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from fedfair.base.processes import usable_cores
 from fedfair.base.registry import find
 from fedfair.base.text import listed, suggest
 from fedfair.config.experiment import Experiment, Model
+from fedfair.config.reading import require_no_reading
 from fedfair.data.federation import Federation
 from fedfair.data.schema import Column, Schema
 from fedfair.data.unscaled import with_ids_unscaled
@@ -62,7 +64,9 @@ def prepare(
     deployment: Deployment | None = None,
     followed: bool = False,
     place: Callable[[Model, Schema], Device] = choose_device,
+    in_memory: bool = False,
 ) -> Iterator[Plan]:
+    """The plan of a run, whose folder is held meanwhile. `in_memory` writes none of its rows."""
     require_one_run(experiment)
     code = fingerprints(experiment)
     if deployment:
@@ -75,7 +79,10 @@ def prepare(
         Device() if deployment or experiment.score else place(experiment.model, federation.schema)
     )
 
-    with folder.claim(manifest):
+    with folder.claim(manifest), ExitStack() as stack:
+        current, set_aside = folder.path / "run.json", _set_aside(folder, manifest, code)
+        if set_aside.exists() and not current.exists():
+            set_aside.rename(current)
         stored = _take_over(folder, manifest)
         manifest["what_ifs"] += [each for each in what_ifs if each not in manifest["what_ifs"]]
         if deployment:
@@ -102,7 +109,8 @@ def prepare(
                 followed,
                 device.name,
             )
-            plan.stage(federation.parties)
+            stack.callback(plan.unstage)
+            plan.stage(federation.parties, in_memory)
             if device.said:
                 plan.journal.post(Notice(device.said))
             if cost := exact_influence_cost(parts.study, federation, plan.workers):
@@ -124,10 +132,19 @@ def prepare(
         except (InputError, RunError):
             if deployment and not (folder.path / "checkpoints").exists():
                 # The pre-flight failed, so the folder is free for a corrected experiment.
-                (folder.path / "run.json").unlink()
+                current.replace(set_aside)
             raise
         finally:
             shutil.rmtree(folder.scratch, ignore_errors=True)
+
+
+def _set_aside(folder: RunFolder, manifest: Manifest, code: dict[str, list[str]]) -> Path:
+    """Where run.json waits after a failed pre-flight, for the same study to be tried again.
+
+    That keeps the run's id, on which the sites that did answer have spent their approval.
+    """
+    study = json.dumps([manifest["config"], code], sort_keys=True)
+    return folder.path / f".run.json.{hashlib.sha256(study.encode()).hexdigest()[:16]}"
 
 
 def examine(
@@ -137,6 +154,8 @@ def examine(
     code: dict[str, list[str]] | None = None,
 ) -> Examined:
     """Read the rows and check each part, writing nothing."""
+    if deployment:
+        require_no_reading(experiment)
     code = fingerprints(experiment) if code is None else code
     federation = (
         agreed_federation(experiment, list(experiment.sites)) if deployment else read(experiment)
