@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,12 +25,23 @@ Name = Annotated[str, typer.Argument(help="The site's name.")]
 InvitationFile = Annotated[Path, option("FILE", "The federation's invitation.", shown=True)]
 Table = Annotated[Path | None, option("FILE", "The site's table.")]
 Images = Annotated[Path | None, option("DIR", "The site's images. Default: the table's folder.")]
-Floor = Annotated[int, typer.Option(min=1, metavar="N", help="Counts under this are never shown.")]
+Floor = Annotated[
+    int | None,
+    typer.Option(min=1, metavar="N", help="Counts under this are never shown. At first it is 10."),
+]
 Reading = Annotated[
     list[str] | None, option("KEY=VALUE", "How its file is written: data.encoding=cp1252.", "--set")
 ]
 KeepVerdict = Annotated[
-    bool, typer.Option("--keep-verdict", help="Send no verdict, gap or cut; only its source test.")
+    bool | None,
+    typer.Option(help="Send no verdict, gap or cut; only its source test.", show_default=False),
+]
+Runs = Annotated[int, typer.Option(min=1, metavar="N", help="How many runs to approve.")]
+Until = Annotated[
+    datetime | None,
+    typer.Option(
+        formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="Its last day. Default: in 30 days."
+    ),
 ]
 Source = Annotated[str, typer.Argument(metavar="EXPERIMENT", help="A YAML file, heart or demo.")]
 FEDERATION, INVITATION = Path("federation"), Path("invitation.json")
@@ -100,27 +112,38 @@ def join(
     name: Name,
     data: Table = None,
     study: Annotated[list[str] | None, option("FILE", "Approve this study. Repeatable.")] = None,
+    runs: Runs = 1,
+    until: Until = None,
     images: Images = None,
     invitation: InvitationFile = INVITATION,
-    floor: Floor = 10,
-    keep_verdict: KeepVerdict = False,
+    floor: Floor = None,
+    keep_verdict: KeepVerdict = None,
     max_epsilon: Annotated[
         float | None, option("E", "A cap over all its runs. Studies with no budget are refused.")
     ] = None,
-    max_delta: Annotated[float, option("D", "The delta of that cap.", shown=True)] = 1e-5,
+    max_delta: Annotated[
+        float | None, option("D", "That cap's delta. At first it is 1e-5.")
+    ] = None,
+    no_cap: Annotated[bool, typer.Option("--no-cap", help="Lift the cap.")] = False,
     assignments: Reading = None,
     folder: AtSite = None,
 ) -> None:
-    """Site: take part in the studies that it approves, until stopped."""
+    """Site: take part in the studies that it approves, until stopped.
+
+    Its floor, its cap and --keep-verdict stay as they last were, unless they are given.
+    """
     from fedfair.config.loading import parse_assignments
     from fedfair.deploy import site
+    from fedfair.deploy.allowance import ONE_RUN, Extent
+    from fedfair.deploy.own_terms import limits_of
 
-    cap, reading = (
-        None if max_epsilon is None else (max_epsilon, max_delta),
-        parse_assignments(assignments or []),
-    )
+    own, extent = _site(name, folder), Extent(runs, until.date() if until else None)
+    if extent != ONE_RUN and not study:
+        raise InputError("--runs and --until are about an approval. Name its --study.")
+    floor, keep_verdict, cap = limits_of(own, floor, keep_verdict, max_epsilon, max_delta, no_cap)
+    reading = parse_assignments(assignments or [])
     settings = site.site_settings(name, data, floor, reading, images, keep_verdict, cap)
-    site.join(_site(name, folder), settings, invitation, study or [], _say)
+    site.join(own, settings, invitation, study or [], _say, extent)
 
 
 @deploy.command()
@@ -128,11 +151,15 @@ def approve(
     name: Annotated[
         str | None, typer.Argument(help="The site's name, if there are several here.")
     ] = None,
+    runs: Runs = 1,
+    until: Until = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
     folder: AtSite = None,
 ) -> None:
     """Site: read the study that is waiting, and approve it."""
     from fedfair.deploy import consent, site
+    from fedfair.deploy.allowance import Extent
+    from fedfair.deploy.own_terms import limits_in_words
     from fedfair.deploy.terms import in_words
 
     here = [path.parent.name for path in Path("sites").glob("*/key")]
@@ -145,14 +172,15 @@ def approve(
         raise InputError(
             f"No study is waiting at '{name}'. One arrives when the coordinator runs it."
         )
-    _say(in_words(study, consent.approved(own), settings.keep_verdict))
+    extent = Extent(runs, until.date() if until else None)
+    _say(in_words(study, consent.approved(own), settings.keep_verdict, extent))
     consent.require_listed(study, name, key)
-    if study.privacy.epsilon:
-        _say(site.spent_so_far(own, study.privacy.delta))
+    _say(limits_in_words(own, settings))
+    _say(consent.standing(own, study))
     if not (yes or typer.confirm("Approve this study?")):
         raise typer.Exit(1)
-    consent.approve(own, study)
-    _say(f"Approved. To withdraw, delete {own.approved / consent.study_id(study)}.json")
+    consent.approve(own, study, extent)
+    _say(f"Approved. To withdraw, delete {consent.file_of(own, study)}")
 
 
 @deploy.command()
@@ -161,19 +189,22 @@ def check(
     name: Annotated[str | None, typer.Argument(help="The site's name.")] = None,
     data: Table = None,
     images: Images = None,
-    floor: Floor = 10,
-    keep_verdict: KeepVerdict = False,
+    floor: Floor = None,
+    keep_verdict: KeepVerdict = None,
     assignments: Reading = None,
     out: Annotated[Path | None, option("DIR", "Keep every number that would be sent.")] = None,
+    folder: AtSite = None,
 ) -> None:
     """Site: try its table against a study, offline, and see what would be sent."""
     from fedfair.config.loading import parse_assignments
     from fedfair.deploy import consent, site
+    from fedfair.deploy.own_terms import limits_of
     from fedfair.deploy.rehearsal import UNNAMED, rehearse
 
-    reading = parse_assignments(assignments or [])
-    settings = site.site_settings(name or UNNAMED, data, floor, reading, images, keep_verdict)
-    for line in rehearse(consent.read_study(study, {}, [Path(study).parent]), settings, out):
+    own, reading = _site(name := name or UNNAMED, folder), parse_assignments(assignments or [])
+    floor, keep_verdict, cap = limits_of(own, floor, keep_verdict)
+    settings = site.site_settings(name, data, floor, reading, images, keep_verdict, cap)
+    for line in rehearse(consent.read_study(study, {}, [Path(study).parent]), own, settings, out):
         _say(line)
 
 

@@ -7,9 +7,12 @@ from typing import Any
 
 from msgspec import Struct
 
+from fedfair.base.text import printable
 from fedfair.config.experiment import Experiment
 from fedfair.config.loading import resolve
+from fedfair.config.reading import require_no_reading
 from fedfair.datasets.sources import agreed_schema, with_defaults
+from fedfair.deploy.allowance import ONE_RUN, Extent, allowance_of
 from fedfair.deploy.credentials import read_public_key
 from fedfair.deploy.folders import FORMAT_VERSION, SiteFolder, read_json, write_json
 from fedfair.errors import InputError
@@ -29,6 +32,8 @@ UNBINDING: dict[str, Any] = {
 
 
 class Approval(Struct):
+    """A study's file under approved/. No request writes it, so deleting it is final."""
+
     format_version: int
     study: dict[str, Any]
     code: dict[str, list[str]]  # the digests of this site's own copy of each part that it names
@@ -64,6 +69,8 @@ def read_study(source: str, overrides: Mapping[str, Any], near: Iterable[Path] =
 
 
 def as_sent(experiment: Experiment) -> Experiment:
+    """The study with the defaults that its run will have, or an error if no site could take it."""
+    require_no_reading(experiment)
     named = experiment.data.parties or experiment.sites
     sites = {name: key for name, key in experiment.sites.items() if name in named}
     if not sites:
@@ -74,19 +81,59 @@ def as_sent(experiment: Experiment) -> Experiment:
     return Experiment.model_validate_json(without_paths(experiment).model_dump_json())
 
 
-def approve(folder: SiteFolder, experiment: Experiment) -> None:
-    name = study_id(experiment)
+def approve(folder: SiteFolder, experiment: Experiment, extent: Extent = ONE_RUN) -> None:
+    """Approve the study for new runs, in place of any that an earlier approval has left."""
+    require_no_reading(experiment)
     study = experiment.model_dump(mode="json", exclude={"data": {"path"}})
-    write_json(
-        folder.approved / f"{name}.json", Approval(FORMAT_VERSION, study, own_code(experiment))
-    )
-    if (asked := waiting(folder)) and study_id(asked) == name:
+    approval = Approval(FORMAT_VERSION, study, own_code(experiment))
+    with allowance_of(folder, study_id(experiment)) as allowance:
+        # A run that is under way must not use up the approval that was meant for the next.
+        in_force = _is_on_file(folder, experiment) and not allowance.expired
+        allowance.resumable = [*allowance.resumable, *allowance.begun] if in_force else []
+        allowance.runs, allowance.until, allowance.begun = extent.runs, extent.last_day(), []
+    write_json(file_of(folder, experiment), approval)
+    if (asked := waiting(folder)) and study_id(asked) == study_id(experiment):
         folder.waiting.unlink()
 
 
+def approve_on_joining(folder: SiteFolder, experiment: Experiment, extent: Extent) -> bool:
+    """Whether it approved the study. A repeated command, as after a crash, renews nothing."""
+    with allowance_of(folder, study_id(experiment)) as allowance:
+        if extent in allowance.joined_with:
+            return False
+    approve(folder, experiment, extent)
+    with allowance_of(folder, study_id(experiment)) as allowance:
+        allowance.joined_with.append(extent)
+    return True
+
+
 def is_approved(folder: SiteFolder, experiment: Experiment, run: str) -> bool:
+    """Whether the site may answer this run. A run's first request takes one of the approval's."""
+    require_no_reading(experiment)
+    if not _is_on_file(folder, experiment):
+        return False
+    with allowance_of(folder, study_id(experiment)) as allowance:
+        return allowance.claim(run)
+
+
+def standing(folder: SiteFolder, experiment: Experiment) -> str:
+    """A sentence for the site's operator on what is left of the study's approval."""
+    if not file_of(folder, experiment).exists():
+        return f"'{printable(experiment.name)}' is not approved here."
+    if not _is_on_file(folder, experiment):
+        return f"The code of '{printable(experiment.name)}' has changed since it was approved."
+    with allowance_of(folder, study_id(experiment)) as allowance:
+        return f"The approval of '{printable(experiment.name)}' {allowance.in_words()}."
+
+
+def file_of(folder: SiteFolder, experiment: Experiment) -> Path:
+    """The study's approval, which an operator deletes to withdraw."""
+    return folder.approved / f"{study_id(experiment)}.json"
+
+
+def _is_on_file(folder: SiteFolder, experiment: Experiment) -> bool:
     """It loads none of the study's code. An edit of that code needs approving anew."""
-    path = folder.approved / f"{study_id(experiment)}.json"
+    path = file_of(folder, experiment)
     if not path.exists() or terms((stored := _read(path)).experiment) != terms(experiment):
         return False
     return stored.code == own_code(experiment)

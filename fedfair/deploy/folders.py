@@ -101,8 +101,13 @@ class SiteFolder:
     def private_key(self) -> Path:
         return self.path / "key"
 
+    @property
+    def settings_file(self) -> Path:
+        return self.path / "site.json"
+
     def settings(self) -> SiteSettings:
-        return read_json(self.path / "site.json", SiteSettings, "Run `fedfair deploy join`.")
+        advice = "Run `fedfair deploy join` with the site's limits, after deleting a damaged file."
+        return read_json(self.settings_file, SiteSettings, advice)
 
     def run(self, name: str) -> Path:
         return self.path / "runs" / name
@@ -119,6 +124,16 @@ class SiteFolder:
     def approved(self) -> Path:
         """A file for each study."""
         return self.path / "approved"
+
+    @property
+    def allowances(self) -> Path:
+        """The runs and the end date of each approval."""
+        return self.path / "allowances.sqlite"
+
+    @property
+    def cache(self) -> Path:
+        """Decoded images."""
+        return self.path / "cache"
 
     @property
     def waiting(self) -> Path:

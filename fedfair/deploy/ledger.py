@@ -3,7 +3,7 @@
 import hashlib
 import re
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
 import msgspec
@@ -15,11 +15,12 @@ from fedfair.deploy.folders import SiteFolder
 from fedfair.errors import Refusal
 from fedfair.party.study import Study
 from fedfair.protocol.messages import Answer, Body, Close, Hello, Round
-from fedfair.protocol.statistics import KINDS
+from fedfair.protocol.statistics import KINDS, Packed
 from fedfair.protocol.sums import SUMMED
 
 FIELD = re.compile(rb'(?<=[{,])"\w+":')  # each starts a line; indenting would give every number one
 NOT_APPROVED = "it has not approved the study."
+MASKED, UNMASKED = "Masked", "In this site's name"
 MASKS = "masks (occasion PRIMARY KEY, covered)"
 
 
@@ -56,8 +57,8 @@ class Ledger:
             when = f"after round {min(study.experiment.rounds, *(t.round for t in body.tasks))}"
         else:
             when = {Hello: "pre-flight", Close: "closing"}.get(type(body), "after training")
-        names = dict.fromkeys(name for name, _ in contents(answer))
-        what = f"{when}: {', '.join(names) or 'nothing'}"
+        said = [f"{how}: {' '.join(abouts)}" for how, abouts in contents([answer]).items()]
+        what = f"{when}: {' '.join(said) or 'nothing'}"
         self._append("sent.log", f"{run} {what} ({path.relative_to(self._folder.path)})")
 
     def pin_masks(self, occasion: bytes, answer: Answer) -> None:
@@ -89,15 +90,24 @@ class Ledger:
             log.write(f"{self._now:%Y-%m-%d %H:%M:%S}Z {text}\n")
 
 
-def contents(answer: Answer) -> Iterator[tuple[str, str]]:
-    """Each statistic's name with how it leaves, and what it holds."""
-    beside_sums = any(section.endswith(SUMMED) for reply in answer for section in reply)
-    for section, named in (each for reply in answer for each in reply.items()):
-        for packed in named.values():
-            kind, about = KINDS[packed.kind], KINDS[packed.kind].describe()["about"]
-            if section.endswith(SUMMED):
-                yield f"{kind.__name__} (masked)", about
-            elif getattr(packed.open(), "kept", False):
-                yield f"{kind.__name__} (empty)", "Only that the site keeps its verdicts."
-            else:
-                yield kind.__name__, (beside_sums and kind.aside.__doc__) or about
+def contents(answers: Iterable[Answer]) -> dict[str, list[str]]:
+    """By how they leave, a plain sentence for each kind of statistic in the answers."""
+    found: dict[str, dict[str, None]] = {MASKED: {}, UNMASKED: {}}
+    for answer in answers:
+        sections = [each for reply in answer for each in reply.items()]
+        beside_sums = any(section.endswith(SUMMED) for section, _ in sections)
+        for section, named in sections:
+            masked = section.endswith(SUMMED)
+            abouts = (_about(each, masked, beside_sums) for each in named.values())
+            found[MASKED if masked else UNMASKED] |= dict.fromkeys(abouts)
+    return {how: list(abouts) for how, abouts in found.items() if abouts}
+
+
+def _about(packed: Packed, masked: bool, beside_sums: bool) -> str:
+    kind = KINDS[packed.kind]
+    about = kind.describe()["about"] or "A statistic of the study's own code, with no description."
+    if not masked and getattr(packed.open(), "kept", False):
+        about = "Only that the site keeps its verdicts."
+    elif not masked and beside_sums and "aside" in vars(kind):  # which may be less than the whole
+        about = (kind.aside.__doc__ or about).partition("\n")[0]
+    return about.replace("party", "site").replace("Parties", "Sites")

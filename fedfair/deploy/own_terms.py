@@ -1,14 +1,74 @@
 """What a site lays over any study: its file, its floor, its cap, and whether its verdict leaves."""
 
+from typing import NamedTuple
+
 from fedfair.config.experiment import Experiment
+from fedfair.config.privacy import Privacy
+from fedfair.config.reading import LAYOUT, require_no_reading
 from fedfair.data.federation import Federation
 from fedfair.datasets.site import site_table
-from fedfair.deploy.folders import SiteSettings
+from fedfair.deploy.folders import SiteFolder, SiteSettings
 from fedfair.errors import InputError, Refusal
+from fedfair.party.budget import Budget, cost_of, epsilon_of
 from fedfair.protocol.promises import require_keepable
+
+USUAL_DELTA = Privacy().delta
+
+
+class Limits(NamedTuple):
+    """What a site demands of every study. They stay until a command changes them."""
+
+    floor: int = 10
+    keep_verdict: bool = False
+    cap: tuple[float, float] | None = None  # on epsilon and delta, over all its runs
+
+
+def limits_of(
+    folder: SiteFolder,
+    floor: int | None = None,
+    keep_verdict: bool | None = None,
+    epsilon: float | None = None,
+    delta: float | None = None,
+    no_cap: bool = False,
+) -> Limits:
+    """The limits that the site last joined with, but for those that are given here."""
+    stored = folder.settings() if folder.settings_file.exists() else Limits()
+    if no_cap and (epsilon, delta) != (None, None):
+        raise InputError("--no-cap lifts the cap, and --max-epsilon or --max-delta sets it.")
+    was = stored.cap if stored.cap and not no_cap else (None, USUAL_DELTA)
+    if (epsilon := was[0] if epsilon is None else epsilon) is None and delta is not None:
+        raise InputError("--max-delta is the delta of a cap. Give --max-epsilon too.")
+    return Limits(
+        floor or stored.floor,
+        stored.keep_verdict if keep_verdict is None else keep_verdict,
+        None if epsilon is None else (epsilon, was[1] if delta is None else delta),
+    )
+
+
+def limits_in_words(folder: SiteFolder, settings: SiteSettings) -> str:
+    """The limits in force, each with the option of `join` that changes it."""
+    epsilon, delta = settings.cap or (None, USUAL_DELTA)
+    lines = [
+        "This site's limits, which stay until `fedfair deploy join` changes them",
+        f"Its floor is {settings.floor} (--floor N).",
+        "It keeps its verdicts (--no-keep-verdict)."
+        if settings.keep_verdict
+        else "It sends its verdicts (--keep-verdict).",
+        f"Its cap is epsilon {epsilon:g}, at delta {delta:g} (--no-cap)."
+        if epsilon
+        else "It has no cap on epsilon (--max-epsilon E).",
+    ]
+    if folder.spent.exists() and (cost := sum(Budget(folder.spent, "").spent())):
+        spent = f"epsilon {epsilon_of(cost, delta):.3g} so far, at delta {delta:g}"
+        lines.append(f"Its runs under a budget have spent {spent}.")
+    return "\n  - ".join(lines)
 
 
 def on_own_terms(study: Experiment, settings: SiteSettings) -> Experiment:
+    """The experiment that the site runs for a study, or a `Refusal` if it is beyond its limits."""
+    require_no_reading(study)
+    if study.data.source == "heart" and settings.reading.keys() & {*LAYOUT}:
+        raise Refusal("it lays out its file itself, and data.source=heart names columns by place")
     privacy, tree = study.privacy, study.model_dump()
     if settings.cap and not privacy.epsilon:
         raise Refusal("it has a cap on epsilon, so the study must set privacy.epsilon")
@@ -18,8 +78,7 @@ def on_own_terms(study: Experiment, settings: SiteSettings) -> Experiment:
         raise Refusal(
             f"its floor is {settings.floor}, so the sums need groups.min_rows={settings.floor}"
         )
-    missing = {*study.data.missing, *settings.reading.get("missing", ())}
-    tree["data"] |= settings.reading | {"path": settings.data, "missing": sorted(missing)}
+    tree["data"] |= settings.reading | {"path": settings.data}
     if study.data.source == "images":
         tree["data"]["options"]["folder"] = settings.images
     tree["groups"]["min_rows"] = max(study.groups.min_rows, settings.floor)
@@ -34,10 +93,18 @@ def on_own_terms(study: Experiment, settings: SiteSettings) -> Experiment:
     return experiment
 
 
-def tried(study: Experiment, settings: SiteSettings) -> tuple[Experiment, Federation]:
-    """Beforehand, for the site's operator, who may see the cause of a refusal."""
+def tried(
+    study: Experiment, settings: SiteSettings, account: Budget | None = None
+) -> tuple[Experiment, Federation]:
+    """The site's experiment and rows, beforehand, for an operator who may see a refusal's cause.
+
+    Given the site's `account`, that must have room for a new run.
+    """
     try:
-        return (experiment := on_own_terms(study, settings)), site_table(settings.name, experiment)
+        experiment = on_own_terms(study, settings)
+        if account and (privacy := study.privacy).epsilon:
+            account.require_room(cost_of(privacy.epsilon, privacy.delta))
+        return experiment, site_table(settings.name, experiment)
     except Refusal as error:
         cause = error.__cause__ or ""
         raise InputError(

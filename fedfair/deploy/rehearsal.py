@@ -1,22 +1,27 @@
 """Try a site's table against a study, with no network, and show what it would send."""
 
+import os
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from flwr.app import Context, Message
 
+from fedfair.base.files import cache_folder
 from fedfair.base.registry import CLIENT_APP, load_object
 from fedfair.base.text import counted, suggest
 from fedfair.config.experiment import Experiment
 from fedfair.config.privacy import FEWEST_SITES
+from fedfair.data.federation import Federation
 from fedfair.deploy.consent import as_sent
 from fedfair.deploy.folders import SiteFolder, SiteSettings
 from fedfair.deploy.ledger import Ledger, contents
-from fedfair.deploy.own_terms import tried
+from fedfair.deploy.own_terms import limits_in_words, tried
 from fedfair.deploy.terms import in_words
 from fedfair.engines.grid import serve
 from fedfair.errors import InputError
+from fedfair.party.budget import Budget
 from fedfair.party.study import Study
 from fedfair.protocol import messages
 from fedfair.protocol.messages import Answer
@@ -27,8 +32,13 @@ from fedfair.workflow.prepare import prepare
 UNNAMED = "this site"
 
 
-def rehearse(study: Experiment, settings: SiteSettings, out: Path | None) -> Iterator[str]:
-    """One round, with this site alone. Every number goes to `out`, as to a site's own log."""
+def rehearse(
+    study: Experiment, folder: SiteFolder, settings: SiteSettings, out: Path | None
+) -> Iterator[str]:
+    """The lines of `deploy check`, which runs one round with this site alone.
+
+    Every number goes to `out`, as to a site's own log. The rows stay in memory.
+    """
     if not study.sites:
         yield f"The study lists no sites, so it is taken to have {FEWEST_SITES}."
         names = [settings.name, *(f"site {at + 1}" for at in range(1, FEWEST_SITES))]
@@ -42,16 +52,36 @@ def rehearse(study: Experiment, settings: SiteSettings, out: Path | None) -> Ite
             f"The study has no site '{settings.name}'. {suggest(settings.name, study.sites)}"
         )
     yield in_words(study, keeps_verdict=settings.keep_verdict)
-    experiment, table = tried(study, settings)
+    yield limits_in_words(folder, settings)
+    if study.data.source == "images":
+        if settings.name == UNNAMED:
+            raise InputError("Name the site. Its decoded images are kept only in its own folder.")
+        folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        yield f"Decoded images are kept in {folder.cache}, where `join` uses them too."
+    with _caching_in(folder.cache):
+        account = Budget(folder.spent, "", settings.cap) if settings.cap else None
+        experiment, table = tried(study, settings, account)
+        rows = len(table.parties[settings.name].labels)
+        yield f"The table fits the study: {counted(rows, 'row')}."
+        yield from (f"  - {note}" for note in table.notes)
+        answers = _one_round(experiment, table, out)
+    for how, abouts in contents(answers).items():
+        yield f"{how}, it would have sent these in a round on its own"
+        yield from (f"  - {about}" for about in abouts)
+    where = (
+        f"{out / 'sent.log'} points to every number." if out else "--out DIR keeps every number."
+    )
+    yield f"Nothing was sent. {where}"
+
+
+def _one_round(experiment: Experiment, table: Federation, out: Path | None) -> list[Answer]:
     experiment = experiment.model_copy(update={"rounds": 1, "without": []})
-    yield f"The table fits the study: {counted(len(table.parties[settings.name].labels), 'row')}."
-    yield from (f"  - {note}" for note in table.notes)
-    app, kinds = load_object(CLIENT_APP), dict[str, str]()
+    app, answers = load_object(CLIENT_APP), list[Answer]()
 
     def recording(message: Message, context: Context) -> Message:
         if not (reply := app(message, context)).has_error():
-            answer = _unmasked(messages.unpack_answers(reply.content)[settings.name])
-            kinds.update(contents(answer))
+            (answer,) = messages.unpack_answers(reply.content).values()
+            answers.append(answer := _unmasked(answer))
             if out:
                 body = messages.unpack_request(message.content).body
                 Ledger(SiteFolder(out)).record(
@@ -61,15 +91,20 @@ def rehearse(study: Experiment, settings: SiteSettings, out: Path | None) -> Ite
 
     with (
         tempfile.TemporaryDirectory() as scratch,
-        prepare(experiment, scratch, lambda _: table, 1, False) as plan,
+        prepare(experiment, scratch, lambda _: table, 1, False, in_memory=True) as plan,
     ):
         serve(str(plan.path), client_app=recording)
-    yield "In a round on its own it would have sent these, in its own name unless masked"
-    yield from (f"  - {name}: {about}" for name, about in kinds.items())
-    where = (
-        f"{out / 'sent.log'} points to every number." if out else "--out DIR keeps every number."
-    )
-    yield f"Nothing was sent. {where}"
+    return answers
+
+
+@contextmanager
+def _caching_in(folder: Path) -> Iterator[None]:
+    before = cache_folder()
+    os.environ["FEDFAIR_CACHE"] = str(folder)
+    try:
+        yield
+    finally:
+        os.environ["FEDFAIR_CACHE"] = str(before)
 
 
 def _unmasked(answer: Answer) -> Answer:

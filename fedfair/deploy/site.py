@@ -10,7 +10,9 @@ from fedfair.base.text import suggest
 from fedfair.config.data import Data
 from fedfair.config.loading import validated
 from fedfair.config.privacy import Privacy
+from fedfair.config.reading import READING
 from fedfair.deploy import consent, credentials
+from fedfair.deploy.allowance import ONE_RUN, Extent
 from fedfair.deploy.daemon import POLL_SECONDS, daemon, in_charge_of
 from fedfair.deploy.folders import (
     FORMAT_VERSION,
@@ -23,17 +25,12 @@ from fedfair.deploy.folders import (
 )
 from fedfair.deploy.ledger import NOT_APPROVED
 from fedfair.deploy.node import JOINED
-from fedfair.deploy.own_terms import tried
+from fedfair.deploy.own_terms import limits_in_words, tried
 from fedfair.deploy.reaching import for_grpc, obstacle
 from fedfair.deploy.terms import in_words
 from fedfair.errors import InputError
-from fedfair.party.budget import Budget, epsilon_of
 from fedfair.protocol.roster import fingerprint, key_fingerprint
 
-READING = (
-    *("decimal", "delimiter", "encoding", "header", "header_row", "missing", "sheet"),
-    *("keep_extreme", "repeats"),
-)
 RETRY_SECONDS = 5
 
 
@@ -79,9 +76,33 @@ def own_fingerprint(folder: SiteFolder, name: str) -> str:
     return key_fingerprint(credentials.site_public_key(folder.private_key).decode())
 
 
-def spent_so_far(folder: SiteFolder, delta: float) -> str:
-    epsilon = epsilon_of(sum(Budget(folder.spent, "").spent()), delta)
-    return f"Its runs under a budget have spent epsilon {epsilon:.3g} so far, at delta {delta:g}."
+def settle(
+    folder: SiteFolder,
+    settings: SiteSettings,
+    studies: Sequence[str],
+    near: Path,
+    extent: Extent,
+    say: Callable[[str], None],
+) -> None:
+    """Store the site's settings and approve the studies, once its table is seen to fit them all."""
+    key, fitting = own_fingerprint(folder, settings.name), []
+    for source in studies:
+        if (study := consent.read_study(source, {}, [Path(source).parent, near])).sites:
+            consent.require_listed(study, settings.name, key)
+            tried(study, settings)
+            fitting.append(study)
+        else:
+            say(
+                f"{source} lists no sites' keys, so its run will wait for `fedfair deploy approve`."
+            )
+    write_json(folder.settings_file, settings)
+    say(limits_in_words(folder, settings))
+    for study in fitting:
+        earlier = consent.approved(folder)
+        if consent.approve_on_joining(folder, study, extent):
+            say(in_words(study, earlier, settings.keep_verdict, extent) + "\nApproved.")
+        else:
+            say(f"{consent.standing(folder, study)} Joining again renews nothing.")
 
 
 def join(
@@ -90,28 +111,15 @@ def join(
     invitation_path: Path,
     studies: Sequence[str],
     say: Callable[[str], None],
+    extent: Extent = ONE_RUN,
 ) -> None:
     """Until it is stopped. A node that dies, or is turned away, tries again."""
-    key = own_fingerprint(folder, settings.name)
+    own_fingerprint(folder, settings.name)
     invitation = read_json(invitation_path, Invitation, "Ask the coordinator for its invitation.")
-    os.environ["FEDFAIR_CACHE"] = str(folder.path / "cache")  # for its images
+    os.environ["FEDFAIR_CACHE"] = str(folder.cache)
     environment = {SITE_VARIABLE: str(folder.path), **for_grpc(invitation.address)}
     with in_charge_of(folder.path, "join"):
-        for source in studies:
-            study = consent.read_study(source, {}, [Path(source).parent, invitation_path.parent])
-            if not study.sites:
-                say(
-                    f"{source} lists no sites' keys, so its run will wait for `fedfair deploy "
-                    "approve`."
-                )
-                continue
-            consent.require_listed(study, settings.name, key)
-            tried(study, settings)
-            say(in_words(study, consent.approved(folder), settings.keep_verdict) + "\nApproved.")
-            consent.approve(folder, study)
-        if settings.cap:
-            say(spent_so_far(folder, settings.cap[1]))
-        write_json(folder.path / "site.json", settings)
+        settle(folder, settings, studies, invitation_path.parent, extent, say)
         (folder.path / "ca.crt").write_text(invitation.authority)
         say(f"Coordinator {invitation.address}, fingerprint {fingerprint(invitation.authority)}")
         news, log = _News(folder, say), folder.path / "node.log"
@@ -150,8 +158,11 @@ class _News:
             self.state("Joined. Stop with Ctrl-C.")
         for line in self._gained("sent.log").splitlines():
             self._say(f"Sent {line}")
-            if line.endswith(NOT_APPROVED):
-                self._say("A study is waiting. To read it, run `fedfair deploy approve` here.")
+            if line.endswith(NOT_APPROVED) and (study := consent.waiting(self._folder)):
+                self._say(
+                    f"A study is waiting. {consent.standing(self._folder, study)} To read it, "
+                    "run `fedfair deploy approve` here."
+                )
             if " closing: " in line:
                 self._say(f"Report: {self._folder.run(line.split()[2]) / 'report.html'}")
         if errors := self._gained("errors.log"):

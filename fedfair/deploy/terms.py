@@ -7,25 +7,42 @@ from fedfair.base.registry import GROUPS, registered
 from fedfair.base.text import counted, in_prose, printable
 from fedfair.config.experiment import Experiment
 from fedfair.config.scores import is_file
+from fedfair.deploy.allowance import ONE_RUN, Extent
 from fedfair.deploy.consent import study_id, terms
+from fedfair.deploy.wording import Setting, settings_of
 from fedfair.runs.manifest import flattened
 from fedfair.workflow.parts import references
 
 ALL = 10_000  # a list is never cut short here
+OF_THE_TABLE = ("data", "split", "score", "baseline")  # the settings that say what is read
 
 
 def in_words(
-    study: Experiment, earlier: Sequence[Experiment] = (), keeps_verdict: bool = False
+    study: Experiment,
+    earlier: Sequence[Experiment] = (),
+    keeps_verdict: bool = False,
+    extent: Extent = ONE_RUN,
 ) -> str:
-    """`earlier` are the studies that the site has approved, the latest first."""
+    """The text of an approval. `earlier` are the studies approved here, the latest first."""
+    settings = list(settings_of(study))
+    chosen = [each for each in settings if not each.is_default]
+    read = [each for each in chosen if each.key.partition(".")[0] in OF_THE_TABLE]
     sections = {
-        f"Study '{study.name}', fingerprint {study_id(study)}": [],
+        f"Study '{study.name}', fingerprint {study_id(study)}": [
+            f"An approval is for {counted(extent.runs, 'run')}, until {extent.last_day()}. A run "
+            "that stops may resume up to that day."
+        ],
         "Sites, and their keys' fingerprints. Check each with that site itself": _sites(
             study, earlier
         ),
-        "Read here": _reads(study),
+        "Read here": [*_explained(read), *_reads(study)],
         "Run here": _runs(study),
         "Leaves this site": _leaves(study, keeps_verdict),
+        "The study's other settings": [
+            *_explained([each for each in chosen if each not in read]),
+            "At fedfair's defaults: "
+            + "; ".join(f"{each.key} = {each.value}" for each in settings if each.is_default),
+        ],
         **{
             f"Differs from '{each.name}', which you approved": _changes(each, study)
             for each in earlier[:1]
@@ -51,19 +68,22 @@ def _sites(study: Experiment, earlier: Sequence[Experiment]) -> Iterator[str]:
         yield f"{name}: {key}{news}"
 
 
+def _explained(settings: Sequence[Setting]) -> Iterator[str]:
+    for meaning in dict.fromkeys(each.meaning for each in settings):
+        alike = (f"{each.key} = {each.value}" for each in settings if each.meaning == meaning)
+        yield f"{meaning}: {'; '.join(alike)}"
+
+
 def _reads(study: Experiment) -> Iterator[str]:
+    """What follows from the settings, and none of them says."""
     data = study.data
-    yield f"The label: {data.label}."
-    yield f"Sensitive, and so counted by group: {in_prose(data.sensitive, ALL)}."
-    if study.score:
-        yield f"Scores: {in_prose(study.scores.values(), ALL)}."
-    elif data.source == "images":
+    if data.source == "heart":
+        yield "The table is taken to be a UCI heart disease file: 14 columns in their usual order."
+    if data.source == "images":
         yield f"The images that the column '{data.options.get('column', 'file')}' names."
-    else:
-        inputs = (name for name in data.columns if name not in (data.label, *data.drop))
-        yield f"The model's inputs: {in_prose(inputs, ALL)}."
-    if others := [*filter(None, (data.party, data.unit, study.split.by)), *data.period]:
-        yield f"To choose and split rows: {in_prose(others, ALL)}."
+    if any(map(is_file, study.scores.values())):
+        yield "Any column of the table that a model file asks for."
+    yield "Any other column serves only to find copies of a row, and rows of one person."
 
 
 def _runs(study: Experiment) -> Iterator[str]:
@@ -105,8 +125,10 @@ def _is_ours(reference: str) -> bool:
 def _leaves(study: Experiment, keeps_verdict: bool) -> Iterator[str]:
     privacy, floor, named = study.privacy, study.groups.min_rows, []
     what = "counts of rows by group, label, decision and score"
+    if study.explain.enabled and not (study.score or privacy.epsilon):
+        what += ", and attributions, which say how much each input adds to each group's scores"
     if not study.score:
-        what = f"changes to the model, sums of numeric columns, gradients, losses, and {what}"
+        what = f"changes to the model, sums of numeric columns, gradients, losses, {what}"
     if privacy.secure:
         yield (
             f"Masked, so that the coordinator reads only their sum over all {len(study.sites)} "

@@ -98,7 +98,7 @@ def test_a_run_waits_for_approval_which_says_what_would_leave(sites, invoke):
         status, said, _ = invoke("deploy", "approve", name, "--yes")
         assert status == 0 and "\x1b" not in said
     for words in (
-        "by group: sex and ward",
+        "by group: data.sensitive = sex, ward",
         "OWN NAME, unmasked",
         "OTHER SITES can work out",
         "influence was sources, and is now exact",
@@ -172,7 +172,8 @@ def test_check_shows_what_would_be_sent_and_leaves_nothing_behind(sites, invoke)
     check = "deploy", "check", "site-00", "--study", "study.yaml", "--data", "site-00.csv"
     status, said, _ = invoke(*check, "--out", "tried")
     assert status == 0 and "The table fits the study: 500 rows" in said
-    assert all(each in said for each in ("Share (masked)", "Paired: The party's verdicts", "Skews"))
+    masked, named = said.partition("\nMasked, it")[2].split("\nIn this site's name, it")
+    assert "change to the model" in masked and "verdicts" in named and "skew" in named
     assert "Did you mean 'site-00'" in invoke("deploy", "check", "site00", *check[3:])[2]
     assert_nothing_ran(sites)
     sites.ask(wire.Hello())

@@ -75,7 +75,7 @@ def test_the_higher_floor_holds_and_the_log_has_all_that_was_sent(site):
         ({"training.local_steps": 1, "training.batch_size": 1}, "fewer than 10 rows"),
         ({"data.columns.ward": "number"}, "column 'ward' has a value that is not clearly a number"),
         ({"data.unit": "patient"}, "it has no column 'patient'"),
-        ({"data.encoding": "utf-32"}, "it cannot read its table"),
+        ({"data.period": "ward=south"}, "it cannot read its table"),
     ],
 )
 def test_a_site_refuses(site, asked, reason):
@@ -145,6 +145,9 @@ def test_setting_up_twice_changes_no_key_and_secrets_are_private():
         (["join", "south"], "holds no key"),
         (["join", "north", "--set", "data.path=x"], "A site cannot set data.path"),
         (["join", "north", "--max-epsilon", "0"], "the cap: epsilon"),
+        (["join", "north", "--max-delta", "1e-6"], "Give --max-epsilon too"),
+        (["join", "north", "--max-epsilon", "1", "--no-cap"], "--no-cap lifts the cap"),
+        (["join", "north", "--runs", "2"], "Name its --study"),
         (["join", "north", "--images", "nowhere"], "There is no folder"),
         (["check", "--study", "heart"], "Join with --data"),
         (["merge", "heart", "acs-income"], "has no data.columns"),
