@@ -1,6 +1,7 @@
 # A coordinator and the four heart hospitals, over TLS. Start it with ./audit.sh.
 # Each has a private /state. Only public files pass through /post: the invitation and the keys.
-# Each hospital approves the study `heart`, among the sites whose keys it finds there.
+# Each hospital approves one run of the study `heart`, among the sites whose keys it finds there.
+# A restart renews nothing: another run waits for `fedfair deploy approve` in its container.
 name: fedfair
 
 x-fedfair: &fedfair
