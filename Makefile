@@ -36,6 +36,7 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+	$(BIN)/python .ci/mode_lint.py
 
 install: .venv/.installed
 install-newest: $(NEWEST)/.installed

@@ -32,7 +32,7 @@ def ours() -> None:
         for seeds in (1, 5):
             deploy("run", f"{seeds}.yaml", "--out", f"run-{seeds}")
             lines = Path("sites", SITES[0], "sent.log").read_text().splitlines()
-            trained = [line for line in lines if "Share (masked)" in line][-ROUNDS:]
+            trained = [line for line in lines if "change to the model" in line][-ROUNDS:]
             times = [datetime.fromisoformat(line[:19]).timestamp() for line in trained]
             print(f"fedfair, {seeds} seed(s): {np.diff(times).mean():.2f} s a round", flush=True)
 

@@ -47,7 +47,7 @@ class Judgement(Statistic):
 
 
 class Paired(Counted):
-    """Two models' counts and covariances by group and for everyone, and any verdicts on them."""
+    """Two models' counts of decisions and scores by group and label, and any verdicts on them."""
 
     moments: Annotated[Moments, axes("attribute figure group ...")]
     among: Rows
@@ -165,7 +165,7 @@ class Judgements(Statistic):
 
 
 class Series(Statistic):
-    """Two models' counts and covariances by group, at several cuts or with weights shrunk."""
+    """Two models' counts of decisions by group, at other cuts or with some weights shrunk."""
 
     pairs: list[Paired]
 

@@ -10,13 +10,13 @@ from msgspec import Struct
 from fedfair.base.text import printable
 from fedfair.config.experiment import Experiment
 from fedfair.config.loading import resolve
+from fedfair.config.promises import require_keepable
 from fedfair.config.reading import require_no_reading
 from fedfair.datasets.sources import agreed_schema, with_defaults
 from fedfair.deploy.allowance import ONE_RUN, Extent, allowance_of
 from fedfair.deploy.credentials import read_public_key
 from fedfair.deploy.folders import FORMAT_VERSION, SiteFolder, read_json, write_json
 from fedfair.errors import InputError
-from fedfair.protocol.promises import require_keepable
 from fedfair.protocol.roster import fingerprint, with_sites
 from fedfair.runs.manifest import without_paths
 from fedfair.workflow.parts import own_code

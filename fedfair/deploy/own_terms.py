@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 from fedfair.config.experiment import Experiment
 from fedfair.config.privacy import Privacy
+from fedfair.config.promises import require_keepable
 from fedfair.config.reading import LAYOUT, require_no_reading
 from fedfair.data.federation import Federation
 from fedfair.datasets.site import site_table
 from fedfair.deploy.folders import SiteFolder, SiteSettings
 from fedfair.errors import InputError, Refusal
 from fedfair.party.budget import Budget, cost_of, epsilon_of
-from fedfair.protocol.promises import require_keepable
 
 USUAL_DELTA = Privacy().delta
 
@@ -69,12 +69,13 @@ def on_own_terms(study: Experiment, settings: SiteSettings) -> Experiment:
     require_no_reading(study)
     if study.data.source == "heart" and settings.reading.keys() & {*LAYOUT}:
         raise Refusal("it lays out its file itself, and data.source=heart names columns by place")
-    privacy, tree = study.privacy, study.model_dump()
-    if settings.cap and not privacy.epsilon:
+    budget, tree = study.mode.budget, study.model_dump()
+    masked = not study.mode.offers("single updates")
+    if settings.cap and not budget:
         raise Refusal("it has a cap on epsilon, so the study must set privacy.epsilon")
-    if settings.keep_verdict and not privacy.secure:
+    if settings.keep_verdict and not masked:
         raise Refusal("it keeps its verdicts, which needs secure aggregation")
-    if privacy.secure and not privacy.epsilon and settings.floor > study.groups.min_rows:
+    if masked and not budget and settings.floor > study.groups.min_rows:
         raise Refusal(
             f"its floor is {settings.floor}, so the sums need groups.min_rows={settings.floor}"
         )
@@ -83,7 +84,7 @@ def on_own_terms(study: Experiment, settings: SiteSettings) -> Experiment:
         tree["data"]["options"]["folder"] = settings.images
     tree["groups"]["min_rows"] = max(study.groups.min_rows, settings.floor)
     tree["privacy"]["keep_verdict"] = [settings.name] * (
-        settings.keep_verdict or settings.name in privacy.keep_verdict
+        settings.keep_verdict or settings.name in tree["privacy"]["keep_verdict"]
     )
     experiment = Experiment.model_validate(tree | {"silos": True})
     try:  # the coordinator checks this too, but is not trusted to
@@ -102,8 +103,8 @@ def tried(
     """
     try:
         experiment = on_own_terms(study, settings)
-        if account and (privacy := study.privacy).epsilon:
-            account.require_room(cost_of(privacy.epsilon, privacy.delta))
+        if account and study.mode.budget:
+            account.require_room(cost_of(*study.mode.budget))
         return experiment, site_table(settings.name, experiment)
     except Refusal as error:
         cause = error.__cause__ or ""

@@ -123,37 +123,39 @@ def _is_ours(reference: str) -> bool:
 
 
 def _leaves(study: Experiment, keeps_verdict: bool) -> Iterator[str]:
-    privacy, floor, named = study.privacy, study.groups.min_rows, []
+    mode, floor, named = study.mode, study.groups.min_rows, []
+    masked = not mode.offers("single updates")
     what = "counts of rows by group, label, decision and score"
-    if study.explain.enabled and not (study.score or privacy.epsilon):
+    if study.explain.enabled and not (study.score or mode.budget):
         what += ", and attributions, which say how much each input adds to each group's scores"
     if not study.score:
         what = f"changes to the model, sums of numeric columns, gradients, losses, {what}"
-    if privacy.secure:
+    if masked:
         yield (
             f"Masked, so that the coordinator reads only their sum over all {len(study.sites)} "
             f"sites: {what}."
         )
     else:
         yield f"IN THIS SITE'S OWN NAME, unmasked: {what}."
-    if privacy.epsilon:
+    if mode.budget:
         yield (
-            f"All of it with noise: epsilon {privacy.epsilon:g} and delta {privacy.delta:g} for "
-            "each row, each time that the study is run. The number of rows is not hidden."
+            f"All of it with noise ({mode.noise}) for each row, each time that the study is run. "
+            "The number of rows is not hidden."
         )
         named += ["its gaps and accuracy, from the noisy counts"] * (not keeps_verdict)
         named.append("what it spent")
     else:
         yield (
-            f"The sums are exact. The coordinator's software hides those under {floor}."
-            if privacy.secure
+            f"The sums are exact. The coordinator's software withholds any count under {floor}, "
+            "and any that would give one away."
+            if masked
             else f"No count under {floor} or this site's floor, and none that would give one away."
         )
         verdicts = "its verdicts, with its gaps, accuracy, AUROC, cut and how each group is served"
         named += [verdicts] * (not keeps_verdict)
     skews = "how its groups' outcomes and missing inputs differ from each other, to two digits"
     named += [skews] * (study.influence != "off")
-    yield f"In this site's name{' also' * (not privacy.secure)}: {'; '.join(named) or 'nothing'}."
+    yield f"In this site's name{' also' * (not masked)}: {'; '.join(named) or 'nothing'}."
     if study.influence == "exact" or (len(study.sites) == 2 and not study.score):
         yield "OTHER SITES can work out this site's changes to the model."
     yield "Never a row, one row's score, or this site's own model."

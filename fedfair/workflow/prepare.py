@@ -18,6 +18,7 @@ from fedfair.base.processes import usable_cores
 from fedfair.base.registry import find
 from fedfair.base.text import listed, suggest
 from fedfair.config.experiment import Experiment, Model
+from fedfair.config.promises import require_keepable
 from fedfair.config.reading import require_no_reading
 from fedfair.data.federation import Federation
 from fedfair.data.schema import Column, Schema
@@ -29,7 +30,6 @@ from fedfair.models.backends.device import Device, choose_device
 from fedfair.party.study import Study
 from fedfair.protocol.capabilities import require
 from fedfair.protocol.jobs import Job
-from fedfair.protocol.promises import require_keepable
 from fedfair.protocol.roster import with_sites
 from fedfair.runs.folder import RunFolder
 from fedfair.runs.journal import Notice

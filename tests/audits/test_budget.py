@@ -125,6 +125,7 @@ def test_with_the_same_noise_one_row_changes_what_is_sent_no_more_than_is_accoun
         own.loc[row, ["score", "hours", "sex", "outcome"]] = [1e9, -1e30, "f", 1 - own.outcome[row]]
         own.to_csv("site-00.csv", index=False)
         Path("sites/site-00/sent").rename(f"earlier-{at}")
+        sites.approve(settings)
         for body in requests:
             sites.ask(body, settings, run=f"again-{at}")
         for (_, kind, was), (_, _, now) in zip(before, logged("sites/site-00"), strict=True):
