@@ -1,6 +1,7 @@
 """What secure sums and a privacy budget keep, at real sites over TLS.
 
 python benchmarks/deployed_privacy.py stroke STROKE_CSV
+python benchmarks/deployed_privacy.py agreement STROKE_CSV
 python benchmarks/deployed_privacy.py thin CSV_WITH_hospital_race_approved
 python benchmarks/deployed_privacy.py census ACS_INCOME_PARQUET
 python benchmarks/deployed_privacy.py isic ISIC_FOLDER
@@ -41,6 +42,20 @@ def stroke(path: Path) -> None:
             )
         if len(weights) == 3:
             print(result.answers.query("question == 'sources'").to_string(index=False))
+
+
+def agreement(path: Path) -> None:
+    """The trial's default audit at its eight countries, beside the simulation of the same study."""
+    trial = pd.read_csv(path)
+    roles = "--label died14 --sensitive SEX,AGE --set data.bands.AGE=65,80"
+    for result in audits(trial, "COUNTRY", roles, {"trial": ""}):
+        simulated = fedfair.audit(
+            "trial.yaml", data=trial, set={"silos": False}, report=False, progress=False
+        )
+        keys = ["model", "attribute", "question"]
+        both = result.answers.merge(simulated.answers, on=keys, suffixes=("", "_simulated"))
+        print(both[[*keys, "answer", "answer_simulated"]].to_string(index=False))
+        print(f"{(both.answer == both.answer_simulated).sum()} of {len(both)} answers agree.")
 
 
 def thin(path: Path) -> None:
@@ -105,6 +120,5 @@ def isic(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    {"stroke": stroke, "thin": thin, "census": census, "isic": isic}[sys.argv[1]](
-        Path(sys.argv[2]).absolute()
-    )
+    cases = {case.__name__: case for case in (stroke, agreement, thin, census, isic)}
+    cases[sys.argv[1]](Path(sys.argv[2]).absolute())

@@ -1,6 +1,7 @@
 """Rows counted by label and group, in each part that a run's statistics can tell apart."""
 
 from collections.abc import Iterator, Sequence
+from math import prod
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from fedfair.base.arrays import Array
 from fedfair.data.schema import Schema
 from fedfair.party.data import PartyData
-from fedfair.protocol.policy import Policy
+from fedfair.protocol.policy import Policy, Rows
 from fedfair.protocol.statistics import Statistic, axes
 
 LABELS = 3  # unknown, 0 and 1. A class of many counts as 0.
@@ -26,6 +27,10 @@ class Family(NamedTuple):
     @property
     def shape(self) -> list[int]:
         return [size + 1 for size in self.sizes.values()]
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
 
     def cells(self, groups: Array, schema: Schema) -> Array:
         """Each row's cell, from its groups by attribute."""
@@ -63,35 +68,32 @@ def families(schema: Schema) -> list[Family]:
 class Census(Statistic):
     """Counts of rows by group and label in each part of the split, to choose what to withhold.
 
-    The parts are the rows that are tested 0 times, once and so on, and then six for each seed:
-    attributed, other test, training, validation, unused, and those that no seed has tested yet.
+    For each set of rows, it has the parts that must be safe if counts of that set are shown.
     Beside each count stands whether it is above 0, and whether it reaches the floor.
     """
 
-    by_family: Annotated[list[np.ndarray], axes("rows-any-or-enough part label cell")]
-    by_class: Annotated[np.ndarray, axes("rows-any-or-enough part unknown-or-class")]
-
-    @property
-    def seeds(self) -> int:
-        return self.by_class.shape[1] // 7
+    by_family: Annotated[dict[str, list[np.ndarray]], axes("rows-any-enough part label-and-cell")]
+    by_class: Annotated[dict[str, np.ndarray], axes("rows-any-enough part unknown-or-class")]
 
     @classmethod
     def of(cls, data: PartyData, seeds: int) -> Self:
         """Of one party's rows, as that many seeds split them."""
         schema, floor = data.study.schema, data.study.experiment.groups.min_rows
-        parts, classes = list(_parts(data, seeds)), data.rows.labels.astype(np.intp) + 1
+        parts, classes = _parts(data, seeds), data.rows.labels.astype(np.intp) + 1
         labels = np.minimum(classes, 1) if schema.classes else classes
 
-        def counted(kinds: Array, *shape: int) -> Array:
-            rows = np.array([np.bincount(kinds[at], minlength=np.prod(shape)) for at in parts])
-            return np.array([rows, rows > 0, rows >= floor]).reshape(3, len(parts), *shape)
+        def counted(among: list[Array], kinds: Array, size: int) -> Array:
+            rows = np.array([np.bincount(kinds[part], minlength=size) for part in among])
+            return np.array([rows, rows > 0, rows >= floor])
 
-        by_family = []
-        for family in families(schema):
-            size = int(np.prod(family.shape))
-            kinds = labels * size + family.cells(data.rows.groups, schema)
-            by_family.append(counted(kinds, LABELS, size))
-        return cls(by_family, counted(classes, schema.logits + 1))
+        kinds = [
+            (labels * each.size + each.cells(data.rows.groups, schema), LABELS * each.size)
+            for each in families(schema)
+        ]
+        return cls(
+            {rows: [counted(own, *each) for each in kinds] for rows, own in parts.items()},
+            {rows: counted(own, classes, schema.logits + 1) for rows, own in parts.items()},
+        )
 
     def release(self, policy: Policy) -> None:
         """It leaves only inside a secure sum, and the coordinator stores none of it."""
@@ -100,15 +102,21 @@ class Census(Statistic):
         return self
 
 
-def _parts(data: PartyData, seeds: int) -> Iterator[Array]:
+def _parts(data: PartyData, seeds: int) -> dict[Rows, list[Array]]:
     everyone, sampled = np.arange(len(data.rows.labels)), data.study.experiment.explain.rows
     tests = [data.indices(seed, "test") for seed in range(seeds)]
+    apart = [(data.indices(s, "train"), data.indices(s, "validation")) for s in range(seeds)]
+    fits = [np.concatenate(pair) for pair in apart]
+    unused = [np.setdiff1d(everyone, np.append(*pair)) for pair in zip(tests, fits, strict=True)]
     times = np.bincount(np.concatenate(tests), minlength=len(everyone))
-    yield from (everyone[times == count] for count in range(seeds + 1))
-    for seed, (test, untested) in enumerate(zip(tests, _untested(everyone, tests), strict=True)):
-        fitting = data.indices(seed, "train"), data.indices(seed, "validation")
-        unused = np.setdiff1d(everyone, np.concatenate([test, *fitting]))
-        yield from (*np.split(test, [sampled]), *fitting, unused, untested)
+    return {
+        "whole": [everyone],
+        "folds": [everyone[times == count] for count in range(seeds + 1)],
+        "test": [*tests, *_untested(everyone, tests)],
+        "attributed": [part for rows in tests for part in np.split(rows, [sampled])],
+        "fitting": [*fits, *unused],
+        "train": [part for pair in apart for part in pair],
+    }
 
 
 def _untested(everyone: Array, tests: Sequence[Array]) -> Iterator[Array]:

@@ -19,10 +19,19 @@ from fedfair.protocol.policy import Rows, Shown
 # From an array of a census to two, as one: the fewest rows that each cell has, and whether it may
 # have some but fewer than the floor.
 Bounds = Callable[[Array, int], Array]
+# Each set of rows shows no more than the one that it lies within, or is subtracted from.
+WITHIN: dict[Rows, Rows | None] = {
+    "whole": None,
+    "folds": "whole",
+    "test": "folds",
+    "attributed": "test",
+    "fitting": "test",
+    "train": "fitting",
+}
 
 
 def choose_shown(census: Census, study: Study) -> dict[Rows, Shown]:
-    """For a site's own counts, or for totals. A smaller set of rows never shows more."""
+    """By set of rows, what may be shown of a site's own counts, or of the totals."""
     return _Chooser(census, study, _own_rows).choose({})
 
 
@@ -51,41 +60,24 @@ class _Chooser:
         self._floor, self._swept = study.experiment.groups.min_rows, bool(study.experiment.sweep)
 
     def choose(self, limits: Mapping[Rows, Shown]) -> dict[Rows, Shown]:
-        seeds = self._census.seeds
-        places = np.eye(self._census.by_class.shape[1], dtype=int)
-        by_times, by_seed = places[: seeds + 1], places[seeds + 1 :].reshape(seeds, 6, -1)
-        attributed, other_test, train, validation, unused, untested = by_seed.swapaxes(0, 1)
-        nested: dict[Rows, tuple[Rows | None, list[Array]]] = {
-            "whole": (None, [by_times.sum(axis=0, keepdims=True)]),
-            "folds": ("whole", [by_times]),
-            "test": ("folds", [attributed + other_test, untested]),
-            "attributed": ("test", [attributed, other_test]),
-            "fitting": ("test", [train + validation, unused]),
-            "train": ("fitting", [train, validation]),
-        }
         shown: dict[Rows, Shown] = {}
-        for rows, (within, sums) in nested.items():
+        for rows, within in WITHIN.items():
             allowed = shown[within] if within else Shown.everything(self._schema)
             allowed = Shown(*map(np.logical_and, allowed, limits.get(rows, allowed)))
-            shown[rows] = self._narrow(allowed, np.concatenate(sums))
+            shown[rows] = self._narrow(allowed, rows)
         if self._swept:  # its post-processors fit on training rows alone
             shown["fitting"] = shown["train"]
         return shown | {"validation": shown["train"]}
 
-    def _narrow(self, allowed: Shown, sums: Array) -> Shown:
-        """`sums` has a row for each set of rows that must be safe, which adds up some parts."""
-        schema = self._schema
-
-        def bounds(counts: Array) -> Array:
-            return sums @ self._bounds(counts.reshape(*counts.shape[:2], -1), self._floor)
-
+    def _narrow(self, allowed: Shown, rows: Rows) -> Shown:
+        schema, census = self._schema, self._census
         groups, labels = np.zeros_like(allowed.groups), np.zeros_like(allowed.labels)
         # Any one attribute can add up to the totals by label, so those count as known to all.
-        by_class = bounds(self._census.by_class)
+        by_class = self._bounds(census.by_class[rows], self._floor)
         kinds = np.arange(by_class.shape[-1])
         by_label = self._is_safe(by_class, np.minimum(kinds, 1) if schema.classes else kinds)
-        for family, counts in zip(families(schema), self._census.by_family, strict=True):
-            own, blocks = bounds(counts), np.arange(LABELS).repeat(counts.shape[-1])
+        for family, counts in zip(families(schema), census.by_family[rows], strict=True):
+            own, blocks = self._bounds(counts, self._floor), np.arange(LABELS).repeat(family.size)
             members = {at: np.tile(family.groups(at, schema), LABELS) for at in family.attributes}
             cells = {
                 (at, group): members[at] == group

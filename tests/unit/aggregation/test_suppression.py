@@ -1,5 +1,7 @@
 """What is withheld cannot be worked out from what is shown."""
 
+from functools import reduce
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,11 +9,12 @@ from scipy.linalg import orth
 from support import people
 
 from fedfair.aggregation.census import Census
-from fedfair.aggregation.suppression import choose_shown
+from fedfair.aggregation.suppression import choose_shown, choose_shown_to_sites
 from fedfair.config.experiment import Experiment
 from fedfair.datasets.sources import load_federation
 from fedfair.party.data import PartyData
 from fedfair.party.study import Study
+from fedfair.protocol.words import fieldwise_sum
 
 FLOOR = 10
 
@@ -56,3 +59,52 @@ def test_no_small_count_is_a_linear_combination_of_those_shown(seed, seeds, inte
     small = cells[(cells @ counts > 0) & (cells @ counts < FLOOR)][:, possible].T
     basis = orth(known[:, possible].T.astype(float))
     assert (np.abs(basis @ (basis.T @ small) - small).max(axis=0) > 1e-6).all()
+
+
+def censuses(table, sensitive, seeds=1):
+    """Each site's, and the study."""
+    data = {"party": "site", "label": "outcome", "sensitive": sensitive}
+    experiment = Experiment(data=data, seeds=seeds, silos=True)
+    federation = load_federation(experiment.data, table)
+    study = Study(experiment, federation.schema)
+    parties = (PartyData(name, rows, study) for name, rows in federation.parties.items())
+    return [Census.of(each, seeds) for each in parties], study
+
+
+def test_a_few_rows_of_no_known_group_take_the_smallest_group_with_them():
+    table = people((600, 600))
+    table.loc[0, "origin"] = None
+    (own, other), study = censuses(table, "origin")
+    assert choose_shown(own, study)["whole"].groups[0].tolist() == [True, True, False]
+    assert choose_shown(other, study)["whole"].groups[0].all()
+
+
+@given(st.integers(0, 10**6))
+def test_no_site_is_left_with_a_small_count_of_the_others_once_it_takes_off_its_own(seed):
+    rng = np.random.default_rng(seed)
+    table = people((300, 200, 200), seed)
+    for _, rows in table.groupby("site"):
+        shares = rng.dirichlet([6, 3, 0.2, 0.1])
+        table.loc[rows.index, "origin"] = rng.choice(list("abcd"), len(rows), p=shares)
+    parts, study = censuses(table, "origin")
+    total = reduce(fieldwise_sum, parts)
+    shown = choose_shown_to_sites(total, study, choose_shown(total, study))["whole"]
+    names = np.array(study.schema.attributes[0].groups)
+    for site in table.site.unique():
+        others = table[table.site != site]
+        by_group, by_label = (
+            others.origin.where(others.origin.isin(names[each[0]]), "rest")
+            for each in (shown.groups, shown.labels)
+        )
+        assert by_group.value_counts().min() >= FLOOR
+        assert not shown.labels.any() or others.groupby([by_label, "outcome"]).size().min() >= FLOOR
+
+
+def test_sites_are_told_of_a_group_that_one_of_them_holds_whole_or_that_many_share_thinly():
+    table = people([300] * 8).assign(origin="a")
+    table.loc[table.index % 38 == 0, "origin"] = "thin"
+    table.loc[(table.index < 100) & (table.origin == "a"), "origin"] = "local"
+    parts, study = censuses(table, "origin")
+    total = reduce(fieldwise_sum, parts)
+    assert not choose_shown(parts[3], study)["whole"].groups[0, 2]
+    assert choose_shown_to_sites(total, study, choose_shown(total, study))["whole"].groups.all()

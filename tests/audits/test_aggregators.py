@@ -1,0 +1,142 @@
+"""What every aggregator promises: a user's statistic adds up rightly, and nothing is made up."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import PLAIN, ROOT, audit, people, sent
+
+import fedfair
+from fedfair.analyses.paired import Paired
+from fedfair.base import codec
+from fedfair.metrics.gaps import SELECTION
+from fedfair.runs.checkpoints import Checkpoint
+
+SECURE = {"silos": True}
+PREVALENCE = """
+import pandas as pd
+import fedfair
+
+class Average(fedfair.Statistic):
+    mean: float
+    rows: int
+    def __add__(self, other):
+        rows = self.rows + other.rows
+        return type(self)((self.mean * self.rows + other.mean * other.rows) / rows, rows)
+    def release(self, policy):
+        return self
+
+class Converted(Average):
+    def release(self, policy):
+        return self
+    def summand(self, policy):
+        return Converted(self.mean * self.rows, self.rows)
+    def totalled(self, policy):
+        return Converted(self.mean / self.rows, self.rows)
+
+class Total(fedfair.Additive):
+    cases: int
+    rows: int
+    mean = property(lambda self: self.cases / self.rows)
+    def release(self, policy):
+        return self
+
+class OwnTotal(Total):
+    def __add__(self, other):
+        return OwnTotal(self.cases + other.cases, self.rows + other.rows)
+    def release(self, policy):
+        return self
+
+class Prevalence(fedfair.Analysis):
+    def measure(self, party, model):
+        labels = party.data.rows.labels
+        first = float(labels.mean()) if issubclass(KIND, Average) else int(labels.sum())
+        return KIND(first, len(labels))
+    def tables(self, found):
+        first, *others = (seeds[0] for seeds in found.by_party(self.name)["fedavg"].values())
+        return {"prevalence": pd.DataFrame({"mean": [sum(others, first).mean]})}
+"""
+
+
+def prevalence(kind, mode):
+    Path(f"with_{kind}.py").write_text(f"{PREVALENCE}\nKIND = {kind}")
+    result = audit(set=mode | {"analyses": f"with_{kind}:Prevalence"}, rounds=1, influence="off")
+    return result.prevalence["mean"].item()
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode"),
+    [
+        ("Average", {}),
+        ("Average", PLAIN),
+        ("Converted", SECURE),
+        ("OwnTotal", SECURE),
+        ("Total", PLAIN),
+        ("Total", SECURE),
+    ],
+    ids=str,
+)
+def test_a_users_statistic_gives_the_figure_of_all_rows(kind, mode):
+    assert prevalence(kind, mode) == pytest.approx(people().outcome.mean())
+
+
+def test_a_plus_that_is_not_the_sum_of_each_field_is_refused_by_a_secure_sum():
+    with pytest.raises(fedfair.InputError, match=r"its Average has a \+ that is not the sum"):
+        prevalence("Average", SECURE)
+
+
+def test_a_withheld_count_is_marked_and_a_true_zero_is_not(traffic):
+    table = people((900, 900))
+    table.loc[:2, "origin"] = "rare"
+    audit(table, PLAIN, rounds=1, seeds=5)
+    by_party = traffic[0][1]
+    for party, withheld in (("site-00", [0, 0, 1, 1]), ("site-01", [0, 0, 0, 0])):
+        told = by_party[party][0]["hello"]["introduction"]
+        assert told.make_up[1, SELECTION, 3] == 0
+        assert told.withheld["make_up"][1, SELECTION].tolist() == withheld
+    assert all(set(each.withheld) >= {"moments"} for each in sent(traffic, Paired))
+
+
+@pytest.fixture(scope="module")
+def with_one_rare_person():
+    table = people([900] * 3)
+    table.loc[0, "origin"] = "rare"
+    return [audit(table, mode, seeds=5, rounds=2, explain=True) for mode in (SECURE, {})]
+
+
+def test_a_group_that_is_withheld_for_a_smaller_ones_sake_still_counts(with_one_rare_person):
+    pooled = "party == '(all)' and model == 'fedavg' and attribute == 'origin'"
+    secure, exact = with_one_rare_person
+    assert {*secure.groups.query(pooled).group} == {"a", "b"}
+    found, wanted = (
+        each.verdicts.query(f"{pooled} and metric == 'dp_gap'").iloc[0] for each in (secure, exact)
+    )
+    row = 1 / exact.groups.query(f"{pooled} and group == 'c'").rows.item()
+    assert 0 < abs(found.joined - wanted.joined) < 1.5 * row + 1e-3
+    assert found.verdict == wanted.verdict
+    found, wanted = (
+        each.served.query(f"{pooled} and group == 'c' and measure == 'brier'").iloc[0]
+        for each in (secure, exact)
+    )
+    assert np.isnan([found.rows, found.cases, found.standalone, found.joined]).all()
+    assert abs(found.benefit - wanted.benefit) < 0.6 * (wanted.high - wanted.benefit) / 1.96
+    assert secure.rounds.query(f"{pooled} and stage == 'received'").dp_gap.notna().all()
+
+
+def test_the_coordinator_stores_no_census(with_one_rare_person):
+    paths = list((with_one_rare_person[0].path / "checkpoints").glob("*.msgpack"))
+    measured = [by for path in paths for by in codec.read(path, Checkpoint).measured.values()]
+    kinds = {packed.kind.partition(":")[2] for by in measured for packed in by.values()}
+    assert "FinalMetrics" in kinds and "Census" not in kinds
+
+
+def test_lint_refuses_a_package_that_asks_for_the_mode():
+    def lint(source):
+        Path("fedfair/report").mkdir(parents=True, exist_ok=True)
+        Path("fedfair/report/page.py").write_text(source)
+        return subprocess.run([sys.executable, ROOT / ".ci/mode_lint.py"], capture_output=True)
+
+    assert lint("experiment.mode.offers('exact counts')").returncode == 0
+    assert b"report/page.py:2" in lint("\nexperiment.privacy.secure").stderr
