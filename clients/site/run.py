@@ -4,6 +4,7 @@ import hashlib
 import re
 from functools import cache, lru_cache
 
+import msgspec
 from flwr.app import ConfigRecord, Error, Message
 from msgspec.structs import replace
 
@@ -14,7 +15,7 @@ from fedfair.base.text import printable
 from fedfair.config.experiment import Experiment
 from fedfair.data.federation import Federation
 from fedfair.datasets.site import site_table
-from fedfair.deploy import consent, credentials
+from fedfair.deploy import consent
 from fedfair.deploy.folders import SiteFolder, SiteSettings
 from fedfair.deploy.ledger import NOT_APPROVED, Ledger
 from fedfair.deploy.own_terms import on_own_terms
@@ -24,17 +25,18 @@ from fedfair.party.budget import Budget
 from fedfair.party.data import PartyData
 from fedfair.party.study import Study
 from fedfair.protocol import messages
-from fedfair.protocol.messages import Answer, Brief, Request
-from fedfair.protocol.roster import key_fingerprint
-from fedfair.protocol.sums import masked, occasion
+from fedfair.protocol.messages import Answer, Body, Brief, Request, SignedKey
 from fedfair.runs.folder import RunFolder
 from fedfair.runs.migration import upgrade_site_run
 from fedfair.workflow.parts import Parts, fingerprints
 
 from ..party import Party
 from ..state import StateStore
+from .keys import erase_key, held_key, renew_key, require_approved_keys
+from .record import StepRecord
 from .results import keep_measurements, publish_own
-from .scope import require_parts, require_within_study
+from .scope import Scope
+from .steps import choices, questions
 
 NO_RUN = "the request is not part of a deployed run"
 
@@ -46,14 +48,19 @@ def answer_at_site(folder: SiteFolder, message: Message) -> Message:
         name, (request, brief) = folder.settings().name, _opened(message)
         study = Experiment.model_validate_json(brief.experiment_json)
         if not consent.is_approved(folder, study, brief.run):
+            erase_key(folder, brief.run)
             said = f"Site '{name}' cannot take part: {NOT_APPROVED}"
             if consent.keep_waiting(folder, study):
                 ledger.record_waiting()
             return Message(Error(messages.UNAPPROVED, said), reply_to=message)
-        if isinstance(request.body, messages.Hello):
+        if isinstance(request.body, messages.Hello) and not request.run_keys:  # a start or a resume
             _run.cache_clear()
         answer = _run(folder, codec.encode((brief, folder.settings()))).answer(request, ledger)
+        if isinstance(answer, SignedKey):
+            offer = msgspec.json.encode(answer).decode()
+            return Message(Error(messages.NEW_KEY, offer), reply_to=message)
         if isinstance(request.body, messages.Close):
+            erase_key(folder, brief.run)
             _run.cache_clear()
         return Message(messages.pack({name: answer}), reply_to=message)
     except Exception as error:
@@ -87,45 +94,51 @@ class SiteRun:
     """An approved study's rows and parts, which stay in memory from request to request."""
 
     def __init__(self, site: SiteFolder, brief: Brief, settings: SiteSettings) -> None:
-        self._name, self._run, self._folder = (
-            settings.name,
-            brief.run,
-            RunFolder(site.run(brief.run)),
-        )
+        self._site, self._name, self._brief = site, settings.name, brief
+        self._folder = RunFolder(site.run(brief.run))
         study = Experiment.model_validate_json(brief.experiment_json)
-        self._secrets = _secrets(site, settings.name, study, brief.keys)
-        experiment = on_own_terms(study, settings)
-        fingerprints(experiment)  # which drops any older version of a part that this process holds
+        require_approved_keys(site, settings.name, study, brief)
+        self._study_id, experiment = consent.study_id(study), on_own_terms(study, settings)
+        code = fingerprints(experiment)  # which drops any older version of a part that is loaded
         upgrade_site_run(self._folder.path)
-        table = self._read(experiment)
+        table, rows_digest = self._read(experiment)
         device = Device() if experiment.score else choose_device(experiment.model, table.schema)
         self._parts = parts = Parts(Study(experiment, table.schema, True, device=device.name))
-        require_parts(parts)
+        self._method = cache(parts.method)
+        self._scope = Scope(parts, self._method)
+        # Another study, code or release may ask otherwise. Only the site can bring one about.
+        run = brief.run, self._study_id, code, __version__
+        self._record = StepRecord(site.path / "steps.sqlite", run, (settings, rows_digest))
         budget = Budget(site.spent, brief.run, settings.cap)
         data = PartyData(self._name, table.parties[self._name], parts.study)
-        self._party = Party(data, parts, cache(parts.method), budget)
+        self._party = Party(data, parts, self._method, budget)
 
-    def answer(self, request: Request, ledger: Ledger) -> Answer:
-        body, party, study = request.body, self._party, self._parts.study
-        require_within_study(body, self._parts)
-        body = replace(body, save=True) if isinstance(body, messages.Round) else body
-        drafts = party.draft(
-            body, StateStore(self._name, ConfigRecord(), self._folder.party_state(0))
+    def answer(self, request: Request, ledger: Ledger) -> Answer | SignedKey:
+        """What to send: the answer, or a new key if the request's keys can give it no masks."""
+        body, parts, key = request.body, self._parts, None
+        self._scope.require(body)
+        if parts.experiment.privacy.secure:
+            key = held_key(self._site, self._brief.run)
+            if not (key and key.agrees(self._study_id, request.run_keys)):
+                return renew_key(self._site, self._name, self._study_id, self._brief)
+        answer = self._record.answer(
+            questions(body, parts, self._method), choices(body, parts), lambda: self._work(body)
         )
-        keep_measurements(self._folder, study, body, drafts)
-        if isinstance(body, messages.Close):
-            publish_own(self._folder, party, self._parts, body, drafts)
-        answer = party.gate.release(body, drafts)
-
-        def masking(answer: Answer) -> Answer:
-            ledger.pin_masks(when := occasion(request, self._name), answer)
-            return masked(answer, self._name, self._secrets, when, len(study.experiment.sites))
-
-        sent = party.gate.seal(answer, masking)
-        ledger.record(self._run, study, body, answer)
+        sent = key.mask(answer, request) if key else answer
+        ledger.record(self._brief.run, parts.study, body, answer)
         return sent
 
-    def _read(self, experiment: Experiment) -> Federation:
+    def _work(self, body: Body) -> Answer:
+        body = replace(body, save=True) if isinstance(body, messages.Round) else body
+        store = StateStore(self._name, ConfigRecord(), self._folder.party_state(0))
+        drafts = self._party.draft(body, store)
+        keep_measurements(self._folder, self._parts.study, body, drafts)
+        if isinstance(body, messages.Close):
+            publish_own(self._folder, self._party, self._parts, body, drafts)
+        return self._party.released(body, drafts)
+
+    def _read(self, experiment: Experiment) -> tuple[Federation, str]:
+        """The site's table and its digest, which must be that with which the run began."""
         table = site_table(self._name, experiment)
         images = table.schema.images.digest.encode() if table.schema.images else b""
         digest = hashlib.sha256(codec.encode(table.parties[self._name]) + images).hexdigest()
@@ -139,28 +152,9 @@ class SiteRun:
             with atomic(self._folder.path / "reading.txt") as partial:
                 partial.write_text("\n".join([*table.notes, ""]), encoding="utf-8")
         codec.save(pinned, digest)
-        return table
+        return table, digest
 
 
 @lru_cache(maxsize=1)
 def _run(site: SiteFolder, told: bytes) -> SiteRun:
     return SiteRun(site, *codec.decode(told, tuple[Brief, SiteSettings]))
-
-
-def _secrets(
-    site: SiteFolder, name: str, study: Experiment, keys: dict[str, str]
-) -> dict[str, bytes]:
-    """With each peer. The coordinator passes the keys on, and the study vouches for them."""
-    own = key_fingerprint(credentials.site_public_key(site.private_key).decode())
-    given = {peer: key_fingerprint(key) for peer, key in keys.items()}
-    for peer in (
-        peer for peer in (*study.sites, *given) if given.get(peer) != study.sites.get(peer)
-    ):
-        raise Refusal(
-            f"the key that it was sent for '{printable(peer)}' is not the one that it approved"
-        )
-    # Two peers with one key would have masks that cancel each other.
-    if given.get(name) != own or len({*given.values()}) < len(given):
-        raise Refusal("the study does not list each site with a key of its own")
-    key = credentials.site_key(site.private_key)
-    return {peer: credentials.shared_secret(key, keys[peer]) for peer in keys if peer != name}

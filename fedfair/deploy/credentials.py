@@ -74,11 +74,16 @@ def site_key(private: Path) -> ec.EllipticCurvePrivateKey:
     return key
 
 
-def shared_secret(own: ec.EllipticCurvePrivateKey, peer: str) -> bytes:
-    """What two sites can each work out from its own key and the other's, and nobody else can."""
-    key = forms.load_ssh_public_key(peer.encode())
+def sign(private: Path, statement: bytes) -> bytes:
+    """An ECDSA signature by a site's permanent key."""
+    return site_key(private).sign(statement, ec.ECDSA(hashes.SHA384()))
+
+
+def verify(public: str, signature: bytes, statement: bytes) -> None:
+    """Raise InvalidSignature unless the site with this public key signed the statement."""
+    key = forms.load_ssh_public_key(public.encode())
     assert isinstance(key, ec.EllipticCurvePublicKey)
-    return own.exchange(ec.ECDH(), key)
+    key.verify(signature, statement, ec.ECDSA(hashes.SHA384()))
 
 
 def read_public_key(path: Path) -> tuple[ec.EllipticCurvePublicKey, str]:

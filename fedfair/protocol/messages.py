@@ -17,6 +17,7 @@ from fedfair.protocol.statistics import Packed
 PARTY_FAILED = 100  # the code of an error whose reason already names the party
 SITE_REFUSED = 101  # likewise, for bad input at a real site
 UNAPPROVED = 102  # the site has not approved the study, or not yet
+NEW_KEY = 103  # the request lacks the site's key for the run. The reason is a SignedKey, in JSON.
 
 
 class Objective(Struct, frozen=True, omit_defaults=True):
@@ -119,9 +120,14 @@ class Brief(Struct):
 
     run: str  # names the run's folder at the site
     experiment_json: str
-    keys: dict[
-        str, str
-    ] = {}  # each site's public one, which its fingerprint in the study vouches for
+    keys: dict[str, str] = {}  # each site's permanent public one, whose fingerprint the study has
+
+
+class SignedKey(Struct):
+    """The public half of a site's key for one run, signed with the site's permanent key."""
+
+    public: bytes
+    signature: bytes
 
 
 class Request(Struct):
@@ -129,6 +135,7 @@ class Request(Struct):
     plan: str | Brief  # a simulated node finds its parties at this path
     body: Body
     nonce: bytes = b""  # new for each exchange, and with it the masks
+    run_keys: dict[str, SignedKey] = {}  # of real sites, from which their masks come
 
 
 # By section, such as "update", and then by name. An answer has a reply for each task or model.

@@ -19,10 +19,14 @@ from fedfair.protocol.words import added, from_words, mapped, negated, to_words
 SUMMED = " sum"  # ends the name of a reply's section that holds summands
 
 
+def digest(value: object) -> bytes:
+    """The SHA-256 of anything that a message can hold."""
+    return hashlib.sha256(codec.encode(value)).digest()
+
+
 def occasion(request: Request, party: str) -> bytes:
     """What the masks depend on, so that they cancel only if every site was asked the same."""
-    asked = request.version, request.plan, request.nonce, _nameless(request.body, party)
-    return hashlib.sha256(codec.encode(asked)).digest()
+    return digest((request.version, request.plan, request.nonce, _nameless(request.body, party)))
 
 
 def masked(

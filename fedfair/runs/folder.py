@@ -1,6 +1,7 @@
 """The run folder: where its files lie, and who may write there."""
 
 import json
+import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,8 @@ from fedfair.errors import InputError
 from fedfair.protocol.jobs import ALL_ROWS, Job
 from fedfair.runs.manifest import FORMAT_VERSION, Outline, difference
 from fedfair.runs.migration import upgraded_manifest
+
+SECRET = ".secret"
 
 
 class NotARunError(InputError):
@@ -52,6 +55,21 @@ class RunFolder:
     def model(self, job: Job) -> Path:
         return self.path / "models" / f"{job.key}.safetensors"
 
+    def secret(self) -> str:
+        """What seeds a deployed run's strategies, so that a resume repeats its requests.
+
+        It must stay from the sites, which could take noise that they foresee back out of a model.
+        """
+        if not (path := self.path / SECRET).exists():
+            with atomic(path) as partial:
+                partial.touch(0o600)
+                partial.write_text(secrets.token_hex())
+        return path.read_text()
+
+    def forget_secret(self) -> None:
+        """Once the training is over, and before the folder may be shared."""
+        (self.path / SECRET).unlink(missing_ok=True)
+
     def read_manifest(self) -> dict[str, Any]:
         path = self.path / "run.json"
         try:
@@ -77,7 +95,7 @@ class RunFolder:
         if not self.path.is_dir():
             return "is a file"
         if not (self.path / "run.json").exists():
-            ours = (".lock", ".run.json.", ".DS_Store", ".gitkeep", ".gitignore")
+            ours = (".lock", ".run.json.", SECRET, ".DS_Store", ".gitkeep", ".gitignore")
             others = any(not item.name.startswith(ours) for item in self.path.iterdir())
             return "holds other files" if others else None
         try:

@@ -4,13 +4,14 @@ import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import msgspec
 from flwr.app import Message
 from flwr.serverapp import Grid
 
 from fedfair.base import flower_api
 from fedfair.errors import RunError
 from fedfair.protocol import messages
-from fedfair.protocol.messages import Answer, Body, Brief
+from fedfair.protocol.messages import Answer, Body, Brief, SignedKey
 from fedfair.runs.journal import Notice
 from fedfair.runs.plan import Plan
 
@@ -68,17 +69,39 @@ class RealSites(Transport):
         self._wait, self._since = plan.deployment.wait, dict[tuple[str, Delay], float]()
 
     def _gather(self, body: Body) -> dict[str, Answer]:
-        replies, answers = self._replies(body), {}
+        replies, answers = self._replies_with_keys(body), {}
         opened = self._open([([name], reply) for name, reply in replies.items()])
         for name, by_party in zip(replies, opened, strict=True):
             ((claimed, answers[name]),) = by_party.items()
             if claimed != name:
                 raise RunError(f"The key admitted as '{name}' has joined as '{claimed}'.")
+        if isinstance(body, messages.Close):
+            self._plan.folder.forget_secret()
         return answers
 
     def _explain(self, parties: list[str], reply: Message) -> str:
         cause = f"Flower's error {reply.error.code}. Its node.log has the cause."
         return f"Site '{parties[0]}' failed with {cause}"
+
+    def _replies_with_keys(self, body: Body) -> dict[str, Message]:
+        """Under masks, a site that has no key for the run replies with a new one.
+
+        Masks cancel only under one set of keys. So if some sites have lost theirs, the request goes
+        out with none, which has every site make one, and then goes out with those.
+        """
+        keyless: list[str] = []
+        for _ in range(2 * MOST_CRASHES + 1):
+            replies, new = self._replies(body), {}
+            for name, reply in list(replies.items()):
+                if reply.has_error() and reply.error.code == messages.NEW_KEY:
+                    new[name] = msgspec.json.decode(str(reply.error.reason), type=SignedKey)
+                    del replies[name]
+            if not new or any(reply.has_error() for reply in replies.values()):
+                return replies
+            keyless = list(new) if self._run_keys or replies else keyless
+            self._run_keys = {} if replies else new
+        who = named(keyless, "site", "sites")
+        raise RunError(f"The node of {who} keeps stopping. Its node.log has the cause.")
 
     def _replies(self, body: Body) -> dict[str, Message]:
         """Asks again for as long as a lost site may come back, or one may yet approve."""

@@ -12,7 +12,7 @@ from fedfair.base.text import listed
 from fedfair.data.rows import POOLED
 from fedfair.errors import InputError, RunError
 from fedfair.protocol import messages
-from fedfair.protocol.messages import Answer, Body, Brief
+from fedfair.protocol.messages import Answer, Body, Brief, SignedKey
 from fedfair.runs.plan import Plan
 
 MESSAGE_TYPES = {messages.Round: "train", messages.Close: "evaluate"}
@@ -24,6 +24,7 @@ class Transport(ABC):
 
     def __init__(self, grid: Grid, plan: Plan, told: str | Brief) -> None:
         self._grid, self._plan, self._told, self._nonce = grid, plan, told, b""
+        self._run_keys: dict[str, SignedKey] = {}
 
     def ask(self, body: Body) -> dict[str, Answer]:
         """The answers in party-name order, so that sums never depend on who was quickest."""
@@ -42,7 +43,7 @@ class Transport(ABC):
 
     def _message(self, body: Body, node: int, parties: list[str]) -> Message:
         request = messages.Request(
-            __version__, self._told, messages.addressed(body, parties), self._nonce
+            __version__, self._told, messages.addressed(body, parties), self._nonce, self._run_keys
         )
         return Message(messages.pack(request), node, MESSAGE_TYPES.get(type(body), "query"))
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
+import msgspec
 import numpy as np
 from flwr.app import Context, Message, RecordDict
 from support import people
@@ -21,6 +22,8 @@ from fedfair.protocol.roster import with_sites
 from fedfair.runs.plan import Deployment
 from fedfair.workflow.prepare import prepare
 from fedfair_clients.app import app as client_app
+from fedfair_clients.site import keys as run_keys
+from fedfair_clients.site import run as site_run
 from fedfair_strategies.server.app import app as server_app
 
 STUDY = """
@@ -46,6 +49,7 @@ class Sites(LocalGrid):
         }
         super().__init__(self._answer, len(self.folders))
         self._names, self.received = dict(zip(self.get_node_ids(), self.folders, strict=True)), []
+        self._run_keys = {}
         Path("study.yaml").write_text(study)
         for name, folder in self.folders.items():
             site.make_key(folder, name, Path(f"{name}.pub"))
@@ -76,17 +80,39 @@ class Sites(LocalGrid):
         return fedfair.load(out)
 
     def ask(self, body, settings=(), name="site-00", run="study-1", keys=None, nonce=b""):
-        """One site's answer, or the reason of its error."""
+        """One site's answer, or the reason of its error. The sites make keys if it needs them."""
+        brief = self.brief(settings, run, keys) if run else "plan"
+        if isinstance(body, wire.Hello):  # as at any resume, it reads its table again
+            site_run._run.cache_clear()
+        reply = self.send(name, brief, body, nonce, self._run_keys)
+        if reply.has_error() and reply.error.code == wire.NEW_KEY:
+            self._run_keys = self.new_keys(brief)
+            reply = self.send(name, brief, body, nonce, self._run_keys)
+        return reply.error.reason if reply.has_error() else wire.unpack_answers(reply.content)[name]
+
+    def brief(self, settings=(), run="study-1", keys=None):
         study = with_defaults(
             study := self.study(settings), agreed_schema(study), len(self.folders)
         )
-        brief = wire.Brief(run, study.model_dump_json(), keys or self.keys)
-        request = wire.pack(
-            wire.Request(fedfair.__version__, brief if run else "plan", body, nonce)
-        )
+        return wire.Brief(run, study.model_dump_json(), keys or self.keys)
+
+    def send(self, name, brief, body, nonce=b"", keys=()):
+        """One site's reply, as a message."""
+        request = wire.pack(wire.Request(fedfair.__version__, brief, body, nonce, dict(keys)))
         node = self.get_node_ids()[list(self.folders).index(name)]
         (reply,) = self.send_and_receive([Message(request, node, "query")])
-        return reply.error.reason if reply.has_error() else wire.unpack_answers(reply.content)[name]
+        return reply
+
+    def new_keys(self, brief):
+        """Have every site make a key for the run."""
+        offers = {name: self.send(name, brief, wire.Hello()).error.reason for name in self.folders}
+        return {n: msgspec.json.decode(offer, type=wire.SignedKey) for n, offer in offers.items()}
+
+    def restart(self, name):
+        """The site forgets all that is not on its disk."""
+        site_run._run.cache_clear()
+        for run in self.folders[name].path.glob("runs/*"):
+            run_keys.erase_key(self.folders[name], run.name)
 
     def own(self, name, result):
         return fedfair.load(self.folders[name].run(result.manifest["run_id"]))

@@ -1,0 +1,70 @@
+"""The steps of a run: each thing that the coordinator may ask, or choose, only once."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from fedfair.methods.method import Method
+from fedfair.protocol.jobs import Job
+from fedfair.protocol.messages import Body, Close, Hello, Inquiry, Round, Task
+from fedfair.workflow.parts import Parts
+from fedfair.workflow.schedule import FLAGGED
+
+from .scope import models_of
+
+MOST_QUESTIONS = 10  # about one model, by a study's own analysis that states no `exchanges`
+
+
+class Step(NamedTuple):
+    """A place in a run, and what a request puts there."""
+
+    what: str  # in words, for the site's errors.log
+    asked: object
+    round: int = 0
+    times: int = 1  # how many different things may be asked there
+
+
+def questions(body: Body, parts: Parts, method: Callable[[Job], Method]) -> list[Step]:
+    """The steps that a request answers: one for each task of a round, or else one in all."""
+    match body:
+        case Hello():
+            return [Step("the introduction", None)]
+        case Round():
+            return [_task_step(task, parts, method(task.job)) for task in body.tasks]
+        case Inquiry():
+            times = 1
+            if body.analysis in parts.experiment.analyses:
+                (analysis,) = (each for each in parts.analyses if each.name == body.analysis)
+                times = getattr(analysis, "exchanges", MOST_QUESTIONS)
+            what = f"the {body.analysis} inquiry into {body.job.key}"
+            return [Step(what, (body.question, body.own), times=times)]
+        case Close():
+            return [Step("the close", ([job for job, _ in body.models], body.pooled.cuts))]
+
+
+def choices(body: Body, parts: Parts) -> Iterator[Step]:
+    """What several requests carry, and which must be the same in all of them."""
+    if isinstance(body, Hello):
+        return
+    yield Step("the pooled scaling", (body.pooled.scalers, body.pooled.prevalences))
+    experiment = parts.experiment
+    finals = models = models_of(body)
+    if isinstance(body, Round):
+        finals = [(t.job, t.model) for t in body.tasks if t.round > experiment.rounds]
+        finals += [(t.job, t.final.model) for t in body.tasks if t.final]
+    for job, model in finals:
+        yield Step(f"the final model of {job.key}", model)
+    for job, _ in models:
+        if job.without and experiment.without == FLAGGED:
+            yield Step(f"the flagged sites of {job.model}", job.without)
+
+
+def _task_step(task: Task, parts: Parts, method: Method) -> Step:
+    """`confirmed` only tells the site what it may forget."""
+    asked, job = replace(task, confirmed=0), task.job.key
+    if not task.query:
+        return Step(f"the task of {job}", asked, task.round)
+    if task.pooled and method.post and task.round > parts.experiment.rounds:
+        return Step(f"the further queries of {job}", asked, task.round, method.post.exchanges - 1)
+    return Step(f"the query of {job}", asked, task.round)
