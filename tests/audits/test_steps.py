@@ -30,6 +30,11 @@ STUDY = PLAIN | {
 PLUG_INS = """
 import numpy as np
 import fedfair
+from fedfair_strategies.fedavg import FedAvg
+
+class BeginsInDoubles(FedAvg):
+    def begin(self, model):
+        return fedfair.State(model.astype(float))
 
 class OwnNoise(fedfair.LocalRule):
     def reply(self, party, model, objective, trained):
@@ -213,6 +218,11 @@ def test_an_analysis_of_the_studys_own_asks_as_often_as_it_states():
     inquiry = run.first(wire.Inquiry)
     assert isinstance(run.ask(inquiry), list)
     assert ASKED in run.ask(replace(inquiry, question=codec.encode(3)))
+
+
+def test_a_strategy_may_hold_its_model_in_doubles():
+    Path("own_parts.py").write_text(PLUG_INS)
+    assert len(Sites().audit({"strategies": "own_parts:BeginsInDoubles"}).verdicts)
 
 
 def killed_and_resumed(sites, settings, monkeypatch, round_=2):
