@@ -168,6 +168,12 @@ def misshapen(run):
         return replace(task, objectives={"site-00": replace(task.objectives["site-00"], **fields)})
 
     tasks = {
+        "another seed": replace(first, job=Job(1, "fedavg")),
+        "another strategy": replace(first, job=Job(0, "fedprox")),
+        "a model to train alone": replace(first, job=Job(0, "standalone")),
+        "one round more": replace(first, round=2),
+        "a query that FedAvg never makes": replace(first, query=wire.Query("gradient")),
+        "an early measure": replace(first, final=wire.Final(model)),
         "a longer model": replace(first, model=np.tile(model, 2)),
         "a wider type": replace(first, model=model.astype(float)),
         "no model": replace(first, model=None),
@@ -187,6 +193,7 @@ def misshapen(run):
         "two rounds at once": run.round(first, second),
         "a narrow scaler": run.round(first, scalers={0: Scaler(np.zeros(1), np.ones(1))}),
         "another seed's scaler": run.round(first, scalers={1: close.pooled.scalers[0]}),
+        "another analysis": replace(inquiry, analysis="curves"),
         "a question": replace(inquiry, question=codec.encode(np.eye(9))),
         "a question of its own": replace(inquiry, own={"site-00": b"1"}),
         "an inquiry into a stack": replace(inquiry, final=[np.tile(model, (2, 1))]),
