@@ -73,11 +73,9 @@ def test_each_run_has_new_keys_for_one_more_exchange(monkeypatch):
 
 def test_a_key_that_its_site_did_not_sign_for_this_study_and_run_is_refused():
     (sites := Sites()).approve()
-    sites.approve({"rounds": 3})
     brief, forged = sites.brief(), X25519PrivateKey.generate().public_key().public_bytes_raw()
     others = sites.brief({"rounds": 3}), sites.brief(run="earlier")
     of_others = [sites.new_keys(each) for each in others]
-    sites.approve()
     true = sites.new_keys(brief)
     swaps = replace(true["site-01"], public=forged), true["site-02"]
     for swap in (*swaps, *(each["site-01"] for each in of_others)):

@@ -6,12 +6,12 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
-import msgspec
 import numpy as np
 from flwr.app import Context, Message, RecordDict
 from support import people
 
 import fedfair
+from fedfair.config.experiment import Experiment
 from fedfair.config.loading import resolve
 from fedfair.datasets.sources import agreed_schema, with_defaults
 from fedfair.deploy import consent, site
@@ -104,9 +104,11 @@ class Sites(LocalGrid):
         return reply
 
     def new_keys(self, brief):
-        """Have every site make a key for the run."""
-        offers = {name: self.send(name, brief, wire.Hello()).error.reason for name in self.folders}
-        return {n: msgspec.json.decode(offer, type=wire.SignedKey) for n, offer in offers.items()}
+        """Have every site make a key for the run, whether or not it approved the study."""
+        study = consent.study_id(Experiment.model_validate_json(brief.experiment_json))
+        return {
+            n: run_keys.renew_key(folder, n, study, brief) for n, folder in self.folders.items()
+        }
 
     def restart(self, name):
         """The site forgets all that is not on its disk."""
