@@ -1,7 +1,7 @@
 """The simulated world: which parties a node hosts, and the pool that only it can have."""
 
 from collections.abc import Mapping
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from typing import Any
 
 from flwr.app import ConfigRecord
@@ -80,11 +80,9 @@ class Simulation:
             self._parties.pop(name).data.forget_samples()
         elif plan.large and not (isinstance(body, Round) and self._has_room(name)):
             party.data.forget_samples()
-        return party.gate.seal(answer, partial(self._masked, name, request))
-
-    def _masked(self, name: str, request: Request, answer: Answer) -> Answer:
-        secrets, parties = self._secrets(name), len(self._plan.parties)
-        return masked(answer, name, secrets, occasion(request, name), parties)
+        if not party.gate.masks:
+            return answer
+        return masked(answer, name, self._secrets(name), occasion(request, name), len(plan.parties))
 
     def _secrets(self, name: str) -> dict[str, bytes]:
         """Masks with its two neighbours give the sums that masks with every site would."""

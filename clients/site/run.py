@@ -58,6 +58,7 @@ def answer_at_site(folder: SiteFolder, message: Message) -> Message:
         answer = _run(folder, codec.encode((brief, folder.settings()))).answer(request, ledger)
         if isinstance(answer, SignedKey):
             offer = msgspec.json.encode(answer).decode()
+            ledger.record_key(brief.run, offer)
             return Message(Error(messages.NEW_KEY, offer), reply_to=message)
         if isinstance(request.body, messages.Close):
             erase_key(folder, brief.run)
@@ -101,14 +102,15 @@ class SiteRun:
         self._study_id, experiment = consent.study_id(study), on_own_terms(study, settings)
         code = fingerprints(experiment)  # which drops any older version of a part that is loaded
         upgrade_site_run(self._folder.path)
-        table, rows_digest = self._read(experiment)
+        self._pinned = self._folder.path / "checkpoints" / "fingerprint.msgpack"
+        table, self._rows_digest = self._read(experiment)
         device = Device() if experiment.score else choose_device(experiment.model, table.schema)
         self._parts = parts = Parts(Study(experiment, table.schema, True, device=device.name))
         self._method = cache(parts.method)
         self._scope = Scope(parts, self._method)
         # Another study, code or release may ask otherwise. Only the site can bring one about.
         run = brief.run, self._study_id, code, __version__
-        self._record = StepRecord(site.path / "steps.sqlite", run, (settings, rows_digest))
+        self._record = StepRecord(site.path / "steps.sqlite", run, (settings, self._rows_digest))
         budget = Budget(site.spent, brief.run, settings.cap)
         data = PartyData(self._name, table.parties[self._name], parts.study)
         self._party = Party(data, parts, self._method, budget)
@@ -117,7 +119,7 @@ class SiteRun:
         """What to send: the answer, or a new key if the request's keys can give it no masks."""
         body, parts, key = request.body, self._parts, None
         self._scope.require(body)
-        if parts.experiment.privacy.secure:
+        if self._party.gate.masks:
             key = held_key(self._site, self._brief.run)
             if not (key and key.agrees(self._study_id, request.run_keys)):
                 return renew_key(self._site, self._name, self._study_id, self._brief)
@@ -135,15 +137,17 @@ class SiteRun:
         keep_measurements(self._folder, self._parts.study, body, drafts)
         if isinstance(body, messages.Close):
             publish_own(self._folder, self._party, self._parts, body, drafts)
-        return self._party.released(body, drafts)
+        answer = self._party.gate.release(body, drafts)
+        if not self._pinned.exists():  # only now, so that a site which refused may mend its table
+            codec.save(self._pinned, self._rows_digest)
+        return answer
 
     def _read(self, experiment: Experiment) -> tuple[Federation, str]:
         """The site's table and its digest, which must be that with which the run began."""
         table = site_table(self._name, experiment)
         images = table.schema.images.digest.encode() if table.schema.images else b""
         digest = hashlib.sha256(codec.encode(table.parties[self._name]) + images).hexdigest()
-        pinned = self._folder.path / "checkpoints" / "fingerprint.msgpack"
-        if pinned.exists() and codec.read(pinned, str) != digest:
+        if self._pinned.exists() and codec.read(self._pinned, str) != digest:
             raise Refusal(
                 "its rows have changed since this run began, or are read otherwise by this "
                 "release (see its changelog). Use a new --out"
@@ -151,7 +155,6 @@ class SiteRun:
         if table.notes:  # they may quote a cell, so they stay at the site
             with atomic(self._folder.path / "reading.txt") as partial:
                 partial.write_text("\n".join([*table.notes, ""]), encoding="utf-8")
-        codec.save(pinned, digest)
         return table, digest
 
 

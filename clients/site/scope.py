@@ -85,7 +85,7 @@ class Scope:
         if job != Job(0, job.model) or not job.federated or len(inquiry.final) != experiment.seeds:
             return False
         asking = [each.name for each in self._parts.covering(job, "inquire")]
-        if inquiry.analysis not in ([NOISY] if experiment.privacy.epsilon else asking):
+        if inquiry.analysis not in (asking if experiment.mode.offers("exact counts") else [NOISY]):
             return False
         # Only an analysis of the study's own has anything to say beside the models.
         silent = inquiry.question in (b"", codec.encode(None)) and not inquiry.own

@@ -13,8 +13,6 @@ from fedfair.workflow.schedule import FLAGGED
 
 from .scope import models_of
 
-MOST_QUESTIONS = 10  # about one model, by a study's own analysis that states no `exchanges`
-
 
 class Step(NamedTuple):
     """A place in a run, and what a request puts there."""
@@ -36,7 +34,7 @@ def questions(body: Body, parts: Parts, method: Callable[[Job], Method]) -> list
             times = 1
             if body.analysis in parts.experiment.analyses:
                 (analysis,) = (each for each in parts.analyses if each.name == body.analysis)
-                times = getattr(analysis, "exchanges", MOST_QUESTIONS)
+                times = analysis.exchanges
             what = f"the {body.analysis} inquiry into {body.job.key}"
             return [Step(what, (body.question, body.own), times=times)]
         case Close():

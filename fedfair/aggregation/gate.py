@@ -18,11 +18,12 @@ from fedfair.protocol.statistics import Descended, Introduction, Packed, Statist
 Named = dict[str, Statistic | None]
 Draft = dict[str, Named]  # a reply before the gate, by section
 Rule = Callable[[Statistic], Statistic | None]
-Masking = Callable[[Answer], Answer]  # adds the masks that a party shares with its peers
 
 
 class Gate(ABC):
     """An aggregator's half at one party. It shapes some of the drafts, and releases them all."""
+
+    masks = False  # whether what it releases has summands, which must be masked before they go
 
     def __init__(self, data: PartyData) -> None:
         self.data, self.study = data, data.study
@@ -56,10 +57,6 @@ class Gate(ABC):
     @abstractmethod
     def release(self, body: Body, drafts: list[Draft]) -> Answer:
         """What may leave of the drafts that answer this request, before any mask."""
-
-    def seal(self, answer: Answer, masking: Masking) -> Answer:
-        """What is sent of a released answer."""
-        return answer
 
 
 def released(draft: Draft, rules: Mapping[str, Rule]) -> Reply:

@@ -16,7 +16,7 @@ from scipy.special import logit
 
 from fedfair.aggregation import noisy_totals
 from fedfair.aggregation.aggregator import Aggregator, Ask, Introduced
-from fedfair.aggregation.gate import Draft, Gate, Masking, Named
+from fedfair.aggregation.gate import Draft, Gate, Named
 from fedfair.analyses.base import Analysis, Tested
 from fedfair.analyses.noisy_counts import as_paired
 from fedfair.analyses.outputs import RunOutputs
@@ -46,7 +46,7 @@ class NoisedGate(Gate):
 
     def __init__(self, inner: Gate, budget: Budget) -> None:
         super().__init__(data := inner.data)
-        self._inner, self._budget = inner, budget
+        self._inner, self._budget, self.masks = inner, budget, inner.masks
         experiment, schema = data.study.experiment, data.study.schema
         self._privacy = experiment.privacy
         self._whole = cost_of(self._privacy.epsilon, self._privacy.delta)
@@ -78,9 +78,6 @@ class NoisedGate(Gate):
             delta = self._privacy.delta
             kept[0][NOISY]["spent"] = Spent(epsilon_of(self._budget.spent()[0], delta), delta)
         return self._inner.release(body, kept)
-
-    def seal(self, answer: Answer, masking: Masking) -> Answer:
-        return self._inner.seal(answer, masking)
 
     def train(
         self, party: PartyContext, task: Task, plan: TrainingPlan

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from fedfair.aggregation.aggregator import Aggregator, Introduced
 from fedfair.aggregation.census import Census
-from fedfair.aggregation.gate import Draft, Gate, Masking, Named, Rule
+from fedfair.aggregation.gate import Draft, Gate, Named, Rule
 from fedfair.aggregation.suppressed import SiteGate
 from fedfair.aggregation.suppression import choose_shown, choose_shown_to_sites
 from fedfair.base import codec
@@ -28,6 +28,8 @@ from fedfair.protocol.words import arrays_of, fieldwise_sum, mapped
 
 class SecureGate(SiteGate):
     """Sends each statistic's `summand` under masks, and its `aside` in the site's own name."""
+
+    masks = True
 
     def introduce(self, introduction: Introduction) -> Draft:
         experiment = self.study.experiment
@@ -50,9 +52,6 @@ class SecureGate(SiteGate):
             return statistic.summand(policy)
 
         return {"": aside, SUMMED: summand}
-
-    def seal(self, answer: Answer, masking: Masking) -> Answer:
-        return masking(answer)
 
 
 class SecureSum(Aggregator):

@@ -103,6 +103,7 @@ class Analysis:
 
     needs: Set[Capability] = frozenset()
     explains = False  # if so, it passes over a sweep's points
+    exchanges = 10  # how many different questions a real site answers, of a user's `inquire`
     after: tuple[str, ...] = ()  # the analyses whose tables, or shared results, its own need
 
     def __init__(self, name: str, study: Study) -> None:

@@ -117,10 +117,6 @@ class SiteFolder:
         return self.path / "spent.sqlite"
 
     @property
-    def masks(self) -> Path:
-        return self.path / "masks.sqlite"
-
-    @property
     def approved(self) -> Path:
         """A file for each study."""
         return self.path / "approved"

@@ -1,6 +1,5 @@
 """A site's record of everything that it sends, written before it is sent."""
 
-import hashlib
 import re
 import traceback
 from collections.abc import Iterable
@@ -9,8 +8,6 @@ from datetime import UTC, datetime
 import msgspec
 import numpy as np
 
-from fedfair.base import codec
-from fedfair.base.database import transaction
 from fedfair.deploy.folders import SiteFolder
 from fedfair.errors import Refusal
 from fedfair.party.study import Study
@@ -21,7 +18,6 @@ from fedfair.protocol.sums import SUMMED
 FIELD = re.compile(rb'(?<=[{,])"\w+":')  # each starts a line; indenting would give every number one
 NOT_APPROVED = "it has not approved the study."
 MASKED, UNMASKED = "Masked", "In this site's name"
-MASKS = "masks (occasion PRIMARY KEY, covered)"
 
 
 class Ledger:
@@ -61,20 +57,11 @@ class Ledger:
         what = f"{when}: {' '.join(said) or 'nothing'}"
         self._append("sent.log", f"{run} {what} ({path.relative_to(self._folder.path)})")
 
-    def pin_masks(self, occasion: bytes, answer: Answer) -> None:
-        """Two values under one mask would show the coordinator their difference."""
-        summands = [{k: v for k, v in reply.items() if k.endswith(SUMMED)} for reply in answer]
-        digest = hashlib.sha256(codec.encode(summands)).digest()
-        with transaction(self._folder.masks, MASKS) as database:
-            database.execute("INSERT OR IGNORE INTO masks VALUES (?, ?)", (occasion, digest))
-            (covered,) = database.execute(
-                "SELECT covered FROM masks WHERE occasion = ?", (occasion,)
-            ).fetchone()
-        if covered != digest:
-            raise Refusal("its answer to a repeated request has changed. Repeat the command")
-
     def record_waiting(self) -> None:
         self._append("sent.log", f"only that {NOT_APPROVED}")
+
+    def record_key(self, run: str, offer: str) -> None:
+        self._append("sent.log", f"{run} the public half of a new key for its masks: {offer}")
 
     def record_error(self, sent: str, error: Exception) -> None:
         self._append("sent.log", f"error: {sent}")

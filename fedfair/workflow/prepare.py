@@ -86,6 +86,7 @@ def prepare(
         stored = _take_over(folder, manifest)
         manifest["what_ifs"] += [each for each in what_ifs if each not in manifest["what_ifs"]]
         if deployment:
+            manifest["what_ifs"] = what_ifs  # sites answer for no earlier study's
             name = re.sub(r"[^a-z0-9]+", "-", experiment.name.lower())[:40]
             deployment.run = manifest.setdefault("run_id", f"{name}-{secrets.token_hex(4)}")
         # Until this command publishes, the folder goes on describing the tables that it has.

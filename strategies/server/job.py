@@ -1,6 +1,5 @@
 """The server's side of one job: the task for each exchange, and what to keep of the replies."""
 
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
@@ -74,7 +73,7 @@ class JobRun:
         self._journal = plan.journal if plan.followed and job.audited else None
         self._pooled_target = targets_the_pool(filter(None, everyone.values()), self._experiment)
         # Real sites could take noise that they can foresee back out of the model.
-        self._draws = f"{secrets.token_hex() if plan.deployment else ''} {self._seed}"
+        self._draws = f"{plan.folder.secret() if plan.deployment else ''} {self._seed}"
         self._strategy.consortium = Consortium(
             plan.experiment, plan.schema, self._members, job.seed
         )
@@ -94,7 +93,8 @@ class JobRun:
 
     def task(self) -> Task:
         now, state = self.checkpoint.round, self.checkpoint.state
-        task = Task(self.job, now, state.model if state else None, self._confirmed)
+        model = np.asarray(state.model, np.float32) if state else None  # sites take no other type
+        task = Task(self.job, now, model, self._confirmed)
         everyone, post = dict.fromkeys(self._members, Objective()), self._method.post
         if now > self._rounds:
             if post and overrides(post, PostProcessor, "query") and self._asked < post.exchanges:

@@ -28,7 +28,7 @@ class Transport(ABC):
 
     def ask(self, body: Body) -> dict[str, Answer]:
         """The answers in party-name order, so that sums never depend on who was quickest."""
-        self._nonce = secrets.token_bytes(16) * self._plan.experiment.privacy.secure
+        self._nonce = secrets.token_bytes(16)
         answers = self._gather(body)
         if absent := [name for name in self._plan.parties if name not in answers]:
             raise RunError(f"No answer from {named(absent, 'party', 'parties')}.")

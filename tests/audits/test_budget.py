@@ -145,6 +145,8 @@ def test_asking_again_costs_nothing_and_asking_otherwise_is_refused():
     other = replace(
         request, tasks=[replace(t, model=t.model + 1) for t in request.tasks if t.job.federated]
     )
+    assert "already answered a different request" in sites.ask(other, BUDGET, run=spent.run)
+    Path("sites/site-00/steps.sqlite").unlink()
     assert "already spent its budget" in sites.ask(other, BUDGET, run=spent.run)
     with closing(sqlite3.connect(spent.path)) as database:
         assert database.execute("SELECT COUNT(*) FROM spent").fetchone() == (5,)

@@ -170,6 +170,7 @@ def test_a_site_takes_up_its_own_model_where_it_was(monkeypatch):
             messages.Task(Job(0, "standalone"), r, None, r, {"site-00": fedfair.Objective()})
             for r in rounds
         )
+        consent.approve(SiteFolder(Path("site-00")), study)
         brief = messages.Brief(run, study.model_dump_json(), keys)
         for body in (
             messages.Hello(),
@@ -184,7 +185,6 @@ def test_a_site_takes_up_its_own_model_where_it_was(monkeypatch):
     make_key(SiteFolder(Path("site-01")), "site-01", Path("coordinator/admitted/site-01.pub"))
     keys = FederationFolder(Path("coordinator")).deployment().keys
     study = consent.as_sent(with_sites(resolve("sites.yaml", {}), keys))
-    consent.approve(SiteFolder(Path("site-00")), study)
     monkeypatch.setenv(SITE_VARIABLE, "site-00")
     LocalGrid(app)
     np.testing.assert_allclose(train("sites-1", [2]), train("anew", [0, 1, 2]), atol=1e-6)
