@@ -6,13 +6,16 @@ from typing import Any
 import pandas as pd
 
 from fedfair.analyses.answers.gap import gap_answer
+from fedfair.base.table_rows import Row, on_metric
 from fedfair.base.text import counted, in_prose, paragraph
 from fedfair.data.rows import POOLED
 from fedfair.report import words
 from fedfair.report.answers.together import answers
 from fedfair.report.focus import Focus, clear_verdicts
+from fedfair.report.handout import handouts
+from fedfair.report.hidden import is_hidden, or_withheld, quotable
 from fedfair.report.sentences import cuts_sentence, ends_sentence
-from fedfair.report.sheets import Sheet
+from fedfair.report.sheets import Sheet, interval
 from fedfair.report.shortfalls import unjudged
 from fedfair.report.usefulness import convergence_notice
 
@@ -29,7 +32,9 @@ FIGURES = {
 GAPS = ("dp_gap", "eo_gap", "ppv_gap", "auroc_gap", "calibration_gap")
 
 
-def card(questions: list[Focus]) -> dict[str, Any]:
+def card(exact: list[Focus]) -> dict[str, Any]:
+    """What the template needs. A card is published, so it gives away no small count."""
+    questions = handouts(exact, published=True)
     first, shown = questions[0], questions[:MOST_ATTRIBUTES]
     return {
         "findings": [(focus, _particulars(focus), answers(focus)) for focus in shown],
@@ -52,7 +57,7 @@ def _sites(focus: Focus) -> str:
     return paragraph(
         f"{counted(len(named), 'party', 'parties')}, with the rows tested: {in_prose(named, 20)}.",
         f"That is {rows:,.0f} rows in all." * bool(pd.notna(rows)),
-        f"Of those, {words.percent(rate)} have the outcome." * pd.notna(rate),
+        f"Of those, {words.percent(rate)} have the outcome." * quotable(rate),
         *(f"Only rows with {name} in {span} were read." for name, span in data.period.items()),
     )
 
@@ -105,21 +110,20 @@ def _cuts(focus: Focus) -> str:
     return f"The cut is a risk of {' to '.join(ends)}{', by party' * (len(ends) > 1)}."
 
 
-def _with_interval(row: pd.Series, name: str) -> str:
-    if pd.isna(value := row.get(name)):
-        return words.MISSING
-    ends = (words.points(row.get(f"{name}_{end}")) for end in ("low", "high"))
+def _with_interval(row: Row, name: str) -> str:
+    if not quotable(value := row[name]):
+        return words.points(value)
+    ends = (words.points(row[f"{name}_{end}"]) for end in ("low", "high"))
     return f"{words.points(value)}\n{' to '.join(ends)}"
 
 
 def _groups(questions: list[Focus]) -> Sheet:
     figures = {"accuracy": "Accuracy"} if questions[0].schema.classes else FIGURES
-    rows = {"Everyone": questions[0].levels().loc[POOLED]}
+    rows = {"Everyone": questions[0].level()}
     for focus in questions:
-        groups = focus.table("groups", party=POOLED).nlargest(
-            max(MOST_GROUPS // len(questions), 2), "rows"
-        )
-        rows |= {f"{focus.name}: {row.group}": row for _, row in groups.sort_index().iterrows()}
+        groups, most = focus.rows("groups"), max(MOST_GROUPS // len(questions), 2)
+        largest = sorted(groups, key=lambda row: -row.rows)[:most]
+        rows |= {f"{focus.name}: {row.group}": row for row in groups if row in largest}
     more = sum(len(focus.table("groups", party=POOLED)) for focus in questions) + 1 - len(rows)
     return Sheet(
         "card-groups",
@@ -134,7 +138,7 @@ def _groups(questions: list[Focus]) -> Sheet:
         [
             [
                 name,
-                words.MISSING if pd.isna(row.get("rows")) else f"{row['rows']:,.0f}",
+                words.MISSING if pd.isna(row["rows"]) else f"{row['rows']:,.0f}",
                 *(_with_interval(row, each) for each in figures),
             ]
             for name, row in rows.items()
@@ -165,12 +169,10 @@ def _particulars(focus: Focus) -> str:
 def _gaps(questions: list[Focus]) -> Sheet:
     first, rows = questions[0], []
     for focus in questions:
-        found = focus.table("verdicts", party=POOLED, metric=None).set_index("metric")
         for gap in _notable(focus):
-            row = found.loc[gap]
-            level = (
-                f"{words.points(row.joined)} "
-                f"({words.between(row.get('joined_low'), row.get('joined_high'))})"
+            row = on_metric(focus.rows("verdicts", metric=None), gap)
+            level = or_withheld(
+                f"{words.points(row.joined)} ({interval(row, 'joined')})", row.joined
             )
             change = f"{words.points(row.benefit, True)} ({words.span(row.low, row.high)})"
             paired = [
@@ -211,7 +213,8 @@ def _gaps(questions: list[Focus]) -> Sheet:
 def _left_out(questions: list[Focus]) -> list[str]:
     first, lines = questions[0], []
     notes = [
-        each
+        # With the total and the groups that are shown, this count would give the others' size.
+        re.sub(r"(?<=is unknown in )[\d,]+ rows?", "some rows", each)
         for each in first.result.manifest.get("notes", ())
         if re.search("[Ll]eft out|form no group|Cells are missing", each)
     ]
@@ -247,9 +250,7 @@ def _mitigation(focus: Focus) -> str:
     if not (aimed := focus.aimed(focus.model)):
         return "This card is of a model with no mitigation that fedfair knows of."
     others = [m for m in focus.shortlist if m not in focus.baselines and not focus.aimed(m)]
-    now, before = (
-        focus.levels(m).loc[POOLED] for m in (focus.model, next(iter(others), focus.model))
-    )
+    now, before = (focus.level(model=m) for m in (focus.model, next(iter(others), focus.model)))
     gap = words.quoted_gap(now[focus.metric], focus.verdict()["noise_floor"])
     changes = (
         f"{words.points(before[focus.metric])} points to {gap}",
@@ -263,7 +264,7 @@ def _mitigation(focus: Focus) -> str:
         "Against {}, it takes the gap from {}, and accuracy from {} percent.".format(
             others[0], *changes
         )
-        if others
+        if others and not is_hidden(now[focus.metric], now["accuracy"])
         else "",
         groups,
         costs,

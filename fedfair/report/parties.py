@@ -1,4 +1,4 @@
-"""A page for each party, which names no other."""
+"""A page for each party, which names no other and gives away no small count."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,6 +12,8 @@ from fedfair.report import service, sheets
 from fedfair.report.answers.answer import Answer
 from fedfair.report.answers.together import answers
 from fedfair.report.focus import Focus
+from fedfair.report.handout import handouts
+from fedfair.report.hidden import or_withheld
 from fedfair.report.sentences import quality_sentences
 from fedfair.report.sheets import Sheet
 from fedfair.report.unpaired import level_quality
@@ -38,7 +40,8 @@ class PartyPage(NamedTuple):
 
 
 def party_pages(focuses: Sequence[Focus]) -> list[PartyPage]:
-    first = focuses[0]
+    questions = handouts(focuses)
+    first = questions[0]
     return [
         PartyPage(
             party,
@@ -47,7 +50,7 @@ def party_pages(focuses: Sequence[Focus]) -> list[PartyPage]:
                 or level_quality(first, party) * bool(first.experiment.score),
                 accuracy_caveat(first, party),
             ),
-            [_section(focus, party) for focus in focuses],
+            [_section(focus, party) for focus in questions],
         )
         for party in first.by_party("verdicts", metric=None)["party"].unique()
     ]
@@ -85,7 +88,10 @@ def _under_each_strategy(focus: Focus, party: str) -> Sheet:
             [
                 model_name(model),
                 points(own["accuracy"]),
-                quoted_gap(own[focus.metric], focus.verdict(party, model)["noise_floor"]),
+                or_withheld(
+                    quoted_gap(own[focus.metric], focus.verdict(party, model)["noise_floor"]),
+                    own[focus.metric],
+                ),
             ]
             for model, own in levels.items()
             if len(focus.result.strategies) > 1

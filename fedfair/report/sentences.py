@@ -1,14 +1,17 @@
 """Sentences on one party's verdicts, or on the federation's."""
 
+from math import nan
+
 import pandas as pd
 
-from fedfair.analyses.answers.gap import Ends, losses
+from fedfair.analyses.answers.gap import Ends, GapAnswer, losses
 from fedfair.analyses.verdicts import KEPT
 from fedfair.base.table_rows import Row
 from fedfair.base.text import counted, listed, paragraph
 from fedfair.data.rows import POOLED
 from fedfair.protocol.jobs import STANDALONE
 from fedfair.report.focus import Focus, clear_verdicts
+from fedfair.report.hidden import is_hidden, quotable
 from fedfair.report.words import decimal, percent, points
 
 UNEQUAL = 0.25  # of the smaller share
@@ -33,7 +36,7 @@ def unequal_shares(focus: Focus, party: str) -> str:
     if not focus.result.experiment.score or (party == POOLED and focus.has_unlabelled):
         return ""
     alone, joined = (focus.level(party, m)["selection_rate"] for m in (STANDALONE, focus.model))
-    if not abs(alone - joined) > UNEQUAL * min(alone, joined):
+    if is_hidden(alone, joined) or not abs(alone - joined) > UNEQUAL * min(alone, joined):
         return ""
     return (
         f"The two flag different shares of people, {percent(alone)} alone and {percent(joined)} "
@@ -53,9 +56,18 @@ def ends_sentence(focus: Focus, ends: Ends | None, joined: bool = True) -> str:
     figure = focus.figures[focus.metric][ends.figure][0]
     low, high = (f"{percent(each[ends.figure])} for {each.group}" for each in ends[1:])
     said = f"{'after joining, ' * joined}{figure} runs from {low} to {high}."
+    if is_hidden(*(each[ends.figure] for each in ends[1:])):
+        order = f"lowest for {ends.lowest.group} and highest for {ends.highest.group}"
+        said = f"{'after joining, ' * joined}{figure} is {order}."
     rates = [each["outcome_rate"] for each in ends[1:]]
     recorded = "Their recorded outcomes are {} and {}.".format(*map(percent, rates))
-    return paragraph(said[0].upper() + said[1:], recorded * bool(pd.notna(rates).all()))
+    return paragraph(said[0].upper() + said[1:], recorded * quotable(*rates))
+
+
+def recorded_gap(focus: Focus, found: GapAnswer) -> float:
+    """The gap of the outcome itself, or NaN if it would give a withheld rate away."""
+    _, groups = focus.groups_beside_alone(found.verdict["party"])
+    return nan if is_hidden(*(each["outcome_rate"] for each in groups)) else found.recorded_gap
 
 
 def within_sentence(focus: Focus, row: Row | None) -> str:
@@ -147,7 +159,10 @@ def quality_sentences(rows: list[Row]) -> str:
         for row in (row for row in rows if row.metric == metric and pd.notna(row.benefit)):
             verb = {"better": "rose", "worse": "fell", "unclear": "went"}[row.verdict]
             noise = ", which is within noise" * (row.verdict == "unclear")
-            sentences.append(
-                f"{name} {verb} from {said(row.standalone)} to {said(row.joined)}{noise}."
-            )
+            moved = f"{verb} from {said(row.standalone)} to {said(row.joined)}"
+            if is_hidden(row.joined):
+                moved = (
+                    f"{'fell' if row.benefit < 0 else 'rose'} by {points(abs(row.benefit))} points"
+                )
+            sentences.append(f"{name} {moved}{noise}.")
     return paragraph(*sentences)

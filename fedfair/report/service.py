@@ -8,6 +8,7 @@ from fedfair.base.text import paragraph
 from fedfair.data.rows import POOLED
 from fedfair.report.answers.people import people
 from fedfair.report.focus import Focus
+from fedfair.report.hidden import or_withheld
 from fedfair.report.sheets import Sheet
 from fedfair.report.words import MISSING, measured, points
 
@@ -79,13 +80,17 @@ def _cells(change: Change | None) -> list[str]:
         measured(change.measure, each, unit=False) for each in change[2:7]
     )
     levels = before + ARROW + after if isfinite(change.before) else MISSING
-    return [levels, f"{benefit} ({low} to {high})"]
+    return [
+        or_withheld(levels, change.before),
+        or_withheld(f"{benefit} ({low} to {high})", change.benefit),
+    ]
 
 
 def _cases(change: Change | None) -> str:
     if change is None or not isfinite(change.before):
         return MISSING
-    return f"{change.before:,.0f}{ARROW}{change.after:,.0f} of {change.cases:,.0f}"
+    found = f"{change.before:,.0f}{ARROW}{change.after:,.0f} of {change.cases:,.0f}"
+    return or_withheld(found, change.before, change.cases)
 
 
 def skews(focus: Focus) -> Sheet:

@@ -10,6 +10,7 @@ from fedfair.data.rows import POOLED
 from fedfair.metrics.comparison import OVERALL
 from fedfair.protocol.jobs import CENTRALIZED, STANDALONE
 from fedfair.report.focus import Focus
+from fedfair.report.hidden import or_withheld
 from fedfair.report.sentences import verdict_counts
 from fedfair.report.words import (
     MISSING,
@@ -155,8 +156,8 @@ VERDICT_READING = (
 
 def verdict_cells(row: Row) -> list[str]:
     levels = (points(value) for value in (row.standalone, row.joined, row.noise_floor))
-    interval = points(row.benefit, True), span(row.low, row.high), points(row.detectable)
-    return [row.verdict, *levels, *interval]
+    benefit = points(row.benefit, True), span(row.low, row.high), points(row.detectable)
+    return [row.verdict, *levels, *benefit]
 
 
 def verdicts(focus: Focus, rows: list[Row], title: str) -> Sheet:
@@ -191,7 +192,7 @@ def gap_levels(focus: Focus, rows: list[Row], by: str = "metric") -> Sheet:
             [
                 r.party if by_party else focus.titles[r.metric],
                 points(r.joined),
-                between(r.joined_low, r.joined_high),
+                interval(r, "joined"),
                 points(r.noise_floor),
             ]
             for r in rows
@@ -236,7 +237,8 @@ def group_rates(focus: Focus, party: str = POOLED) -> Sheet:
     alone, some = {row.group: row for row in before}, party == POOLED and focus.has_unlabelled
 
     def cell(row: Row, name: str) -> str:
-        return change(alone.get(row.group, Row())[name], row[name]) if alone else points(row[name])
+        both = change(alone.get(row.group, Row())[name], row[name])
+        return or_withheld(both if alone else points(row[name]), row[name])
 
     rows = [[row.group, f"{row.rows:,}", *(cell(row, name) for name in figures)] for row in after]
     return Sheet(
@@ -254,6 +256,12 @@ def group_rates(focus: Focus, party: str = POOLED) -> Sheet:
     )
 
 
+def interval(row: Row, figure: str) -> str:
+    """The cell for that figure's interval."""
+    low, high = row[f"{figure}_low"], row[f"{figure}_high"]
+    return or_withheld(between(low, high), low, high)
+
+
 def group_intervals(focus: Focus, party: str = POOLED) -> Sheet:
     joined = focus.rows("groups", party)
     figures = {"outcome_rate": "Recorded outcome"} | _figures(focus)
@@ -265,11 +273,7 @@ def group_intervals(focus: Focus, party: str = POOLED) -> Sheet:
         "95% intervals in percent, for these trained models. Calibration is the mean predicted "
         "risk less the recorded rate. A slope under 100 means that the risks are too extreme.",
         ["Group", *(figures[name] for name in known)],
-        [
-            [row["group"], *(between(row[f"{name}_low"], row[f"{name}_high"]) for name in known)]
-            for row in joined
-            if known
-        ],
+        [[row["group"], *(interval(row, name) for name in known)] for row in joined if known],
     )
 
 

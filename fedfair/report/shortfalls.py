@@ -2,9 +2,11 @@
 
 import pandas as pd
 
+from fedfair.base.table_rows import Row
 from fedfair.base.text import in_prose
 from fedfair.data.rows import POOLED
 from fedfair.report.focus import Focus
+from fedfair.report.handout import Handout
 
 
 def unjudged(focus: Focus) -> list[str]:
@@ -33,8 +35,16 @@ def more_rows(focus: Focus, party: str) -> str:
 def _needs(focus: Focus, party: str) -> str:
     if (rows := focus.table("shortfalls", party=party)).empty:
         return ""
-    return in_prose(
-        f"{'up to ' * bool(r.at_most)}about {r.more_rows:,} more rows of {focus.name} = {r.group}"
-        + f", for enough {r.lacks.removeprefix('rows ')}" * ("outcome" in r.lacks)
-        for r in rows.itertuples()
+    return in_prose(_need(focus, row) for row in rows.itertuples())
+
+
+def _need(focus: Focus, row: Row) -> str:
+    many, whose = (
+        f"{'up to ' * bool(row.at_most)}about {row.more_rows:,} ",
+        f"{focus.name} = {row.group}",
     )
+    if "outcome" not in row.lacks:
+        return f"{many}more rows of {whose}"
+    # The number is the shortfall over the group's rate of that outcome, which it would give away.
+    many *= not isinstance(focus, Handout)
+    return f"{many}more rows of {whose}, for enough {row.lacks.removeprefix('rows ')}"

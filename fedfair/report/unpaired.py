@@ -7,6 +7,7 @@ from fedfair.base.table_rows import Row
 from fedfair.base.text import in_prose, paragraph
 from fedfair.data.rows import POOLED
 from fedfair.report.focus import Focus
+from fedfair.report.hidden import quotable
 from fedfair.report.sentences import ends_sentence, unjudged
 from fedfair.report.usefulness import accuracy_caveat
 from fedfair.report.words import decimal, lowered, percent, points
@@ -41,7 +42,10 @@ def other_levels(focus: Focus, rows: list[Row]) -> list[Row]:
 
 def other_levels_sentence(focus: Focus, rows: list[Row]) -> str:
     others = other_levels(focus, rows)
-    clear = [f"the {lowered(focus.titles[r.metric])} ({points(r.joined)})" for r in others]
+    clear = [
+        f"the {lowered(focus.titles[r.metric])}" + f" ({points(r.joined)})" * quotable(r.joined)
+        for r in others
+    ]
     return f"Other gaps that are beyond noise: {in_prose(clear, 9)}." * bool(clear)
 
 
@@ -60,5 +64,5 @@ def level_quality(focus: Focus, party: str) -> str:
     ends = f"{decimal(own['auroc_low'])} to {decimal(own['auroc_high'])}"
     return paragraph(
         f"AUROC is {decimal(own['auroc'])} ({ends})." * pd.notna(own["auroc"]),
-        f"Accuracy is {percent(own['accuracy'])}." * pd.notna(own["accuracy"]),
+        f"Accuracy is {percent(own['accuracy'])}." * quotable(own["accuracy"]),
     )

@@ -6,6 +6,7 @@ from fedfair.analyses.answers.fitness import constant_accuracy, unconverged, use
 from fedfair.base.text import counted
 from fedfair.data.rows import POOLED
 from fedfair.report.focus import Focus
+from fedfair.report.hidden import is_hidden, quotable
 from fedfair.report.words import percent
 
 CONSTANT = "no better than a constant guess"
@@ -20,11 +21,10 @@ def why_useless(focus: Focus) -> tuple[str, str, str]:
             "the model."
         )
     elif cause == "timid cut":
-        why = (
-            f"At this cut the shared model does {CONSTANT}, so its gaps mean little: it predicts "
-            f"{percent(everyone.selection_rate)} positive, where {percent(everyone.outcome_rate)} "
-            "are."
-        )
+        flagged, rate = everyone.selection_rate, everyone.outcome_rate
+        shares = f": it predicts {percent(flagged)} positive, where {percent(rate)} are"
+        why = f"At this cut the shared model does {CONSTANT}, so its gaps mean little"
+        why += f"{shares * quotable(flagged, rate)}."
     else:
         why = f"The shared model does {CONSTANT}, so its gaps mean little."
     return why, *training_step(focus)
@@ -64,5 +64,6 @@ def accuracy_caveat(focus: Focus, party: str = POOLED) -> str:
     own = focus.level(party)
     if not focus.noisy and own["accuracy"] <= (constant := constant_accuracy(focus, party)):
         advice = ", so go by AUROC" * pd.notna(own["auroc"])
-        return f"One prediction for everyone would be {percent(constant)} accurate{advice}."
+        how = "at least as" if is_hidden(constant) else percent(constant)
+        return f"One prediction for everyone would be {how} accurate{advice}."
     return ""

@@ -29,6 +29,7 @@ from fedfair.protocol.jobs import Job
 from fedfair.protocol.roster import with_sites
 from fedfair.report.answers.together import answers
 from fedfair.report.focus import focuses
+from fedfair.report.handout import handouts
 from fedfair.report.page import write_card, write_report
 from fedfair.runs.checkpoints import PartyState
 from fedfair.runs.manifest import FORMAT_VERSION
@@ -95,7 +96,8 @@ def test_a_run_gives_the_answers_that_its_tables_allow():
     assert said["gap"].code != "cannot tell" or "constant guess" in said["gap"].sentence
     assert ("older than" in said["served"].sentence) == older
     assert ("older than" in said["sources"].sentence) == older
-    assert said["gap"].sentence in html.unescape(write_card(result).read_text())
+    published = answers(handouts(focuses(result), published=True)[0])
+    assert published["gap"].sentence in html.unescape(write_card(result).read_text())
     again = fedfair.audit("experiment.yaml", out="finished", **QUIET)
     assert len(again.served) and not again.answers.sentence.str.contains("older than").any()
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from fedfair.base.table_rows import Row
+from fedfair.report.hidden import quotable
 from fedfair.report.words import between, points
 
 
@@ -17,7 +18,7 @@ class Figure(NamedTuple):
     @classmethod
     def of_level(cls, row: Row | pd.Series, about: str) -> "Figure":
         """A model's own gap, from its row of verdicts."""
-        if pd.isna(row.joined):
+        if not quotable(row.joined):
             return cls()
         ends = between(getattr(row, "joined_low", nan), getattr(row, "joined_high", nan))
         return cls(f"{points(row.joined)} points", f"(95% interval {ends}) {about}")

@@ -10,6 +10,7 @@ from fedfair.data.rows import POOLED
 from fedfair.report import sentences, unpaired
 from fedfair.report.answers.answer import Answer, Figure
 from fedfair.report.focus import Focus
+from fedfair.report.hidden import is_hidden
 from fedfair.report.shortfalls import more_rows
 from fedfair.report.usefulness import accuracy_caveat, training_step, why_useless
 from fedfair.report.words import lowered, percent, points
@@ -58,7 +59,7 @@ def gap(focus: Focus, party: str = POOLED) -> Answer:
         question,
         found.code,
         LEADS.get(found.reason, f"{found.code.capitalize()}."),
-        paragraph(_sentence(focus, found), _recorded(found), _despite(focus, found)),
+        paragraph(_sentence(focus, found), _recorded(focus, found), _despite(focus, found)),
         step,
         detail,
         Figure()
@@ -74,6 +75,8 @@ def _sentence(focus: Focus, found: GapAnswer) -> str:
     row = found.verdict
     gap = f"gap between groups in {sentences.set_off(focus.meanings[focus.metric])}"
     moved = f"from {points(row['standalone'])} points alone to {points(row['joined'])}"
+    if is_hidden(row["joined"]):
+        moved = f"{'up' if row.benefit < 0 else 'down'} by {points(abs(row.benefit))} points"
     if found.code == "reversed":
         assert found.ends and found.ends_alone
         figure, (was, now) = found.ends.figure, (found.ends_alone, found.ends)
@@ -83,6 +86,8 @@ def _sentence(focus: Focus, found: GapAnswer) -> str:
             for e in (was, now)
         )
         name = focus.figures[focus.metric][figure][0]
+        if is_hidden(now.lowest[figure], now.highest[figure]):
+            sides = (f"higher for {each.highest.group}" for each in (was, now))
         return "The gap has changed sides. Alone, {} is {}; joined, it is {}.".format(name, *sides)
     if found.reason == "at some parties":
         whole = f"Over everyone's rows it went {moved}." * isfinite(row["benefit"])
@@ -94,6 +99,7 @@ def _sentence(focus: Focus, found: GapAnswer) -> str:
     if found.code == "unclear":
         within = sentences.within_sentence(focus, found.within) * _tells_within(found)
         return paragraph(f"The {gap} went {moved}, {DOUBTS[found.reason]}.", within)
+    moved = moved.removeprefix("up ").removeprefix("down ")
     return f"The {gap} {'widened' if found.code == 'wider' else 'narrowed'} {moved}."
 
 
@@ -105,10 +111,10 @@ def _tells_within(found: GapAnswer) -> bool:
     )
 
 
-def _recorded(found: GapAnswer) -> str:
+def _recorded(focus: Focus, found: GapAnswer) -> str:
     """A wider gap can be a better model of a real difference."""
-    known = isfinite(found.recorded_gap)
-    return f"The recorded outcomes differ by {points(found.recorded_gap)} points." * known
+    recorded = sentences.recorded_gap(focus, found)
+    return f"The recorded outcomes differ by {points(recorded)} points." * isfinite(recorded)
 
 
 def _despite(focus: Focus, found: GapAnswer) -> str:
@@ -175,10 +181,11 @@ def _level(focus: Focus, found: GapAnswer, party: str) -> tuple[str, str, str]:
         step = (
             f"{JUSTIFIED} If not, apply a remedy before use." if focus.wants_parity else JUSTIFIED
         )
-        return "Yes.", paragraph(f"The groups differ in {meaning}.", _recorded(found)), step
+        return "Yes.", paragraph(f"The groups differ in {meaning}.", _recorded(focus, found)), step
     others = unpaired.other_levels(focus, focus.rows("verdicts", party, metric=None))
     but = f", but not {named_gaps(focus, others)}" * bool(others)
-    step = f"Gather more rows if a gap of up to {points(row.joined_high)} points would matter."
+    size = f" of up to {points(row.joined_high)} points" * (not is_hidden(row.joined_high))
+    step = f"Gather more rows if a gap{size} would matter."
     return "Unclear.", f"Noise could explain the gap in {meaning}{but}.", step
 
 

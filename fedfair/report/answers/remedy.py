@@ -15,6 +15,8 @@ from fedfair.data.rows import POOLED
 from fedfair.report.answers.answer import Answer, Figure
 from fedfair.report.answers.people import futility, people, summarised
 from fedfair.report.focus import Focus
+from fedfair.report.hidden import is_hidden, quotable
+from fedfair.report.sentences import recorded_gap
 from fedfair.report.usefulness import training_step
 from fedfair.report.words import MEASURES, decimal, lowered, measured, percent, points, quoted_gap
 
@@ -105,16 +107,16 @@ def _mended(focus: Focus, best: Trial, party: str) -> str:
         return ""
     who, measure, alone = worse[0][:3]
     still = [each for each in futile(best.changes) if each in {e.who.party for e in worse}]
-    return paragraph(
+    said = (
         f"For {people(focus, who, here)}, {MEASURES[measure]} is then {measured(measure, after)}, "
-        f"against {measured(measure, alone, unit=measure == 'accuracy')} alone.",
-        futility(still, here, _name(best)),
+        f"against {measured(measure, alone, unit=measure == 'accuracy')} alone."
     )
+    return paragraph(said * (not is_hidden(after, alone)), futility(still, here, _name(best)))
 
 
 def _for_parity(focus: Focus, best: Trial, party: str) -> tuple[str, str, str]:
     """Its first sentence says who pays."""
-    lost = best.accuracy.before - best.accuracy.after
+    lost = float(best.accuracy.before - best.accuracy.after)  # a change, which is never hidden
     cost = f"costs {points(lost)} points of accuracy" if lost >= 5e-4 else "costs no accuracy"
     elsewhere = best.aimed and not any(focus.attribute in (a, *a.split("+")) for a in best.aimed)
     aim = f", though it was aimed at {in_prose(map(focus.word, best.aimed))}" * bool(elsewhere)
@@ -125,10 +127,9 @@ def _for_parity(focus: Focus, best: Trial, party: str) -> tuple[str, str, str]:
     )
     found, step = gap_answer(focus, party), "Weigh what it costs each group before adopting it."
     if focus.metric == "dp_gap" and found.recorded_gap > found.verdict["joined"] / 2:
-        step = (
-            "Ask first whether the gap should be narrowed, since the recorded outcomes differ by "
-            f"{points(found.recorded_gap)} points."
-        )
+        recorded = recorded_gap(focus, found)
+        step = "Ask first whether the gap should be narrowed, since the recorded outcomes differ"
+        step += f" by {points(recorded)} points." if isfinite(recorded) else "."
     return f"{_subject(best)} helps{', at a cost' * bool(best.widened)}.", said, step
 
 
@@ -172,7 +173,7 @@ def _by_group(focus: Focus, trial: Trial) -> str:
     """The cases that each group gains and loses."""
     classes = bool(focus.schema.classes)
     said = percent if classes else "{:,.0f}".format
-    groups = {name: each for name, each in trial.groups.items() if any(each)}
+    groups = {name: e for name, e in trial.groups.items() if quotable(*e) and any(e)}
     moves = [f"from {said(e.before)} to {said(e.after)} for {g}" for g, e in groups.items()]
     what = "accuracy goes" if classes else "the cases found go"
     return f"With {_name(trial)}, {what} {in_prose(moves, 12)}." * bool(moves)
@@ -182,7 +183,7 @@ def _widened(focus: Focus, trial: Trial) -> list[str]:
     return [
         f"the {lowered(focus.titles[metric])}"
         + f" by {focus.word(attribute)}" * (attribute != focus.attribute)
-        + f" ({points(moved.before)} to {points(moved.after)})"
+        + f" ({points(moved.before)} to {points(moved.after)})" * (not is_hidden(*moved))
         for (attribute, metric), moved in trial.widened.items()
     ]
 
@@ -192,11 +193,12 @@ def _account(focus: Focus, trial: Trial, here: bool) -> str:
     about = focus.result.manifest["strategies"].get(trial.model, {})
     after = quoted_gap(trial.gap.after, trial.noise_floor)
     gap = f"the {lowered(focus.titles[focus.metric])} is {after}, against "
-    gap += f"{points(trial.gap.before)}, and "
-    figures = (
-        f"With {_name(trial)}, {gap * isfinite(sum(trial.gap))}accuracy is "
-        f"{percent(trial.accuracy.after)}, against {percent(trial.accuracy.before)}."
+    gap += points(trial.gap.before)
+    accuracy = (
+        f"accuracy is {percent(trial.accuracy.after)}, against {percent(trial.accuracy.before)}"
     )
+    known = [gap] * quotable(*trial.gap) + [accuracy] * (not is_hidden(*trial.accuracy))
+    figures = f"With {_name(trial)}, {', and '.join(known)}." * bool(known)
     unchanged = focus.tells == "rank" and all(
         e.before == e.after for e in (trial.gap, trial.accuracy)
     )
@@ -259,6 +261,8 @@ def _shrinking(focus: Focus) -> str:
 
 
 def _gap_figure(trial: Trial) -> Figure:
+    if is_hidden(*trial.gap):
+        return Figure()
     about = f"is the gap with {_name(trial)}, against {points(trial.gap.before)}"
     return Figure(quoted_gap(trial.gap.after, trial.noise_floor).capitalize(), about)
 

@@ -16,6 +16,7 @@ from fedfair.data.rows import POOLED
 from fedfair.report.answers.answer import Answer, Figure
 from fedfair.report.answers.people import futility, people, summarised
 from fedfair.report.focus import Focus
+from fedfair.report.hidden import is_hidden, quotable
 from fedfair.report.usefulness import training_step, why_useless
 from fedfair.report.words import MEASURES, measured, percent, points
 
@@ -85,7 +86,8 @@ def served(focus: Focus, party: str = POOLED) -> Answer:
         step = "Decide whether so many missed cases are acceptable."
         if first.low < 0:
             loss = measured(first.measure, -first.low, True)
-            step = f"Decide whether a loss of up to {loss} would matter."
+            size = f" of up to {loss}" * (not is_hidden(first.low))
+            step = f"Decide whether a loss{size} would matter."
     detail = paragraph(
         _everyone(focus, found, party),
         off,
@@ -118,9 +120,10 @@ NET_BENEFIT = (
 
 def _moved(change: Change) -> str:
     name = MEASURES[change.measure]
-    if not isfinite(change.before):  # a site sends only the difference
+    if not quotable(change.before):  # only the difference was sent, or may be shown
         way = "better" if change.benefit > 0 else "worse"
-        return f"{name} is {way} by {measured(change.measure, abs(change.benefit), True)}"
+        size = f" by {measured(change.measure, abs(change.benefit), True)}"
+        return f"{name} is {way}{size * (not is_hidden(change.benefit))}"
     before = measured(change.measure, change.before, unit=change.measure == "accuracy")
     return f"{name} goes from {before} to {measured(change.measure, change.after)}"
 
@@ -128,7 +131,7 @@ def _moved(change: Change) -> str:
 def _change_sentence(focus: Focus, changes: list[Change], here: bool, cases: Change | None) -> str:
     """How one subgroup's measures moved, with its cases found if those are known."""
     said = f"For {people(focus, changes[0].who, here)}, {', and '.join(map(_moved, changes))}"
-    if cases and cases.cases > 0 and isfinite(cases.before):
+    if cases and cases.cases > 0 and quotable(cases.before, cases.cases):
         theirs = f"their {counted(round(cases.cases), 'case')}"
         said += (
             f". The model finds {cases.after:,.0f} of {theirs}, against {cases.before:,.0f} alone"
@@ -146,6 +149,8 @@ def _ruled_out(focus: Focus, least_sure: Change, here: bool, some_unjudged: bool
         return f"Any loss of {name} is ruled out for {every}."
     loss = measured(least_sure.measure, -least_sure.low, True)
     whose = people(focus, least_sure.who._replace(party=POOLED), False)
+    if is_hidden(least_sure.low):
+        return f"A loss of {name} is least surely ruled out for {whose}."
     return f"A loss of {name} above {loss} is ruled out for {every}; {whose} set that bound."
 
 
@@ -158,13 +163,15 @@ def _missed(focus: Focus, found: ServedAnswer, here: bool) -> str:
         people(focus, Subgroup(POOLED, focus.attribute, g), False) for g in (most, least)
     )
     model = "The model" if here or len(focus.parties) == 1 else "Over all parties, the model"
+    if is_hidden(high, low):
+        return f"{model} misses the largest share of the cases among {first}." * (high > low)
     return f"{model} misses {high:.0%} of the cases among {first}, and {low:.0%} among {last}."
 
 
 def _miscalibration(found: Miscalibration, here: bool) -> str:
     where = "Here" if here else "Over all parties" if found.party == POOLED else f"At {found.party}"
     way, rate = "overstates" if found.excess > 0 else "understates", found.outcome_rate
-    recorded = f", where {percent(rate)} have the outcome" * isfinite(rate)
+    recorded = f", where {percent(rate)} have the outcome" * quotable(rate)
     return f"{where} the model {way} risk by {points(abs(found.excess))} points{recorded}."
 
 
@@ -173,7 +180,7 @@ def _headline(found: ServedAnswer) -> Change | None:
 
 
 def _figure(focus: Focus, change: Change | None, here: bool) -> Figure:
-    if change is None:
+    if change is None or is_hidden(change.benefit):
         return Figure()
     sign, way = (1, "better") if change.benefit >= 0 else (-1, "worse")
     ends = sorted([sign * change.low, sign * change.high])

@@ -1,0 +1,155 @@
+"""A run's evidence as a party's page or the card may show it: without the small counts."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from math import isfinite, isnan, nan
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fedfair.base.table_rows import Row
+from fedfair.data.rows import POOLED
+from fedfair.report.focus import Focus
+from fedfair.report.hidden import Hidden
+from fedfair.report.small_counts import EVERYONE, Cell, cells_of, safe_cells
+
+OF_SIZE = ("rows", "selection_rate")  # they give a subgroup's size, and nothing of its outcomes
+OF_SCORES = ("auroc", "brier", "calibration", "calibration_slope")  # they are no share of a count
+LEVELS = ("standalone", "joined", "joined_low", "joined_high", "before", "after")
+CHANGES = ("benefit", "low", "high")
+
+
+class Shown(NamedTuple):
+    """Which of one party's subgroups may be counted."""
+
+    listed: set[Cell]  # all that the tables count
+    sized: set[Cell]  # those whose people may be
+    by_outcome: set[Cell]  # and with the outcome and without
+
+    def hides(self, cell: Cell, figure: str) -> bool:
+        """Whether that figure of a subgroup is withheld. A user's own may rest on outcomes."""
+        safe = self.sized if figure in OF_SIZE else self.by_outcome
+        return figure not in OF_SCORES and cell in self.listed and cell not in safe
+
+
+class Census:
+    """Decides what may be counted at each party, once for all of a run's attributes.
+
+    A card is `published`: it sets a party beside the federation, which leaves the other parties'
+    sum. So it counts a party's subgroup only if every party's can be counted.
+    """
+
+    def __init__(self, exact: Focus, published: bool) -> None:
+        self._exact, self._published = exact, published
+        self._tables, self._own = cells_of(exact.schema), dict[str, Shown]()
+        self._everywhere: list[set[Cell]] = []
+
+    def shown(self, party: str) -> Shown:
+        own = self._by_itself(party)
+        if party == POOLED or not self._published:
+            return own
+        if not self._everywhere:
+            _, *safe = zip(*map(self._by_itself, self._exact.parties), strict=True)
+            self._everywhere = [set.intersection(*each) for each in safe]
+        return Shown(own.listed, *self._everywhere)
+
+    def _by_itself(self, party: str) -> Shown:
+        if party not in self._own:
+            # Counts that carry a budget's noise give nobody away.
+            counts = {} if self._exact.noisy else self._counts(party)
+            floor = self._exact.experiment.groups.min_rows
+            sizes = {cell: np.array([own[0], own[1]]) for cell, own in counts.items()}
+            sized = safe_cells(sizes, self._tables, floor)
+            outcomes = {cell: np.array(counts[cell][2:]) for cell in sized}
+            self._own[party] = Shown({*counts}, sized, safe_cells(outcomes, self._tables, floor))
+        return self._own[party]
+
+    def _counts(self, party: str) -> dict[Cell, tuple[float, float, float, float]]:
+        """By subgroup: its rows tested, and its people who have a label, the outcome, and not."""
+        exact, found = self._exact, {}
+        figures = {(r.attribute, r.group): r for r in exact.rows("groups", party, attribute=None)}
+        figures[EVERYONE] = exact.level(party)
+        served = {(r.attribute, r.group): r for r in exact.rows("served", party, attribute=None)}
+        for cell in figures | served:
+            own, people = figures.get(cell, Row()), served.get(cell, Row())
+            tested, labelled, cases = own["rows"] or nan, people["rows"], people["cases"]
+            others, rate = labelled - cases, own["outcome_rate"]
+            if isnan(cases):  # an older run has only the rates
+                cases, others = np.round([tested * rate, tested * (1 - rate)])
+            # A rate by outcome is missing if too few people are behind it, whatever their rows.
+            if rate > 0 and isnan(own["true_positive_rate"]):
+                cases = 1
+            if rate < 1 and isnan(own["false_positive_rate"]):
+                others = 1
+            if isfinite(tested) or isfinite(labelled):
+                found[cell] = tested, labelled, cases, others
+        if found:
+            found.setdefault(EVERYONE, (nan, nan, nan, nan))
+        return found
+
+
+@dataclass(frozen=True)
+class Handout(Focus):
+    """Its `rows` and `level` have `Hidden` in place of each figure that would give a small count.
+
+    Its data frames are exact, so a page takes no figure from those.
+    """
+
+    census: Census = field(kw_only=True)
+
+    def rows(self, name: str, party: str | None = POOLED, **where: Any) -> list[Row]:
+        return [self._covered(name, row) for row in super().rows(name, party, **where)]
+
+    def level(self, party: str = POOLED, model: str | None = None) -> Row:
+        found = super().level(party, model)
+        # An older run has no such table, and so its levels have not been through `rows`.
+        return found if self.has("performance") else self._covered("performance", found)
+
+    def _covered(self, table: str, row: Row) -> Row:
+        if "party" not in vars(row):
+            return row
+        shown = self.census.shown(row.party)
+        if shown.listed <= shown.by_outcome:
+            return row
+        values = ((column, row[column]) for column in self._withheld(table, row, shown))
+        hidden = {c: Hidden(v) for c, v in values if isinstance(v, int | float) and isfinite(v)}
+        return Row(**vars(row) | hidden) if hidden else row
+
+    def _withheld(self, table: str, row: Row, shown: Shown) -> Iterable[str]:
+        """The columns to hide. A change from one model to another counts nobody, and stays.
+
+        But it is a fraction of the subgroup's size, which it would show if that is withheld.
+        """
+        if table in ("served", "what_if_served", "update_gains"):
+            cell = row.attribute, row.group
+            counts = [column for column in ("rows", "cases") if shown.hides(cell, column)]
+            figures = LEVELS + CHANGES * ("rows" in counts)
+            return [*counts, *figures * shown.hides(cell, row.measure)]
+        if table in ("verdicts", "what_if"):
+            return LEVELS * self._hides(row, row.metric, shown)
+        if table not in ("groups", "compared_groups", "performance"):
+            return ()
+        named = {c: c.removesuffix("_low").removesuffix("_high") for c in vars(row)}
+        if table == "performance":
+            return [c for c, figure in named.items() if self._hides(row, figure, shown)]
+        return [c for c, figure in named.items() if shown.hides((row.attribute, row.group), figure)]
+
+    def _hides(self, row: Row, measure: str, shown: Shown) -> bool:
+        """Of a gap, or of a figure of everyone's.
+
+        A gap is one group's rate less another's. That gives a count if the group's size is shown.
+        """
+        if measure not in self.figures:
+            return shown.hides(EVERYONE, measure)
+        attribute = vars(row).get("attribute", self.attribute)
+        cells = [cell for cell in shown.sized if cell[0] == attribute]
+        return any(shown.hides(cell, each) for cell in cells for each in self.figures[measure])
+
+
+def handouts(focuses: Sequence[Focus], published: bool = False) -> list[Focus]:
+    """The same questions, for the parties' pages or, if `published`, for the card."""
+    census = Census(focuses[0], published)
+    return [
+        Handout(f.result, f.model, f.attribute, f.metric, f.wants_parity, census=census)
+        for f in focuses
+    ]
