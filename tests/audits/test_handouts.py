@@ -204,6 +204,13 @@ def test_the_card_gives_away_no_group_that_is_rare_in_the_whole_federation():
     assert ("origin: c", "Rows", "withheld") in cells(card)
 
 
+def test_a_withheld_attribution_is_not_blamed_on_the_network():
+    table = people().assign(rare=lambda rows: (rows.index == 7).astype(int))
+    (focus,) = focuses(audit(table, {"silos": True}, explain=True, sensitive="sex", seeds=5))
+    detail = answers(focus)["sources"].detail
+    assert "attribution for rare is withheld" in detail and "gradients" not in detail
+
+
 def test_a_real_sites_own_page_withholds_what_its_own_tables_keep():
     table = people((300, 300, 300))
     table.loc[table.index[(table.site == "site-00") & (table.sex == "f")][4:], "sex"] = "m"

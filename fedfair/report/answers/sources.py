@@ -3,7 +3,7 @@
 from math import exp
 
 from fedfair.analyses.answers.sources import SourcesAnswer, sources_answer
-from fedfair.analyses.attribution import NO_GRADIENT
+from fedfair.analyses.attribution import NO_GRADIENT, WITHHELD
 from fedfair.base.table_rows import Row
 from fedfair.base.text import in_prose, paragraph
 from fedfair.data.rows import POOLED
@@ -162,10 +162,13 @@ def _route(focus: Focus) -> str:
     carried = focus.table("proxies").set_index("column")["contribution"]
     top = carried[carried > max(carried.max(), 0) * NOTABLE].index[:3]
     table = focus.table("attributions")
-    blind = table.loc[table["mean"].isna(), "column"].unique()
-    missing = (
+    unknown = table[table["mean"].isna()].reindex(columns=["column", "reason"])
+    rare = unknown.loc[unknown["reason"] == WITHHELD, "column"].unique()
+    blind = unknown.loc[unknown["reason"] != WITHHELD, "column"].unique()
+    missing = paragraph(
         f"There is no attribution for {in_prose(map(focus.word, blind))}: {NO_GRADIENT}."
-        * bool(len(blind))
+        * bool(len(blind)),
+        f"The attribution for {in_prose(map(focus.word, rare))} is {WITHHELD}." * bool(len(rare)),
     )
     if top.empty:
         return missing
