@@ -272,20 +272,15 @@ def _mitigation(focus: Focus) -> str:
 
 
 def _privacy(focus: Focus) -> str:
-    experiment, privacy = focus.result.experiment, focus.result.experiment.privacy
+    mode = focus.experiment.mode
     if "run_id" not in focus.result.manifest and not focus.is_app:
-        rehearsed = " It rehearsed the rules of real sites." * experiment.silos
+        rehearsed = " It rehearsed the rules of real sites." * (not mode.offers("pooled rows"))
         return (
             f"All rows were on one machine for this audit.{rehearsed} The run's folder holds no "
             "row."
         )
-    sent = "only as sums over all sites" if privacy.secure else "in each site's own name"
     formal = "No formal privacy guarantee was made."
-    if privacy.epsilon:
-        formal = (
-            f"All of it had noise, for differential privacy at epsilon {privacy.epsilon:g} and "
-            f"delta {privacy.delta:g}."
-        )
-    return (
-        f"Rows stayed at their sites. Updates and counts reached the coordinator {sent}. {formal}"
-    )
+    if mode.budget:
+        formal = f"All of it had noise, for differential privacy ({mode.noise})."
+    sent = f"Updates and counts reached the coordinator {mode.route}."
+    return f"Rows stayed at their sites. {sent} {formal}"

@@ -107,7 +107,7 @@ def summary(focus: Focus, spread: bool = True) -> Sheet:
         cells = [points(each.mean()) for each in there]
         cells[1:1] = [MISSING] * (len(shown) - len(cells))
         rows.insert(1, [f"{focus.model} (at those parties)", *cells])
-    if focus.result.experiment.silos and trained and focus.paired:
+    if trained and focus.paired and not focus.experiment.mode.offers("pooled rows"):
         rows.insert(1, [model_name(CENTRALIZED), "unavailable", *[MISSING] * (len(shown) - 1)])
     # An average over the few parties that can measure a gap must not pass for everyone's.
     measured = [

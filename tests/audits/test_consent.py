@@ -177,7 +177,8 @@ def test_check_shows_what_would_be_sent_and_leaves_nothing_behind(sites, invoke)
     assert "Did you mean 'site-00'" in invoke("deploy", "check", "site00", *check[3:])[2]
     assert_nothing_ran(sites)
     sites.ask(wire.Hello())
-    assert next(logged("tried"))[2]["make_up"] == next(logged("sites/site-00"))[2]["make_up"]
+    tried, real = (list(logged(folder))[1][2] for folder in ("tried", "sites/site-00"))
+    assert tried["make_up"] == real["make_up"]
     sites.table.query("site == 'site-00'").replace("east", "far east").to_csv("site-00.csv")
     status, _, said = invoke(*check)
     assert (

@@ -15,9 +15,8 @@ import fedfair
 from fedfair.base import codec, flower_api
 from fedfair.deploy import credentials
 from fedfair.protocol import messages as wire
-from fedfair.protocol.statistics import Packed
 from fedfair.protocol.sums import masked, occasion
-from fedfair.protocol.words import added, from_words, mapped, negated
+from fedfair.protocol.words import added, from_words, negated
 from fedfair_clients.site import keys
 from fedfair_strategies.server import sites as server
 
@@ -27,9 +26,11 @@ SETTINGS = {"strategies": "fedavg"}
 def unmasked_rows(sites, secrets):
     """The rows of site-00, from its recorded introduction and its secret with each peer."""
     name, request, data = sites.received[0]
-    sent = codec.decode(data, dict[str, wire.Answer])[name][0]["hello sum"]["introduction"]
-    zeros = [{"hello sum": {"": Packed.of(mapped(sent.open(), lambda array: 0 * array))}}]
-    masks = masked(zeros, name, secrets, occasion(request, name), 3)[0]["hello sum"][""].words
+    summands = codec.decode(data, dict[str, wire.Answer])[name][0]["hello sum"]
+    sent = summands["introduction"]
+    zeros = [{"hello sum": {key: replace(each, words=None) for key, each in summands.items()}}]
+    (masks,) = masked(zeros, name, secrets, occasion(request, name), 3)
+    masks = masks["hello sum"]["introduction"].words
     words = [added(each, negated(mask)) for each, mask in zip(sent.words, masks, strict=True)]
     return from_words(words, sent.open()).rows
 

@@ -287,7 +287,7 @@ def _advice(focus: Focus, found: RemedyAnswer) -> tuple[str, str]:
     names = sources_answer(focus).names
     step, options = f"Test what training without {in_prose(names, 4)} would do", "--without "
     options += shlex.quote(",".join(names))
-    if focus.experiment.privacy.secure:
+    if not focus.experiment.mode.offers("single updates"):
         plain = f"{options} --set privacy.aggregation=plain"
         return f"{step}, once the sites approve plain aggregation.", plain
     return f"{step}.", options
