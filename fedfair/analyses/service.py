@@ -124,21 +124,23 @@ class SubgroupSums(Struct):
         variance = np.maximum(variance, np.arange(sums.shape[-2]) != BRIER)
         return cls(counts, sums, np.stack([change, ratio(np.sqrt(variance), rows)], axis=-1))
 
-    def shown(self, judged: Array, counted: Array) -> Self:
-        """With sums for the `counted` subgroups. The other `judged` ones have rounded changes."""
-        rough = np.where(judged[..., None, None], significant(self.changes, 2), np.nan)
+    def shown(self, counted: Array, judged: Array, coarse: Array) -> Self:
+        """With sums for the `counted` subgroups, and for others only their changes.
+
+        Those of the `judged` are rounded. Those of the `coarse` are cut toward 0, to half a
+        standard error, which is many rows' worth.
+        """
+        change, error = np.moveaxis(self.changes, -1, 0)
+        steps = np.trunc(2 * ratio(change, error)) / 2
+        in_steps = np.stack([steps, np.ones_like(steps)], -1) * significant(error, 2)[..., None]
+        cells = [each[..., None, None] for each in (judged, coarse)]
+        rough = np.select(cells, [significant(self.changes, 2), in_steps], np.nan)
         rough[..., CASES_FOUND:, :] = np.nan
         return type(self)(
             self.counts * counted[..., None],
             self.sums * counted[..., None, None],
             np.where(counted[..., None, None], self.changes, rough),
         )
-
-    def coarse(self) -> Array:
-        """The changes, cut toward 0 to half a standard error, which is many rows' worth."""
-        change, error = np.moveaxis(self.changes, -1, 0)
-        steps, error = np.trunc(2 * ratio(change, error)) / 2, significant(error, 2)
-        return np.stack([steps * error, error], axis=-1)
 
 
 class Service(Counted):
@@ -172,19 +174,10 @@ class Service(Counted):
         )
 
     def totalled(self, policy: Policy) -> Self:
-        """A subgroup that is withheld only for a smaller one's sake is still judged, coarsely."""
-        total = self.pooled([self])
-        shown = total.release(policy)
-        for key, own in shown.groupings.items():
-            whole = total.groupings[key]
-            unjudged = np.isnan(own.changes) & (
-                whole.counts[..., UNITS, None, None] >= policy.floor
-            )
-            unjudged[..., CASES_FOUND:, :] = False
-            own.changes = np.where(unjudged, whole.coarse(), own.changes)
-        return shown
+        return self.pooled([self])._shown(policy, counts=True, every_pair=True)
 
-    def _shown(self, policy: Policy, counts: bool) -> Self:
+    def _shown(self, policy: Policy, counts: bool, every_pair: bool = False) -> Self:
+        """A group that is withheld only for a smaller one's sake is still judged, coarsely."""
         shown, floor, found, withheld = policy.shown[self.among], policy.floor, {}, {}
         rows, cases = ({k: e.counts[..., at] for k, e in self.groupings.items()} for at in (0, 1))
         sizes = {key: each[..., None] for key, each in rows.items()}
@@ -192,7 +185,9 @@ class Service(Counted):
         for key, own in self.groupings.items():
             judged = _may_show(sizes, key, shown.groups, floor)
             counted = judged & _may_show(by_label, key, shown.labels, floor) & counts
-            found[key] = own.shown(judged & (own.counts[..., UNITS] >= floor), counted)
+            enough = own.counts[..., UNITS] >= floor
+            coarse = enough & (every_pair or len(key.split()) < 2)
+            found[key] = own.shown(counted, judged & enough, coarse)
             withheld[key] = np.asarray(~counted)
         return replace(self, groupings=found, withheld=withheld)
 

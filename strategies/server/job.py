@@ -14,11 +14,12 @@ from fedfair.analyses.base import Exchange
 from fedfair.analyses.influence import targets_the_pool
 from fedfair.base import codec
 from fedfair.base.arrays import seeded, stream
+from fedfair.base.text import in_prose
 from fedfair.config.privacy import PLAIN
 from fedfair.data.rows import POOLED
 from fedfair.errors import RunError
 from fedfair.methods.local_rule import LocalRule
-from fedfair.methods.part import overrides
+from fedfair.methods.part import Mitigation, overrides
 from fedfair.methods.postprocessor import PostProcessor
 from fedfair.methods.replay import holds_state, leave_one_out
 from fedfair.methods.strategy import Consortium, Strategy
@@ -28,9 +29,14 @@ from fedfair.protocol.messages import Final, Objective, Query, Reply, Task
 from fedfair.protocol.rounds import Best, State, Update
 from fedfair.protocol.statistics import Introduction, Packed, Share
 from fedfair.runs.checkpoints import Checkpoint
-from fedfair.runs.journal import Round
+from fedfair.runs.journal import Notice, Round
 from fedfair.runs.plan import Plan
 from fedfair.workflow.schedule import Flagged, Schedule
+
+WITHHELD = (
+    "{} is sent no counts of {}, so it may leave their gap as it is. They would give away a few "
+    "people of a rare group or label, or with no recorded group."
+)
 
 
 class JobRun:
@@ -85,6 +91,7 @@ class JobRun:
         self.checkpoint, self._confirmed, self.done = stored, stored.round, False
         self._pooled: Packed | None = None
         self._asked = 0  # times, by the post-processor
+        self._notices, self._warned = plan.journal, False
 
     @property
     def ending(self) -> bool:
@@ -232,6 +239,9 @@ class JobRun:
 
     def _receive(self, answers: dict[str, Any]) -> None:
         kept = self.checkpoint
+        if not (self.job.seed or self._warned) and (groups := self._withheld_groups(answers)):
+            self._warned = True
+            self._notices.post(Notice(WITHHELD.format(self.job.model, in_prose(groups, 6))))
         with self._calling_strategy("receive"):
             if kept.round > self._rounds:
                 self._pooled = Packed.of(reduce(add, answers.values()))
@@ -242,6 +252,19 @@ class JobRun:
                     self._strategy.receive(_frozen(kept.state), answers),
                     True,
                 )
+
+    def _withheld_groups(self, answers: dict[str, Any]) -> list[str]:
+        """Those of a mitigation's attribute that no answer counts."""
+        marks = [own for each in answers.values() for own in getattr(each, "withheld", {}).values()]
+        if not (marks and isinstance(self._strategy.settings, Mitigation)):
+            return []
+        withheld, attributes = np.all(marks, axis=0), self._parts.study.schema.attributes
+        return [
+            f"{attributes[at].name} = {group}"
+            for at in self._strategy.attributes
+            for place, group in enumerate(attributes[at].groups)
+            if withheld[at, ..., place].any()
+        ]
 
     def _aggregate(self, state: State, updates: list[Update], total: Share | None) -> None:
         kept = self.checkpoint

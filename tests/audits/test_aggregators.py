@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import PLAIN, ROOT, audit, people, sent
+from support import PLAIN, ROOT, audit, audit_scores, people, sent, with_scores
 
 import fedfair
 from fedfair.analyses.paired import Paired
@@ -140,3 +140,24 @@ def test_lint_refuses_a_package_that_asks_for_the_mode():
 
     assert lint("experiment.mode.offers('exact counts')").returncode == 0
     assert b"report/page.py:2" in lint("\nexperiment.privacy.secure").stderr
+
+
+@pytest.mark.parametrize("mode", [SECURE, PLAIN], ids=["secure", "plain"])
+def test_a_site_still_says_that_a_group_is_worse_served_beside_a_row_with_no_group(mode):
+    table = with_scores().assign(own=lambda t: t.shared)
+    harmed = (table.site == "site-00") & (table.sex == table.sex[:900].value_counts().idxmin())
+    table.loc[harmed, "shared"] = 1 - table.shared
+    table.loc[table.index[~harmed][0], "sex"] = None
+    served = audit_scores(table, set=mode).served.query("party == 'site-00' and attribute == 'sex'")
+    (worse,) = served.query("measure == 'brier' and discovery").itertuples()
+    assert (worse.group, worse.verdict) == (table.sex[harmed].iloc[0], "worse")
+    assert np.isnan(worse.rows)
+
+
+def test_a_run_says_which_groups_a_strategy_is_not_told_of(capsys):
+    table = people([900] * 3)
+    table.loc[0, "sex"] = None
+    smaller = table.sex.value_counts().idxmin()
+    audit(table, SECURE, strategy="reweigh-global", rounds=1, progress=True)
+    said = " ".join("".join(capsys.readouterr()).split())
+    assert f"reweigh-global is sent no counts of sex = {smaller}," in said
