@@ -6,7 +6,7 @@ from operator import add
 from typing import Annotated, Self
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from fedfair.analyses import crowded_scores
 from fedfair.analyses.crowded_scores import ByBar
@@ -15,7 +15,7 @@ from fedfair.base.arrays import Array, significant
 from fedfair.metrics.bars import Bars
 from fedfair.metrics.calibration_slope import slopes_by_group
 from fedfair.metrics.comparison import counting, floors, judge_with_levels, level_figures
-from fedfair.metrics.gaps import Metrics
+from fedfair.metrics.gaps import SELECTION, Metrics, Tally
 from fedfair.metrics.moments import Moments, rebinned
 from fedfair.metrics.tabulator import Rules, Said
 from fedfair.party.context import PartyContext
@@ -116,7 +116,15 @@ class Paired(Counted):
         rules = policy.rules._replace(metrics=policy.metrics_with(self.moments.hits.shape[1]))
         steps = policy.steps(_counting_units(self.moments, rules), self.among)[:-1]
         if (needed := (steps > 0) & rules.metrics.additive).any():
-            gaps, _, noise = _judged(self.moments, rules)
+            moments = self.moments
+            times = moments.totals[-1, SELECTION, 0, 0] / moments.units[-1, SELECTION, 0, 0]
+            tallies, sound = zip(
+                *(policy.with_the_few(moments.tally(at), self.among, times) for at in (0, 1)),
+                strict=True,
+            )
+            hits, totals = (np.moveaxis(e, 0, -1) for e in astuple(Tally.stacked(tallies)))
+            gaps, _, noise = _judged(replace(moments, hits=hits, totals=totals), rules)
+            needed &= np.logical_and(*sound)
             shown.gaps = np.where(needed[..., None], _rough(gaps, steps, 1, policy), np.nan)
             shown.floors = np.where(needed, noise.round(2), np.nan)
         return shown

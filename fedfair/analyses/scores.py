@@ -64,8 +64,11 @@ class Score(Counted):
     def totalled(self, policy: Policy) -> Self:
         """A gap that needs the counts by score is left for `pool` to work out."""
         rules = policy.rules._replace(metrics=policy.metrics_with(self.tally.hits.shape[1]))
-        counted = _counting(self.tally, rules)
-        known = rules.metrics.additive | (self.counts is None)
+        tally, sound = policy.with_the_few(self.tally, self.among)
+        counted, known = (
+            _counting(tally, rules),
+            sound & (rules.metrics.additive | (self.counts is None)),
+        )
         gaps = np.where(known, rules.metrics.gaps(counted.rates()), np.nan)
         shown = replace(self, gaps=gaps, counting=counted.totals, bars=None).release(policy)
         return replace(

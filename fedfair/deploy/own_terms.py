@@ -50,13 +50,13 @@ def limits_in_words(folder: SiteFolder, settings: SiteSettings) -> str:
     epsilon, delta = settings.cap or (None, USUAL_DELTA)
     lines = [
         "This site's limits, which stay until `fedfair deploy join` changes them",
-        f"Its floor is {settings.floor} (--floor N).",
-        "It keeps its verdicts (--no-keep-verdict)."
+        f"Its floor is {settings.floor} (to change it: --floor N).",
+        "It keeps its verdicts (to send them: --no-keep-verdict)."
         if settings.keep_verdict
-        else "It sends its verdicts (--keep-verdict).",
-        f"Its cap is epsilon {epsilon:g}, at delta {delta:g} (--no-cap)."
+        else "It sends its verdicts (to keep them: --keep-verdict).",
+        f"Its cap is epsilon {epsilon:g}, at delta {delta:g} (to lift it: --no-cap)."
         if epsilon
-        else "It has no cap on epsilon (--max-epsilon E).",
+        else "It has no cap on epsilon (to set one: --max-epsilon E).",
     ]
     if folder.spent.exists() and (cost := sum(Budget(folder.spent, "").spent())):
         spent = f"epsilon {epsilon_of(cost, delta):.3g} so far, at delta {delta:g}"

@@ -66,7 +66,7 @@ def rehearse(
         yield from (f"  - {note}" for note in table.notes)
         answers = _one_round(experiment, table, out)
     for how, abouts in contents(answers).items():
-        yield f"{how}, it would have sent these in a round on its own"
+        yield f"{how}, a run would send these"
         yield from (f"  - {about}" for about in abouts)
     where = (
         f"{out / 'sent.log'} points to every number." if out else "--out DIR keeps every number."

@@ -84,8 +84,10 @@ def settle(
     extent: Extent,
     say: Callable[[str], None],
 ) -> None:
-    """Store the site's settings and approve the studies, once its table is seen to fit them all."""
+    """Store the site's settings, and approve the studies once its table is seen to fit them all."""
     key, fitting = own_fingerprint(folder, settings.name), []
+    write_json(folder.settings_file, settings)  # first, so that a refused study drops no limit
+    say(limits_in_words(folder, settings))
     for source in studies:
         if (study := consent.read_study(source, {}, [Path(source).parent, near])).sites:
             consent.require_listed(study, settings.name, key)
@@ -95,8 +97,6 @@ def settle(
             say(
                 f"{source} lists no sites' keys, so its run will wait for `fedfair deploy approve`."
             )
-    write_json(folder.settings_file, settings)
-    say(limits_in_words(folder, settings))
     for study in fitting:
         earlier = consent.approved(folder)
         if consent.approve_on_joining(folder, study, extent):

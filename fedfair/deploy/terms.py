@@ -79,6 +79,7 @@ def _reads(study: Experiment) -> Iterator[str]:
     data = study.data
     if data.source == "heart":
         yield "The table is taken to be a UCI heart disease file: 14 columns in their usual order."
+        yield "Rows with a missing value are left out, unless it is of slope, ca or thal."
     if data.source == "images":
         yield f"The images that the column '{data.options.get('column', 'file')}' names."
     if any(map(is_file, study.scores.values())):
@@ -146,8 +147,9 @@ def _leaves(study: Experiment, keeps_verdict: bool) -> Iterator[str]:
         named.append("what it spent")
     else:
         yield (
-            f"The sums are exact. The coordinator's software withholds any count under {floor}, "
-            "and any that would give one away."
+            "The coordinator gets those sums exactly. Its fedfair withholds any count under "
+            f"{floor}, and any that would give one away, but a changed copy need not. The sum of a "
+            "group that only this site has is this site's count."
             if masked
             else f"No count under {floor} or this site's floor, and none that would give one away."
         )
@@ -156,6 +158,10 @@ def _leaves(study: Experiment, keeps_verdict: bool) -> Iterator[str]:
     skews = "how its groups' outcomes and missing inputs differ from each other, to two digits"
     named += [skews] * (study.influence != "off")
     yield f"In this site's name{' also' * (not masked)}: {'; '.join(named) or 'nothing'}."
+    yield (
+        "Margins of error tell roughly how many people lie behind a figure. The site also says why "
+        "it refuses a request, in a fixed sentence, and sends any public key for its masks."
+    )
     if study.influence == "exact" or (len(study.sites) == 2 and not study.score):
         yield "OTHER SITES can work out this site's changes to the model."
     yield "Never a row, one row's score, or this site's own model."

@@ -51,6 +51,7 @@ MEANINGS = {
     "groups.min_share": "A group with this share of the rows, or less, is left out of gaps",
     "model": "The model",
     "training": "How it is trained",
+    "training.keep": "Which round's model is kept, where auto is the best on validation rows",
     "standalone": "The site's own model is the best that it could have, or has the same recipe",
     "rounds": "Rounds of training, in each of which the site answers",
     "seeds": "Seeds, each of which repeats the audit on another split of the rows",

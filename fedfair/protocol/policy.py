@@ -13,7 +13,7 @@ import numpy as np
 from fedfair.base.arrays import Array, ratio, stream
 from fedfair.data.schema import Schema
 from fedfair.errors import Refusal
-from fedfair.metrics.gaps import BY_LABEL, FURTHER, Metrics
+from fedfair.metrics.gaps import BY_LABEL, FURTHER, Metrics, Tally
 from fedfair.metrics.tabulator import Rules
 
 # The sets of rows that are counted. "folds" is the test rows of all seeds together, "attributed"
@@ -126,6 +126,26 @@ class Policy:
         withheld = ~self.shown[among].cells(*totals.shape[:2])
         widths = self.noise_rows * np.nan_to_num(ratio(withheld, totals)).max(axis=-1)
         return widths.clip(None, min(self.widest_noise, 1 / self.floor))
+
+    def with_the_few(self, tally: Tally, among: Rows, times: float = 1) -> tuple[Tally, Array]:
+        """The tally with the few rows that no group shows added to the group that hides them.
+
+        Its gaps then say nothing of those rows that subtraction does not. The tally's last
+        attribute is everyone, and it counts a row that many `times`. Also returns, by (attribute,
+        metric), the gaps that so few rows cannot move by much more than chance does.
+        """
+        metrics, floor = self.metrics_with(tally.hits.shape[1]), self.floor * times
+        reach = tally.totals >= floor
+        hosts = reach & ~self.shown[among].cells(*reach.shape[:2])
+        hits, totals = (
+            each[-1, :, :1] - (each * reach).sum(axis=-1, keepdims=True)
+            for each in (tally.hits, tally.totals)
+        )
+        smallest = np.where(hosts, tally.totals, np.inf).argmin(axis=-1, keepdims=True)
+        hosts &= (np.arange(reach.shape[-1]) == smallest) & (totals < floor)
+        hosts[:, metrics.binned] = False
+        swamped = (hosts & (totals**2 > tally.totals * times)).any(axis=-1)
+        return tally + Tally(hosts * hits, hosts * totals), ~metrics.widest(swamped)[:-1]
 
     def steps(self, totals: Array, among: Rows) -> Array:
         """The same by (attribute, metric)."""

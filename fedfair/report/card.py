@@ -177,7 +177,7 @@ def _gaps(questions: list[Focus]) -> Sheet:
             change = f"{words.points(row.benefit, True)} ({words.span(row.low, row.high)})"
             paired = [
                 words.points(row.standalone),
-                change if pd.notna(row.benefit) else words.MISSING,
+                or_withheld(change, row.benefit) if pd.notna(row.benefit) else words.MISSING,
                 row.verdict,
             ]
             rows.append(

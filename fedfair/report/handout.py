@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from math import isfinite, isnan, nan
 from typing import Any, NamedTuple
 
@@ -9,12 +10,13 @@ import numpy as np
 
 from fedfair.base.table_rows import Row
 from fedfair.data.rows import POOLED
+from fedfair.protocol.jobs import STANDALONE
 from fedfair.report.focus import Focus
 from fedfair.report.hidden import Hidden
 from fedfair.report.small_counts import EVERYONE, Cell, cells_of, safe_cells
 
-OF_SIZE = ("rows", "selection_rate")  # they give a subgroup's size, and nothing of its outcomes
-OF_SCORES = ("auroc", "brier", "calibration", "calibration_slope")  # they are no share of a count
+# They give no count by outcome. But with the other groups', a mean gives the few who are left over.
+OF_SIZE = ("rows", "selection_rate", "auroc", "brier", "calibration", "calibration_slope")
 LEVELS = ("standalone", "joined", "joined_low", "joined_high", "before", "after")
 CHANGES = ("benefit", "low", "high")
 
@@ -29,7 +31,7 @@ class Shown(NamedTuple):
     def hides(self, cell: Cell, figure: str) -> bool:
         """Whether that figure of a subgroup is withheld. A user's own may rest on outcomes."""
         safe = self.sized if figure in OF_SIZE else self.by_outcome
-        return figure not in OF_SCORES and cell in self.listed and cell not in safe
+        return cell in self.listed and cell not in safe
 
 
 class Census:
@@ -126,7 +128,8 @@ class Handout(Focus):
             figures = LEVELS + CHANGES * ("rows" in counts)
             return [*counts, *figures * shown.hides(cell, row.measure)]
         if table in ("verdicts", "what_if"):
-            return LEVELS * self._hides(row, row.metric, shown)
+            unsized = self._has_unsized_end(row, row.metric, shown)
+            return LEVELS * self._hides(row, row.metric, shown) + CHANGES * unsized
         if table not in ("groups", "compared_groups", "performance"):
             return ()
         named = {c: c.removesuffix("_low").removesuffix("_high") for c in vars(row)}
@@ -143,7 +146,20 @@ class Handout(Focus):
             return shown.hides(EVERYONE, measure)
         attribute = vars(row).get("attribute", self.attribute)
         cells = [cell for cell in shown.sized if cell[0] == attribute]
-        return any(shown.hides(cell, each) for cell in cells for each in self.figures[measure])
+        hidden = any(shown.hides(cell, each) for cell in cells for each in self.figures[measure])
+        return hidden or self._has_unsized_end(row, measure, shown)
+
+    def _has_unsized_end(self, row: Row, measure: str, shown: Shown) -> bool:
+        """Whether a gap would give the rate of a group that is withheld for a few people's sake."""
+        if measure not in self.figures or shown.listed <= shown.sized:
+            return False
+        attribute = vars(row).get("attribute", self.attribute)
+        for model, figure in product({row.model, STANDALONE}, self.figures[measure]):
+            groups = super().rows("groups", row.party, model=model, attribute=attribute)
+            known = sorted((e for e in groups if isfinite(e[figure])), key=lambda e: e[figure])
+            if any((attribute, each.group) not in shown.sized for each in known[:1] + known[-1:]):
+                return True
+        return False
 
 
 def handouts(focuses: Sequence[Focus], published: bool = False) -> list[Focus]:

@@ -156,7 +156,8 @@ VERDICT_READING = (
 
 def verdict_cells(row: Row) -> list[str]:
     levels = (points(value) for value in (row.standalone, row.joined, row.noise_floor))
-    benefit = points(row.benefit, True), span(row.low, row.high), points(row.detectable)
+    ends = or_withheld(span(row.low, row.high), row.low)
+    benefit = points(row.benefit, True), ends, points(row.detectable)
     return [row.verdict, *levels, *benefit]
 
 

@@ -12,6 +12,7 @@ import fedfair
 from fedfair.analyses.paired import Paired
 from fedfair.base import codec
 from fedfair.metrics.gaps import SELECTION
+from fedfair.protocol.policy import Policy
 from fedfair.runs.checkpoints import Checkpoint
 
 SECURE = {"silos": True}
@@ -114,7 +115,7 @@ def test_a_group_that_is_withheld_for_a_smaller_ones_sake_still_counts(with_one_
         each.verdicts.query(f"{pooled} and metric == 'dp_gap'").iloc[0] for each in (secure, exact)
     )
     row = 1 / exact.groups.query(f"{pooled} and group == 'c'").rows.item()
-    assert 0 < abs(found.joined - wanted.joined) < 1.5 * row + 1e-3
+    assert 0 < abs(found.joined - wanted.joined) < 2.5 * row
     assert found.verdict == wanted.verdict
     found, wanted = (
         each.served.query(f"{pooled} and group == 'c' and measure == 'brier'").iloc[0]
@@ -123,6 +124,20 @@ def test_a_group_that_is_withheld_for_a_smaller_ones_sake_still_counts(with_one_
     assert np.isnan([found.rows, found.cases, found.standalone, found.joined]).all()
     assert abs(found.benefit - wanted.benefit) < 0.6 * (wanted.high - wanted.benefit) / 1.96
     assert secure.rounds.query(f"{pooled} and stage == 'received'").dp_gap.notna().all()
+
+
+def test_blurred_gaps_cannot_be_averaged_for_the_one_persons_outcome(monkeypatch):
+    """With the noise off, they are the same whichever of the withheld people is the rare one."""
+    monkeypatch.setattr(Policy, "dithered", lambda self, figures, steps: figures)
+    table, found = with_scores(), []
+    for outcome in (0, 1):
+        rare = table.index == table.query(f"origin == 'c' and outcome == {outcome}").index[0]
+        result = audit_scores(table.assign(origin=table.origin.mask(rare, "rare")), set=SECURE)
+        pooled = "party == '(all)' and attribute == 'origin'"
+        gaps = ["dp_gap", "eo_gap", "brier_gap", "calibration_gap"]
+        found.append([result.read(name).query(pooled)[gaps] for name in ("performance", "metrics")])
+    assert np.isfinite(found).all()
+    np.testing.assert_allclose(*found, atol=1e-9)
 
 
 def test_the_coordinator_stores_no_census(with_one_rare_person):

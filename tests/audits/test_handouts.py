@@ -22,7 +22,7 @@ from fedfair.report.small_counts import cells_of, safe_cells
 
 FLOOR = 10
 # The columns of a page's tables that count a subgroup, and those that count its outcomes.
-SIZES = {"Rows", "Rows tested", "Predicted positive"}
+SIZES = {"Rows", "Rows tested", "Predicted positive", "Brier score", "Calibration"}
 OUTCOMES = {"Recorded outcome", "Sensitivity", "Specificity", "PPV", "Accuracy"}
 OUTCOMES |= {"Net benefit", "Cases found"}
 SENSITIVE = [
@@ -219,3 +219,15 @@ def test_a_real_sites_own_page_withholds_what_its_own_tables_keep():
     assert_gives_nobody_away(page := own.report.read_text(), table[table.site == "site-00"])
     assert ("m", "Rows tested", "withheld") in cells(page)
     assert set(own.groups.rows) == {296}
+
+
+def test_a_gap_does_not_give_the_rate_of_a_group_that_hides_one_person():
+    table = with_scores()
+    table.loc[table.origin == "c", "shared"] /= 2  # so that the smallest group is at one end
+    table.loc[0, "origin"] = "rare"
+    result = audit_scores(table, sensitive="origin", report=True)
+    page = words((result.path / "parties" / "site-00.html").read_text())
+    gap = result.verdicts.query("party == 'site-00' and metric == 'dp_gap'").iloc[0]
+    brier = result.groups.query("party == 'site-00' and model == 'shared' and group == 'c'").brier
+    assert f"{100 * gap.joined:.1f}" not in page and f"{brier.item():.4f}" not in page
+    assert "an amount that is withheld" in page and gap.verdict in page

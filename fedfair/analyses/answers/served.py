@@ -80,7 +80,11 @@ def served_answer(evidence: Evidence, party: str = POOLED) -> ServedAnswer:
     silent = [row.party for row in verdicts if row["reason"] == KEPT]
     (attribute,) = (each for each in evidence.schema.attributes if each.name == evidence.attribute)
     present = {*attribute.groups}
-    if party != POOLED and evidence.has("make_up"):
+    if (
+        party != POOLED
+        and evidence.has("make_up")
+        and evidence.experiment.mode.offers("pooled rows")
+    ):
         present = {*evidence.table("make_up", party=party)["group"]}
     facts: dict[str, Any] = {
         "missed": _missed(evidence, party),

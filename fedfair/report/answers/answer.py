@@ -26,7 +26,7 @@ class Figure(NamedTuple):
     @classmethod
     def of_change(cls, row: Row | pd.Series, about: str, digits: int = 1) -> "Figure":
         """From a row with a benefit and its interval."""
-        if pd.isna(row.benefit):
+        if not quotable(row.benefit):
             return cls()
         sign, way = (1, "narrower") if row.benefit > 0 else (-1, "wider")
         low, high = (

@@ -4,6 +4,7 @@ from math import isfinite
 
 from fedfair.analyses.answers.fitness import unconverged
 from fedfair.analyses.answers.gap import GapAnswer, gap_answer
+from fedfair.analyses.verdicts import KEPT
 from fedfair.base.table_rows import Row
 from fedfair.base.text import in_prose, paragraph
 from fedfair.data.rows import POOLED
@@ -48,6 +49,7 @@ def gap(focus: Focus, party: str = POOLED) -> Answer:
         why, step, options = (
             why_useless(focus) if found.reason == "useless" else (why, more_rows(focus, party), "")
         )
+        step = "Ask the site what its own page says." if found.verdict.reason == KEPT else step
         unknown = question, found.code, "Cannot tell.", why, step, detail
         return Answer(*unknown, tone="not estimable", options=options)
     row = found.parties[0] if found.reason == "at some parties" else found.verdict
@@ -76,7 +78,12 @@ def _sentence(focus: Focus, found: GapAnswer) -> str:
     gap = f"gap between groups in {sentences.set_off(focus.meanings[focus.metric])}"
     moved = f"from {points(row['standalone'])} points alone to {points(row['joined'])}"
     if is_hidden(row["joined"]):
-        moved = f"{'up' if row.benefit < 0 else 'down'} by {points(abs(row.benefit))} points"
+        by = (
+            "an amount that is withheld"
+            if is_hidden(row.benefit)
+            else f"{points(abs(row.benefit))} points"
+        )
+        moved = f"{'up' if row.benefit < 0 else 'down'} by {by}"
     if found.code == "reversed":
         assert found.ends and found.ends_alone
         figure, (was, now) = found.ends.figure, (found.ends_alone, found.ends)

@@ -88,13 +88,13 @@ def served(focus: Focus, party: str = POOLED) -> Answer:
             loss = measured(first.measure, -first.low, True)
             size = f" of up to {loss}" * (not is_hidden(first.low))
             step = f"Decide whether a loss{size} would matter."
-    whole = focus.at_site or focus.summed or focus.experiment.mode.offers("pooled rows")
-    rows = "under both models" if whole else "left the sites"
+    withheld = not (focus.at_site or focus.experiment.mode.offers("pooled rows"))
+    few = "Too few rows to be judged" + ", or withheld" * withheld
     detail = paragraph(
         _everyone(focus, found, party),
         off,
         futility(found.futile, here, focus.model),
-        f"Too few rows {rows} to be judged: {in_prose(found.unjudged)}." * bool(found.unjudged),
+        f"{few}: {in_prose(found.unjudged)}." * bool(found.unjudged),
         f"{counted(len(found.silent), 'site keeps its', 'sites keep their')} own verdicts, so only "
         "the total speaks for those people." * bool(found.silent),
         "" if focus.schema.classes else NET_BENEFIT,
