@@ -79,7 +79,8 @@ def test_the_examples_of_comparing_methods_run(monkeypatch):
 
 
 def test_each_promise_to_a_site_names_a_test_that_exists():
-    promises = page("site").partition("| Promise | Test |\n|---|---|\n")[2].partition("\n\n")[0]
+    tables = page("site").split("| Promise | Test |\n|---|---|\n")[1:]
+    promises = "\n".join(each.partition("\n\n")[0] for each in tables)
     tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
     for promise in promises.split("\n"):
         names = re.findall(r"`(test_\w+)`", promise)

@@ -85,8 +85,8 @@ def constant_accuracy(evidence: Evidence, party: str = POOLED) -> float:
 def _ranks_within_parties(evidence: Evidence) -> bool:
     """For most rows. The pooled AUROC also ranks one party's people against another's."""
     own = [evidence.level(party) for party in evidence.parties]
-    ranked = sum(each["rows"] for each in own if each["auroc_low"] > 0.5)
-    return ranked > evidence.level()["rows"] / 2
+    ranked = np.nansum([each["rows"] for each in own if each["auroc_low"] > 0.5])
+    return bool(ranked > evidence.level()["rows"] / 2)
 
 
 def _one_group_each(evidence: Evidence) -> bool:
