@@ -58,10 +58,9 @@ class Skews(Statistic):
         """Each group's skew and each input's difference in missing rates, to two digits."""
         assert self.rows is not None and self.lacking is not None
         shown, floor = policy.groups(self.rows, self.among)[..., None], policy.floor
-        # A few cells that are missing count as none, and a few that are not, as all missing.
-        lacking = np.where(self.rows - self.lacking < floor, self.rows, self.lacking)
-        lacking = np.where(2 * self.lacking < np.minimum(self.rows, 2 * floor), 0, lacking)
-        missing = _more_missing(lacking, self.rows, floor)
+        missing = _more_missing(
+            _without_small_counts(self.lacking, self.rows, floor), self.rows, floor
+        )
         rough = (significant(each.round(2), 2) for each in (self.skews, missing))
         skews, missing = (np.where(shown, each, np.nan) for each in rough)
         for each in (skews, missing):
@@ -101,6 +100,22 @@ def skew(
         effects = design @ covariance[2] * (labels - expit(design @ coefficients))
         variance = max(variance, np.square(membership(units) @ effects).sum())
     return coefficients[2], variance**0.5
+
+
+def _without_small_counts(lacking: Array, rows: Array, floor: int) -> Array:
+    """Where few of a group's cells are missing, or few are not, the count that stands out least.
+
+    That is the nearest to the rate in the other groups, so that hiding a count makes no difference.
+    """
+    few_lack, few_have = lacking < floor, rows - lacking < floor
+    exact = ~(few_lack | few_have)
+    rate = ratio(*((each * exact).sum(axis=-1, keepdims=True) for each in (lacking, rows)))
+    usual = np.where(np.isnan(rate), 2 * lacking >= rows, rate) * rows
+    least, most = (
+        np.where(few_have & ~few_lack, rows - floor + 1, 0),
+        np.where(few_lack & ~few_have, floor - 1, rows),
+    )
+    return np.where(exact, lacking, usual.clip(least, most))
 
 
 def _more_missing(lacking: Array, rows: Array, floor: int) -> Array:

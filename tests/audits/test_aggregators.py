@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import PLAIN, ROOT, audit, audit_scores, people, sent, with_scores
+from support import PLAIN, ROOT, audit, audit_scores, people, rows_of, sent, with_scores
 
 import fedfair
 from fedfair.analyses.paired import Paired
@@ -176,3 +176,30 @@ def test_a_run_says_which_groups_a_strategy_is_not_told_of(capsys):
     audit(table, SECURE, strategy="reweigh-global", rounds=1, progress=True)
     said = " ".join("".join(capsys.readouterr()).split())
     assert f"reweigh-global is sent no counts of sex = {smaller}," in said
+
+
+def test_the_row_that_rounding_leaves_unused_withholds_no_total():
+    table = people((901, 702, 803))
+    assert len(table) > sum(
+        len(rows_of(table, part, site))
+        for site in table.site.unique()
+        for part in ("train", "validation", "test")
+    )
+    secure, exact = (
+        audit(table, mode, strategy="reweigh-global", rounds=2, explain=True, influence="off")
+        for mode in (SECURE, {})
+    )
+    weights = (each.model("reweigh-global").weights for each in (secure, exact))
+    np.testing.assert_allclose(*weights, atol=1e-5)
+    assert secure.rounds.query("party == '(all)'").validation_accuracy.notna().all()
+
+
+def test_hiding_a_few_missing_cells_does_not_name_an_honest_site():
+    table = people([1500] * 4)
+    table["origin"] = np.where(table.index % 15 == 0, "c", table.origin.replace("c", "a"))
+    table.loc[(table.index % 11 == 0) & (table.site == "site-00"), "hours"] = None
+    lacking = table.hours.isna() & (table.origin == "c")
+    table.loc[table.index[lacking][8:], "hours"] = 0
+    assert not audit(
+        table, SECURE, sensitive="origin", seeds=5, rounds=1
+    ).missing_rates.flagged.any()
