@@ -76,13 +76,14 @@ class Census(Statistic):
     by_class: Annotated[dict[str, np.ndarray], axes("rows-any-enough part unknown-or-class")]
 
     @classmethod
-    def of(cls, data: PartyData, seeds: int, unused: bool = True) -> Self:
+    def of(cls, data: PartyData, seeds: int, leftovers: bool = True) -> Self:
         """Of one party's rows, as that many seeds split them.
 
-        `unused` says whether the rows that a seed neither fits on nor tests are one of its parts.
+        The `leftovers` are the rows that a seed does not use, and the test rows that it does not
+        attribute.
         """
         schema, floor = data.study.schema, data.study.experiment.groups.min_rows
-        parts, classes = _parts(data, seeds, unused), data.rows.labels.astype(np.intp) + 1
+        parts, classes = _parts(data, seeds, leftovers), data.rows.labels.astype(np.intp) + 1
         labels = np.minimum(classes, 1) if schema.classes else classes
 
         def counted(among: list[Array], kinds: Array, size: int) -> Array:
@@ -105,19 +106,19 @@ class Census(Statistic):
         return self
 
 
-def _parts(data: PartyData, seeds: int, unused: bool) -> dict[Rows, list[Array]]:
+def _parts(data: PartyData, seeds: int, leftovers: bool) -> dict[Rows, list[Array]]:
     everyone, sampled = np.arange(len(data.rows.labels)), data.study.experiment.explain.rows
     tests = [data.indices(seed, "test") for seed in range(seeds)]
     apart = [(data.indices(s, "train"), data.indices(s, "validation")) for s in range(seeds)]
     fits = [np.concatenate(pair) for pair in apart]
-    left = [np.setdiff1d(everyone, np.append(*pair)) for pair in zip(tests, fits, strict=True)]
+    unused = [np.setdiff1d(everyone, np.append(*pair)) for pair in zip(tests, fits, strict=True)]
     times = np.bincount(np.concatenate(tests), minlength=len(everyone))
     return {
         "whole": [everyone],
         "folds": [everyone[times == count] for count in range(seeds + 1)],
         "test": [*tests, *_untested(everyone, tests)],
-        "attributed": [part for rows in tests for part in np.split(rows, [sampled])],
-        "fitting": fits + left * unused,
+        "attributed": [t[:sampled] for t in tests] + [t[sampled:] for t in tests] * leftovers,
+        "fitting": fits + unused * leftovers,
         "train": [part for pair in apart for part in pair],
     }
 

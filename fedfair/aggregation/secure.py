@@ -36,9 +36,9 @@ class SecureGate(SiteGate):
         if experiment.score and np.isnan(self.data.rows.values[0]).any():
             raise Refusal(f"it has no baseline, and a secure sum is of all sites. {PLAIN[:-1]}")
         draft = super().introduce(introduction)
-        # Rounding leaves a site up to one row unused. The totals that would give those rows are
-        # never in one place: the coordinator stores those of test rows, and sites get the others.
-        census = Census.of(self.data, experiment.seeds, unused=bool(experiment.split.max_rows))
+        # A few rows are nearly always left over, and would withhold everything. Their outcomes do
+        # not follow: the coordinator stores totals of test rows, and sites get those of the rest.
+        census = Census.of(self.data, experiment.seeds, leftovers=False)
         return {"hello": {"census": census, **draft["hello"]}}
 
     def update(self, strategy: Strategy, task: Task, own: Update) -> Named:

@@ -89,6 +89,10 @@ class Paired(Counted):
     def release(self, policy: Policy) -> Self:
         shown = self._shown(policy)
         shown.bars = crowded_scores.released(self.bars, self.counts, shown.counts, policy)
+        # A seed's share of a figure is a fraction of its own rows, of which less may be shown.
+        moments = shown.moments
+        apart = ~policy.shown["test"].cells(*moments.hits.shape[:2]) & moments.totals.any(axis=-1)
+        moments.by_seed = policy.dithered(moments.by_seed, apart[..., None, None])
         if self.gaps.size:
             rough = self._roughened(policy, shown.withheld["moments"])
             shown.gaps, shown.overall, shown.floors = rough
@@ -136,9 +140,6 @@ class Paired(Counted):
         sizes = np.array([moments.totals[..., 0], moments.totals[..., 1], moments.units[..., 0]])
         withheld = {"moments": policy.withheld_cells(sizes, among).max(axis=0)}
         moments = moments.keep(~withheld["moments"])
-        # A seed's share of a figure is a fraction of its own rows, of which less may be shown.
-        apart = ~policy.shown["test"].cells(*sizes.shape[1:3]) & moments.totals.any(axis=-1)
-        moments.by_seed = policy.dithered(moments.by_seed, apart[..., None, None])
         shown = replace(self, moments=moments, counting=None, bars=None, flagged=None)
         if self.counts is not None:
             shown.counts, withheld["counts"] = policy.histogram(self.counts, among)

@@ -58,7 +58,7 @@ def safe_in_a_cross_table(counts: Array, allowed: Array, floor: int) -> Array:
     """
     by_rows = _whole_rows(counts, allowed, floor)
     by_columns = _whole_rows(counts.swapaxes(0, 1), allowed.T, floor).T
-    return by_rows if by_rows.sum() >= by_columns.sum() else by_columns
+    return max(by_rows, by_columns, key=lambda shown: counts[shown].any(axis=-1).sum())
 
 
 def _whole_rows(counts: Array, allowed: Array, floor: int) -> Array:

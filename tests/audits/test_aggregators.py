@@ -178,20 +178,19 @@ def test_a_run_says_which_groups_a_strategy_is_not_told_of(capsys):
     assert f"reweigh-global is sent no counts of sex = {smaller}," in said
 
 
-def test_the_row_that_rounding_leaves_unused_withholds_no_total():
+def test_the_few_rows_that_a_split_leaves_over_withhold_no_total():
     table = people((901, 702, 803))
     assert len(table) > sum(
         len(rows_of(table, part, site))
         for site in table.site.unique()
         for part in ("train", "validation", "test")
     )
-    secure, exact = (
-        audit(table, mode, strategy="reweigh-global", rounds=2, explain=True, influence="off")
-        for mode in (SECURE, {})
-    )
+    options = {"strategy": "reweigh-global", "rounds": 2, "explain": True, "influence": "off"}
+    secure, exact = (audit(table, mode | {"explain.rows": 178}, **options) for mode in (SECURE, {}))
     weights = (each.model("reweigh-global").weights for each in (secure, exact))
     np.testing.assert_allclose(*weights, atol=1e-5)
     assert secure.rounds.query("party == '(all)'").validation_accuracy.notna().all()
+    assert {*secure.attributions.group} == {*exact.attributions.group}
 
 
 def test_hiding_a_few_missing_cells_does_not_name_an_honest_site():
