@@ -21,7 +21,7 @@ LEVELS = ("standalone", "joined", "joined_low", "joined_high", "before", "after"
 CHANGES = ("benefit", "low", "high")
 
 
-class Shown(NamedTuple):
+class Countable(NamedTuple):
     """Which of one party's subgroups may be counted."""
 
     listed: set[Cell]  # all that the tables count
@@ -34,7 +34,7 @@ class Shown(NamedTuple):
         return cell in self.listed and cell not in safe
 
 
-class Census:
+class CountGuard:
     """Decides what may be counted at each party, once for all of a run's attributes.
 
     A card is `published`: it sets a party beside the federation, which leaves the other parties'
@@ -43,19 +43,19 @@ class Census:
 
     def __init__(self, exact: Focus, published: bool) -> None:
         self._exact, self._published = exact, published
-        self._tables, self._own = cells_of(exact.schema), dict[str, Shown]()
+        self._tables, self._own = cells_of(exact.schema), dict[str, Countable]()
         self._everywhere: list[set[Cell]] = []
 
-    def shown(self, party: str) -> Shown:
+    def shown(self, party: str) -> Countable:
         own = self._by_itself(party)
         if party == POOLED or not self._published:
             return own
         if not self._everywhere:
             _, *safe = zip(*map(self._by_itself, self._exact.parties), strict=True)
             self._everywhere = [set.intersection(*each) for each in safe]
-        return Shown(own.listed, *self._everywhere)
+        return Countable(own.listed, *self._everywhere)
 
-    def _by_itself(self, party: str) -> Shown:
+    def _by_itself(self, party: str) -> Countable:
         if party not in self._own:
             # Counts that carry a budget's noise give nobody away.
             counts = {} if self._exact.noisy else self._counts(party)
@@ -63,7 +63,9 @@ class Census:
             sizes = {cell: np.array([own[0], own[1]]) for cell, own in counts.items()}
             sized = safe_cells(sizes, self._tables, floor)
             outcomes = {cell: np.array(counts[cell][2:]) for cell in sized}
-            self._own[party] = Shown({*counts}, sized, safe_cells(outcomes, self._tables, floor))
+            self._own[party] = Countable(
+                {*counts}, sized, safe_cells(outcomes, self._tables, floor)
+            )
         return self._own[party]
 
     def _counts(self, party: str) -> dict[Cell, tuple[float, float, float, float]]:
@@ -97,7 +99,7 @@ class Handout(Focus):
     Its data frames are exact, so a page takes no figure from those.
     """
 
-    census: Census = field(kw_only=True)
+    guard: CountGuard = field(kw_only=True)
 
     def rows(self, name: str, party: str | None = POOLED, **where: Any) -> list[Row]:
         return [self._covered(name, row) for row in super().rows(name, party, **where)]
@@ -110,14 +112,14 @@ class Handout(Focus):
     def _covered(self, table: str, row: Row) -> Row:
         if "party" not in vars(row):
             return row
-        shown = self.census.shown(row.party)
+        shown = self.guard.shown(row.party)
         if shown.listed <= shown.by_outcome:
             return row
         values = ((column, row[column]) for column in self._withheld(table, row, shown))
         hidden = {c: Hidden(v) for c, v in values if isinstance(v, int | float) and isfinite(v)}
         return Row(**vars(row) | hidden) if hidden else row
 
-    def _withheld(self, table: str, row: Row, shown: Shown) -> Iterable[str]:
+    def _withheld(self, table: str, row: Row, shown: Countable) -> Iterable[str]:
         """The columns to hide. A change from one model to another counts nobody, and stays.
 
         But it is a fraction of the subgroup's size, which it would show if that is withheld.
@@ -137,7 +139,7 @@ class Handout(Focus):
             return [c for c, figure in named.items() if self._hides(row, figure, shown)]
         return [c for c, figure in named.items() if shown.hides((row.attribute, row.group), figure)]
 
-    def _hides(self, row: Row, measure: str, shown: Shown) -> bool:
+    def _hides(self, row: Row, measure: str, shown: Countable) -> bool:
         """Of a gap, or of a figure of everyone's.
 
         A gap is one group's rate less another's. That gives a count if the group's size is shown.
@@ -149,7 +151,7 @@ class Handout(Focus):
         hidden = any(shown.hides(cell, each) for cell in cells for each in self.figures[measure])
         return hidden or self._has_unsized_end(row, measure, shown)
 
-    def _has_unsized_end(self, row: Row, measure: str, shown: Shown) -> bool:
+    def _has_unsized_end(self, row: Row, measure: str, shown: Countable) -> bool:
         """Whether a gap would give the rate of a group that is withheld for a few people's sake."""
         if measure not in self.figures or shown.listed <= shown.sized:
             return False
@@ -164,8 +166,8 @@ class Handout(Focus):
 
 def handouts(focuses: Sequence[Focus], published: bool = False) -> list[Focus]:
     """The same questions, for the parties' pages or, if `published`, for the card."""
-    census = Census(focuses[0], published)
+    guard = CountGuard(focuses[0], published)
     return [
-        Handout(f.result, f.model, f.attribute, f.metric, f.wants_parity, census=census)
+        Handout(f.result, f.model, f.attribute, f.metric, f.wants_parity, guard=guard)
         for f in focuses
     ]
