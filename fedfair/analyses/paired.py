@@ -117,21 +117,24 @@ class Paired(Counted):
         if self.counts is not None and shown.counts is not None:
             wanted = shown.counts.sum(axis=(2, 3, 4)) > 0
             shown.slopes = slopes_by_group(self.counts, shown.bars, wanted)
-        rules = policy.rules._replace(metrics=policy.metrics_with(self.moments.hits.shape[1]))
-        steps = policy.steps(_counting_units(self.moments, rules), self.among)[:-1]
-        if (needed := (steps > 0) & rules.metrics.additive).any():
-            moments = self.moments
-            times = moments.totals[-1, SELECTION, 0, 0] / moments.units[-1, SELECTION, 0, 0]
-            tallies, sound = zip(
-                *(policy.with_the_few(moments.tally(at), self.among, times) for at in (0, 1)),
-                strict=True,
-            )
-            hits, totals = (np.moveaxis(e, 0, -1) for e in astuple(Tally.stacked(tallies)))
-            gaps, _, noise = _judged(replace(moments, hits=hits, totals=totals), rules)
-            needed &= np.logical_and(*sound)
-            shown.gaps = np.where(needed[..., None], _rough(gaps, steps, 1, policy), np.nan)
-            shown.floors = np.where(needed, noise.round(2), np.nan)
+        shown.gaps, shown.floors = self._withheld_gaps(policy)
         return shown
+
+    def _withheld_gaps(self, policy: Policy) -> tuple[Array, Array]:
+        """Of a total, the gaps that cannot be had from what is shown, with their noise floors."""
+        moments, rules = self.moments, policy.rules_with(self.moments.hits.shape[1])
+        steps = policy.steps(_counting_units(moments, rules), self.among)[:-1]
+        if not (needed := (steps > 0) & rules.metrics.additive).any():
+            return np.zeros(0), np.zeros(0)
+        times = moments.totals[-1, SELECTION, 0, 0] / moments.units[-1, SELECTION, 0, 0]
+        (first, sound), (second, also_sound) = (
+            policy.with_the_few(moments.tally(model), self.among, times) for model in (0, 1)
+        )
+        hits, totals = (np.moveaxis(e, 0, -1) for e in astuple(Tally.stacked([first, second])))
+        gaps, _, noise = _judged(replace(moments, hits=hits, totals=totals), rules)
+        needed &= sound & also_sound
+        rough = np.where(needed[..., None], _rough(gaps, steps, 1, policy), np.nan)
+        return rough, np.where(needed, noise.round(2), np.nan)
 
     def _shown(self, policy: Policy) -> Self:
         """Its counts, as far as the policy shows them."""

@@ -63,7 +63,7 @@ class Score(Counted):
 
     def totalled(self, policy: Policy) -> Self:
         """A gap that needs the counts by score is left for `pool` to work out."""
-        rules = policy.rules._replace(metrics=policy.metrics_with(self.tally.hits.shape[1]))
+        rules = policy.rules_with(self.tally.hits.shape[1])
         tally, sound = policy.with_the_few(self.tally, self.among)
         counted, known = (
             _counting(tally, rules),

@@ -156,6 +156,10 @@ class Policy:
         sets = self.rules.metrics, self.rules.metrics.watched, self.rules.metrics.core
         return next(each for each in sets if len(each.figures) == figures)
 
+    def rules_with(self, figures: int) -> Rules:
+        """The run's rules for those metrics."""
+        return self.rules._replace(metrics=self.metrics_with(figures))
+
     def dithered(self, figures: Array, steps: Array) -> Array:
         """An exact gap is a fraction, whose denominator would give away a hidden count.
 
