@@ -1,5 +1,7 @@
 """What a site lays over any study: its file, its floor, its cap, and whether its verdict leaves."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from fedfair.config.experiment import Experiment
@@ -101,11 +103,18 @@ def tried(
 
     Given the site's `account`, that must have room for a new run.
     """
-    try:
+    with telling_the_operator(study):
         experiment = on_own_terms(study, settings)
         if account and study.mode.budget:
             account.require_room(cost_of(*study.mode.budget))
         return experiment, site_table(settings.name, experiment)
+
+
+@contextmanager
+def telling_the_operator(study: Experiment) -> Iterator[None]:
+    """Raises a refusal with its cause, which the coordinator would not be told."""
+    try:
+        yield
     except Refusal as error:
         cause = error.__cause__ or ""
         raise InputError(

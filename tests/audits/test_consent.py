@@ -154,6 +154,22 @@ def test_a_sites_own_terms_hold_over_an_approval(sites, own, reason):
     assert reason in sites.ask(wire.Hello())
 
 
+def test_a_study_beyond_the_sites_limits_cannot_be_approved(sites, invoke):
+    sites.join("site-00", floor=20)
+    assert UNAPPROVED in sites.ask(wire.Hello(), {"rounds": 3})
+    status, _, said = invoke("deploy", "approve", "site-00", "--yes")
+    assert status == 2 and "its floor is 20" in said
+    assert UNAPPROVED in sites.ask(wire.Hello(), {"rounds": 3})
+
+
+def test_a_join_that_refuses_its_study_still_stores_its_limits(sites, invoke):
+    invoke("deploy", "init", "localhost")
+    join = "deploy", "join", "site-00", "--data", "site-00.csv", "--study", "study.yaml"
+    assert "its floor is 20" in invoke(*join, "--floor", "20", "--keep-verdict")[2]
+    stored = sites.folders["site-00"].settings()
+    assert (stored.floor, stored.keep_verdict) == (20, True)
+
+
 def test_the_coordinators_study_file_is_what_its_run_sends(sites, invoke):
     invoke("deploy", "init", "localhost")
     invoke("deploy", "admit", *(f"{name}.pub" for name in sites.folders))
@@ -172,7 +188,7 @@ def test_check_shows_what_would_be_sent_and_leaves_nothing_behind(sites, invoke)
     check = "deploy", "check", "site-00", "--study", "study.yaml", "--data", "site-00.csv"
     status, said, _ = invoke(*check, "--out", "tried")
     assert status == 0 and "The table fits the study: 500 rows" in said
-    masked, named = said.partition("\nMasked, it")[2].split("\nIn this site's name, it")
+    masked, named = said.partition("\nMasked, a run")[2].split("\nIn this site's name, a run")
     assert "change to the model" in masked and "verdicts" in named and "skew" in named
     assert "Did you mean 'site-00'" in invoke("deploy", "check", "site00", *check[3:])[2]
     assert_nothing_ran(sites)
