@@ -8,7 +8,7 @@ import numpy as np
 
 from fedfair.aggregation.choice import choose_aggregator
 from fedfair.aggregation.gate import Draft, Gate, Named
-from fedfair.analyses.base import Moment, Tested, seeds_of
+from fedfair.analyses.base import Moment, Tested
 from fedfair.base.arrays import Array, seeded
 from fedfair.methods.local_rule import LocalRule
 from fedfair.methods.method import Method
@@ -30,6 +30,7 @@ from fedfair.protocol.messages import (
     Objective,
     Pooled,
     Round,
+    Survey,
     Task,
 )
 from fedfair.protocol.rounds import Update
@@ -54,13 +55,15 @@ class Party:
         """It needs a `budget` if the experiment has an epsilon."""
         self.data, self._parts, self._method = data, parts, method
         self._experiment, self._last = parts.experiment, parts.experiment.rounds + 1
-        self.gate = choose_aggregator(data.study).gate(data, budget)
+        self.gate = choose_aggregator(data.study).gate(data, method, budget)
         self._owns: dict[Job, bool] = {}
 
     def draft(self, body: Body, store: StateStore) -> list[Draft]:
         match body:
             case Hello():
                 return [self.gate.introduce(self.introduce())]
+            case Survey():  # which the gate answers by itself
+                return []
             case Round():
                 return [self._do(task, body, store) for task in body.tasks]
             case Inquiry():
@@ -140,14 +143,13 @@ class Party:
 
         stopped = self._stops(party, task, state, store)
         received, trained = state.model if task.model is None else task.model, None
-        if objective and task.model is not None:
+        if objective and task.model is not None and self.gate.sends_drafts:
             draft["update"], trained = update(party, method, task, objective, self.gate)
         if objective and state.model is not None and not stopped:
             with draws(party, method.local):
                 plan = method.local.plan_own(party, state.model, task.model)
             state.model = train(party, state.model, plan, own=True).model
-        watched = task.round < self._last and self._experiment.mode.offers("exact counts")
-        if received is not None and watched:
+        if received is not None and task.round < self._last and self.gate.sends_drafts:
             moment, watching = (
                 Moment(party, task, received, trained),
                 self._parts.covering(task.job, "watch"),
@@ -232,7 +234,9 @@ class Party:
             model = self._unprocessed(party, weights, PartyState(self._last, None))
             assert model
             final.append(Tested(party, model))
-        return self.gate.answer(request, final, self._parts.analyses)
+        (analysis,) = (each for each in self._parts.analyses if each.name == request.analysis)
+        own = request.own.get(self.data.name)
+        return {"inquiry": {"answer": analysis.answer(final, request.question, own)}}
 
     def _close(self, request: Close, store: StateStore) -> list[Draft]:
         final, drafts, parties = {}, {}, {}
@@ -255,8 +259,6 @@ class Party:
             drafts[job]["compare"] = {
                 each.name: each.compare(parties[job], final) for each in comparing
             }
-            if job.federated:
-                drafts[job] |= self.gate.conclude(seeds_of(job, final), request.pooled)
         return list(drafts.values())
 
     def _fitting(self, party: PartyContext) -> PartyContext:
@@ -289,7 +291,8 @@ def update(
     model = task.model
     assert model is not None
     with draws(party, method.local):
-        plan, trained = gate.train(party, task, method.local.plan(party, model, objective))
+        plan = method.local.plan(party, model, objective)
+        trained = train(party, model, plan)
         sent: Named = {**method.local.reply(party, model, objective, trained)}
     rows, steps = len(plan.targets), len(plan.bounds) - 1
     if "losses" in method.needs:

@@ -75,7 +75,9 @@ class Simulation:
         if plan.large and not isinstance(body, Round):
             self._keep_only(set())
         party, store = self._party(name), StateStore(name, held, self._folders[name])
-        answer = party.gate.release(body, party.draft(body, store))
+        # A simulated party has no page of its own, and so no use for drafts that it cannot send.
+        drafts = party.draft(body, store) if party.gate.sends_drafts else []
+        answer = party.gate.release(body, drafts)
         if isinstance(body, Close):
             self._parties.pop(name).data.forget_samples()
         elif plan.large and not (isinstance(body, Round) and self._has_room(name)):

@@ -9,6 +9,7 @@ from flwr.app import ConfigRecord, Error, Message
 from msgspec.structs import replace
 
 from fedfair import __version__
+from fedfair.aggregation.gate import Draft
 from fedfair.base import codec
 from fedfair.base.files import atomic
 from fedfair.base.text import printable
@@ -21,7 +22,6 @@ from fedfair.deploy.ledger import NOT_APPROVED, Ledger
 from fedfair.deploy.own_terms import on_own_terms
 from fedfair.errors import DivergenceError, Refusal
 from fedfair.models.backends.device import Device, choose_device
-from fedfair.party.budget import Budget
 from fedfair.party.data import PartyData
 from fedfair.party.study import Study
 from fedfair.protocol import messages
@@ -111,7 +111,7 @@ class SiteRun:
         # Another study, code or release may ask otherwise. Only the site can bring one about.
         run = brief.run, self._study_id, code, __version__
         self._record = StepRecord(site.path / "steps.sqlite", run, (settings, self._rows_digest))
-        budget = Budget(site.spent, brief.run, settings.cap)
+        budget = site.budget(brief.run, settings.cap)
         data = PartyData(self._name, table.parties[self._name], parts.study)
         self._party = Party(data, parts, self._method, budget)
 
@@ -124,23 +124,37 @@ class SiteRun:
             if not (key and key.agrees(self._study_id, request.run_keys)):
                 return renew_key(self._site, self._name, self._study_id, self._brief)
         answer = self._record.answer(
-            questions(body, parts, self._method), choices(body, parts), lambda: self._work(body)
+            questions(body, parts, self._method),
+            choices(body, parts),
+            lambda: self._work(body, ledger),
         )
         sent = key.mask(answer, request) if key else answer
         ledger.record(self._brief.run, parts.study, body, answer)
         return sent
 
-    def _work(self, body: Body) -> Answer:
+    def _work(self, body: Body, ledger: Ledger) -> Answer:
+        try:
+            drafts = self._draft(body)
+        except Exception as error:
+            if self._party.gate.sends_drafts:
+                raise
+            # One row can make this fail, so nothing of that may reach the coordinator.
+            ledger.record_unsent(error)
+            drafts = []
+        answer = self._party.gate.release(body, drafts)
+        if not self._pinned.exists():  # only now, so that a site which refused may mend its table
+            codec.save(self._pinned, self._rows_digest)
+        return answer
+
+    def _draft(self, body: Body) -> list[Draft]:
+        """With all that the site keeps of the request: its own model, measurements and page."""
         body = replace(body, save=True) if isinstance(body, messages.Round) else body
         store = StateStore(self._name, ConfigRecord(), self._folder.party_state(0))
         drafts = self._party.draft(body, store)
         keep_measurements(self._folder, self._parts.study, body, drafts)
         if isinstance(body, messages.Close):
             publish_own(self._folder, self._party, self._parts, body, drafts)
-        answer = self._party.gate.release(body, drafts)
-        if not self._pinned.exists():  # only now, so that a site which refused may mend its table
-            codec.save(self._pinned, self._rows_digest)
-        return answer
+        return drafts
 
     def _read(self, experiment: Experiment) -> tuple[Federation, str]:
         """The site's table and its digest, which must be that with which the run began."""
@@ -155,6 +169,8 @@ class SiteRun:
         if table.notes:  # they may quote a cell, so they stay at the site
             with atomic(self._folder.path / "reading.txt") as partial:
                 partial.write_text("\n".join([*table.notes, ""]), encoding="utf-8")
+            if experiment.mode.budget:  # the table has changed since it was found to fit
+                Ledger(self._site).record_unread(table.notes)
         return table, digest
 
 

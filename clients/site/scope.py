@@ -14,8 +14,17 @@ from fedfair.methods.postprocessor import PostProcessor
 from fedfair.methods.strategy import Consortium, Strategy
 from fedfair.protocol.capabilities import require
 from fedfair.protocol.jobs import Job, all_seeds, main_jobs
-from fedfair.protocol.messages import Body, Close, Hello, Inquiry, Objective, Pooled, Round, Task
-from fedfair.protocol.noisy import NOISY
+from fedfair.protocol.messages import (
+    Body,
+    Close,
+    Hello,
+    Inquiry,
+    Objective,
+    Pooled,
+    Round,
+    Survey,
+    Task,
+)
 from fedfair.protocol.rounds import State
 from fedfair.workflow.parts import Parts, built_in_analyses
 from fedfair.workflow.schedule import FLAGGED
@@ -39,13 +48,15 @@ class Scope:
         if not (isinstance(body, Hello) or self._allows(body)):
             raise Refusal("the request is no part of the study that it approved")
 
-    def _allows(self, body: Round | Inquiry | Close) -> bool:
+    def _allows(self, body: Survey | Round | Inquiry | Close) -> bool:
         models = models_of(body)
         jobs = {job for job, _ in models}
         if len(jobs) < len(models) or not all(self._is_model_of(*each) for each in models):
             return False
         if not self._is_pooled_for(jobs, body.pooled):
             return False
+        if isinstance(body, Survey):  # whose gate knows the counts that the budget pays for
+            return self._experiment.mode.budget is not None
         if isinstance(body, Round):
             return all(map(self._allows_task, body.tasks))
         return jobs >= self._jobs if isinstance(body, Close) else self._allows_inquiry(body)
@@ -85,11 +96,11 @@ class Scope:
         if job != Job(0, job.model) or not job.federated or len(inquiry.final) != experiment.seeds:
             return False
         asking = [each.name for each in self._parts.covering(job, "inquire")]
-        if inquiry.analysis not in (asking if experiment.mode.offers("exact counts") else [NOISY]):
+        if inquiry.analysis not in asking or not experiment.mode.offers("exact counts"):
             return False
         # Only an analysis of the study's own has anything to say beside the models.
         silent = inquiry.question in (b"", codec.encode(None)) and not inquiry.own
-        return silent or inquiry.analysis not in (NOISY, *built_in_analyses())
+        return silent or inquiry.analysis not in built_in_analyses()
 
     def _allows_task(self, task: Task) -> bool:
         experiment, method = self._experiment, self._method(task.job)
@@ -163,7 +174,7 @@ class Scope:
         return self._parts.study.backend.layout.size
 
 
-def models_of(body: Round | Inquiry | Close) -> list[tuple[Job, Array | None]]:
+def models_of(body: Survey | Round | Inquiry | Close) -> list[tuple[Job, Array | None]]:
     """Each job that a request is about, with its shared model."""
     if isinstance(body, Round):
         return [(task.job, task.model) for task in body.tasks]

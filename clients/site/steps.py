@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from fedfair.methods.method import Method
 from fedfair.protocol.jobs import Job
-from fedfair.protocol.messages import Body, Close, Hello, Inquiry, Round, Task
+from fedfair.protocol.messages import Body, Close, Hello, Inquiry, Round, Survey, Task
 from fedfair.workflow.parts import Parts
 from fedfair.workflow.schedule import FLAGGED
 
@@ -28,6 +28,9 @@ def questions(body: Body, parts: Parts, method: Callable[[Job], Method]) -> list
     match body:
         case Hello():
             return [Step("the introduction", None)]
+        case Survey():
+            of = "".join(f" of {job.key}" for job, _ in body.models)
+            return [Step(f"the survey of the {body.about}{of}", (body.edges, body.models))]
         case Round():
             return [_task_step(task, parts, method(task.job)) for task in body.tasks]
         case Inquiry():
@@ -43,9 +46,11 @@ def questions(body: Body, parts: Parts, method: Callable[[Job], Method]) -> list
 
 def choices(body: Body, parts: Parts) -> Iterator[Step]:
     """What several requests carry, and which must be the same in all of them."""
-    if isinstance(body, Hello):
+    if isinstance(body, Hello) or (isinstance(body, Survey) and not body.models):
         return
-    yield Step("the pooled scaling", (body.pooled.scalers, body.pooled.prevalences))
+    yield Step("the pooled scaling", replace(body.pooled, cuts={}))
+    if isinstance(body, Survey) and body.about == "calibration":  # which makes the final model
+        return
     experiment = parts.experiment
     finals = models = models_of(body)
     if isinstance(body, Round):

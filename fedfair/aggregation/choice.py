@@ -1,7 +1,7 @@
 """The one place where a run's settings become its aggregator."""
 
 from fedfair.aggregation.aggregator import Aggregator
-from fedfair.aggregation.noised import Noised
+from fedfair.aggregation.noised.aggregator import Noised
 from fedfair.aggregation.open import Open
 from fedfair.aggregation.secure import SecureSum
 from fedfair.aggregation.suppressed import Suppressed

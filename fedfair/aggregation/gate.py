@@ -1,16 +1,12 @@
 """The one way out of a party: a statistic leaves as its own rule says, and nothing else does."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
-from fedfair.analyses.base import Analysis, Tested
 from fedfair.methods.strategy import Strategy
-from fedfair.models.base import Trained, TrainingPlan
-from fedfair.party.context import PartyContext
 from fedfair.party.data import PartyData
 from fedfair.party.study import Study
-from fedfair.party.training import train
-from fedfair.protocol.messages import Answer, Body, Inquiry, Pooled, Reply, Task
+from fedfair.protocol.messages import Answer, Body, Reply, Task
 from fedfair.protocol.policy import Policy
 from fedfair.protocol.rounds import Update
 from fedfair.protocol.statistics import Descended, Introduction, Packed, Statistic
@@ -24,6 +20,9 @@ class Gate(ABC):
     """An aggregator's half at one party. It shapes some of the drafts, and releases them all."""
 
     masks = False  # whether what it releases has summands, which must be masked before they go
+    sends_drafts = (
+        True  # or else it works out all that it sends, and drafts are for the party alone
+    )
 
     def __init__(self, data: PartyData) -> None:
         self.data, self.study = data, data.study
@@ -32,27 +31,10 @@ class Gate(ABC):
         """The draft of the party's first reply."""
         return {"hello": {"introduction": introduction}}
 
-    def train(
-        self, party: PartyContext, task: Task, plan: TrainingPlan
-    ) -> tuple[TrainingPlan, Trained]:
-        """Train the shared model for a round. Returns the plan that was followed, too."""
-        assert task.model is not None
-        return plan, train(party, task.model, plan)
-
     def update(self, strategy: Strategy, task: Task, own: Update) -> Named:
         """What stands for the party's training in that round."""
         descended = Descended(own.model, own.rows, own.steps, own.learning_rate)
         return {**own.statistics, "model": descended}
-
-    def answer(self, request: Inquiry, final: list[Tested], analyses: Sequence[Analysis]) -> Draft:
-        """To a question about a trained model, given each seed's."""
-        (analysis,) = (each for each in analyses if each.name == request.analysis)
-        own = request.own.get(self.data.name)
-        return {"inquiry": {"answer": analysis.answer(final, request.question, own)}}
-
-    def conclude(self, final: list[Tested], pooled: Pooled) -> Draft:
-        """Any more that is to be said of a shared model at the close."""
-        return {}
 
     @abstractmethod
     def release(self, body: Body, drafts: list[Draft]) -> Answer:

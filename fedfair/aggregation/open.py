@@ -1,6 +1,6 @@
 """A simulation's aggregator. Its user holds every row, so nothing is withheld."""
 
-from fedfair.aggregation.aggregator import Aggregator
+from fedfair.aggregation.aggregator import Aggregator, Methods
 from fedfair.aggregation.gate import Draft, Gate, released, whole
 from fedfair.party.budget import Budget
 from fedfair.party.data import PartyData
@@ -21,5 +21,5 @@ class OpenGate(Gate):
 class Open(Aggregator):
     """Each party's statistics reach the server as they are."""
 
-    def gate(self, data: PartyData, budget: Budget | None) -> Gate:
+    def gate(self, data: PartyData, method: Methods, budget: Budget | None) -> Gate:
         return OpenGate(data)

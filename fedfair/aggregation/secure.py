@@ -1,16 +1,13 @@
 """Secure aggregation: the server reads only sums, and withholds the small ones before storing."""
 
-import hashlib
-
 import numpy as np
 from msgspec.structs import replace
 
-from fedfair.aggregation.aggregator import Aggregator, Introduced
+from fedfair.aggregation.aggregator import Aggregator, Ask, Introduced, Methods
 from fedfair.aggregation.census import Census
 from fedfair.aggregation.gate import Draft, Gate, Named, Rule
 from fedfair.aggregation.suppressed import SiteGate
 from fedfair.aggregation.suppression import choose_shown, choose_shown_to_sites
-from fedfair.base import codec
 from fedfair.config.privacy import PLAIN
 from fedfair.data.rows import POOLED
 from fedfair.errors import Refusal, RunError
@@ -22,7 +19,7 @@ from fedfair.protocol.messages import Answer, Reply, Task
 from fedfair.protocol.policy import Policy
 from fedfair.protocol.rounds import State, Update
 from fedfair.protocol.statistics import Introduction, Packed, Statistic
-from fedfair.protocol.sums import SUMMED, totals
+from fedfair.protocol.sums import SUMMED, digest, totals
 from fedfair.protocol.words import arrays_of, fieldwise_sum, mapped
 
 
@@ -65,7 +62,7 @@ class SecureSum(Aggregator):
         # Until a census says what to withhold. Sums that carry noise come with none.
         self._for_storing = self._for_sites = Policy.unrestricted(study.rules(), study.schema)
 
-    def gate(self, data: PartyData, budget: Budget | None) -> Gate:
+    def gate(self, data: PartyData, method: Methods, budget: Budget | None) -> Gate:
         return SecureGate(data)
 
     def collect(self, answers: dict[str, Answer]) -> dict[str, Answer]:
@@ -82,8 +79,8 @@ class SecureSum(Aggregator):
         }
         return asides | {POOLED: pool}
 
-    def introduce(self, answers: dict[str, Answer]) -> Introduced:
-        found = super().introduce(answers)
+    def introduce(self, ask: Ask) -> Introduced:
+        found = super().introduce(ask)
         if self._for_sites.shown["fitting"].classes.all():
             return found
         return found._replace(pooled=replace(found.pooled, prevalences={}))
@@ -101,7 +98,7 @@ class SecureSum(Aggregator):
         return found
 
     def _choose_policies(self, census: Census) -> None:
-        study, secret = self.study, hashlib.sha256(codec.encode(census)).hexdigest()
+        study, secret = self.study, digest(census).hex()
         stored, floor = choose_shown(census, study), study.experiment.groups.min_rows
         self._for_storing, self._for_sites = (
             Policy(study.rules(), floor, shown, secret)

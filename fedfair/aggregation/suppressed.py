@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from fedfair.aggregation.aggregator import Aggregator
+from fedfair.aggregation.aggregator import Aggregator, Methods
 from fedfair.aggregation.census import Census
 from fedfair.aggregation.gate import Draft, Gate, Rule, released
 from fedfair.aggregation.suppression import choose_shown
@@ -54,5 +54,5 @@ class SiteGate(Gate):
 class Suppressed(Aggregator):
     """Each site's statistics reach the server, less what would give away a small count."""
 
-    def gate(self, data: PartyData, budget: Budget | None) -> Gate:
+    def gate(self, data: PartyData, method: Methods, budget: Budget | None) -> Gate:
         return SiteGate(data)

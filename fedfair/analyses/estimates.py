@@ -66,7 +66,7 @@ class Pooling:
             np.zeros(paired.floors.shape, bool),
         )
         paired.withheld = {"moments": withheld.cells.max(axis=0)}
-        if POOLED in parties and own[0].gaps.size and found.study.mode.offers("exact counts"):
+        if POOLED in parties and own[0].gaps.size:
             complete = np.isfinite(own[0].gaps[..., 1])
             paired.gaps[complete] = own[0].gaps[complete]
             paired.floors[complete] = own[0].floors[complete]
@@ -219,9 +219,12 @@ class Estimates(Analysis):
         moments, found = paired.moments, []
         for at, figure in enumerate(self.study.metrics.figures):
             own = moments[:, at]
-            ends = level_interval(own, figure.signed, isinstance(figure, Rate))
+            values = np.stack(
+                [own.values(), *level_interval(own, figure.signed, isinstance(figure, Rate))], -1
+            )[..., 1, :]
+            if paired.ends is not None:
+                values[..., 1:] = paired.ends[:, at]
             shown = own.units[..., 1] >= self.experiment.groups.min_rows
-            values = np.stack([own.values(), *ends], axis=-1)[..., 1, :]
             meant = at == ACCURACY or not self.schema.classes
             found.append(
                 np.dstack(

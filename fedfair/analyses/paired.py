@@ -62,6 +62,8 @@ class Paired(Counted):
     flagged: Annotated[np.ndarray | None, axes("attribute group label threshold")] = None
     # Calibration slopes, which the coordinator fits to a secure sum before it blurs that.
     slopes: Annotated[np.ndarray | None, axes("attribute group slope-or-error")] = None
+    # Of counts with noise: the intervals of the second model's figures, which no moments give.
+    ends: Annotated[np.ndarray | None, axes("attribute figure group low-or-high")] = None
 
     @classmethod
     def of(
@@ -207,6 +209,8 @@ def pooled(
     bars: Sequence[Bars | None] = (None, None),
 ) -> Paired:
     """`counts` and `bars` are their counts by score under each model, if a figure needs those."""
+    if parties[0].ends is not None:  # the total of noisy counts, which has been judged
+        return replace(parties[0])
     moments = reduce(add, (each.moments for each in parties))
     moments = moments if counts is None else rebinned(moments, counts, rules.metrics, bars)
     found = Paired(moments, parties[0].among, *_judged(moments, rules), None, bars=bars[1])

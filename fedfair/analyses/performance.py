@@ -47,14 +47,12 @@ class FinalMetrics(Counted):
 
     @classmethod
     def of_all_seeds(cls, paired: Paired, schema: Schema) -> Self:
-        """From a comparison's second model, where no seed was measured by itself."""
+        """From noisy counts, in which no seed stands by itself."""
         tally, classes = paired.moments.tally(1), Tally(*np.zeros((2, 0)))
         if not schema.classes:
             both = tally[-1, [FALSE_POSITIVE, TRUE_POSITIVE], 0]
             classes = Tally(np.array([both.totals[0] - both.hits[0], both.hits[1]]), both.totals)
-        withheld = {"tally": paired.withheld["moments"]}
-        score = Score(tally, paired.gaps[..., 1] * np.nan, "test", None, withheld=withheld)
-        return cls(score, np.zeros(0), classes, np.nan)
+        return cls(Score(tally, paired.gaps[..., 1], "test", None), np.zeros(0), classes, np.nan)
 
     def release(self, policy: Policy) -> Self:
         assert self.score.counting is not None

@@ -13,6 +13,8 @@ from fedfair.analyses.crowded_scores import ByBar
 from fedfair.config.scores import score_name
 from fedfair.metrics.bars import merged
 from fedfair.metrics.gaps import ACCURACY, SELECTION, Tally
+from fedfair.metrics.metric import Rate
+from fedfair.metrics.risk import Calibration
 from fedfair.metrics.tabulator import Rules, Said, Tabulator
 from fedfair.party.study import Study
 from fedfair.protocol.policy import Policy
@@ -95,18 +97,16 @@ def why_missing(gap: str, study: Study) -> str:
     floors, rows = study.experiment.groups, study.metrics.all[study.metrics.names.index(gap)].rows
     least = f"{floors.min_rows} or more " * (floors.min_rows > 1)
     share = f" and over {floors.min_share:.3g} of all test rows" if floors.min_share else ""
-    few = "fewer than two groups have"
-    if not study.mode.offers("exact counts"):
-        few = "with the noise, fewer than two groups are worth"
-    return f"{few} {least}{rows}{share}"
+    return f"fewer than two groups have {least}{rows}{share}"
 
 
 def untold(metric: str, study: Study, *models: str) -> str:
     """Why one of these models cannot have a gap, or AUROC, on any rows; or else nothing."""
     metrics = study.metrics
     figures = metrics.figures_of.get(metric) or [metrics.columns.index(metric)]
-    if {*figures} & {*metrics.scored} and not study.mode.offers("exact counts"):
-        return "under a privacy budget, sites send only counts of decisions"
+    sent = all(isinstance(metrics.figures[at], Rate | Calibration) for at in figures)
+    if not (sent or study.mode.offers("exact counts")):
+        return "under a privacy budget, sites send only counts of decisions, and calibration"
     for score in filter(None, map(study.score_of, models)):
         if {*figures} & ({*metrics.scored} - {*metrics.told(score.tells)}):
             held = (

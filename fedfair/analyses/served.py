@@ -36,6 +36,7 @@ ERROR_RATE = 0.05  # of any false finding among a model's verdicts; half of that
 HIGHEST_CUT = 0.99  # beyond which one false alarm would outweigh everything
 ABOUT = "party attribute group measure rows cases"
 VERDICT = "benefit low high verdict p_value discovery"
+HEADER = f"{ABOUT} standalone joined {VERDICT}"
 
 
 class Served(Analysis):
@@ -72,16 +73,15 @@ class Served(Analysis):
 
     def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
         frames = self.frames(found)
-        header = f"{ABOUT} standalone joined {VERDICT}"
         return {
-            "served": stack((f for job, f in frames.items() if not job.without), f"model {header}"),
+            "served": stack((f for job, f in frames.items() if not job.without), f"model {HEADER}"),
             "what_if_served": stack(
                 (
                     f.assign(without=", ".join(job.without))
                     for job, f in frames.items()
                     if job.without
                 ),
-                f"model without {header}",
+                f"model without {HEADER}",
             ),
         }
 

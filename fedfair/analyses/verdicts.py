@@ -126,8 +126,6 @@ def verdict_rows(
     )
     withholds = paired is not compared and not study.mode.offers("pooled rows")
     shown = ", or sites withhold them" * withholds
-    if not study.mode.offers("exact counts"):
-        shown = ", or the noise drowns them"
     for at, attribute in enumerate(study.experiment.data.sensitive):
         for figure, each in zip(level_figures(metrics), paired.overall, strict=True):
             why = f"there are fewer than {floor} {metrics.figures[figure].rows}{shown}"

@@ -159,7 +159,7 @@ def approve(
     """Site: read the study that is waiting, and approve it."""
     from fedfair.deploy import consent, site
     from fedfair.deploy.allowance import Extent
-    from fedfair.deploy.own_terms import limits_in_words, on_own_terms, telling_the_operator
+    from fedfair.deploy.own_terms import limits_in_words, on_own_terms, telling_the_operator, tried
     from fedfair.deploy.terms import in_words
 
     here = [path.parent.name for path in Path("sites").glob("*/key")]
@@ -179,6 +179,8 @@ def approve(
     _say(f"So far: {consent.standing(own, study)}")
     with telling_the_operator(study):
         on_own_terms(study, settings)
+    if study.mode.budget:  # whose run cannot stop at a bad cell without giving that away
+        tried(study, settings)
     if not (yes or typer.confirm("Approve this study?")):
         raise typer.Exit(1)
     consent.approve(own, study, extent)

@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 from fedfair.config.experiment import LOCAL_UPDATE, Experiment
 from fedfair.config.privacy import FEWEST_SITES
 
+# One model is tested once, and the noise on its counts calls for more test rows than usual.
+PRIVATE_SPLIT = {"train": 0.55, "validation": 0.15, "test": 0.3}
+
 
 class KindOfRows(NamedTuple):
     """What the defaults need to know of the rows."""
@@ -31,7 +34,23 @@ def settled(experiment: Experiment, parties: int, rows: KindOfRows) -> Experimen
     if rows.risks and not (rows.classes or privacy.epsilon or experiment.sweep):
         usual["strategies"] = [*experiment.strategies, LOCAL_UPDATE]
     unasked = {key: value for key, value in usual.items() if key not in asked}
-    return _keeping_the_best_round(experiment.model_copy(update=unasked | changes))
+    experiment = experiment.model_copy(update=unasked | changes)
+    if privacy.epsilon and not experiment.score:
+        experiment = _within_a_budget(experiment, rows)
+    return _keeping_the_best_round(experiment)
+
+
+def _within_a_budget(experiment: Experiment, rows: KindOfRows) -> Experiment:
+    """Every further model and weight takes its share of the noise, so there are few of both."""
+    privacy, model, split = experiment.privacy, experiment.model, experiment.split
+    paced = {"steps", "learning_rate", "clip_norm"} - privacy.model_fields_set
+    changes: dict[str, Any] = {"privacy": privacy.model_copy(update=dict.fromkeys(paced, "auto"))}
+    seeds = changes["seeds"] = experiment.seeds if "seeds" in experiment.model_fields_set else 1
+    if rows.table and not (model.factory or model.model_fields_set & {"kind", "hidden"}):
+        changes["model"] = model.model_copy(update={"kind": "logistic"})
+    if seeds == 1 and not (split.by or split.model_fields_set & {*PRIVATE_SPLIT}):
+        changes["split"] = split.model_copy(update=PRIVATE_SPLIT)
+    return experiment.model_copy(update=changes)
 
 
 def _keeping_the_best_round(experiment: Experiment) -> Experiment:

@@ -42,4 +42,4 @@ SECURE = Mode(frozenset({"exact counts"}), "the floor withholds the", "only as s
 def noised(inner: Mode, epsilon: float, delta: float) -> Mode:
     """The mode of sites that add noise to all that they send by the `inner` one."""
     offered = inner.offered - {"counts by party", "exact counts"}
-    return replace(inner, offered=offered, withholder="noise drowns the", budget=(epsilon, delta))
+    return replace(inner, offered=offered, budget=(epsilon, delta))

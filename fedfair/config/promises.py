@@ -32,6 +32,7 @@ def require_keepable(experiment: Experiment, parties: list[str]) -> None:
         "a sweep": experiment.sweep,
         "analyses or scorers of your own": experiment.analyses or experiment.scorers,
         "data.unlabelled": data.unlabelled,
+        "data.unit with split.by": data.unit and experiment.split.by and not experiment.score,
         "data.scaling=per-party": data.scaling == "per-party",
         "training.class_weights=balanced": any(t.class_weights != "equal" for t in trainings),
         "training.keep or patience": any(each.chooses_round for each in trainings),

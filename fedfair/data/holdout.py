@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from msgspec.structs import replace as with_fields
 
 from fedfair.base.arrays import Array
@@ -62,14 +63,18 @@ def only_test_rows(found: Federation, split: Split) -> Federation:
 
 
 def _parts(found: Federation, split: Split) -> dict[str, Array]:
-    """A row whose cell is blank is in no part."""
     assert found.table
     frame, origin, positions = found.table
     try:
         tested = selected(frame[split.by], split.test_on, origin)
     except InputError as error:
         raise InputError(f"split.test_on: {error}") from error
-    codes, texts = distinct(tidy(frame[split.by]))
+    parts = given_parts(frame[split.by], tested)
+    return {name: parts[rows] for name, rows in positions.items()}
+
+
+def given_parts(cells: pd.Series, tested: Array) -> Array:
+    """Each row's part, by its cell of `split.by` unless it is `tested`. A blank one has -1."""
+    codes, texts = distinct(tidy(cells))
     parts = recode(codes, [VALIDATION if folded(text) in VALIDATING else TRAIN for text in texts])
-    parts[tested] = TEST
-    return {name: parts[rows].astype(np.int8) for name, rows in positions.items()}
+    return np.where(tested, TEST, parts).astype(np.int8)

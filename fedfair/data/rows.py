@@ -3,6 +3,7 @@
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 from msgspec import UNSET, Struct, UnsetType
 
 from fedfair.base.arrays import Array, stream
@@ -22,6 +23,7 @@ class Rows(Struct):
     labelled: bool  # if not, any labels are for scoring alone
     units: np.ndarray | None = None  # each row's patient, say; negative if other parties share it
     parts: np.ndarray | UnsetType = UNSET  # each row's index into PARTS, if a column gives it
+    lots: np.ndarray | UnsetType = UNSET  # at a site under a budget: a hash that places each row
 
     def take(self, rows: Array) -> "Rows":
         return Rows(
@@ -31,6 +33,7 @@ class Rows(Struct):
             self.labelled,
             None if self.units is None else self.units[rows],
             UNSET if self.parts is UNSET else self.parts[rows],
+            UNSET if self.lots is UNSET else self.lots[rows],
         )
 
 
@@ -71,13 +74,32 @@ def split_as_given(
     return dict(zip(PARTS[::-1], shuffled, strict=True))
 
 
+def split_by_lot(lots: Array, split: Split, party: str, seed: int) -> dict[Part, Array]:
+    """As `split_rows`, but a row's part rests on its own lot, whichever other rows there are."""
+    shuffle, fold = _fold(split, seed)
+    salt = stream("lots", party, shuffle).integers(2**63, dtype=np.uint64)
+    sides = _sides(pd.util.hash_array(lots ^ salt) / 2.0**64, split, fold)
+    test, train, validation = (np.flatnonzero(sides == at) for at in range(3))
+    return {"train": train, "validation": validation, "test": test}
+
+
+def _fold(split: Split, seed: int) -> tuple[int, int]:
+    """Which shuffle the seed uses, and which of that shuffle's folds it tests."""
+    return divmod(seed, int((split.train + split.validation + split.test) / split.test + 1e-9))
+
+
+def _sides(draws: Array, split: Split, fold: int) -> Array:
+    """From draws between 0 and 1: 0 for testing, 1 for training and 2 for validation."""
+    total = split.train + split.validation + split.test
+    position = (draws * total - fold * split.test) % total
+    return np.digitize(position, [split.test, split.test + split.train])
+
+
 def _draw(shared: Array, split: Split, used: float, seed: int) -> dict[Part, Array]:
     """Place units by draws that depend on the unit alone, so that all of its parties agree."""
-    total = split.train + split.validation + split.test
-    shuffle, fold = divmod(seed, int(total / split.test + 1e-9))
+    shuffle, fold = _fold(split, seed)
     draws = stream("shared units", shuffle).random((-shared.min(initial=0), 2))[-shared - 1]
-    position = (draws[:, 0] * total - fold * split.test) % total
-    side = np.digitize(position, [split.test, split.test + split.train])
+    side = _sides(draws[:, 0], split, fold)
     side = np.where(shared == ALWAYS_TRAINS, 1, np.where(draws[:, 1] < used, side, -1))
     test, train, validation = (shared[side == at] for at in range(3))
     return {"train": train, "validation": validation, "test": test}

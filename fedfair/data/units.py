@@ -70,9 +70,14 @@ def _telling(frame: pd.DataFrame, scores: Sequence[str], skipped: set[str | None
     return [each.astype(float) for each in fine]
 
 
+def unit_keys(cells: pd.Series) -> pd.Series:
+    """Text that is the same for every spelling of one unit's key."""
+    return as_text(tidy(cells)).str.lower().str.replace(r"\.0$", "", regex=True)
+
+
 def read_units(cells: pd.Series, absent: Sequence[str] = ()) -> Array:
     """Each row's unit, numbered from 0. A row that names none is a unit of its own."""
-    text = as_text(tidy(cells)).str.lower().str.replace(r"\.0$", "", regex=True)
+    text = unit_keys(cells)
     units, names = pd.factorize(text.mask(text.isin(absent)))
     units[units < 0] = len(names) + np.arange((units < 0).sum())
     return units

@@ -1,5 +1,6 @@
 """A real site's own rows, checked against the columns that all sites agreed on."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,6 +10,7 @@ import pandas as pd
 
 from fedfair.config.data import Data
 from fedfair.config.experiment import Experiment
+from fedfair.config.scores import is_file
 from fedfair.data.columns.cells import folded, plain, row_name
 from fedfair.data.columns.declared import (
     as_written,
@@ -27,11 +29,32 @@ from fedfair.data.reading.header import respellings
 from fedfair.data.rows import Rows
 from fedfair.data.units import find_units
 from fedfair.datasets import demo, heart, images, scored
+from fedfair.datasets.site_by_row import RowReader
 from fedfair.datasets.sources import agreed_columns, agreed_schema
 from fedfair.errors import InputError, Refusal
 
+Encoder = Callable[[pd.DataFrame], Federation]
+
 
 def site_table(name: str, experiment: Experiment) -> Federation:
+    """As a run reads it. Under a budget, its notes are of the cells that could not be read."""
+    if not experiment.mode.budget:
+        return checked_table(name, experiment)
+    reader, data = RowReader(name, experiment), agreed_columns(experiment)
+    try:
+        frame = _whole_table(name, data, [])
+    except InputError as error:
+        raise Refusal("it cannot read its table") from error
+    frame = frame.rename(columns=respellings(frame.columns, list(experiment.scores.values())))
+    files = any(map(is_file, experiment.scores.values()))
+    encode = partial(reader.encoded, scores=bool(experiment.score) and not files)
+    found = _encoded_rows(reader.chosen(frame), experiment, encode)
+    found = _with_scores(found, experiment) if files else found
+    schema = agreed_schema(experiment, found.schema.images)
+    return replace(found, schema=schema, notes=reader.cells.unread)
+
+
+def checked_table(name: str, experiment: Experiment) -> Federation:
     """A `Refusal` names only agreed columns. Its cause, which stays at the site, has the cells."""
     found, split = _declared_rows(name, experiment), experiment.split
     try:
@@ -45,13 +68,16 @@ def site_table(name: str, experiment: Experiment) -> Federation:
             )
     except InputError as error:
         raise Refusal(f"it cannot split its rows by '{split.by}'") from error
+    found = _with_scores(found, experiment) if experiment.score else found
+    return replace(found, schema=agreed_schema(experiment, found.schema.images))
+
+
+def _with_scores(found: Federation, experiment: Experiment) -> Federation:
     try:
-        if experiment.score:
-            models = scored.Models(folder=Path(experiment.data.path or "").parent)
-            found = scored.with_scores(found, experiment, models, scored.agreed_scales(experiment))
+        models = scored.Models(folder=Path(experiment.data.path or "").parent)
+        return scored.with_scores(found, experiment, models, scored.agreed_scales(experiment))
     except InputError as error:
         raise Refusal("it cannot read its scores as data.scales has them") from error
-    return replace(found, schema=agreed_schema(experiment, found.schema.images))
 
 
 def _declared_rows(name: str, experiment: Experiment) -> Federation:
@@ -61,14 +87,13 @@ def _declared_rows(name: str, experiment: Experiment) -> Federation:
         frame = within_period(_own_table(name, data, notes), data, origin, notes)
     except InputError as error:
         raise Refusal("it cannot read its table") from error
-    if data.source == "images":
-        return _with_images(name, frame, experiment, notes)
-    return _encoded(name, frame, experiment, notes)
+    return _encoded_rows(frame, experiment, lambda rows: _encoded(name, rows, experiment, notes))
 
 
-def _with_images(
-    name: str, frame: pd.DataFrame, experiment: Experiment, notes: list[str]
-) -> Federation:
+def _encoded_rows(frame: pd.DataFrame, experiment: Experiment, encode: Encoder) -> Federation:
+    """With their images, if the study has any."""
+    if experiment.data.source != "images":
+        return encode(frame)
     data, options = agreed_columns(experiment), images.options_of(experiment.data)
     assert data.path
     if options.column not in frame.columns:
@@ -76,8 +101,7 @@ def _with_images(
 
     def numbered(present: pd.DataFrame) -> Federation:
         roles = present.columns.intersection([*data.columns, data.unit, experiment.split.by])
-        table = present[roles].assign(**{images.INDEX: np.arange(len(present))})
-        return _encoded(name, table, experiment, notes)
+        return encode(present[roles].assign(**{images.INDEX: np.arange(len(present))}))
 
     try:
         paths = images.locate(frame[options.column], options.folder or data.path.parent)
@@ -111,14 +135,18 @@ def _encoded(
     return Federation(schema, {name: table.take(kept)}, notes, Table(frame, origin, {name: kept}))
 
 
-def _own_table(name: str, data: Data, notes: list[str]) -> pd.DataFrame:
+def _whole_table(name: str, data: Data, notes: list[str]) -> pd.DataFrame:
     if data.source == "demo":
         return demo.party_table(name)
     if data.path is None:
         raise InputError("This experiment needs the site's table. Join with --data.")
     if data.source == "heart":
         return heart.read(data.path)
-    frame = read_table(data.path, data, notes)
+    return read_table(data.path, data, notes)
+
+
+def _own_table(name: str, data: Data, notes: list[str]) -> pd.DataFrame:
+    frame = _whole_table(name, data, notes)
     if data.party not in frame.columns:
         return frame
     owners, names = party_codes(frame[data.party], Data(), [])

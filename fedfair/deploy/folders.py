@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from fedfair.base.files import atomic
 from fedfair.errors import InputError
+from fedfair.party.budget import Budget
 from fedfair.runs.plan import Deployment
 
 # Flower's daemons pass these on to the apps that they start.
@@ -115,6 +116,10 @@ class SiteFolder:
     @property
     def spent(self) -> Path:
         return self.path / "spent.sqlite"
+
+    def budget(self, run: str = "", cap: tuple[float, float] | None = None) -> Budget:
+        """The site's account, as that run draws on it, or as a new one would."""
+        return Budget(self.spent, run, cap, self.path / "runs")
 
     @property
     def approved(self) -> Path:

@@ -11,7 +11,7 @@ import numpy as np
 from fedfair.deploy.folders import SiteFolder
 from fedfair.errors import Refusal
 from fedfair.party.study import Study
-from fedfair.protocol.messages import Answer, Body, Close, Hello, Round
+from fedfair.protocol.messages import Answer, Body, Close, Hello, Round, Survey
 from fedfair.protocol.statistics import KINDS, Packed
 from fedfair.protocol.sums import SUMMED
 
@@ -51,6 +51,8 @@ class Ledger:
         path.write_bytes(FIELD.sub(rb"\n\g<0>", record))
         if isinstance(body, Round):
             when = f"after round {min(study.experiment.rounds, *(t.round for t in body.tasks))}"
+        elif isinstance(body, Survey) and not body.models:
+            when = "before training"
         else:
             when = {Hello: "pre-flight", Close: "closing"}.get(type(body), "after training")
         said = [f"{how}: {' '.join(abouts)}" for how, abouts in contents([answer]).items()]
@@ -71,6 +73,16 @@ class Ledger:
             else "".join(traceback.format_exception(error))
         )
         self._append("errors.log", str(cause or sent).rstrip())
+
+    def record_unsent(self, error: Exception) -> None:
+        """Of work for the site's own page, under a budget."""
+        cause = "".join(traceback.format_exception(error)).rstrip()
+        said = "The site's own model or page failed. The run goes on, and nobody is told."
+        self._append("errors.log", f"{said}\n{cause}")
+
+    def record_unread(self, notes: Iterable[str]) -> None:
+        """Of cells that a run under a budget takes as missing."""
+        self._append("errors.log", "\n".join(notes))
 
     def _append(self, name: str, text: str) -> None:
         with (self._folder.path / name).open("a", encoding="utf-8") as log:

@@ -9,7 +9,7 @@ from fedfair.config.privacy import Privacy
 from fedfair.config.promises import require_keepable
 from fedfair.config.reading import LAYOUT, require_no_reading
 from fedfair.data.federation import Federation
-from fedfair.datasets.site import site_table
+from fedfair.datasets.site import checked_table, site_table
 from fedfair.deploy.folders import SiteFolder, SiteSettings
 from fedfair.errors import InputError, Refusal
 from fedfair.party.budget import Budget, cost_of, epsilon_of
@@ -60,7 +60,7 @@ def limits_in_words(folder: SiteFolder, settings: SiteSettings) -> str:
         if epsilon
         else "It has no cap on epsilon (to set one: --max-epsilon E).",
     ]
-    if folder.spent.exists() and (cost := sum(Budget(folder.spent, "").spent())):
+    if cost := sum(folder.budget().spent()):
         spent = f"epsilon {epsilon_of(cost, delta):.3g} so far, at delta {delta:g}"
         lines.append(f"Its runs under a budget have spent {spent}.")
     return "\n  - ".join(lines)
@@ -81,6 +81,8 @@ def on_own_terms(study: Experiment, settings: SiteSettings) -> Experiment:
         raise Refusal(
             f"its floor is {settings.floor}, so the sums need groups.min_rows={settings.floor}"
         )
+    if budget and study.split.max_rows:
+        raise Refusal("under a budget its rows cannot be counted off, as split.max_rows asks")
     tree["data"] |= settings.reading | {"path": settings.data}
     if study.data.source == "images":
         tree["data"]["options"]["folder"] = settings.images
@@ -107,7 +109,11 @@ def tried(
         experiment = on_own_terms(study, settings)
         if account and study.mode.budget:
             account.require_room(cost_of(*study.mode.budget))
-        return experiment, site_table(settings.name, experiment)
+        table = checked_table(settings.name, experiment)
+        if study.mode.budget and (table := site_table(settings.name, experiment)).notes:
+            cause = InputError("\n".join(table.notes))
+            raise Refusal("under a budget each cell must be clear by itself") from cause
+        return experiment, table
 
 
 @contextmanager

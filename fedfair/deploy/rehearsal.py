@@ -21,7 +21,6 @@ from fedfair.deploy.own_terms import limits_in_words, tried
 from fedfair.deploy.terms import in_words
 from fedfair.engines.grid import serve
 from fedfair.errors import InputError
-from fedfair.party.budget import Budget
 from fedfair.party.study import Study
 from fedfair.protocol import messages
 from fedfair.protocol.messages import Answer
@@ -59,7 +58,7 @@ def rehearse(
         folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         yield f"Decoded images are kept in {folder.cache}, where `join` uses them too."
     with _caching_in(folder.cache):
-        account = Budget(folder.spent, "", settings.cap) if settings.cap else None
+        account = folder.budget(cap=settings.cap) if settings.cap else None
         experiment, table = tried(study, settings, account)
         rows = len(table.parties[settings.name].labels)
         yield f"The table fits the study: {counted(rows, 'row')}."

@@ -1,4 +1,8 @@
-"""The sum of the rows' gradients, each cut to a length, so that no row can add more than that."""
+"""The sum of the rows' gradients, each cut to a length, so that no row can add more than that.
+
+A gradient is the row's error times a direction, and it is the direction that is cut. That rests on
+the inputs alone, so rows with a rare outcome lose no more than others, and risks stay risks.
+"""
 
 from typing import TYPE_CHECKING, Any, cast
 
@@ -7,6 +11,7 @@ from scipy.special import expit
 
 from fedfair.base.arrays import Array
 from fedfair.models.base import Backend, TrainingPlan
+from fedfair.models.row_by_row import apart
 
 if TYPE_CHECKING:
     from fedfair.models.backends.pytorch import TorchBackend
@@ -15,23 +20,37 @@ MOST_NUMBERS = 2**24  # in the gradients of one batch of rows
 
 
 def clipped_sum(backend: Backend, model: Array, plan: TrainingPlan) -> Array:
-    """Over the trainable weights. A row whose gradient is not finite adds nothing."""
-    if hasattr(backend, "module"):
-        return _of_a_module(cast("TorchBackend", backend), model, plan)
-    tensors = backend.layout.unflatten(model.astype(float))
-    inputs = read = np.nan_to_num(plan.features).astype(float)
+    """Over the trainable weights. A row whose gradient is not finite, or fails, adds nothing."""
+    with np.errstate(all="ignore"):
+        if hasattr(backend, "module"):
+            return _of_a_module(cast("TorchBackend", backend), model, plan)
+        return _of_the_kernel(backend.layout.unflatten(model.astype(float)), plan)
+
+
+def _shares(lengths: Array, errors: Array, weights: Array, clip_norm: float) -> Array:
+    """How much of each row's gradient counts, given its direction's length and its error's size."""
+    longest = lengths * np.maximum(1, errors * np.abs(weights))
+    shares = weights * clip_norm / np.maximum(longest, clip_norm)
+    return np.where(np.isfinite(shares * longest), shares, 0)
+
+
+def _of_the_kernel(tensors: dict[str, Array], plan: TrainingPlan) -> Array:
+    inputs = read = plan.features.astype(float)
     head, bias = (np.diff(tensors[f"head.{name}"], axis=0)[0] for name in ("weight", "bias"))
     squares = np.zeros(len(inputs))
     if layered := "encoder.weight" in tensors:
         read = (inputs @ tensors["encoder.weight"].T + tensors["encoder.bias"]).clip(0)
         squares = (read > 0) @ head**2 * (_squares(inputs) + 1)
-    errors = (expit(read @ head + bias) - plan.targets) * plan.row_weights
-    lengths = np.abs(errors) * np.sqrt(squares + 2 * (_squares(read) + 1))
-    errors = np.nan_to_num(errors * plan.clip_norm / np.maximum(lengths, plan.clip_norm))
+    errors = expit(read @ head + bias) - plan.targets
+    lengths = np.sqrt(squares + 2 * (_squares(read) + 1))
+    shares = _shares(lengths, np.abs(errors), plan.row_weights, plan.clip_norm)
+    if not (kept := shares != 0).all():  # since 0 times infinity is not 0
+        inputs, read, errors, shares = (each[kept] for each in (inputs, read, errors, shares))
+    errors = errors * shares
     weights, shift = errors @ read, errors.sum()
     parts = [-weights, weights, [-shift, shift]]
     if layered:
-        back = errors[:, None] * (read > 0) * head
+        back = np.where(read > 0, errors[:, None] * head, 0)
         parts = [(back.T @ inputs).ravel(), back.sum(axis=0), *parts]
     return np.concatenate(parts)
 
@@ -49,21 +68,27 @@ def _of_a_module(backend: "TorchBackend", model: Array, plan: TrainingPlan) -> A
     weights = {
         name: each.detach() for name, each in module.named_parameters() if each.requires_grad
     }
+    one_hot = np.eye(backend.schema.logits, dtype=np.float32)
 
-    def loss(weights: dict[str, Any], row: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
-        return -(functional_call(module, weights, row[None])[0].log_softmax(0) * wanted).sum()
+    def loss(weights: dict[str, Any], row: torch.Tensor, wanted: torch.Tensor) -> Any:
+        log_chances = functional_call(module, weights, row[None])[0].log_softmax(0)
+        error = ((log_chances.exp() - wanted).square().sum() / 2).sqrt()
+        return -(log_chances * wanted).sum(), error.detach()
+
+    def summed(features: Array, targets: Array, row_weights: Array) -> Array:
+        given = backend.inputs(features), backend.tensor(one_hot[targets.astype(int)])
+        by_name, sizes = vmap(grad(loss, has_aux=True), (None, 0, 0))(weights, *given)
+        each = torch.cat([part.reshape(len(part), -1) for part in by_name.values()], 1).double()
+        gradients, errors = each.cpu().numpy(), sizes.cpu().numpy().astype(float)
+        lengths = np.sqrt(_squares(gradients)) / errors
+        shares = _shares(lengths, errors, row_weights, plan.clip_norm)
+        return shares[shares != 0] @ gradients[shares != 0]
 
     total = np.zeros(size := len(backend.vector))
+    at_once = min(max(MOST_NUMBERS // size, 1), backend.scoring_rows)
     with backend.repeatable(0):
-        classes = module(backend.inputs(plan.features[:1])).shape[1]
-        wanted = (
-            np.eye(classes, dtype=np.float32)[plan.targets.astype(int)] * plan.row_weights[:, None]
-        )
-        at_once = min(max(MOST_NUMBERS // size, 1), backend.scoring_rows)
-        for rows in (slice(at, at + at_once) for at in range(0, len(wanted), at_once)):
-            given = backend.inputs(plan.features[rows]), backend.tensor(wanted[rows])
-            by_name = vmap(grad(loss), (None, 0, 0))(weights, *given)
-            each = torch.cat([part.reshape(len(part), -1) for part in by_name.values()], 1).double()
-            lengths = each.norm(dim=1, keepdim=True).clamp(min=plan.clip_norm)
-            total += (each * plan.clip_norm / lengths).nan_to_num().sum(dim=0).cpu().numpy()
+        for start in range(0, max(len(plan.targets), 1), at_once):
+            arrays = plan.features, plan.targets, plan.row_weights
+            for _, part in apart(summed, *(each[start : start + at_once] for each in arrays)):
+                total += part
     return total

@@ -4,7 +4,6 @@ Every release has Gaussian noise. Its cost is (sensitivity / deviation)^2, and c
 exactly: their sum is mu^2 in Gaussian differential privacy (Dong, Roth and Su 2022).
 """
 
-import hashlib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,9 +17,13 @@ from fedfair.base import codec
 from fedfair.base.arrays import Array
 from fedfair.base.database import transaction
 from fedfair.errors import InputError, Refusal
+from fedfair.protocol.sums import digest
 
 TABLE = "spent (run, what, round, cost, asked, reply, PRIMARY KEY (run, what, round))"
 ROUNDING = 1e-9
+NOTE = "spent.msgpack"
+
+Slot = tuple[str, int]  # what a release is of, in words, and its round
 
 
 @cache
@@ -48,15 +51,31 @@ def noise(shape: tuple[int, ...], deviation: float) -> Array:
 
 @dataclass(frozen=True)
 class Budget:
+    """A site's account, as one run draws on it.
+
+    Each run's total is also noted in its folder under `runs`, so that a lost account is noticed.
+    """
+
     path: Path  # one for all of a site's runs
     run: str
     cap: tuple[float, float] | None = None  # on their epsilon together, at that delta
+    runs: Path | None = None
 
     def spent(self) -> tuple[float, float]:
         """By this run, and by all others."""
-        with transaction(self.path, TABLE) as database:
-            by_run = dict(database.execute("SELECT run, SUM(cost) FROM spent GROUP BY run"))
+        by_run = self._on_account()
+        for run, noted in self._noted().items():
+            by_run[run] = max(by_run.get(run, 0.0), noted)
         return by_run.pop(self.run, 0.0), sum(by_run.values())
+
+    def require_intact(self, paid: Slot | None = None) -> None:
+        """The account must have all that this run has spent, and so any slot that was `paid`."""
+        noted = self._noted().get(self.run, 0.0) * (1 - ROUNDING)
+        if self._on_account().get(self.run, 0.0) < noted or (paid and not self._stored(paid)):
+            raise Refusal(
+                "its account lacks some of what this run has spent. Restore its spent.sqlite, or "
+                "use a new --out"
+            )
 
     def require_room(self, whole: float) -> None:
         """For a run that will cost this much in all."""
@@ -71,29 +90,22 @@ class Budget:
             )
 
     def release(
-        self,
-        slot: tuple[str, int],
-        cost: float,
-        whole: float,
-        asked: object,
-        make: Callable[[], Array],
+        self, slot: Slot, cost: float, whole: float, asked: object, make: Callable[[], Array]
     ) -> Array:
         """Each slot is filled once, and paid for before it is sent. Asking again costs nothing."""
-        key, digest = (self.run, *slot), hashlib.sha256(codec.encode(asked)).digest()
-        with transaction(self.path, TABLE) as database:
-            where = "WHERE run = ? AND what = ? AND round = ?"
-            stored = database.execute(f"SELECT asked, reply FROM spent {where}", key).fetchone()
-        if stored and stored[0] == digest and stored[1]:
-            return codec.decode(stored[1], np.ndarray)
-        if stored:
+        if stored := self._stored(slot):
+            if stored[0] == digest(asked) and stored[1]:
+                return codec.decode(stored[1], np.ndarray)
             raise Refusal(f"it has already spent its budget for {slot[0]}. Use a new --out")
         self.require_room(whole)
         if self.spent()[0] + cost > whole * (1 + ROUNDING):
             raise Refusal("the request would take it past the study's epsilon")
         reply = make()
         with transaction(self.path, TABLE) as database:
-            row = *key, cost, digest, codec.encode(reply)
+            row = self.run, *slot, cost, digest(asked), codec.encode(reply)
             cursor = database.execute("INSERT OR IGNORE INTO spent VALUES (?, ?, ?, ?, ?, ?)", row)
+        if self.runs:
+            codec.save(self.runs / self.run / NOTE, self.spent()[0])
         # If another process was quicker, its reply is the only one that may leave.
         return reply if cursor.rowcount else self.release(slot, cost, whole, asked, make)
 
@@ -102,3 +114,19 @@ class Budget:
         with transaction(self.path, TABLE) as database:
             where = "WHERE run = ? AND what = ? AND round < ? AND reply NOT NULL"
             database.execute(f"UPDATE spent SET reply = NULL {where}", (self.run, what, confirmed))
+
+    def _stored(self, slot: Slot) -> tuple[bytes, bytes | None] | None:
+        """The digest of what was asked there, and the reply unless that is forgotten."""
+        with transaction(self.path, TABLE) as database:
+            query = "SELECT asked, reply FROM spent WHERE run = ? AND what = ? AND round = ?"
+            return database.execute(query, (self.run, *slot)).fetchone()
+
+    def _on_account(self) -> dict[str, float]:
+        if not self.path.exists():
+            return {}
+        with transaction(self.path, TABLE) as database:
+            return dict(database.execute("SELECT run, SUM(cost) FROM spent GROUP BY run"))
+
+    def _noted(self) -> dict[str, float]:
+        notes = self.runs.glob(f"*/{NOTE}") if self.runs else ()
+        return {note.parent.name: codec.read(note, float) for note in notes}

@@ -10,7 +10,7 @@ from msgspec import UNSET
 
 from fedfair.base.arrays import Array, stream
 from fedfair.config.data import Split
-from fedfair.data.rows import Part, Rows, split_as_given, split_rows
+from fedfair.data.rows import Part, Rows, split_as_given, split_by_lot, split_rows
 from fedfair.data.sample import Sample
 from fedfair.data.schema import Scaler, Sums
 from fedfair.data.shield import shielded_classes, shielded_groups, shielded_values
@@ -111,6 +111,8 @@ class PartyData:
             split = Split(train=experiment.seeds - 1 - held, validation=held, test=1)
         elif rows.parts is not UNSET:
             return split_as_given(rows.parts, split, self.name, experiment.seed(seed), rows.units)
+        if rows.lots is not UNSET:
+            return split_by_lot(rows.lots, split, self.name, experiment.seed(seed))
         return split_rows(len(everyone), split, self.name, experiment.seed(seed), rows.units)
 
     def _values(self, rows: Array | slice, shielded: bool) -> Array:

@@ -78,3 +78,11 @@ def main_jobs(experiment: Experiment, party_count: int) -> list[Job]:
     if experiment.final:
         jobs += [Job(ALL_ROWS, model) for model in (STANDALONE, *experiment.variants)]
     return jobs
+
+
+def in_use(experiment: Experiment, model: str) -> Job:
+    """Under a privacy budget, the job whose model decides: the final one, or the first seed's.
+
+    The mean of several noisy models would flag fewer people than any that was audited.
+    """
+    return Job(ALL_ROWS if experiment.final else 0, model)

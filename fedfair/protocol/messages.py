@@ -1,12 +1,12 @@
 """The envelopes that pass between the server and a node. What a party puts in is a statistic."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from flwr.app import Array as FlowerArray
 from flwr.app import ArrayRecord, Message, RecordDict
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from fedfair.base import codec
@@ -79,12 +79,22 @@ class Hello(Struct, tag=True):
     pass
 
 
+class Pace(Struct, frozen=True):
+    """How a site trains in a round under a privacy budget. Its noise follows from this."""
+
+    steps: int = 1  # each on all of its rows
+    learning_rate: float = 1.0
+    clip_norm: float = 1.0
+
+
 class Pooled(Struct):
     """What the parties' introductions add up to, by seed."""
 
     scalers: dict[int, Scaler] = {}
     prevalences: dict[int, float] = {}  # over training and validation rows
-    cuts: dict[str, float] = {}  # under a privacy budget: each model's, for all sites
+    # Under a privacy budget:
+    cuts: dict[str, float] = {}  # by a job's key, the one that all sites share
+    pace: Pace = Pace()
 
 
 class Round(Struct, tag=True):
@@ -104,6 +114,15 @@ class Inquiry(Struct, tag=True):
     pooled: Pooled
 
 
+class Survey(Struct, tag=True):
+    """Under a privacy budget, a request for noisy counts: of the rows, or of a model's scores."""
+
+    about: Literal["rows", "spreads", "calibration", "cut"]
+    edges: np.ndarray | None = None  # of the bins, rising; for spreads, by numeric input
+    models: list[tuple[Job, np.ndarray | None]] = []  # the one whose scores are counted, if any
+    pooled: Pooled = field(default_factory=Pooled)
+
+
 class Close(Struct, tag=True):
     """Every final model, so that each party can compare them."""
 
@@ -112,7 +131,7 @@ class Close(Struct, tag=True):
     own: dict[str, bytes] = {}  # by party: what the inquiries found of it
 
 
-Body = Hello | Round | Inquiry | Close
+Body = Hello | Survey | Round | Inquiry | Close
 
 
 class Brief(Struct):
@@ -145,7 +164,7 @@ Answer = list[Reply]
 
 def addressed(body: Body, parties: list[str]) -> Body:
     """The request for a node that hosts these parties, with nothing that is meant for another."""
-    if isinstance(body, Hello):
+    if isinstance(body, Hello | Survey):
         return body
     if not isinstance(body, Round):
         return replace(body, own={party: body.own[party] for party in parties if party in body.own})

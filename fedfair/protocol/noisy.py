@@ -5,23 +5,31 @@ from typing import Annotated, Self
 import numpy as np
 from msgspec.structs import replace
 
+from fedfair.base.arrays import Array
 from fedfair.protocol.policy import Policy
 from fedfair.protocol.statistics import Additive, Statistic, axes
 
 NOISY = "noisy"  # a reply's section
-SURE = 4.0  # deviations of noise, above which a count is taken to hold rows
-POWERS = 2.0 ** np.arange(-12, 41)
-SIZE_EDGES = np.concatenate([-POWERS[::-1], POWERS])  # of a number whose scale is not known
-SCORE_EDGES = np.arange(-32, 33) / 4  # in log-odds
 
 
 class Noisy(Additive):
-    """Counts with noise: by column and size, label and score, or attribute, group and outcome."""
+    """Counts with noise: of rows by label, input or score, or by group, label and decision."""
 
     counts: Annotated[np.ndarray, axes("cell")]
-    variance: float  # of that noise
-    rows: int  # the site's, which the budget does not hide
-    counted: int  # how many rows went in, some perhaps several times
+    variance: float  # of the noise on each
+
+    @property
+    def deviation(self) -> float:
+        return self.variance**0.5
+
+    @property
+    def at_least_one(self) -> Array:
+        """The counts, to divide by."""
+        return self.counts.clip(1)
+
+    def above(self, deviations: float) -> Array:
+        """The counts, with 0 for each that is not that far above the noise."""
+        return np.where(self.counts >= deviations * self.deviation, self.counts, 0)
 
     def release(self, policy: Policy) -> Self:
         return self

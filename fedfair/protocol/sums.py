@@ -12,7 +12,17 @@ from msgspec.structs import replace
 
 from fedfair.base import codec
 from fedfair.errors import Refusal
-from fedfair.protocol.messages import Answer, Body, Close, Hello, Inquiry, Reply, Request, Task
+from fedfair.protocol.messages import (
+    Answer,
+    Body,
+    Close,
+    Hello,
+    Inquiry,
+    Reply,
+    Request,
+    Survey,
+    Task,
+)
 from fedfair.protocol.statistics import Packed, Statistic
 from fedfair.protocol.words import added, from_words, mapped, negated, to_words
 
@@ -85,7 +95,7 @@ def _summands(replies: Sequence[Reply]) -> Iterator[tuple[str, str]]:
 
 def _nameless(body: Body, party: str) -> Body:
     """A finding at the close is for the site's own page, and changes nothing that it sends."""
-    if isinstance(body, Hello):
+    if isinstance(body, Hello | Survey):
         return body
     if isinstance(body, Close):
         return replace(body, own={})

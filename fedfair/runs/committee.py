@@ -1,4 +1,4 @@
-"""The one model that a run leaves a party: its final one, or else the mean of its seeds'."""
+"""The one model that a run leaves a party: as a rule its final one, or the mean of its seeds'."""
 
 from typing import NamedTuple
 
@@ -33,7 +33,8 @@ class Committee(NamedTuple):
 
 def committee(result: Result, name: str, party: str | None) -> Committee:
     """A party that the run does not have gets the shared model, and the parties' mean cut."""
-    seeds = [None] if _is_final(result, name) else result.experiment.seed_values
+    alone = _is_final(result, name) or _is_private(result)
+    seeds = [None] if alone else result.experiment.seed_values
     if party in result.manifest["parties"] and not result.leaves_at_sites(name):
         return Committee([result.model(name, seed, party) for seed in seeds])
     paths = [result.model_path(name, seed) for seed in seeds]
@@ -54,12 +55,19 @@ def chosen_model(result: Result, name: str | None) -> str:
 
 
 def provenance(result: Result, name: str) -> str:
+    seeds = result.experiment.seeds
     if _is_final(result, name):
         return f"'{name}' is the final model, trained on all of the run's rows."
-    seeds = result.experiment.seeds
+    if _is_private(result):
+        return f"'{name}' is the model that was audited{', of the first seed' * (seeds > 1)}."
     which = f"the mean of {seeds} seeds' models, each" if seeds > 1 else "one seed's model,"
     return f"'{name}' is {which} trained on part of the rows. Audit with --final for one on all."
 
 
 def _is_final(result: Result, name: str) -> bool:
     return result.experiment.final and name != CENTRALIZED
+
+
+def _is_private(result: Result) -> bool:
+    """Whether the run counted what one model flags, under a budget. That one is then in use."""
+    return "budget_version" in result.manifest

@@ -22,6 +22,7 @@ from fedfair.party.study import Study
 
 # Of run.json, the tables, the checkpoints and the models. Raise it only with a migration.
 FORMAT_VERSION = 3
+BUDGET_VERSION = 2  # of what a privacy budget is spent on. A run cannot go on under another.
 LIBRARIES = ("fedfair", "flwr", "numpy", "numba", "torch", "captum", "pandas", "scipy")
 
 # These say which jobs there are and what to make of them. No job's training depends on them.
@@ -60,7 +61,7 @@ def describe(study: Study, parties: list[str]) -> Manifest:
         "seeds": study.experiment.seed_values,  # by place, which is what names a job's files
         "metrics": study.metrics.describe(),
         "metric": study.metrics.leading,
-    }
+    } | ({"budget_version": BUDGET_VERSION} if study.experiment.mode.budget else {})
 
 
 def without_paths(experiment: Experiment) -> Experiment:
@@ -106,6 +107,8 @@ def difference(stored: Manifest, asked: Manifest, begun: Callable[[str], bool]) 
     for key in sorted(old.keys() | new.keys()):
         if old.get(key) != new.get(key):
             return f"{key} is {old.get(key)}, not {new.get(key)}"
+    if stored.get("budget_version") != asked.get("budget_version") and not stored.get("tables"):
+        return "an earlier release began to spend its privacy budget, on other things than this one"
     if stored.get("data_fingerprint") != asked["data_fingerprint"]:
         if "repeats" not in stored["config"].get("data", {}):
             return (

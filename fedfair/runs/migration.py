@@ -15,7 +15,7 @@ from fedfair.config.experiment import Experiment
 from fedfair.data.schema import Scaler
 from fedfair.metrics.gaps import Metrics
 from fedfair.protocol.statistics import Packed
-from fedfair.runs.manifest import Manifest, recipe
+from fedfair.runs.manifest import Manifest, flattened, recipe
 
 DEFAULTS = {"threshold": "0.5", "averaging": "gaps"}  # which format 1 had no settings for
 REPAIRED = "fedfair_strategies.no_harm.repairs:Repaired"
@@ -23,7 +23,18 @@ REPAIRED = "fedfair_strategies.no_harm.repairs:Repaired"
 
 def upgraded_manifest(manifest: Manifest) -> Manifest:
     """It keeps its `format_version` until the checkpoints have followed."""
-    return _from_format_2(_from_format_1(manifest))
+    return _from_the_first_budget(_from_format_2(_from_format_1(manifest)))
+
+
+def _from_the_first_budget(manifest: Manifest) -> Manifest:
+    """A budget then brought no defaults of its own."""
+    config = manifest["config"]
+    if "budget_version" in manifest or not config.get("privacy", {}).get("epsilon"):
+        return manifest
+    keys = "model.kind split.train split.validation split.test privacy.steps privacy.learning_rate"
+    stored = flattened(config)
+    defaults = {key: stored[key] for key in ["seeds", *keys.split(), "privacy.clip_norm"]}
+    return manifest | {"defaults": defaults | manifest.get("defaults", {})}
 
 
 def _from_format_2(manifest: Manifest) -> Manifest:

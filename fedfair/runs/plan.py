@@ -44,6 +44,7 @@ class Plan(Struct, dict=True):
     large: bool = False  # too much so to keep every seed's encoded rows in memory
     followed: bool = False  # by a callback
     device: str = "cpu"  # of simulated parties
+    spent: bool = False  # an earlier release finished it under a budget, so nothing can be asked
 
     @cached_property
     def manifest(self) -> Manifest:

@@ -109,6 +109,7 @@ def prepare(
                 is_large(experiment, federation),
                 followed,
                 device.name,
+                bool(stored) and stored.get("budget_version") != manifest.get("budget_version"),
             )
             stack.callback(plan.unstage)
             plan.stage(federation.parties, in_memory)

@@ -95,9 +95,13 @@ def _listing(folder: RunFolder, names: Iterable[str]) -> Manifest:
 
 
 def _tables(found: RunOutputs, analyses: Iterable[Analysis]) -> dict[str, pd.DataFrame]:
+    """A table that the aggregator has made stands in place of the analysis's empty one."""
+    given = {*found.tables}
     for analysis in analyses:
         try:
             for name, table in analysis.tables(found).items():
+                if name in given and table.empty:
+                    continue
                 if name in (*found.tables, "answers", *dir(Result)) or not re.fullmatch(
                     r"[a-z]\w*", name
                 ):

@@ -24,6 +24,8 @@ class Schedule:
 
     def stages(self, flagged: Flagged = lambda model: ()) -> Iterator[list[Job]]:
         """Do each list before asking for the next: a what-if may need to know who is flagged."""
+        if self._plan.spent:
+            return
         self.jobs = main_jobs(self._experiment, len(self._plan.parties))
         for final in (False, True):  # a model of all rows follows what its seeds chose
             jobs = [job for job in self.jobs if (job.seed == ALL_ROWS) == final]

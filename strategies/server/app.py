@@ -18,9 +18,9 @@ from fedfair.config.loading import parse_assignments, resolve
 from fedfair.engines.runtime import OUTCOME_VARIABLE
 from fedfair.errors import InputError, RunError
 from fedfair.protocol.jobs import Job
-from fedfair.runs.journal import Done, Failure, Journal, Stage
+from fedfair.runs.journal import Done, Failure, Journal, Notice, Stage
 from fedfair.runs.plan import Plan, read_plan
-from fedfair.workflow.publish import publish
+from fedfair.workflow.publish import publish, write_its_report
 
 from .loop import RoundLoop
 
@@ -71,8 +71,15 @@ def _work(grid: Grid, plan: Plan, lots: list[list[Job]]) -> None:
 
 
 def _audit(grid: Grid, plan: Plan) -> None:
+    if plan.spent:
+        plan.journal.post(Notice("This run has spent its budget, so its tables stay as they are."))
+        write_its_report(plan.folder, plan.report)
+        plan.journal.post(Done())
+        return
     with threadpool_limits(1):
         loop = RoundLoop(grid, plan)
+        for notice in loop.notices:
+            plan.journal.post(Notice(notice))
         plan.journal.post(Stage("Measuring" if plan.experiment.score else "Training"))
         for jobs in loop.schedule.stages(loop.flagged):
             for lot in _lots(jobs, plan):

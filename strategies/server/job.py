@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from fedfair.aggregation.aggregator import Aggregator, Ask
 from fedfair.analyses.base import Exchange
 from fedfair.analyses.influence import targets_the_pool
 from fedfair.base import codec
@@ -49,9 +50,11 @@ class JobRun:
         schedule: Schedule,
         everyone: dict[str, Introduction | None],
         flagged: Flagged,
+        aggregator: Aggregator,
+        ask: Ask,
     ) -> None:
         """`flagged` gives the parties that the source test names, for a model."""
-        self._flagged = flagged
+        self._flagged, self._aggregator, self._ask = flagged, aggregator, ask
         self.job, self._folder, self._parts = job, plan.folder, schedule.parts
         self._experiment, self._rounds = plan.experiment, plan.experiment.rounds
         self._index = {name: at for at, name in enumerate(everyone)}
@@ -185,6 +188,10 @@ class JobRun:
         if kept.state:
             with self._calling_strategy("task"):
                 kept.state = State(self._strategy.finish(kept.state).astype(np.float32))
+            if self._aggregator.recalibrates(self.job):
+                kept.state = State(
+                    self._aggregator.recalibrated(self.job, kept.state.model, self._ask)
+                )
         kept.round, self.done = self._rounds, bool(self._method.post)
 
     def _begin(self) -> Checkpoint:
@@ -193,7 +200,7 @@ class JobRun:
             (self._rounds + 1) * ready, None, self._parts.watched(self.job)
         )
         if not (ready or self.job.alone):
-            first = self._parts.study.backend.initial(self._seed)
+            first = self._aggregator.first_model(self._parts.study.backend.initial(self._seed))
             with self._calling_strategy("begin"):
                 self.checkpoint.state = self._strategy.begin(first)
         return self.checkpoint
@@ -212,7 +219,7 @@ class JobRun:
             task.objectives = {
                 name: strategy.objective(state, name) for name in self._trainers(state)
             }
-        elif not (self._method.post or self._chooses):
+        elif not (self._method.post or self._chooses or self._aggregator.recalibrates(self.job)):
             task.final = Final(strategy.finish(state).astype(np.float32))
         if task.objectives and not self._experiment.mode.offers("single updates"):
             if len({codec.encode(task.objectives.get(name)) for name in self._members}) > 1:

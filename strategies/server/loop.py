@@ -11,7 +11,7 @@ from fedfair.analyses.sources import flagged_parties
 from fedfair.base import codec
 from fedfair.data.schema import Scaler
 from fedfair.protocol.jobs import Job
-from fedfair.protocol.messages import Answer, Body, Close, Hello, Round
+from fedfair.protocol.messages import Answer, Body, Close, Round
 from fedfair.runs.checkpoints import Checkpoint, read_checkpoint
 from fedfair.runs.journal import Progress
 from fedfair.runs.plan import Plan
@@ -32,7 +32,7 @@ class RoundLoop:
         self._transport = (RealSites if plan.deployment else SimulatedNodes)(grid, plan)
         self._study = self.schedule.parts.study
         self._aggregator = choose_aggregator(self._study)
-        self._introductions, self._pooled = self._aggregator.introduce(self._ask(Hello()))
+        self._introductions, self._pooled, self.notices = self._aggregator.introduce(self._ask)
         self._parties = {party: self._introductions.get(party) for party in plan.parties}
         if plan.folder.pinned_scalers.exists():
             self._pooled.scalers |= codec.read(plan.folder.pinned_scalers, dict[int, Scaler])
@@ -40,7 +40,8 @@ class RoundLoop:
 
     def run(self, jobs: Sequence[Job]) -> None:
         """Take each job on from its checkpoint, if it has one."""
-        runs = [JobRun(job, self._plan, self.schedule, self._parties, self.flagged) for job in jobs]
+        shared = self._plan, self.schedule, self._parties, self.flagged, self._aggregator, self._ask
+        runs = [JobRun(job, *shared) for job in jobs]
         saved_at, posted_at = time.monotonic(), 0.0
         while active := [run for run in runs if not run.done]:
             if time.monotonic() - posted_at > PROGRESS_SECONDS:

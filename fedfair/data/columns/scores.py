@@ -55,23 +55,40 @@ def read_scores(
     if np.isnan(numbers).all():
         return numbers, scale if scale and scale != "points" else "probability"
     scale = scale or ("percent" if column.symbol == "%" else _inferred(numbers))
-    if scale == "log-odds":
-        return numbers, scale
     if scale == "points":
         ordinary = numbers[~absurd(numbers)]
         scale = float(np.nanmin(ordinary)), float(np.nanmax(ordinary))
-    low, high = scale if isinstance(scale, tuple) else (0, 100 if scale == "percent" else 1)
-    shares = (numbers - low) / ((high - low) or 1)
-    if (outside := np.abs(shares - 0.5) > 0.5 + ROUNDING).any():
-        row = int(outside.argmax())
+    if (outside := beyond_its_scale(numbers, scale)).any():
+        row, (low, high) = int(outside.argmax()), _span(scale)
         raise InputError(
             f"{place(cells, row, origin)}: {numbers[row]:g} is not between {low:g} and {high:g}. "
             f"Correct it, list it under data.missing, or say what the column holds, as in --set "
             f"data.scales.{cells.name}=log-odds."
         )
+    return as_log_odds(numbers, scale), scale
+
+
+def beyond_its_scale(numbers: Array, scale: Scale) -> Array:
+    """Which of the numbers no score on that scale can be."""
+    return (np.abs(_shares(numbers, scale) - 0.5) > 0.5 + ROUNDING) & (scale != "log-odds")
+
+
+def as_log_odds(numbers: Array, scale: Scale) -> Array:
+    """Of scores that are on that scale."""
+    if scale == "log-odds":
+        return numbers
     if isinstance(scale, tuple):
-        return logit(MARGIN + (1 - 2 * MARGIN) * shares), scale
-    return logit(shares.clip(SUREST, 1 - SUREST)), scale
+        return logit(MARGIN + (1 - 2 * MARGIN) * _shares(numbers, scale))
+    return logit(_shares(numbers, scale).clip(SUREST, 1 - SUREST))
+
+
+def _span(scale: Scale) -> tuple[float, float]:
+    return scale if isinstance(scale, tuple) else (0, 100 if scale == "percent" else 1)
+
+
+def _shares(numbers: Array, scale: Scale) -> Array:
+    low, high = _span(scale)
+    return (numbers - low) / ((high - low) or 1)
 
 
 def as_scored(column: Column | None, log_odds: Array) -> Array:

@@ -1,0 +1,147 @@
+"""The coordinator's half of a budget: all that it goes by is worked out from noisy counts."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import reduce
+from operator import add
+
+import msgspec
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+
+from fedfair.aggregation.aggregator import Aggregator, Ask, Introduced, Methods
+from fedfair.aggregation.gate import Gate
+from fedfair.aggregation.noised import inputs, scores
+from fedfair.aggregation.noised.costs import Costs
+from fedfair.aggregation.noised.gate import NoisedGate
+from fedfair.aggregation.noised.pace import choose_pace
+from fedfair.aggregation.suppressed import SiteGate
+from fedfair.analyses.noisy_counts import NoisyAudit
+from fedfair.analyses.outputs import RunOutputs
+from fedfair.base.arrays import Array
+from fedfair.base.text import listed
+from fedfair.data.rows import POOLED
+from fedfair.party.budget import Budget
+from fedfair.party.data import PartyData
+from fedfair.protocol.jobs import Job, all_seeds, in_use
+from fedfair.protocol.messages import Answer, Close, Hello, Pooled, Survey
+from fedfair.protocol.noisy import NOISY, Noisy
+from fedfair.protocol.statistics import Packed
+from fedfair.runs.model_files import Cut
+
+IGNORED = (
+    "The noise hides how large the numbers in {} are, so the model leaves them out. Raise "
+    "privacy.epsilon, or leave out other numeric columns with data.drop."
+)
+
+
+class Noised(Aggregator):
+    """Adds a budget to the `inner` aggregator, which is plain or secure."""
+
+    def __init__(self, inner: Aggregator) -> None:
+        super().__init__(inner.study)
+        self._inner, self._costs = inner, Costs(inner.study)
+
+    def gate(self, data: PartyData, method: Methods, budget: Budget | None) -> Gate:
+        inner = self._inner.gate(data, method, budget)
+        assert budget and isinstance(inner, SiteGate)
+        return NoisedGate(inner, method, budget)
+
+    def collect(self, answers: dict[str, Answer]) -> dict[str, Answer]:
+        return self._inner.collect(answers)
+
+    def introduce(self, ask: Ask) -> Introduced:
+        study, experiment = self.study, self.study.experiment
+        self._sites = len(ask(Hello()).keys() - {POOLED})
+        counts = _surveyed(ask, Survey("rows"))
+        self._labels, self._pooled = counts["rows"], Pooled()
+        if experiment.score:
+            return Introduced({}, self._pooled)
+        if "sizes" in counts:
+            counts |= _surveyed(ask, Survey("spreads", inputs.spread_edges(counts["sizes"])))
+        labels = self._labels.at_least_one
+        scaling = inputs.scaling(study, labels.sum(), counts)
+        pace = choose_pace(study, self._costs, self._sites, labels, scaling.variances)
+        self._pooled = Pooled(dict.fromkeys(all_seeds(experiment), scaling.scaler), pace=pace)
+        names = [c.name for c, span in study.schema.spans() if scaling.ignored[span].all()]
+        return Introduced({}, self._pooled, (IGNORED.format(listed(names)),) * bool(names))
+
+    def first_model(self, initial: Array) -> Array:
+        """It gives everyone the pooled prevalence, so that no noisy step goes on learning it."""
+        if self.study.experiment.model.factory:
+            return initial
+        logits = np.log(self._labels.at_least_one)
+        return scores.rescaled(initial, self.study.backend.layout, logits - logits.mean())
+
+    def recalibrates(self, job: Job) -> bool:
+        return self._costs.recalibrates(job)
+
+    def recalibrated(self, job: Job, model: Array, ask: Ask) -> Array:
+        edges = self._edges("calibration")
+        counts = _surveyed(ask, Survey("calibration", edges, [(job, model)], self._pooled))
+        intercept, slope = scores.calibration(counts["calibration"], edges, self._labels)
+        offsets = intercept * np.array([-0.5, 0.5])
+        return scores.rescaled(model, self.study.backend.layout, offsets, slope)
+
+    def before_closing(self, request: Close, ask: Ask) -> Close:
+        """With one cut for each job, for all sites."""
+        rule, cuts = self.study.threshold, {}
+        for job, model in (each for each in request.models if each[0].federated):
+            cuts[job.key] = float(logit(rule.value)) if rule.kind == "probability" else 0.0
+            if self._costs.fits_cut(job):
+                edges = self._edges("cut")
+                counts = _surveyed(ask, Survey("cut", edges, [(job, model)], request.pooled))
+                cuts[job.key] = scores.cut(counts["cut"], edges, rule, self._labels)
+        pooled = msgspec.structs.replace(request.pooled, cuts=cuts)
+        return Close(request.models, pooled, request.own)
+
+    def outputs(self, found: RunOutputs, request: Close) -> RunOutputs:
+        """Each model's estimate is from the summed counts, beside each site's own judgement."""
+        served, skill, cuts = [], [], request.pooled.cuts
+        for job in self._costs.jobs:
+            kept = found.measured[job]
+            kept["cut"] = {POOLED: Packed.of(Cut(cuts[job.key], 1, False))}
+            if not job.seed:
+                audit = NoisyAudit(_totals(kept), self.study)
+                total = {POOLED: Packed.of(audit.paired())}
+                found.compared[job]["estimates"] = kept["levels"] | total
+                skill.append(audit.skill(self._labels.at_least_one).assign(model=job.model))
+                served.append(audit.served(self._risk_at_cut(job, cuts)).assign(model=job.model))
+        spent = found.of_job("spent", next(iter(found.measured)))
+        rows = [(party, each.epsilon, each.delta) for party, each in spent.items()]
+        tables = {
+            "privacy": pd.DataFrame(rows, columns=["party", "epsilon", "delta"]),
+            "served": pd.concat(served, ignore_index=True),
+            "skill": pd.concat(skill, ignore_index=True),
+        }
+        return replace(found, tables=tables)
+
+    def _edges(self, kind: str) -> Array:
+        deviation = (2 * self._sites / self._costs.each[kind]) ** 0.5
+        rows = self._labels.at_least_one
+        cases_only = kind == "cut" and self.study.threshold.kind == "sensitivity"
+        return scores.score_edges(rows[1] if cases_only else rows.sum(), deviation)
+
+    def _risk_at_cut(self, job: Job, cuts: Mapping[str, float]) -> float:
+        """Points and decisions have no risk. The rate of the outcome then stands for it."""
+        if self._costs.gives_risks(job.model) or self.study.threshold.kind == "probability":
+            return float(expit(cuts[in_use(self.study.experiment, job.model).key]))
+        return scores.prevalence(self._labels)
+
+
+def _surveyed(ask: Ask, survey: Survey) -> dict[str, Noisy]:
+    by_name: dict[str, dict[str, Packed]] = {}
+    for party, answer in ask(survey).items():
+        for name, packed in answer[0].get(NOISY, {}).items():
+            by_name.setdefault(name, {})[party] = packed
+    return _totals(by_name)
+
+
+def _totals(by_name: Mapping[str, Mapping[str, Packed]]) -> dict[str, Noisy]:
+    """Each kind of noisy count over the sites, unless it came as their secure sum."""
+    return {
+        name: reduce(add, (each.open() for each in by_party.values()))
+        for name, by_party in by_name.items()
+        if all(each.kind == Noisy.kind() for each in by_party.values())
+    }

@@ -1,0 +1,72 @@
+"""What a study's budget is spent on. A site and the coordinator both work this out."""
+
+from fedfair.aggregation.noised.inputs import centred, numeric
+from fedfair.party.budget import cost_of
+from fedfair.party.study import Study
+from fedfair.protocol.jobs import Job, main_jobs
+
+# Of the whole cost. What a study does not need goes to the rest.
+SHARES = {
+    "rows": 4,
+    "categories": 2,
+    "sizes": 4,
+    "spreads": 2,
+    "training": 43,
+    "calibration": 6,
+    "cut": 4,
+    "people": 1,
+    "flagged": 4,
+    "flagged overall": 5,
+    "recorded": 4,
+    "recorded overall": 1,
+    "outcomes": 9,
+    "outcomes overall": 6,
+    "errors": 4,
+    "errors overall": 1,
+}
+
+
+class Costs:
+    """`each` has the cost of one release of every kind that the study makes, in GDP's mu^2."""
+
+    def __init__(self, study: Study) -> None:
+        self._study, experiment = study, study.experiment
+        self.whole = cost_of(experiment.privacy.epsilon, experiment.privacy.delta)
+        self.jobs = [job for job in main_jobs(experiment, 0) if job.federated]
+        models = {job.model for job in self.jobs}
+        numbers = int(numeric(study).any())
+        by_group = {
+            "flagged": len(models) * (not study.schema.classes),
+            "recorded": len(models) * (not study.schema.classes),
+            "outcomes": len(models),
+            "errors": sum(map(self.gives_risks, models)),
+        }
+        releases = {
+            "rows": 1,
+            "categories": int(centred(study).any()),
+            "sizes": numbers,
+            "spreads": numbers,
+            "training": experiment.rounds * sum(experiment.trains(job.model) for job in self.jobs),
+            "calibration": sum(map(self.recalibrates, self.jobs)),
+            "cut": sum(map(self.fits_cut, self.jobs)),
+            "people": len(models),
+            **by_group,
+            **{f"{kind} overall": count for kind, count in by_group.items()},
+        }
+        shares = sum(SHARES[kind] for kind, count in releases.items() if count)
+        self.each = {k: self.whole * SHARES[k] / shares / n for k, n in releases.items() if n}
+
+    def gives_risks(self, model: str) -> bool:
+        score = self._study.score_of(model)
+        return not self._study.schema.classes and (score is None or score.tells == "risk")
+
+    def recalibrates(self, job: Job) -> bool:
+        """Only a built-in model is known to end in a linear layer, which can take the change."""
+        experiment = self._study.experiment
+        built_in = experiment.trains(job.model) and not experiment.model.factory
+        return built_in and job.federated and self.gives_risks(job.model)
+
+    def fits_cut(self, job: Job) -> bool:
+        score = self._study.score_of(job.model)
+        decided = score is not None and score.tells == "decision"
+        return self._study.threshold.kind != "probability" and not decided

@@ -1,0 +1,91 @@
+"""A model's calibration and its cut, from the sum of the sites' noisy counts of its scores."""
+
+import numpy as np
+from scipy.special import expit
+
+from fedfair.base.arrays import Array
+from fedfair.config.threshold import Threshold
+from fedfair.models.layout import Layout
+from fedfair.protocol.noisy import Noisy
+
+FARTHEST = 8  # in log-odds
+NARROWEST, WIDEST = 1 / 16, 1 / 2  # of a bin
+SURE = 3.5  # deviations of noise, above which a bin is taken to hold rows
+TAIL = 1.0  # in log-odds: how far beyond those bins rows are looked for
+# Training leaves a model about calibrated. Its intercept and slope are thought this near, before
+# the counts are seen, so that the noise on those moves them little.
+INTERCEPT_DOUBT, SLOPE_DOUBT = 0.5, 0.3
+LEAST_SLOPE = 0.05  # so that no model is turned round
+
+
+def score_edges(rows: float, deviation: float) -> Array:
+    """Bins as narrow as the noise on each allows, for this many rows."""
+    width = 2.0 ** np.ceil(np.log2(np.clip(100 * deviation / rows, NARROWEST, WIDEST)))
+    return np.arange(-FARTHEST, FARTHEST + width, width)
+
+
+def calibration(scores: Noisy, edges: Array, labels: Noisy) -> tuple[float, float]:
+    """The intercept and slope that make risks of a model's log-odds (Platt 1999).
+
+    `scores` are counts by label and bin, and `labels` another count of the same rows by label.
+    """
+    from scipy.optimize import least_squares  # slow to import
+
+    both = Noisy(scores.counts.sum(axis=0), 2 * scores.variance)
+    held, width = _occupied(both, edges), edges[1] - edges[0]
+    centres = np.append(edges - width / 2, edges[-1] + width / 2)[held]
+    (without, within), rows = scores.counts[:, held], both.counts[held]
+    if rows.sum() <= SURE * both.deviation * len(rows) ** 0.5:
+        return 0.0, 1.0
+    middle, rate = np.average(centres, weights=rows.clip(0)), prevalence(labels)
+
+    def misfits(change: Array) -> Array:
+        """In deviations. Each is linear in the noise, which so adds no bias."""
+        risks = expit(middle + change[0] + change[1] * (centres - middle))
+        noise = scores.variance * (risks**2 + (1 - risks) ** 2)
+        by_bin = within * (1 - risks) - without * risks
+        by_bin /= np.sqrt(noise + rows.clip(0) * risks * (1 - risks))
+        overall = rows @ (risks - rate)
+        overall /= np.sqrt(labels.variance + both.variance * ((risks - rate) ** 2).sum())
+        return np.append(by_bin, [overall, *(change - [0, 1]) / [INTERCEPT_DOUBT, SLOPE_DOUBT]])
+
+    shift, slope = least_squares(misfits, [0.0, 1.0], bounds=([-np.inf, LEAST_SLOPE], np.inf)).x
+    return float(middle + shift - slope * middle), float(slope)
+
+
+def rescaled(model: Array, layout: Layout, offsets: Array, slope: float = 1.0) -> Array:
+    """A built-in model whose logits are `offsets` plus `slope` times this one's."""
+    tensors = layout.unflatten(changed := model.astype(np.float32))
+    tensors["head.weight"] *= slope
+    tensors["head.bias"][:] = offsets + slope * tensors["head.bias"]
+    return changed
+
+
+def prevalence(labels: Noisy) -> float:
+    """Of the outcome, from counts by label."""
+    without, within = labels.at_least_one
+    return float(within / (without + within))
+
+
+def cut(scores: Noisy, edges: Array, rule: Threshold, labels: Noisy) -> float:
+    """The log-odds at which the rule cuts, from counts by bin of the rows that it is about."""
+    from scipy.interpolate import PchipInterpolator  # slow to import
+    from scipy.optimize import isotonic_regression
+
+    held, width = _occupied(scores, edges), edges[1] - edges[0]
+    bounds = np.concatenate([edges[:1] - width, edges, edges[-1:] + width])
+    bounds = bounds[held.start : held.stop + 1]
+    below = isotonic_regression(np.append(0, scores.counts[held].cumsum())).x
+    share = prevalence(labels) if rule.kind == "prevalence" else rule.value
+    wanted = below[-1] - share * (below[-1] - below[0])
+    finely = np.linspace(bounds[0], bounds[-1], 64 * len(bounds))
+    return float(np.interp(wanted, PchipInterpolator(bounds, below)(finely), finely))
+
+
+def _occupied(scores: Noisy, edges: Array) -> slice:
+    """The bins about those that surely hold rows. The others would add only noise."""
+    sure = np.flatnonzero(scores.above(SURE))
+    if not len(sure):
+        return slice(0, len(scores.counts))
+    tail = round(TAIL / (edges[1] - edges[0]))
+    return slice(max(sure[0] - tail, 0), min(sure[-1] + tail + 1, len(scores.counts)))

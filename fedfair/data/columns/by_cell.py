@@ -1,0 +1,57 @@
+"""Read each cell by itself, for a privacy budget: no cell changes how another is read.
+
+The usual readers learn from a whole column what its decimal mark is, or that T means yes. Here a
+cell that cannot be read alone is missing, and is listed for the site's operator.
+"""
+
+import numpy as np
+import pandas as pd
+
+from fedfair.base.arrays import Array
+from fedfair.base.text import counted
+from fedfair.config.data import Data
+from fedfair.data.columns.cells import MISSING, as_text, distinct, match, place, recode
+from fedfair.data.columns.encoding import means_missing, read_cells
+from fedfair.data.columns.notation import MARKS, SYMBOL
+from fedfair.data.schema import Column
+
+
+class CellReader:
+    """`unread` has a sentence for each column in which some cells could not be read."""
+
+    def __init__(self, data: Data) -> None:
+        self._origin, self._decimal = str(data.path), MARKS[data.decimal or "point"]
+        self.unread: list[str] = []
+
+    def tidied(self, cells: pd.Series, column: Column) -> pd.Series:
+        """The cells as numbers, or as the column spells its categories."""
+        if column.categories:
+            names = np.array([*column.categories, None], object)
+            return pd.Series(names[self._categories(cells, column)], cells.index, object)
+        bare = cells
+        if not pd.api.types.is_numeric_dtype(cells):
+            bare = as_text(cells).astype(object).str.replace(SYMBOL, "", regex=True)
+            bare = bare.mask(means_missing(cells, column))
+        numbers, unread = read_cells(
+            bare, Column("", decimal=self._decimal, missing=column.missing)
+        )
+        self.report(cells, unread, "a number. If commas are decimal marks, set data.decimal=comma")
+        return pd.Series(numbers, cells.index)
+
+    def report(self, cells: pd.Series, rows: Array, wanted: str) -> None:
+        """Note that the cells in those `rows` are not what is `wanted`."""
+        if len(rows):
+            more = f" So are {counted(len(rows) - 1, 'more cell')}." * (len(rows) > 1)
+            self.unread.append(
+                f"{place(cells, rows[0], self._origin)}: '{cells.iloc[rows[0]]}' is read as "
+                f"missing, since by itself it is not {wanted}.{more}"
+            )
+
+    def _categories(self, cells: pd.Series, column: Column) -> Array:
+        codes, texts = distinct(cells)
+        absent = (MISSING | {*column.missing}) - {*column.categories}
+        found = [-1 if each in absent else match([each], column.categories)[0] for each in texts]
+        indices = recode(codes, found)
+        unread = np.flatnonzero((indices < 0) & ~means_missing(cells, column))
+        self.report(cells, unread, "an agreed category")
+        return indices
