@@ -60,25 +60,24 @@ def for_tuning(data: Path) -> dict[str, Case]:
     adult = pd.read_csv(data / "adult" / "adult.data", names=names.split(), skipinitialspace=True)
     adult = adult.drop(columns=["weight", "school", "land"]).assign(label=adult["label"] == ">50K")
     cover = pd.read_parquet(data / "acs" / "ACSPublicCoverage_2018.parquet").drop(columns="ST")
-    numbers = ["AGEP", "PINCP", "SCHL", "label"]
-    cover = cover.astype({name: str for name in cover.columns.difference(numbers)})
+    codes = list(cover.columns.difference(["AGEP", "PINCP", "SCHL", "label"]))
     nhanes = pd.read_csv(data / "nhanes" / "nhanes_2015.csv").drop(columns=["SDMVSTRA", "WTMEC2YR"])
     nhanes["label"] = nhanes.pop("LBXGH") >= 6.5
 
-    def case(table: pd.DataFrame, sensitive: str, cases_kept: float = 1) -> Case:
+    def case(table: pd.DataFrame, sensitive: str, cases_kept: float = 1, **data: Any) -> Case:
         rng = np.random.default_rng(0)
         table = table[(table["label"] == 0) | (rng.random(len(table)) < cases_kept)]
         table = table.sample(min(len(table), 15_000), random_state=0).reset_index(drop=True)
         table = table.assign(
             label=table["label"].astype(int), site=rng.integers(8, size=len(table))
         )
-        return Case(table, "site", "label", sensitive)
+        return Case(table, "site", "label", sensitive, {f"data.{k}": v for k, v in data.items()})
 
     return {
         "adult": case(adult, "sex"),
         "adult, rare": case(adult, "sex", 0.3),
-        "public coverage": case(cover, "SEX"),
-        "public coverage, rare": case(cover, "SEX", 0.25),
+        "public coverage, with its codes as numbers": case(cover, "SEX"),
+        "public coverage, rare": case(cover, "SEX", 0.25, categorical=codes),
         "nhanes": case(nhanes, "RIAGENDR"),
     }
 
@@ -129,7 +128,7 @@ def constants(data: Path, draws: int = 4) -> None:
     for name, case in for_tuning(data).items():
         for epsilon in (1, 3):
             said = []
-            for noise in (0.03, 0.06, 0.12, 0.24):
+            for noise in (0.04, 0.08, 0.15, 0.3):
                 with patch.object(pace, "WEIGHT_NOISE", noise):
                     found = figures(case, epsilon, draws).mean()
                 said.append(
@@ -140,7 +139,7 @@ def constants(data: Path, draws: int = 4) -> None:
 
 
 def coverage(data: Path, draws: int = 100) -> None:
-    """By age. The truth is the model's exact gap: on all of the trial's rows, or on those tested."""
+    """By age. The truth is the model's exact gap, on all of the trial's rows or on those tested."""
     case = stroke(data)
     ages = np.digitize(case.table["AGE"], [65, 80])
     for epsilon in (1, 3, 8):

@@ -22,6 +22,7 @@ from fedfair.protocol.sums import digest
 TABLE = "spent (run, what, round, cost, asked, reply, PRIMARY KEY (run, what, round))"
 ROUNDING = 1e-9
 NOTE = "spent.msgpack"
+LOST = "its account lacks some of what this run has spent. Restore spent.sqlite, or use a new --out"
 
 Slot = tuple[str, int]  # what a release is of, in words, and its round
 
@@ -68,14 +69,16 @@ class Budget:
             by_run[run] = max(by_run.get(run, 0.0), noted)
         return by_run.pop(self.run, 0.0), sum(by_run.values())
 
-    def require_intact(self, paid: Slot | None = None) -> None:
-        """The account must have all that this run has spent, and so any slot that was `paid`."""
-        noted = self._noted().get(self.run, 0.0) * (1 - ROUNDING)
-        if self._on_account().get(self.run, 0.0) < noted or (paid and not self._stored(paid)):
-            raise Refusal(
-                "its account lacks some of what this run has spent. Restore its spent.sqlite, or "
-                "use a new --out"
-            )
+    def require_intact(self) -> None:
+        """The account must have all that this run is noted to have spent."""
+        noted = self._noted().get(self.run)
+        if noted and self._on_account().get(self.run, 0.0) < noted * (1 - ROUNDING):
+            raise Refusal(LOST)
+
+    def require_paid(self, slot: Slot) -> None:
+        """Of a slot that the run is past. A whole folder from a backup has older notes too."""
+        if not self._stored(slot):
+            raise Refusal(LOST)
 
     def require_room(self, whole: float) -> None:
         """For a run that will cost this much in all."""
@@ -98,14 +101,14 @@ class Budget:
                 return codec.decode(stored[1], np.ndarray)
             raise Refusal(f"it has already spent its budget for {slot[0]}. Use a new --out")
         self.require_room(whole)
-        if self.spent()[0] + cost > whole * (1 + ROUNDING):
+        if (spent := self.spent()[0] + cost) > whole * (1 + ROUNDING):
             raise Refusal("the request would take it past the study's epsilon")
         reply = make()
         with transaction(self.path, TABLE) as database:
             row = self.run, *slot, cost, digest(asked), codec.encode(reply)
             cursor = database.execute("INSERT OR IGNORE INTO spent VALUES (?, ?, ?, ?, ?, ?)", row)
-        if self.runs:
-            codec.save(self.runs / self.run / NOTE, self.spent()[0])
+        if self.runs and cursor.rowcount:
+            codec.save(self.runs / self.run / NOTE, spent)
         # If another process was quicker, its reply is the only one that may leave.
         return reply if cursor.rowcount else self.release(slot, cost, whole, asked, make)
 

@@ -9,7 +9,7 @@ from fedfair.analyses.answers.gap import gap_answer
 from fedfair.base.table_rows import Row, on_metric
 from fedfair.base.text import counted, in_prose, paragraph
 from fedfair.data.rows import POOLED
-from fedfair.report import words
+from fedfair.report import noisy, words
 from fedfair.report.answers.together import answers
 from fedfair.report.focus import Focus, clear_verdicts
 from fedfair.report.handout import handouts
@@ -54,10 +54,11 @@ def _sites(focus: Focus) -> str:
     rows, rate = everyone["rows"], everyone["outcome_rate"]
     sizes = focus.levels().reindex(index=focus.parties, columns=["rows"])["rows"]
     named = [name + f" ({size:,.0f})" * bool(size > 0) for name, size in sizes.items()]
+    tested, about = ", with the rows tested" * (not focus.noisy), "about " * focus.noisy
     return paragraph(
-        f"{counted(len(named), 'party', 'parties')}, with the rows tested: {in_prose(named, 20)}.",
-        f"That is {rows:,.0f} rows in all." * bool(pd.notna(rows)),
-        f"Of those, {words.percent(rate)} have the outcome." * quotable(rate),
+        f"{counted(len(named), 'party', 'parties')}{tested}: {in_prose(named, 20)}.",
+        f"That is {about}{rows:,.0f} rows in all." * bool(pd.notna(rows)),
+        f"Of those, {about}{words.percent(rate)} have the outcome." * quotable(rate),
         *(f"Only rows with {name} in {span} were read." for name, span in data.period.items()),
     )
 
@@ -94,8 +95,8 @@ def _model(focus: Focus) -> str:
         f"{kind}, trained by {trainer} for {rounds} on {inputs}.",
         f"Each party then corrects its risks, by {focus.model}." * bool(updated),
         (
-            f"Each of {counted(experiment.seeds, 'seed')} was tested on {held}, which it did not "
-            "train on."
+            f"{'It' if experiment.seeds == 1 else f'Each of {experiment.seeds} seeds'} was tested "
+            f"on {held}, which it did not train on."
         ),
         focus.task,
         _cuts(focus),
@@ -158,9 +159,11 @@ def _particulars(focus: Focus) -> str:
     """What the answer's own sentence leaves to its detail."""
     own, overall = focus.by_party("verdicts"), focus.overall()
     found = own[clear_verdicts(own) == "worse"] if focus.paired else own[own["joined_low"] > 0]
-    how = "clearly widened" if focus.paired else "is beyond noise"
+    how, answer = "clearly widened" if focus.paired else "is beyond noise", gap_answer(focus)
     return paragraph(
-        ends_sentence(focus, gap_answer(focus).ends, focus.paired),
+        noisy.ends_sentence(focus, answer)
+        if focus.noisy
+        else ends_sentence(focus, answer.ends, focus.paired),
         f"The gap {how} at {in_prose(found['party'], 8)}." * (len(own) > 1 and len(found) > 0),
         cuts_sentence(focus, POOLED, overall.verdict) if focus.paired else "",
     )

@@ -32,6 +32,8 @@ def explorer(questions: list[Focus]) -> dict[str, Any]:
     verdicts = verdicts.assign(finding=benefit.findings(verdicts))
     everyone = "All with a model of their own" if first.has_unlabelled else "Everyone"
     about = result.manifest["strategies"]
+    # The chart of groups has no intervals, without which noisy figures would mislead.
+    groups = compared_groups(first)[: 0 if first.noisy else None]
     return {
         "models": [
             {
@@ -59,7 +61,7 @@ def explorer(questions: list[Focus]) -> dict[str, Any]:
         "verdicts": _keyed(
             verdicts, keys, ["metric", "verdict", "finding", "reason", *VERDICT.split()]
         ),
-        "groups": _keyed(compared_groups(first), keys, ["group", "rows", *figures]),
+        "groups": _keyed(groups, keys, ["group", "rows", *figures]),
         "scores": _scores(compared_scores(first, result.scores), keys),
         "bins": SCORE_BINS,
         "panels": _panels(first),

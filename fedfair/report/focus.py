@@ -88,13 +88,13 @@ class Focus(Evidence):
             "top": f"the {100 * rule.value:g}% at the highest risk",
             "sensitivity": f"enough people to find {100 * rule.value:g}% of those who have it",
         }
+        if self.noisy:
+            roughly = aim[rule.kind].removesuffix(" there")
+            return f"All sites share one cut, to predict it for about {roughly}."
         if given := self.schema.given_decisions:
             name = score_name(self.result.experiment.scores[given.name])
             aim["prevalence"] = f"as many people as {name} does there"
         which = "a model that gives scores" if given else "every model"
-        if self.noisy:
-            roughly = aim[rule.kind].removesuffix(" there")
-            return f"All sites share one cut, to predict it for about {roughly}."
         ties = ", or as near that as tied scores allow" * ("rank" in tells)
         said = f"At each party, {which} is cut to predict it for {aim[rule.kind]}{ties}."
         small = " A party with fewer than ten such people draws on the federation's rate."

@@ -11,7 +11,7 @@ from fedfair.base.files import atomic
 from fedfair.base.text import counted
 from fedfair.data.rows import POOLED
 from fedfair.errors import InputError
-from fedfair.report import comparison, leaderboard, scripts, service, sheets, words
+from fedfair.report import comparison, leaderboard, noisy, scripts, service, sheets, words
 from fedfair.report.answers.together import answers
 from fedfair.report.card import card
 from fedfair.report.charts import strategies
@@ -58,7 +58,8 @@ def _write_run(questions: list[Focus], save: Save) -> None:
         _chapter(focus, stems[focus.attribute], own)
         for focus, own in zip(questions, charts, strict=True)
     ]
-    _write(result.path / "figures" / "summary.tex", (summary := sheets.summary(first)).latex())
+    summary = (noisy if first.noisy else sheets).summary(first)
+    _write(result.path / "figures" / "summary.tex", summary.latex())
     shared, pages = (
         {"result": result, "experiment": result.experiment, "focus": first},
         party_pages(questions),
@@ -164,7 +165,7 @@ def _chapter(focus: Focus, stem: str, charts: Mapping[str, Chart | None]) -> dic
                 sheets.cuts,
                 sheets.tallies,
                 sheets.party_verdicts,
-                service.served,
+                noisy.served if focus.noisy else service.served,
                 service.skews,
                 sheets.what_if,
             )

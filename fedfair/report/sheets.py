@@ -233,11 +233,19 @@ def _figures(focus: Focus) -> dict[str, str]:
     }
 
 
+NOISY_ROWS = (
+    "In percent, with 95% intervals. The share predicted positive is of all rows, and the other "
+    "figures are of those that were tested."
+)
+
+
 def group_rates(focus: Focus, party: str = POOLED) -> Sheet:
     figures, (before, after) = _figures(focus), focus.groups_beside_alone(party)
     alone, some = {row.group: row for row in before}, party == POOLED and focus.has_unlabelled
 
     def cell(row: Row, name: str) -> str:
+        if focus.noisy and pd.notna(row[name]):
+            return f"{points(row[name])} ({interval(row, name)})"
         both = change(alone.get(row.group, Row())[name], row[name])
         return or_withheld(both if alone else points(row[name]), row[name])
 
@@ -248,11 +256,13 @@ def group_rates(focus: Focus, party: str = POOLED) -> Sheet:
         paragraph(
             "In percent, at the parties that have a model of their own."
             if alone and some
+            else NOISY_ROWS
+            if focus.noisy
             else "In percent, over all test rows.",
             "A gap can widen while every group gains." * bool(alone),
             "A figure is left out where it rests on too few rows.",
         ),
-        ["Group", "Rows tested", *figures.values()],
+        ["Group", "Rows, about" if focus.noisy else "Rows tested", *figures.values()],
         rows,
     )
 

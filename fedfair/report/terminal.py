@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fedfair.base.text import paragraph, printable
-from fedfair.report import sheets
+from fedfair.report import noisy, sheets
 from fedfair.report.answers.answer import Answer
 from fedfair.report.answers.together import answers
 from fedfair.report.focus import Focus, focuses, grid_focuses
@@ -42,7 +42,7 @@ def print_summary(result: Result, strategy: str | None = None, metric: str | Non
 
 
 def _print_run(console: Console, first: Focus, *others: Focus) -> None:
-    sheet = sheets.summary(first, spread=False)
+    sheet = noisy.summary(first) if first.noisy else sheets.summary(first, spread=False)
     title = f"{sheet.title}, in percent" + (" (synthetic data)" if first.result.synthetic else "")
     console.print("", Text(title, "bold"), _table(sheet), "", sep="\n")
     _print_leaderboard(console, first, "")

@@ -6,6 +6,7 @@ from fedfair.analyses.answers.gap import GapAnswer
 from fedfair.base.table_rows import Row
 from fedfair.base.text import in_prose, paragraph
 from fedfair.data.rows import POOLED
+from fedfair.report import noisy
 from fedfair.report.focus import Focus
 from fedfair.report.hidden import quotable
 from fedfair.report.sentences import ends_sentence, unjudged
@@ -15,21 +16,22 @@ from fedfair.report.words import decimal, lowered, percent, points
 
 def detail(focus: Focus, found: GapAnswer, party: str) -> str:
     """All that stands behind the answer on the gap."""
-    pooled = party == POOLED
+    pooled, rows = party == POOLED, focus.rows("verdicts", party, metric=None)
     if focus.noisy:
-        needs = (
-            "Every figure here carries the sites' noise. Whether joining made the gap is on each "
-            "site's own page, which never leaves it."
+        accuracy = f"Accuracy is {noisy.quoted(focus.level(), 'accuracy', '%')}."
+        return paragraph(
+            noisy.gap_detail(focus, found, other_levels(focus, rows)),
+            paragraph(parties_sentence(focus), accuracy) * pooled,
+            "Every figure here carries the sites' noise, and has its 95% interval. Whether joining "
+            "made the gap is on each site's own page, which never leaves it.",
         )
-    else:
-        several = len(focus.parties) > 1 or focus.at_site
-        needs = "Whether joining made it so needs each party's own model, as a baseline." * several
+    several = len(focus.parties) > 1 or focus.at_site
     return paragraph(
         ends_sentence(focus, found.ends, joined=False),
-        other_levels_sentence(focus, focus.rows("verdicts", party, metric=None)),
+        other_levels_sentence(focus, rows),
         paragraph(parties_sentence(focus), level_quality(focus, party)) * pooled,
         accuracy_caveat(focus) * (pooled and found.reason != "useless"),
-        needs,
+        "Whether joining made it so needs each party's own model, as a baseline." * several,
     )
 
 

@@ -25,6 +25,8 @@ def why_useless(focus: Focus) -> tuple[str, str, str]:
         shares = f": it predicts {percent(flagged)} positive, where {percent(rate)} are"
         why = f"At this cut the shared model does {CONSTANT}, so its gaps mean little"
         why += f"{shares * quotable(flagged, rate)}."
+    elif cause == "perhaps a guess":
+        why = f"With the noise, the shared model may do {CONSTANT}. Its gaps then mean little."
     else:
         why = f"The shared model does {CONSTANT}, so its gaps mean little."
     return why, *training_step(focus)
@@ -42,6 +44,9 @@ def training_step(focus: Focus) -> tuple[str, str]:
     if cause == "timid cut":
         step = "Audit again at a cut that flags as many people as have the outcome."
         return step, "--threshold prevalence"
+    if focus.noisy:
+        step = "Do not use it until each site has checked its AUROC, on the site's own page."
+        return f"{step} More rows, or a larger epsilon, would tell more.", ""
     if focus.experiment.score:
         return f"Check that its scores rise with {focus.outcome}, and not with the other value.", ""
     return "Try more rounds, or other inputs.", ""

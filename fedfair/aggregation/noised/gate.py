@@ -5,7 +5,7 @@ Whether the site answers, and in what shape, rests on the study and the request,
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -80,12 +80,11 @@ class NoisedGate(Gate):
         strategy, backend = self._method(task.job).strategy, self.study.backend
         party = PartyContext(self.data, task.job, task.round, pooled, lambda _: None)
         if task.round and not (strategy.reads_single_updates or party.training.parties_per_round):
-            self._budget.require_intact((task.job.key, task.round - 1))  # it trains in every round
+            self._budget.require_paid((task.job.key, task.round - 1))  # it trains in every round
         plan = plan_training(party, self._counter.fitting(task.job, pooled), received, objective)
         rate = plan.learning_rate / party.experiment.training.learning_rate * pace.learning_rate
         plan, cost = plan._replace(clip_norm=pace.clip_norm), self._costs.each["training"]
-        counted = self._noisy("rows", self._counter.rows())
-        rows = int(max(counted.counts.sum(), counted.deviation, 1))
+        rows = self._rows
 
         def descend() -> Array:
             model, at = received.copy(), backend.layout.trainable
@@ -101,6 +100,12 @@ class NoisedGate(Gate):
         self._budget.forget_before(task.job.key, task.confirmed)
         own = Update(self.data.name, model, rows, pace.steps, rate)
         return self._inner.update(strategy, task, own)
+
+    @cached_property
+    def _rows(self) -> int:
+        """Those that it learns from, as it has told the coordinator. They weigh its update."""
+        counted = self._noisy("rows", self._counter.rows())
+        return int(max(counted.counts.sum(), counted.deviation, 1))
 
     def _audit(self, job: Job, close: Close) -> Named:
         """A shared model's counts by group, and the site's gaps as those show them."""

@@ -16,7 +16,7 @@ from fedfair.protocol.noisy import Noisy
 POWERS = 2.0 ** np.arange(-12, 41)
 SIZE_EDGES = np.concatenate([-POWERS[::-1], POWERS])
 ZERO = len(POWERS)  # the bin of numbers that are 0, or all but
-SPREAD_BINS = 16
+SPREAD_BINS = 8
 # In deviations of the noise. Among a hundred bins, one false one would set a column's scale.
 SURE_SIZE, LIKELY = 4.5, 2.0
 IGNORED = 2.0**60  # a scale under which no model can see the number
@@ -64,7 +64,7 @@ def scaling(study: Study, rows: float, counts: dict[str, Noisy]) -> Scaling:
         shares = (categories.above(LIKELY) / rows).clip(0, 1)
         mean[centred(study)], variances[centred(study)] = shares, shares * (1 - shares)
     if sizes := counts.get("sizes"):
-        mean[numbers], scale[numbers] = _moments(sizes, counts["spreads"])
+        mean[numbers], scale[numbers] = _moments(sizes, counts["spreads"], rows)
         ignored[numbers] = ~np.delete(_held(sizes), ZERO, axis=1).any(axis=1)
     mean[ignored], scale[ignored], variances[ignored] = 0, IGNORED, 0
     return Scaling(Scaler(mean, scale), variances, ignored)
@@ -79,7 +79,7 @@ def _held(sizes: Noisy) -> Array:
     return (sizes.above(SURE_SIZE) > 0) | (beside & (sizes.above(LIKELY) > 0))
 
 
-def _moments(sizes: Noisy, spreads: Noisy) -> tuple[Array, Array]:
+def _moments(sizes: Noisy, spreads: Noisy, rows: float) -> tuple[Array, Array]:
     """Each number's mean and deviation. Rows that no bin shows are taken to lie evenly in all."""
     edges, weights = spread_edges(sizes), spreads.above(LIKELY)
     unseen = (sizes.counts * _held(sizes)).sum(axis=1) - weights.sum(axis=1)
@@ -87,4 +87,6 @@ def _moments(sizes: Noisy, spreads: Noisy) -> tuple[Array, Array]:
     centres, widths = (edges[:, 1:] + edges[:, :-1]) / 2, np.diff(edges)
     mean = np.average(centres, axis=1, weights=weights)
     squares = (centres - mean[:, None]) ** 2 + widths**2 / 12
-    return mean, np.sqrt(np.average(squares, axis=1, weights=weights))
+    # Where nearly all rows have one value, those that the noise hides must not lie far out.
+    hidden = min(SURE_SIZE * sizes.deviation / rows, 1 / 3) * (np.ptp(edges, axis=1) / 2) ** 2
+    return mean, np.sqrt(np.maximum(np.average(squares, axis=1, weights=weights), hidden))

@@ -13,7 +13,7 @@ from fedfair.protocol.messages import Pace
 
 # The deviation of the noise that all steps together leave on one weight. Training for longer
 # would add more noise than it learns.
-WEIGHT_NOISE = 0.12
+WEIGHT_NOISE = 0.15
 MOST_STEPS = 8  # in a round, as sites drift apart in between
 PIXELS_LENGTH = 4.0  # of a row's gradient, where the inputs say nothing of it
 

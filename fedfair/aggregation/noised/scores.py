@@ -14,7 +14,7 @@ SURE = 3.5  # deviations of noise, above which a bin is taken to hold rows
 TAIL = 1.0  # in log-odds: how far beyond those bins rows are looked for
 # Training leaves a model about calibrated. Its intercept and slope are thought this near, before
 # the counts are seen, so that the noise on those moves them little.
-INTERCEPT_DOUBT, SLOPE_DOUBT = 0.5, 0.3
+INTERCEPT_DOUBT, SLOPE_DOUBT = 0.5, 0.4
 LEAST_SLOPE = 0.05  # so that no model is turned round
 
 

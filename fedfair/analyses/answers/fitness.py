@@ -15,9 +15,11 @@ FEWEST_ROUNDS = 3  # from which a curve can be said to wander
 RISEN, UNSETTLED = 0.1, 0.15  # of the loss: above its least, and as a rise in one round
 FALLING = 0.05  # of the loss's whole fall, in the last fifth of the rounds
 LEAST_FALL = 0.002  # there, of the loss itself
+SOME_SKILL = 0.1  # of sensitivity above the false positive rate, or of accuracy above a guess's
 
-# Each party is one group with its own cut; the cut flags almost nobody; or it ranks no one.
-Useless = Literal["cuts set the gap", "timid cut", "guess", ""]
+# Each party is one group with its own cut; the cut flags almost nobody; it ranks no one; or a
+# budget's noise leaves that open.
+Useless = Literal["cuts set the gap", "timid cut", "guess", "perhaps a guess", ""]
 
 
 class Unconverged(NamedTuple):
@@ -43,6 +45,8 @@ def uselessness(evidence: Evidence) -> Useless:
     no_gain = everyone["accuracy"] <= constant_accuracy(evidence) + CHANCE
     if everyone["auroc_low"] > 0.5 and fixed and timid and no_gain:
         return "timid cut"
+    for skill in evidence.rows("skill"):
+        return "" if skill.low > 0 else "guess" if skill.high < SOME_SKILL else "perhaps a guess"
     balanced = known_mean(np.array([row.balanced_accuracy for row in evidence.rows("metrics")]))
     alike = {row["selection_rate"] for row in evidence.rows("groups")} in ({0}, {1})
     unranked = everyone["auroc_low"] <= 0.5 and not _ranks_within_parties(evidence)

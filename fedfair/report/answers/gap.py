@@ -8,7 +8,7 @@ from fedfair.analyses.verdicts import KEPT
 from fedfair.base.table_rows import Row
 from fedfair.base.text import in_prose, paragraph
 from fedfair.data.rows import POOLED
-from fedfair.report import sentences, unpaired
+from fedfair.report import noisy, sentences, unpaired
 from fedfair.report.answers.answer import Answer, Figure
 from fedfair.report.focus import Focus
 from fedfair.report.hidden import is_hidden
@@ -25,6 +25,7 @@ DOUBTS = {
     "many comparisons": "which chance could explain, given how many gaps were compared",
     "only this cut": "but it moves so at neither neighbouring cut",
 }
+SMALL_GAP = 0.1  # where noise leaves room for a wider one, the audit cannot tell
 JUSTIFIED = "Ask whether the recorded outcomes justify the gap."
 
 
@@ -38,7 +39,8 @@ def gap(focus: Focus, party: str = POOLED) -> Answer:
         question = f"How did joining change the gap by {focus.name}{here}?"
         detail = _detail(focus, found, party)
     if found.reason == "no baseline":
-        return Answer(question, found.code, *_level(focus, found, party), detail, _size(found))
+        size = Figure() if focus.noisy and not found.exists else _size(found)
+        return Answer(question, found.code, *_level(focus, found, party), detail, size)
     if found.reason == "groups without baseline":
         why = "The parties with a model of their own do not hold two groups to compare."
         said = paragraph(why, sentences.ends_sentence(focus, found.ends))
@@ -188,7 +190,10 @@ def _level(focus: Focus, found: GapAnswer, party: str) -> tuple[str, str, str]:
         step = (
             f"{JUSTIFIED} If not, apply a remedy before use." if focus.wants_parity else JUSTIFIED
         )
-        return "Yes.", paragraph(f"The groups differ in {meaning}.", _recorded(focus, found)), step
+        recorded = "" if focus.noisy else _recorded(focus, found)
+        return "Yes.", paragraph(f"The groups differ in {meaning}.", recorded), step
+    if focus.noisy and row["joined_high"] > SMALL_GAP:
+        return noisy.open_gap(focus, found, party)
     others = unpaired.other_levels(focus, focus.rows("verdicts", party, metric=None))
     but = f", but not {named_gaps(focus, others)}" * bool(others)
     size = f" of up to {points(row.joined_high)} points" * (not is_hidden(row.joined_high))

@@ -2,7 +2,7 @@
 
 from math import isfinite
 
-from fedfair.analyses.answers.fitness import unconverged
+from fedfair.analyses.answers.fitness import unconverged, uselessness
 from fedfair.analyses.answers.served import (
     Change,
     Miscalibration,
@@ -13,6 +13,7 @@ from fedfair.analyses.answers.served import (
 from fedfair.analyses.answers.sources import sources_answer
 from fedfair.base.text import counted, in_prose, paragraph
 from fedfair.data.rows import POOLED
+from fedfair.report import noisy
 from fedfair.report.answers.answer import Answer, Figure
 from fedfair.report.answers.people import futility, people, summarised
 from fedfair.report.focus import Focus
@@ -53,6 +54,10 @@ def served(focus: Focus, party: str = POOLED) -> Answer:
             step = "Give each party's own scores as the baseline."
         elif found.reason == "no baseline":
             step = "Go by the model's own figures."
+        if found.reason == "budget" and not here:
+            missed, off = noisy.missed(focus), noisy.service(focus)
+            if uselessness(focus):
+                missed, step, options = why_useless(focus)
         sentence = paragraph(why, missed)
         return Answer(
             question,

@@ -1,0 +1,165 @@
+"""Sentences and tables on figures that carry a budget's noise. None goes without its interval."""
+
+from math import isfinite
+
+from fedfair.analyses.answers.gap import GapAnswer
+from fedfair.analyses.answers.served import FAR_OFF, Subgroup
+from fedfair.base.table_rows import Row
+from fedfair.base.text import in_prose, paragraph
+from fedfair.data.rows import POOLED
+from fedfair.report.answers.people import people
+from fedfair.report.focus import Focus
+from fedfair.report.sheets import Sheet
+from fedfair.report.words import MISSING, between, lowered, measured, model_name, points
+
+DROWNED = 0.6  # the width of a share's interval, beyond which it says next to nothing
+MOST_NAMED = 4
+
+
+def quoted(row: Row, name: str, unit: str = "") -> str:
+    """That figure of a row, with its interval."""
+    if not isfinite(row[f"{name}_low"]):
+        return MISSING
+    return f"{points(row[name])}{unit} ({between(row[f'{name}_low'], row[f'{name}_high'])})"
+
+
+def drowned_groups(focus: Focus, figures: list[str]) -> list[str]:
+    """Those of whom the noise leaves one of these figures all but unknown."""
+    return [
+        row.group
+        for row in focus.rows("groups")
+        if any(row[f"{name}_high"] - row[f"{name}_low"] > DROWNED for name in figures)
+    ]
+
+
+def open_gap(focus: Focus, found: GapAnswer, party: str) -> tuple[str, str, str]:
+    """The lead, the sentence and the step, for a gap that may be none or may be wide."""
+    room = f"anything from 0 to {points(found.verdict.joined_high)} points"
+    drowned = drowned_groups(focus, [*focus.figures[focus.metric]]) * (party == POOLED)
+    sentence = paragraph(
+        f"With the noise, the gap in {focus.meanings[focus.metric]} could be {room}.",
+        f"The noise drowns the counts of {in_prose(drowned, 6)}." * bool(drowned),
+    )
+    step = "Do not take this for a small gap. Ask each site for the one on its own page."
+    return "Cannot tell.", sentence, step
+
+
+def gap_detail(focus: Focus, found: GapAnswer, others: list[Row]) -> str:
+    """The groups at the ends of the gap, and the `others` that are beyond noise."""
+    clear = [f"the {lowered(focus.titles[r.metric])} ({points(r.joined_low)})" for r in others]
+    said = f"Other gaps that are beyond noise, with the least that each is: {in_prose(clear, 9)}."
+    return paragraph(ends_sentence(focus, found), said * bool(clear))
+
+
+def ends_sentence(focus: Focus, found: GapAnswer) -> str:
+    """The two groups that are furthest apart, if that is more than noise."""
+    if not (found.ends and found.exists):
+        return ""
+    name, *groups = found.ends
+    figure = focus.figures[focus.metric][name][0]
+    low, high = (f"{quoted(each, name, '%')} for {each.group}" for each in groups)
+    rates = [quoted(each, "outcome_rate", "%") for each in groups]
+    return paragraph(
+        f"{figure[0].upper()}{figure[1:]} runs from {low} to {high}.",
+        "Their recorded outcomes are {} and {}.".format(*rates) * (MISSING not in rates),
+    )
+
+
+def missed(focus: Focus) -> str:
+    """How many of each group's cases the model misses. One that may fare worst comes first."""
+    name, drowned = "true_positive_rate", drowned_groups(focus, ["true_positive_rate"])
+    known = [r for r in focus.rows("groups") if isfinite(r[name]) and r.group not in drowned]
+    shares = [
+        f"{1 - r[f'{name}_high']:.0%} to {1 - r[f'{name}_low']:.0%} among {_whom(focus, r.group)}"
+        for r in sorted(known, key=lambda row: row[f"{name}_low"])
+    ]
+    unknown = in_prose([_whom(focus, group) for group in drowned], MOST_NAMED)
+    return paragraph(
+        f"Of the cases, the model misses {in_prose(shares, MOST_NAMED)}." * bool(shares),
+        f"The noise hides how many cases it misses among {unknown}." * bool(drowned),
+    )
+
+
+def service(focus: Focus) -> str:
+    """The groups in which the model clearly does harm or good, or clearly misstates risk."""
+    benefits = _benefits(focus)
+    groups, said = focus.rows("groups"), []
+    findings = {
+        "By net benefit, the model clearly does worse than flagging nobody for": [
+            group for group, row in benefits.items() if row["joined_high"] < 0
+        ],
+        "By net benefit, it clearly does better than flagging nobody for": [
+            group for group, row in benefits.items() if row["joined_low"] > 0
+        ],
+        f"It overstates risk by more than {FAR_OFF * 100:g} points for": [
+            row.group for row in groups if row["calibration_low"] > FAR_OFF
+        ],
+        f"It understates risk by more than {FAR_OFF * 100:g} points for": [
+            row.group for row in groups if row["calibration_high"] < -FAR_OFF
+        ],
+    }
+    for finding, found in findings.items():
+        names = [_whom(focus, group) for group in found]
+        said.append(f"{finding} {in_prose(names, MOST_NAMED)}." * bool(names))
+    return paragraph(*said)
+
+
+def summary(focus: Focus) -> Sheet:
+    """Each model's accuracy and usual gaps."""
+    gaps = ["accuracy_gap"] if focus.schema.classes else ["dp_gap", "eo_gap"]
+    shown = [(a, gap) for a in focus.experiment.data.sensitive for gap in gaps]
+
+    def cell(model: str, attribute: str, name: str) -> str:
+        rows = focus.rows("performance", model=model, attribute=attribute)
+        return quoted(rows[0] if rows else Row(), name)
+
+    return Sheet(
+        "summary",
+        "Over all parties, with 95% intervals",
+        "Accuracy in percent and gaps in points. Go by the intervals, which include the noise.",
+        ["Model", "Accuracy", *(f"{focus.word(a)} {focus.short[gap]}" for a, gap in shown)],
+        [
+            [model_name(model), *(cell(model, *e) for e in [(focus.attribute, "accuracy"), *shown])]
+            for model in focus.shortlist
+        ],
+    )
+
+
+def served(focus: Focus) -> Sheet:
+    """Each group's net benefit, calibration and sensitivity."""
+    levels = {POOLED: focus.level()} | {row.group: row for row in focus.rows("groups")}
+
+    def benefit(row: Row) -> str:
+        value, low, high = (
+            measured(row.measure, row[name], unit=False)
+            for name in ("joined", "joined_low", "joined_high")
+        )
+        return f"{value} ({low} to {high})"
+
+    return Sheet(
+        "served",
+        "How each group is served",
+        "With 95% intervals, which include the noise. Net benefit is in cases per 1,000 people: "
+        "below 0, flagging nobody would do better. Calibration is the mean predicted risk less the "
+        "recorded rate, in points. Sensitivity is in percent.",
+        ["Group", "Net benefit", "Calibration", "Sensitivity"],
+        [
+            [
+                "Everyone" if group == POOLED else group,
+                benefit(row),
+                *(quoted(levels[group], name) for name in ("calibration", "sensitivity")),
+            ]
+            for group, row in _benefits(focus).items()
+        ],
+    )
+
+
+def _benefits(focus: Focus) -> dict[str, Row]:
+    """Everyone's net benefit, and then each group's."""
+    rows = focus.rows("served", attribute=None, measure="net_benefit")
+    return {row.group: row for row in rows if row.attribute in (POOLED, focus.attribute)}
+
+
+def _whom(focus: Focus, group: str) -> str:
+    attribute = POOLED if group == POOLED else focus.attribute
+    return people(focus, Subgroup(POOLED, attribute, group), False)
