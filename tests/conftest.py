@@ -4,12 +4,14 @@ from contextlib import chdir, contextmanager, nullcontext
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pytest
 from hypothesis import settings
 from support import people
 
 from fedfair.cli import main as cli
 from fedfair.engines.grid import LocalGrid
+from fedfair.party import budget
 
 # Importing fedfair turns off Flower's telemetry, before any test imports Flower.
 from fedfair.protocol import messages as wire
@@ -85,6 +87,24 @@ def traffic(monkeypatch):
 
     monkeypatch.setattr(LocalGrid, "send_and_receive", listen)
     return seen
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """Seeds a budget's noise, and lists what each draw was for, with its deviation."""
+    rng, release, slots, found = np.random.default_rng(0), budget.Budget.release, [], []
+
+    def noting(self, slot, *rest):
+        slots.append(slot[0])
+        return release(self, slot, *rest)
+
+    def noise(shape, deviation):
+        found.append((slots[-1], deviation))
+        return rng.normal(0, deviation, shape)
+
+    monkeypatch.setattr(budget.Budget, "release", noting)
+    monkeypatch.setattr(budget, "noise", noise)
+    return found
 
 
 @pytest.fixture(scope="session", autouse=True)

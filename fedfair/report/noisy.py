@@ -17,10 +17,11 @@ MOST_NAMED = 4
 
 
 def quoted(row: Row, name: str, unit: str = "") -> str:
-    """That figure of a row, with its interval."""
-    if not isfinite(row[f"{name}_low"]):
-        return MISSING
-    return f"{points(row[name])}{unit} ({between(row[f'{name}_low'], row[f'{name}_high'])})"
+    """That figure of a row with its interval, or only the interval if the noise drowns it."""
+    low, high = row[f"{name}_low"], row[f"{name}_high"]
+    if not high - low <= DROWNED:
+        return between(low, high) + unit * isfinite(low)
+    return f"{points(row[name])}{unit} ({between(low, high)})"
 
 
 def drowned_groups(focus: Focus, figures: list[str]) -> list[str]:
@@ -81,20 +82,17 @@ def missed(focus: Focus) -> str:
 
 
 def service(focus: Focus) -> str:
-    """The groups in which the model clearly does harm or good, or clearly misstates risk."""
+    """The groups in which the model clearly does harm, or clearly misstates risk."""
     benefits = _benefits(focus)
     groups, said = focus.rows("groups"), []
     findings = {
         "By net benefit, the model clearly does worse than flagging nobody for": [
             group for group, row in benefits.items() if row["joined_high"] < 0
         ],
-        "By net benefit, it clearly does better than flagging nobody for": [
-            group for group, row in benefits.items() if row["joined_low"] > 0
-        ],
-        f"It overstates risk by more than {FAR_OFF * 100:g} points for": [
+        f"The model overstates risk by more than {FAR_OFF * 100:g} points for": [
             row.group for row in groups if row["calibration_low"] > FAR_OFF
         ],
-        f"It understates risk by more than {FAR_OFF * 100:g} points for": [
+        f"The model understates risk by more than {FAR_OFF * 100:g} points for": [
             row.group for row in groups if row["calibration_high"] < -FAR_OFF
         ],
     }

@@ -1,6 +1,7 @@
 """What an earlier release stored must open whole. Never regenerate a folder under `stored`."""
 
 import html
+import json
 import shutil
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from fedfair.deploy.folders import (
 )
 from fedfair.deploy.site import make_key
 from fedfair.engines.grid import FIRST_NODE, LocalGrid
+from fedfair.party.budget import epsilon_of
 from fedfair.protocol import messages
 from fedfair.protocol.jobs import Job
 from fedfair.protocol.roster import with_sites
@@ -204,3 +206,14 @@ def test_approvals_accounts_and_a_final_model_open():
     again = Sites(rows, Path("deployed/study.yaml").read_text()).audit(out=run.path, approved=False)
     pd.testing.assert_series_equal(again.performance.accuracy, before)
     assert set(again.privacy.epsilon) == {50}
+
+
+@pytest.mark.parametrize("stored", [2], indirect=True)
+def test_a_run_that_stopped_under_an_earlier_budget_is_left_as_it_is_and_stays_charged():
+    rows = pd.read_csv("people.csv").assign(site=lambda t: [f"site-0{at % 3}" for at in t.index])
+    manifest, sites = Path("deployed/run/run.json"), Path("deployed/folders").rename("sites")
+    manifest.write_text(stopped := json.dumps(json.loads(manifest.read_text()) | {"tables": []}))
+    with pytest.raises(fedfair.InputError, match="earlier release began to spend its privacy"):
+        Sites(rows, Path("deployed/study.yaml").read_text()).audit(out="deployed/run")
+    assert manifest.read_text() == stopped
+    assert epsilon_of(SiteFolder(sites / "site-00").budget().spent()[1], 1e-5) == pytest.approx(50)
