@@ -117,7 +117,7 @@ class Inquiry(Struct, tag=True):
 class Survey(Struct, tag=True):
     """Under a privacy budget, a request for noisy counts: of the rows, or of a model's scores."""
 
-    about: Literal["rows", "spreads", "calibration", "cut"]
+    about: Literal["rows", "spreads", "calibration", "scores", "cut"]
     edges: np.ndarray | None = None  # of the bins, rising; for spreads, by numeric input
     models: list[tuple[Job, np.ndarray | None]] = []  # the one whose scores are counted, if any
     pooled: Pooled = field(default_factory=Pooled)

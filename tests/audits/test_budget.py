@@ -66,7 +66,7 @@ def test_another_accountant_confirms_the_budget_from_the_noise_that_was_drawn(op
     # By hand, the square of the most that one row moves each. It leaves one cell of a histogram
     # and enters another, in each of two attributes; and turns a clipped gradient round.
     moved = dict.fromkeys(["flagged", "recorded", "outcomes", "errors"], 4)
-    moved |= {"sizes": 2 * numbers, "spreads": 2 * numbers}
+    moved |= {"mean risk": 1, "sizes": 2 * numbers, "spreads": 2 * numbers}
     moved["categories"] = sum(2 if c.categories else 1 for c in inputs if not c.is_standardised)
     accountant = PLDAccountant()
     for (what, deviation), times in Counter(drawn).items():

@@ -148,8 +148,8 @@ def test_weights_that_overflow_on_one_patient_show_nothing_of_that_patient(model
 def test_bins_that_a_row_could_upset_are_refused(change):
     sites = Sites(TABLE)
     surveys = [b for b in requests_of(sites, BUDGET) if getattr(b, "edges", None) is not None]
-    assert len(surveys) == 3
-    for at, survey in enumerate(surveys):
+    assert len(surveys) == 4
+    for at, survey in enumerate(surveys[:3]):  # the last has one edge
         sites.approve(BUDGET)
         assert "no part of the study" in sites.ask(change(survey), BUDGET, run=f"other-{at}")
 
@@ -185,6 +185,6 @@ def test_the_operator_is_told_of_a_cell_that_the_coordinator_is_not(cells, cause
 
 
 def _of_a_step(requests):
-    """The deviation of its noise. Two rounds share 43% of the budget."""
+    """The deviation of its noise. Two rounds share 42% of the budget."""
     pace = next(body for body in requests if isinstance(body, wire.Round)).pooled.pace
-    return 2 * pace.clip_norm / (0.43 * budget.cost_of(3, 1e-5) / 2) ** 0.5
+    return 2 * pace.clip_norm / (0.42 * budget.cost_of(3, 1e-5) / 2) ** 0.5

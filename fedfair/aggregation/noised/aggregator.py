@@ -63,7 +63,9 @@ class Noised(Aggregator):
         labels = self._labels.at_least_one
         scaling = inputs.scaling(study, labels.sum(), counts)
         pace = choose_pace(study, self._costs, self._sites, labels, scaling.variances)
-        self._pooled = Pooled(dict.fromkeys(all_seeds(experiment), scaling.scaler), pace=pace)
+        seeds = all_seeds(experiment)
+        prevalences = dict.fromkeys(seeds, float(labels[-1] / labels.sum()))
+        self._pooled = Pooled(dict.fromkeys(seeds, scaling.scaler), prevalences, pace=pace)
         names = [c.name for c, span in study.schema.spans() if scaling.ignored[span].all()]
         return Introduced({}, self._pooled, (IGNORED.format(listed(names)),) * bool(names))
 
@@ -80,7 +82,9 @@ class Noised(Aggregator):
     def recalibrated(self, job: Job, model: Array, ask: Ask) -> Array:
         edges = self._edges("calibration")
         counts = _surveyed(ask, Survey("calibration", edges, [(job, model)], self._pooled))
-        intercept, slope = scores.calibration(counts["calibration"], edges, self._labels)
+        intercept, slope = scores.calibration(
+            counts["calibration"], edges, counts["mean risk"], self._labels
+        )
         offsets = intercept * np.array([-0.5, 0.5])
         return scores.rescaled(model, self.study.backend.layout, offsets, slope)
 
@@ -90,9 +94,7 @@ class Noised(Aggregator):
         for job, model in (each for each in request.models if each[0].federated):
             cuts[job.key] = float(logit(rule.value)) if rule.kind == "probability" else 0.0
             if self._costs.fits_cut(job):
-                edges = self._edges("cut")
-                counts = _surveyed(ask, Survey("cut", edges, [(job, model)], request.pooled))
-                cuts[job.key] = scores.cut(counts["cut"], edges, rule, self._labels)
+                cuts[job.key] = self._fitted_cut(job, model, ask)
         pooled = msgspec.structs.replace(request.pooled, cuts=cuts)
         return Close(request.models, pooled, request.own)
 
@@ -117,17 +119,26 @@ class Noised(Aggregator):
         }
         return replace(found, tables=tables)
 
+    def _fitted_cut(self, job: Job, model: Array | None, ask: Ask) -> float:
+        """A first guess from all the bins, whose noise adds up, is put right by counting there."""
+        rule, edges, models = self.study.threshold, self._edges("scores"), [(job, model)]
+        wanted = scores.share_of(self._labels) if rule.kind == "prevalence" else rule.value
+        by_bin = _surveyed(ask, Survey("scores", edges, models, self._pooled))["scores"]
+        guess = np.array([scores.cut(by_bin, edges, wanted)])
+        found = scores.share_of(_surveyed(ask, Survey("cut", guess, models, self._pooled))["cut"])
+        return scores.cut(by_bin, edges, 2 * wanted - found)
+
     def _edges(self, kind: str) -> Array:
         deviation = (2 * self._sites / self._costs.each[kind]) ** 0.5
         rows = self._labels.at_least_one
-        cases_only = kind == "cut" and self.study.threshold.kind == "sensitivity"
+        cases_only = kind == "scores" and self.study.threshold.kind == "sensitivity"
         return scores.score_edges(rows[1] if cases_only else rows.sum(), deviation)
 
     def _risk_at_cut(self, job: Job, cuts: Mapping[str, float]) -> float:
         """Points and decisions have no risk. The rate of the outcome then stands for it."""
         if self._costs.gives_risks(job.model) or self.study.threshold.kind == "probability":
             return float(expit(cuts[in_use(self.study.experiment, job.model).key]))
-        return scores.prevalence(self._labels)
+        return scores.share_of(self._labels)
 
 
 def _surveyed(ask: Ask, survey: Survey) -> dict[str, Noisy]:

@@ -69,7 +69,11 @@ class Counter:
         bins = self._rows.labels[scored.places], np.searchsorted(edges, scored.log_odds)
         return Counts(_counted(bins, (2, len(edges) + 1)), 2)
 
-    def cut(self, scored: Scored, edges: Array) -> Counts:
+    def mean_risk(self, scored: Scored, prevalence: float) -> Counts:
+        """By how much the rows' risks exceed the prevalence, summed."""
+        return Counts(np.array([(expit(scored.log_odds) - prevalence).sum()]), 1)
+
+    def scores(self, scored: Scored, edges: Array) -> Counts:
         """By score, the rows of which the threshold's rule flags a share."""
         by_label = self.calibration(scored, edges).values
         cases_only = self._study.threshold.kind == "sensitivity"

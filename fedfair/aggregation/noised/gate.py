@@ -70,7 +70,14 @@ class NoisedGate(Gate):
             return {about: self._noisy(about, counter.spreads(edges), asked=edges)}
         ((job, weights),) = survey.models
         scored = counter.score(job, weights, counter.fitting(job, survey.pooled))
-        return {about: self._noisy(about, getattr(counter, about)(scored, edges), job.key, survey)}
+        if about == "calibration":
+            exact = {
+                "calibration": counter.calibration(scored, edges),
+                "mean risk": counter.mean_risk(scored, survey.pooled.prevalences[job.seed]),
+            }
+        else:
+            exact = {about: counter.scores(scored, edges)}
+        return {kind: self._noisy(kind, each, job.key, survey) for kind, each in exact.items()}
 
     def _update(self, task: Task, pooled: Pooled) -> Named:
         """Each step is on the sum of all rows' clipped gradients, with noise."""

@@ -41,6 +41,9 @@ def _is_paid_for(survey: Survey, study: Study, costs: Costs) -> bool:
         needs = costs.recalibrates if survey.about == "calibration" else costs.fits_cut
         shaped = edges.ndim == 1 and len(edges) <= 2 * FARTHEST / NARROWEST + 1
         shaped &= len(jobs) == 1 and jobs[0] in costs.jobs and needs(jobs[0])
+        shaped &= survey.about != "calibration" or {*survey.pooled.prevalences} >= {
+            j.seed for j in jobs
+        }
     # Among edges that do not rise, the bin that a search finds depends on the row before.
     return bool(shaped and survey.about in costs.each and (np.diff(edges) >= 0).all())
 

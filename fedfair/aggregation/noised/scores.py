@@ -4,7 +4,6 @@ import numpy as np
 from scipy.special import expit
 
 from fedfair.base.arrays import Array
-from fedfair.config.threshold import Threshold
 from fedfair.models.layout import Layout
 from fedfair.protocol.noisy import Noisy
 
@@ -14,20 +13,22 @@ SURE = 3.5  # deviations of noise, above which a bin is taken to hold rows
 TAIL = 1.0  # in log-odds: how far beyond those bins rows are looked for
 # Training leaves a model about calibrated. Its intercept and slope are thought this near, before
 # the counts are seen, so that the noise on those moves them little.
-INTERCEPT_DOUBT, SLOPE_DOUBT = 0.5, 0.4
+INTERCEPT_DOUBT, SLOPE_DOUBT = 0.3, 0.4
+LEAST_SHARE = 0.001  # on either side of a cut
 LEAST_SLOPE = 0.05  # so that no model is turned round
 
 
 def score_edges(rows: float, deviation: float) -> Array:
     """Bins as narrow as the noise on each allows, for this many rows."""
-    width = 2.0 ** np.ceil(np.log2(np.clip(100 * deviation / rows, NARROWEST, WIDEST)))
+    width = 2.0 ** np.ceil(np.log2(np.clip(400 * deviation / rows, NARROWEST, WIDEST)))
     return np.arange(-FARTHEST, FARTHEST + width, width)
 
 
-def calibration(scores: Noisy, edges: Array, labels: Noisy) -> tuple[float, float]:
+def calibration(scores: Noisy, edges: Array, excess: Noisy, labels: Noisy) -> tuple[float, float]:
     """The intercept and slope that make risks of a model's log-odds (Platt 1999).
 
-    `scores` are counts by label and bin, and `labels` another count of the same rows by label.
+    `scores` are counts by label and bin. `excess` is the sum of the rows' risks above the
+    prevalence that `labels` give, and has the rows of the thin tails too.
     """
     from scipy.optimize import least_squares  # slow to import
 
@@ -37,7 +38,7 @@ def calibration(scores: Noisy, edges: Array, labels: Noisy) -> tuple[float, floa
     (without, within), rows = scores.counts[:, held], both.counts[held]
     if rows.sum() <= SURE * both.deviation * len(rows) ** 0.5:
         return 0.0, 1.0
-    middle, rate = np.average(centres, weights=rows.clip(0)), prevalence(labels)
+    middle = np.average(centres, weights=rows.clip(0))
 
     def misfits(change: Array) -> Array:
         """In deviations. Each is linear in the noise, which so adds no bias."""
@@ -45,8 +46,9 @@ def calibration(scores: Noisy, edges: Array, labels: Noisy) -> tuple[float, floa
         noise = scores.variance * (risks**2 + (1 - risks) ** 2)
         by_bin = within * (1 - risks) - without * risks
         by_bin /= np.sqrt(noise + rows.clip(0) * risks * (1 - risks))
-        overall = rows @ (risks - rate)
-        overall /= np.sqrt(labels.variance + both.variance * ((risks - rate) ** 2).sum())
+        moved = risks - expit(centres)
+        overall = excess.counts[0] + rows @ moved
+        overall /= np.sqrt(labels.variance + excess.variance + both.variance * (moved @ moved))
         return np.append(by_bin, [overall, *(change - [0, 1]) / [INTERCEPT_DOUBT, SLOPE_DOUBT]])
 
     shift, slope = least_squares(misfits, [0.0, 1.0], bounds=([-np.inf, LEAST_SLOPE], np.inf)).x
@@ -61,14 +63,14 @@ def rescaled(model: Array, layout: Layout, offsets: Array, slope: float = 1.0) -
     return changed
 
 
-def prevalence(labels: Noisy) -> float:
-    """Of the outcome, from counts by label."""
-    without, within = labels.at_least_one
-    return float(within / (without + within))
+def share_of(counts: Noisy) -> float:
+    """That of the second of two counts, such as the rows that have the outcome."""
+    first, second = counts.at_least_one
+    return float(second / (first + second))
 
 
-def cut(scores: Noisy, edges: Array, rule: Threshold, labels: Noisy) -> float:
-    """The log-odds at which the rule cuts, from counts by bin of the rows that it is about."""
+def cut(scores: Noisy, edges: Array, share: float) -> float:
+    """The log-odds above which that share of the rows lie, from their counts by bin."""
     from scipy.interpolate import PchipInterpolator  # slow to import
     from scipy.optimize import isotonic_regression
 
@@ -76,8 +78,7 @@ def cut(scores: Noisy, edges: Array, rule: Threshold, labels: Noisy) -> float:
     bounds = np.concatenate([edges[:1] - width, edges, edges[-1:] + width])
     bounds = bounds[held.start : held.stop + 1]
     below = isotonic_regression(np.append(0, scores.counts[held].cumsum())).x
-    share = prevalence(labels) if rule.kind == "prevalence" else rule.value
-    wanted = below[-1] - share * (below[-1] - below[0])
+    wanted = below[-1] - np.clip(share, LEAST_SHARE, 1 - LEAST_SHARE) * (below[-1] - below[0])
     finely = np.linspace(bounds[0], bounds[-1], 64 * len(bounds))
     return float(np.interp(wanted, PchipInterpolator(bounds, below)(finely), finely))
 
