@@ -78,11 +78,11 @@ def census(path: Path) -> None:
     roles = f"--label label --sensitive SEX --set data.categorical={CODES}"
     studies = {"exact": "explain.enabled=false influence=off", "private": "privacy.epsilon=3"}
     for name, result in zip(studies, audits(held, "ST", roles, studies), strict=False):
-        own, shared = list[pd.Series](), list[pd.Series]()
+        own, shared, seeds = list[pd.Series](), list[pd.Series](), result.experiment.seed_values
         for state, rows in fresh.groupby("ST"):
             at_site = fedfair.load(Path("sites", str(state), "runs", result.manifest["run_id"]))
             for found, run in ((own, at_site), (shared, result)):
-                models = (run.model("fedavg", seed, str(state)) for seed in range(5))
+                models = (run.model("fedavg", seed, str(state)) for seed in seeds)
                 found += [each.predict(rows) == rows["label"] for each in models]
         said = result.performance.query("model == 'fedavg' and party == '(all)'").iloc[0]
         print(

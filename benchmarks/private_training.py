@@ -2,7 +2,7 @@
 
 python benchmarks/private_training.py models DATA      # AUROC, mean risk and the share flagged
 python benchmarks/private_training.py coverage DATA    # how often the gaps' intervals hold
-python benchmarks/private_training.py constants DATA   # the choice of WEIGHT_NOISE, on other tables
+python benchmarks/private_training.py constants DATA   # other constants, on the tables for tuning
 
 DATA has stroke/stroke.csv, sparcs/sparcs.csv, acs/, adult/ and nhanes/. A last argument sets the
 number of draws.
@@ -11,6 +11,7 @@ number of draws.
 import sys
 import tempfile
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -125,17 +126,12 @@ def models(data: Path, draws: int = 10) -> None:
 
 
 def constants(data: Path, draws: int = 4) -> None:
+    tried = [{}, {"WEIGHT_NOISE": 0.06}, {"WEIGHT_NOISE": 0.24}, {"CLIPPED": 1.0}]
     for name, case in for_tuning(data).items():
-        for epsilon in (1, 3):
-            said = []
-            for noise in (0.04, 0.08, 0.15, 0.3):
-                with patch.object(pace, "WEIGHT_NOISE", noise):
-                    found = figures(case, epsilon, draws).mean()
-                said.append(
-                    f"{noise}: {found['AUROC']:.3f}, slope {found['slope']:.2f}, risk off "
-                    f"{found['risk off']:.1f}"
-                )
-            print(f"{name}, epsilon {epsilon}. {' | '.join(said)}", flush=True)
+        for epsilon, changes in product((1, 3), tried):
+            with patch.dict(vars(pace), changes):
+                found = figures(case, epsilon, draws).mean().round(3).to_dict()
+            print(f"{name}, epsilon {epsilon}, {changes or 'as chosen'}: {found}", flush=True)
 
 
 def coverage(data: Path, draws: int = 100) -> None:

@@ -129,7 +129,10 @@ def _leaves(study: Experiment, keeps_verdict: bool) -> Iterator[str]:
     what = "counts of rows by group, label, decision and score"
     if study.explain.enabled and not (study.score or mode.budget):
         what += ", and attributions, which say how much each input adds to each group's scores"
-    if not study.score:
+    if mode.budget:
+        what += ", and sums of the model's errors"
+        what = "changes to the model, counts of each column's values, " * (not study.score) + what
+    elif not study.score:
         what = f"changes to the model, sums of numeric columns, gradients, losses, {what}"
     if masked:
         yield (
@@ -141,7 +144,7 @@ def _leaves(study: Experiment, keeps_verdict: bool) -> Iterator[str]:
     if mode.budget:
         yield (
             f"All of it with noise ({mode.noise}) for each row, each time that the study is run. "
-            "The number of rows is not hidden."
+            "That covers the number of rows too."
         )
         named += ["its gaps and accuracy, from the noisy counts"] * (not keeps_verdict)
         named.append("what it spent")

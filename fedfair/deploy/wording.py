@@ -25,7 +25,7 @@ MEANINGS = {
     "data.sensitive": "Sensitive, and so counted by group",
     "data.columns": "The columns, each with its kind or its categories",
     "data.bands": "Numbers that are counted by band, and where each band starts",
-    "data.period": "ONLY THE ROWS with these values are read, so their number is sent",
+    "data.period": "ONLY THE ROWS with these values are read, so they can be counted",
     "data.scales": "What each score's numbers mean",
     "data.features": "The columns that a model file reads, if it names none",
     "data.unit": "The column that says which rows are of one person",

@@ -185,6 +185,6 @@ def test_the_operator_is_told_of_a_cell_that_the_coordinator_is_not(cells, cause
 
 
 def _of_a_step(requests):
-    """The deviation of its noise. Two rounds share 42% of the budget."""
+    """The deviation of its noise. Two rounds share 47% of the budget."""
     pace = next(body for body in requests if isinstance(body, wire.Round)).pooled.pace
-    return 2 * pace.clip_norm / (0.42 * budget.cost_of(3, 1e-5) / 2) ** 0.5
+    return 2 * pace.clip_norm / (0.47 * budget.cost_of(3, 1e-5) / 2) ** 0.5

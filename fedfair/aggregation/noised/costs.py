@@ -7,23 +7,23 @@ from fedfair.protocol.jobs import Job, main_jobs
 
 # Of the whole cost. What a study does not need goes to the rest.
 SHARES = {
-    "rows": 4,
+    "rows": 3,
     "categories": 2,
     "sizes": 4,
     "spreads": 2,
-    "training": 42,
+    "training": 47,
     "calibration": 4,
     "mean risk": 2,
     "scores": 2,
     "cut": 3,
     "people": 1,
-    "flagged": 4,
-    "flagged overall": 5,
-    "recorded": 4,
+    "flagged": 3,
+    "flagged overall": 6,
+    "recorded": 3,
     "recorded overall": 1,
-    "outcomes": 9,
-    "outcomes overall": 6,
-    "errors": 4,
+    "outcomes": 8,
+    "outcomes overall": 5,
+    "errors": 3,
     "errors overall": 1,
 }
 

@@ -18,7 +18,7 @@ SIZE_EDGES = np.concatenate([-POWERS[::-1], POWERS])
 ZERO = len(POWERS)  # the bin of numbers that are 0, or all but
 SPREAD_BINS = 8
 # In deviations of the noise. Among a hundred bins, one false one would set a column's scale.
-SURE_SIZE, LIKELY = 4.5, 2.0
+SURE_SIZE, LIKELY = 5.0, 2.0
 IGNORED = 2.0**60  # a scale under which no model can see the number
 
 

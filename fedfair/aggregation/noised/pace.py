@@ -1,7 +1,7 @@
 """How far and how fast to train, for a budget and the rows that the sites have.
 
-The constants were chosen on other tables than those that the manual reports on:
-`python benchmarks/private_training.py constants` has the comparison.
+The constants were chosen on other tables than those that the manual reports on.
+`python benchmarks/private_training.py constants` tries other values of each there.
 """
 
 import math
@@ -13,7 +13,8 @@ from fedfair.protocol.messages import Pace
 
 # The deviation of the noise that all steps together leave on one weight. Training for longer
 # would add more noise than it learns.
-WEIGHT_NOISE = 0.15
+WEIGHT_NOISE = 0.12
+CLIPPED = 0.6  # of a usual gradient's length. A row that is shorter gets less for the same noise.
 MOST_STEPS = 8  # in a round, as sites drift apart in between
 PIXELS_LENGTH = 4.0  # of a row's gradient, where the inputs say nothing of it
 
@@ -23,7 +24,7 @@ def choose_pace(study: Study, costs: Costs, sites: int, labels: Array, variances
     privacy, rounds = study.experiment.privacy, study.experiment.rounds
     # A usual row's gradient, for each unit of its error: two logits read its inputs and a 1.
     length = PIXELS_LENGTH if study.schema.pixels else math.sqrt(2 * (1 + variances.sum()))
-    clip_norm = length if privacy.clip_norm == "auto" else privacy.clip_norm
+    clip_norm = CLIPPED * length if privacy.clip_norm == "auto" else privacy.clip_norm
     rows = labels.sum()
     noise = 2 * clip_norm * math.sqrt(sites / (rounds * costs.each["training"])) / rows
     summed_rate = WEIGHT_NOISE / noise / rounds  # over the steps of one round
