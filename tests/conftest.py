@@ -90,7 +90,7 @@ def traffic(monkeypatch):
 
 
 @pytest.fixture
-def drawn(monkeypatch):
+def noise_draws(monkeypatch):
     """Seeds a budget's noise, and lists what each draw was for, with its deviation."""
     rng, release, slots, found = np.random.default_rng(0), budget.Budget.release, [], []
 

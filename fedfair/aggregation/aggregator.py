@@ -47,9 +47,9 @@ class Aggregator(ABC):
         """What the run goes on with, by party. Any total stands under POOLED."""
         return answers
 
-    def introduce(self, ask: Ask) -> Introduced:
+    def introduce(self, hello: Hello, ask: Ask) -> Introduced:
         """Greet the parties, and pool what they say of their rows."""
-        hellos = ((party, answer[0]) for party, answer in ask(Hello()).items() if answer)
+        hellos = ((party, answer[0]) for party, answer in ask(hello).items() if answer)
         said = {party: reply["hello"]["introduction"].open() for party, reply in hellos if reply}
         experiment = self.study.experiment
         scalers = {

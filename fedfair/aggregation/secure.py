@@ -15,7 +15,7 @@ from fedfair.methods.strategy import Strategy
 from fedfair.party.budget import Budget
 from fedfair.party.data import PartyData
 from fedfair.party.study import Study
-from fedfair.protocol.messages import Answer, Reply, Task
+from fedfair.protocol.messages import Answer, Hello, Reply, Task
 from fedfair.protocol.policy import Policy
 from fedfair.protocol.rounds import State, Update
 from fedfair.protocol.statistics import Introduction, Packed, Statistic
@@ -79,8 +79,8 @@ class SecureSum(Aggregator):
         }
         return asides | {POOLED: pool}
 
-    def introduce(self, ask: Ask) -> Introduced:
-        found = super().introduce(ask)
+    def introduce(self, hello: Hello, ask: Ask) -> Introduced:
+        found = super().introduce(hello, ask)
         if self._for_sites.shown["fitting"].classes.all():
             return found
         return found._replace(pooled=replace(found.pooled, prevalences={}))

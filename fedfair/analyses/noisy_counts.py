@@ -68,7 +68,7 @@ class NoisyAudit:
             ends=np.stack([low, high], axis=-1),
         )
 
-    def skill(self, labels: Array) -> pd.DataFrame:
+    def skill(self, labels: Noisy) -> pd.DataFrame:
         """How much better than a guess the model decides, given the rows by label.
 
         That is its sensitivity less its false positive rate (Youden 1950) or, with more than two
@@ -76,11 +76,15 @@ class NoisyAudit:
         """
         if self._study.schema.classes:
             accuracy = self._figures.at(-1, ACCURACY, 0)
-            found = np.array([accuracy.values(), *accuracy.ends()]) - labels.max() / labels.sum()
+            commonest = np.eye(len(labels.counts))[labels.counts.argmax()]
+            guess = Ratios.of_cells(
+                labels.counts, np.array(labels.variance), commonest, np.ones(len(commonest))
+            )
+            rates = Ratios(*np.stack([accuracy, guess], axis=-1))
         else:
             rates = self._figures.at(-1, [TRUE_POSITIVE, FALSE_POSITIVE], 0)
-            most = noisy_ratios.differences(rates, Z_CONFIDENCE)
-            found = np.array([-np.diff(rates.values())[0], -most[1, 0], most[0, 1]])
+        most = noisy_ratios.differences(rates, Z_CONFIDENCE)
+        found = -np.diff(rates.values())[0], -most[1, 0], most[0, 1]
         return pd.DataFrame([found], columns=["skill", "low", "high"])
 
     def served(self, risk_at_cut: float) -> pd.DataFrame:

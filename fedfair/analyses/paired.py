@@ -27,7 +27,7 @@ ROUNDED = 2  # significant digits, which keep each end's sign and so the verdict
 
 
 class Judgement(Statistic):
-    """The party's verdicts: its gaps, accuracy and AUROC, with their intervals. It has no count."""
+    """The party's verdicts: its gaps, accuracy and (with no budget) AUROC, with intervals."""
 
     gaps: Annotated[np.ndarray, axes("attribute metric interval")]
     overall: Annotated[np.ndarray, axes("level interval")]

@@ -159,7 +159,13 @@ def approve(
     """Site: read the study that is waiting, and approve it."""
     from fedfair.deploy import consent, site
     from fedfair.deploy.allowance import Extent
-    from fedfair.deploy.own_terms import limits_in_words, on_own_terms, telling_the_operator, tried
+    from fedfair.deploy.own_terms import (
+        cost_in_words,
+        limits_in_words,
+        on_own_terms,
+        telling_the_operator,
+        tried,
+    )
     from fedfair.deploy.terms import in_words
 
     here = [path.parent.name for path in Path("sites").glob("*/key")]
@@ -181,6 +187,7 @@ def approve(
         on_own_terms(study, settings)
     if study.mode.budget:  # whose run cannot stop at a bad cell without giving that away
         tried(study, settings)
+        _say(cost_in_words(own, settings, study))
     if not (yes or typer.confirm("Approve this study?")):
         raise typer.Exit(1)
     consent.approve(own, study, extent)

@@ -3,6 +3,7 @@
 from fedfair.base.text import in_prose
 from fedfair.config.data import Data
 from fedfair.config.experiment import Experiment
+from fedfair.config.scores import is_file
 from fedfair.errors import Refusal
 
 # Keys of `data`. With the first, a study could have one column sent under another's name. With
@@ -17,10 +18,20 @@ def reading_settings(data: Data) -> list[str]:
 
 
 def require_no_reading(study: Experiment) -> None:
-    """Refuse a study that says how its sites' files are read."""
+    """Refuse a study that says how its sites' files are read, or needs more than they can."""
     swept = [f"sweep.data.{key}" for key in READING if key in study.sweep.get("data", ())]
     if keys := [*reading_settings(study.data), *swept]:
         raise Refusal(
             f"only a site says how its file is read, so a study cannot set {in_prose(keys, 20)}. "
             "Each site gives its own with `fedfair deploy join --set`"
         )
+    if study.mode.budget:
+        _require_reading_by_row(study)
+
+
+def _require_reading_by_row(study: Experiment) -> None:
+    """Under a budget, no row may change how another is read or chosen."""
+    if study.split.max_rows:
+        raise Refusal("under a budget a site cannot count off its rows. Leave out split.max_rows")
+    for name in filter(is_file, study.scores.values()):
+        raise Refusal(f"under a budget a site cannot run {name}. Give its scores as a column")

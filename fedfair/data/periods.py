@@ -119,6 +119,8 @@ def _between(texts: pd.Series, low: str, high: str, where: str) -> Array:
 def _dates(texts: pd.Series) -> list[pd.Series]:
     """With the day first, and with the month first. A time of day is as the clock showed it."""
     local = as_text(texts).str.replace(r"(:\d\d(\.\d+)?) ?(Z|[+-]\d\d:?\d\d)$", r"\1", regex=True)
+    # Nanoseconds in one cell would narrow the years that the whole column can hold.
+    local = local.str.replace(r"(:\d\d\.\d{6})\d+", r"\1", regex=True)
     worded = local.where(local.str.contains(MONTH_OR_QUARTER) & local.str.contains(r"\d{4}"))
     clear = _on_the_clock(worded, "mixed")
     ordered = (local.str.replace(DAY_FIRST_OR_NOT, order, regex=True) for order in ORDERS)

@@ -23,7 +23,7 @@ class Rows(Struct):
     labelled: bool  # if not, any labels are for scoring alone
     units: np.ndarray | None = None  # each row's patient, say; negative if other parties share it
     parts: np.ndarray | UnsetType = UNSET  # each row's index into PARTS, if a column gives it
-    lots: np.ndarray | UnsetType = UNSET  # at a site under a budget: a hash that places each row
+    lots: np.ndarray | UnsetType = UNSET  # at a site under a budget: a hash that places the row
 
     def take(self, rows: Array) -> "Rows":
         return Rows(

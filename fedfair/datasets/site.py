@@ -10,7 +10,6 @@ import pandas as pd
 
 from fedfair.config.data import Data
 from fedfair.config.experiment import Experiment
-from fedfair.config.scores import is_file
 from fedfair.data.columns.cells import folded, plain, row_name
 from fedfair.data.columns.declared import (
     as_written,
@@ -33,6 +32,8 @@ from fedfair.datasets.site_by_row import RowReader
 from fedfair.datasets.sources import agreed_columns, agreed_schema
 from fedfair.errors import InputError, Refusal
 
+MEND_NUMBER = "Correct it, leave the cell empty, or list it under data.missing."
+
 Encoder = Callable[[pd.DataFrame], Federation]
 
 
@@ -40,18 +41,16 @@ def site_table(name: str, experiment: Experiment) -> Federation:
     """As a run reads it. Under a budget, its notes are of the cells that could not be read."""
     if not experiment.mode.budget:
         return checked_table(name, experiment)
-    reader, data = RowReader(name, experiment), agreed_columns(experiment)
     try:
-        frame = _whole_table(name, data, [])
+        frame = _whole_table(name, agreed_columns(experiment), []).rename_axis("row")
     except InputError as error:
         raise Refusal("it cannot read its table") from error
     frame = frame.rename(columns=respellings(frame.columns, list(experiment.scores.values())))
-    files = any(map(is_file, experiment.scores.values()))
-    encode = partial(reader.encoded, scores=bool(experiment.score) and not files)
-    found = _encoded_rows(reader.chosen(frame), experiment, encode)
-    found = _with_scores(found, experiment) if files else found
-    schema = agreed_schema(experiment, found.schema.images)
-    return replace(found, schema=schema, notes=reader.cells.unread)
+    reader = RowReader(name, experiment, frame)
+    # Every row's image is decoded, so that none which the study chooses can make that fail.
+    found = _encoded_rows(frame, experiment, reader.encoded)
+    rows, schema = found.parties[name], agreed_schema(experiment, found.schema.images)
+    return Federation(schema, {name: rows.take(rows.labels >= 0)}, reader.cells.unread)
 
 
 def checked_table(name: str, experiment: Experiment) -> Federation:
@@ -68,16 +67,13 @@ def checked_table(name: str, experiment: Experiment) -> Federation:
             )
     except InputError as error:
         raise Refusal(f"it cannot split its rows by '{split.by}'") from error
-    found = _with_scores(found, experiment) if experiment.score else found
-    return replace(found, schema=agreed_schema(experiment, found.schema.images))
-
-
-def _with_scores(found: Federation, experiment: Experiment) -> Federation:
     try:
-        models = scored.Models(folder=Path(experiment.data.path or "").parent)
-        return scored.with_scores(found, experiment, models, scored.agreed_scales(experiment))
+        if experiment.score:
+            models = scored.Models(folder=Path(experiment.data.path or "").parent)
+            found = scored.with_scores(found, experiment, models, scored.agreed_scales(experiment))
     except InputError as error:
         raise Refusal("it cannot read its scores as data.scales has them") from error
+    return replace(found, schema=agreed_schema(experiment, found.schema.images))
 
 
 def _declared_rows(name: str, experiment: Experiment) -> Federation:
@@ -170,7 +166,7 @@ def _check_columns(frame: pd.DataFrame, data: Data, origin: str) -> None:
     for at, column in enumerate(present):
         try:
             own = written[at : at + 1] or as_written(frame, [column], data, origin)
-            column_values(frame, own, origin)
+            column_values(frame, own, origin, "" if column.categories else MEND_NUMBER)
         except InputError as error:
             wanted = "an agreed category" if column.categories else "clearly a number"
             faults.append(f"its column '{column.name}' has a value that is not {wanted}")

@@ -6,7 +6,7 @@ operator is told instead, and `check`, `join` and `approve` stop until the table
 
 import numpy as np
 import pandas as pd
-from msgspec.structs import replace
+from msgspec import UNSET
 
 from fedfair.base.arrays import Array
 from fedfair.config.experiment import Experiment
@@ -15,13 +15,15 @@ from fedfair.data.columns.by_cell import CellReader
 from fedfair.data.columns.cells import distinct, folded, match, plain, recode
 from fedfair.data.columns.declared import declared_columns, declared_labels, declared_schema
 from fedfair.data.columns.encoding import column_values, group_indices, means_missing
+from fedfair.data.columns.numbers import parse
 from fedfair.data.columns.scores import as_log_odds, beyond_its_scale
-from fedfair.data.federation import Federation, Table
+from fedfair.data.federation import Federation
 from fedfair.data.holdout import TEST, given_parts
 from fedfair.data.periods import selected_by_cell
 from fedfair.data.rows import Rows
 from fedfair.data.schema import Column, Schema
-from fedfair.data.units import read_units, unit_keys
+from fedfair.data.units import unit_keys
+from fedfair.datasets.images import INDEX, options_of
 from fedfair.datasets.scored import BASELINE, agreed_scales
 from fedfair.datasets.sources import agreed_columns
 from fedfair.errors import Refusal
@@ -30,69 +32,98 @@ DATES = "clearly in or out of '{}'. Write dates as 2024-03-31"
 
 
 class RowReader:
-    """Reads the table of the site with that `name`, for an experiment on its own terms."""
+    """Reads the whole `frame` of the site with that `name`, for an experiment on its own terms."""
 
-    def __init__(self, name: str, experiment: Experiment) -> None:
+    def __init__(self, name: str, experiment: Experiment, frame: pd.DataFrame) -> None:
         self._name, self._experiment, self._data = name, experiment, agreed_columns(experiment)
-        self.cells = CellReader(self._data)
+        data, self._frame, self.cells = self._data, frame, CellReader(self._data)
+        columns = [each for each in data.columns if data.source != "images" or each != INDEX]
+        others = *data.period, data.unit, experiment.split.by, *experiment.scores.values()
+        needed = dict.fromkeys([*columns, *filter(None, others)])
+        if absent := [f"it has no column '{each}'" for each in needed if each not in frame]:
+            raise Refusal("; ".join(absent))
 
-    def chosen(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """The rows that the study is about. Each keeps its place in the file as its index."""
-        data, split = self._data, self._experiment.split
-        needed = dict.fromkeys([*data.columns, *data.period, *filter(None, [data.unit, split.by])])
-        _require_columns(frame, list(needed))
-        frame = frame.rename_axis("row")
-        if data.party in frame.columns:
-            codes, names = distinct(frame[data.party])
-            own = [folded(each) == folded(plain(self._name)) for each in names]
-            frame = frame[recode(codes, own) == 1]
-        for column, selection in data.period.items():
-            frame = frame[self._selected(frame[column], selection)]
-        return frame
-
-    def encoded(self, frame: pd.DataFrame, scores: bool) -> Federation:
-        """Those of them that have a label. With `scores`, columns of those are their values."""
+    def encoded(self, frame: pd.DataFrame) -> Federation:
+        """Of that part of the table. A row that the study does not use stays, with no label."""
         data, split, origin = self._data, self._experiment.split, str(self._data.path)
+        whole = self._frame.loc[frame.index]
+        used = self._chosen(whole)
         columns, schema = declared_columns(data), declared_schema(data)
-        tidy = pd.DataFrame({c.name: self.cells.tidied(frame[c.name], c) for c in columns})
+        tidy = pd.DataFrame({c.name: self.cells.tidied(frame[c.name][used], c) for c in columns})
+        tidy, whole = tidy.reindex(frame.index), whole[used]
+        if data.source == "images":
+            tidy[INDEX] = frame[INDEX]
         rows = Rows(
             column_values(tidy, schema.columns, origin),
             declared_labels(tidy, data, origin).codes,
             group_indices(tidy, schema.attributes, origin),
             labelled=True,
-            units=read_units(frame[data.unit]) if data.unit else None,
-            lots=_lots(frame, data.unit),
         )
-        kept = rows.labels >= 0
+        if self._experiment.score:
+            rows.values = np.full((len(frame), len(self._experiment.scores)), np.nan)
+            rows.values[used], scored = self._scores(whole, rows.labels[used], schema)
+            rows.labels[used] = np.where(scored, rows.labels[used], -1)
         if split.by:
-            parts = given_parts(frame[split.by], self._selected(frame[split.by], split.test_on))
-            kept &= parts == TEST if self._experiment.score else parts >= 0
-            rows = rows if self._experiment.score else replace(rows, parts=parts)
-        if scores:
-            rows.values, kept = self._scores(frame, rows.labels, schema, kept)
-        places = {self._name: np.flatnonzero(kept)}
-        return Federation(schema, {self._name: rows.take(kept)}, [], Table(frame, origin, places))
+            parts = np.full(len(frame), -1, np.int8)
+            parts[used] = given_parts(
+                whole[split.by], self._selected(whole[split.by], split.test_on)
+            )
+            rows.labels[parts != TEST if self._experiment.score else parts < 0] = -1
+            rows.parts = UNSET if self._experiment.score else parts
+        rows.lots = self._lots(rows, self._frame.loc[frame.index])
+        rows.units = pd.factorize(rows.lots)[0] if data.unit else None
+        return Federation(schema, {self._name: rows})
+
+    def _chosen(self, frame: pd.DataFrame) -> Array:
+        """The site's own rows of the study's period."""
+        chosen = np.ones(len(frame), bool)
+        if self._data.party in frame.columns:
+            codes, names = distinct(frame[self._data.party])
+            chosen = (
+                recode(codes, [folded(each) == folded(plain(self._name)) for each in names]) == 1
+            )
+        for column, selection in self._data.period.items():
+            chosen[chosen] = self._selected(frame[column][chosen], selection)
+        return chosen
+
+    def _lots(self, rows: Rows, frame: pd.DataFrame) -> Array:
+        """By a row's unit, or else by what it holds and how many rows before it hold the same.
+
+        Its place in the file would change with every row that is added before it.
+        """
+        held = pd.DataFrame(np.column_stack([rows.labels, rows.groups]))
+        if self._data.source == "images":
+            held["image"] = _hashed(frame[options_of(self._data).column])
+        else:
+            held = pd.concat([held, pd.DataFrame(rows.values)], axis=1, ignore_index=True)
+        unit = frame[self._data.unit] if self._data.unit else pd.Series(np.nan, frame.index)
+        held["unit"] = units = _hashed(unit)
+        alike = pd.util.hash_pandas_object(held, index=False)
+        own = pd.util.hash_array(
+            alike.to_numpy() + alike.groupby(alike).cumcount().to_numpy(np.uint64)
+        )
+        return np.where(unit_keys(unit).isna(), own, units)
 
     def _selected(self, cells: pd.Series, selection: str) -> Array:
         chosen = selected_by_cell(cells, selection)
         self.cells.report(cells, np.flatnonzero(np.isnan(chosen)), DATES.format(selection))
         return chosen == 1
 
-    def _scores(
-        self, frame: pd.DataFrame, labels: Array, schema: Schema, kept: Array
-    ) -> tuple[Array, Array]:
-        """A baseline is for the site's own page, so a row that lacks one still counts."""
-        experiment, scales = self._experiment, agreed_scales(self._experiment)
-        _require_columns(frame, list(experiment.scores.values()))
+    def _scores(self, frame: pd.DataFrame, labels: Array, schema: Schema) -> tuple[Array, Array]:
+        """By (row, score), and whether each row has all but the baseline.
+
+        That is for the site's own page, so a row that lacks one still counts.
+        """
+        scales, scored = agreed_scales(self._experiment), labels >= 0
         found = {
             name: self._score(frame[column], scales[name], labels, schema)
-            for name, column in experiment.scores.items()
+            for name, column in self._experiment.scores.items()
         }
         for name in found.keys() - {BASELINE}:
-            kept = kept & ~np.isnan(found[name])
-        if BASELINE in found and np.isnan(found[BASELINE][kept]).any():
-            found[BASELINE][:] = np.nan
-        return np.stack(list(found.values()), axis=1), kept
+            scored &= ~np.isnan(found[name])
+        if BASELINE in found and np.isnan(found[BASELINE][scored]).any():
+            found[BASELINE] = np.full(len(frame), np.nan)
+        return np.stack(list(found.values()), axis=1), scored
 
     def _score(self, cells: pd.Series, scale: Scale, labels: Array, schema: Schema) -> Array:
         """As log-odds, or as the margin of a decision."""
@@ -120,14 +151,8 @@ def _decision(text: str, label: Column, schema: Schema) -> int:
     return match([text], ["no", "yes"])[0]
 
 
-def _require_columns(frame: pd.DataFrame, names: list[str]) -> None:
-    if absent := [f"it has no column '{name}'" for name in names if name not in frame.columns]:
-        raise Refusal("; ".join(absent))
-
-
-def _lots(frame: pd.DataFrame, unit: str | None) -> Array:
-    """By a row's unit, or else by its place in the file."""
-    keys = "\n" + frame.index.to_series().astype(str)
-    if unit:
-        keys = unit_keys(frame[unit]).astype(object).fillna(keys)
-    return pd.util.hash_array(keys.to_numpy(object), categorize=False)
+def _hashed(keys: pd.Series) -> Array:
+    """A number as a float, since one blank cell makes floats of a whole column of integers."""
+    numbers, texts = parse(keys), unit_keys(keys).fillna("").to_numpy(object)
+    by_text = pd.util.hash_array(texts, categorize=False)
+    return np.where(np.isfinite(numbers), pd.util.hash_array(numbers), by_text)

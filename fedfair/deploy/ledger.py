@@ -56,6 +56,7 @@ class Ledger:
         else:
             when = {Hello: "pre-flight", Close: "closing"}.get(type(body), "after training")
         said = [f"{how}: {' '.join(abouts)}" for how, abouts in contents([answer]).items()]
+        said += ["All of it has the budget's noise."] * bool(said and study.experiment.mode.budget)
         what = f"{when}: {' '.join(said) or 'nothing'}"
         self._append("sent.log", f"{run} {what} ({path.relative_to(self._folder.path)})")
 

@@ -1,5 +1,6 @@
 """What a site lays over any study: its file, its floor, its cap, and whether its verdict leaves."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -66,6 +67,15 @@ def limits_in_words(folder: SiteFolder, settings: SiteSettings) -> str:
     return "\n  - ".join(lines)
 
 
+def cost_in_words(folder: SiteFolder, settings: SiteSettings, study: Experiment) -> str:
+    """What a new run of a study with a budget would bring the site's account to."""
+    assert study.mode.budget
+    cap, delta = settings.cap or (math.inf, USUAL_DELTA)
+    total = epsilon_of(sum(folder.budget().spent()) + cost_of(*study.mode.budget), delta)
+    past = " THAT IS PAST ITS CAP, so a new run would be refused." * (round(total, 6) > cap)
+    return f"A new run would bring what this site has spent to epsilon {total:.3g}.{past}"
+
+
 def on_own_terms(study: Experiment, settings: SiteSettings) -> Experiment:
     """The experiment that the site runs for a study, or a `Refusal` if it is beyond its limits."""
     require_no_reading(study)
@@ -81,8 +91,6 @@ def on_own_terms(study: Experiment, settings: SiteSettings) -> Experiment:
         raise Refusal(
             f"its floor is {settings.floor}, so the sums need groups.min_rows={settings.floor}"
         )
-    if budget and study.split.max_rows:
-        raise Refusal("under a budget its rows cannot be counted off, as split.max_rows asks")
     tree["data"] |= settings.reading | {"path": settings.data}
     if study.data.source == "images":
         tree["data"]["options"]["folder"] = settings.images

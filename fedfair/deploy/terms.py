@@ -84,7 +84,11 @@ def _reads(study: Experiment) -> Iterator[str]:
         yield f"The images that the column '{data.options.get('column', 'file')}' names."
     if any(map(is_file, study.scores.values())):
         yield "Any column of the table that a model file asks for."
-    yield "Any other column serves only to find copies of a row, and rows of one person."
+    yield (
+        "No other column is used."
+        if study.mode.budget
+        else "Any other column serves only to find copies of a row, and rows of one person."
+    )
 
 
 def _runs(study: Experiment) -> Iterator[str]:
@@ -95,6 +99,8 @@ def _runs(study: Experiment) -> Iterator[str]:
     else:
         length = f"{counted(study.rounds, 'round')} and {counted(study.seeds, 'seed')}"
         yield f"Training by {in_prose(study.variants, ALL)}, for {length}."
+        if study.mode.budget:
+            yield "The shared model learns from the validation rows too."
     if study.model.factory:
         yield f"The network {study.model.factory}."
     own = [each for each in references(study).values() if not _is_ours(each)]
@@ -144,7 +150,7 @@ def _leaves(study: Experiment, keeps_verdict: bool) -> Iterator[str]:
     if mode.budget:
         yield (
             f"All of it with noise ({mode.noise}) for each row, each time that the study is run. "
-            "That covers the number of rows too."
+            "That covers the number of rows too, and takes the place of the floor."
         )
         named += ["its gaps and accuracy, from the noisy counts"] * (not keeps_verdict)
         named.append("what it spent")

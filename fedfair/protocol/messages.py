@@ -76,7 +76,7 @@ class Task(Struct):
 
 
 class Hello(Struct, tag=True):
-    pass
+    resumed: bool = False  # so a site under a budget must have paid for the run's first counts
 
 
 class Pace(Struct, frozen=True):

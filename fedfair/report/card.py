@@ -111,11 +111,12 @@ def _cuts(focus: Focus) -> str:
     return f"The cut is a risk of {' to '.join(ends)}{', by party' * (len(ends) > 1)}."
 
 
-def _with_interval(row: Row, name: str) -> str:
+def _with_interval(focus: Focus, row: Row, name: str) -> str:
     if not quotable(value := row[name]):
         return words.points(value)
     ends = (words.points(row[f"{name}_{end}"]) for end in ("low", "high"))
-    return f"{words.points(value)}\n{' to '.join(ends)}"
+    drowned = focus.drowns(row[f"{name}_low"], row[f"{name}_high"])
+    return f"{words.MISSING if drowned else words.points(value)}\n{' to '.join(ends)}"
 
 
 def _groups(questions: list[Focus]) -> Sheet:
@@ -131,6 +132,7 @@ def _groups(questions: list[Focus]) -> Sheet:
         "Performance by group",
         paragraph(
             "In percent, with 95% intervals.",
+            "With the noise, the groups need not average to everyone." * questions[0].noisy,
             "Calibration is the mean predicted risk less the recorded rate."
             * ("calibration" in figures),
             f"The report has {counted(more, 'smaller group')} too." * (more > 0),
@@ -140,7 +142,7 @@ def _groups(questions: list[Focus]) -> Sheet:
             [
                 name,
                 words.MISSING if pd.isna(row["rows"]) else f"{row['rows']:,.0f}",
-                *(_with_interval(row, each) for each in figures),
+                *(_with_interval(questions[0], row, each) for each in figures),
             ]
             for name, row in rows.items()
         ],
@@ -177,6 +179,8 @@ def _gaps(questions: list[Focus]) -> Sheet:
             level = or_withheld(
                 f"{words.points(row.joined)} ({interval(row, 'joined')})", row.joined
             )
+            if focus.drowns(row["joined_low"], row["joined_high"]):
+                level = interval(row, "joined")
             change = f"{words.points(row.benefit, True)} ({words.span(row.low, row.high)})"
             paired = [
                 words.points(row.standalone),

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from fedfair.analyses.answers.evidence import Evidence
-from fedfair.base.text import counted, suggest
+from fedfair.base.text import counted, paragraph, suggest
 from fedfair.config.scores import score_name
 from fedfair.config.threshold import Threshold
 from fedfair.data.rows import POOLED
@@ -18,6 +18,7 @@ from fedfair.report.words import seeds_caveat
 from fedfair.runs.result import Result
 
 LONG_SWEEP = 8
+DROWNED = 0.6  # the width of a share's interval, beyond which it says next to nothing
 
 
 class Focus(Evidence):
@@ -117,13 +118,24 @@ class Focus(Evidence):
     def caveat(self) -> str:
         experiment = self.result.experiment
         if self.noisy:
-            budget = experiment.mode.noise
-            return (
-                f"Each site added noise to all that it sent ({budget}). The intervals include it."
+            budget, real = experiment.mode.noise, "run_id" in self.result.manifest
+            return paragraph(
+                f"Each site added noise to all that it sent ({budget}). The intervals include it.",
+                "This is a simulation, so its files carry no guarantee of privacy." * (not real),
             )
         if not experiment.score:
             return seeds_caveat(experiment.seeds)
         return "The figures hold only if no model was trained on these rows."
+
+    @property
+    def exact_figures(self) -> str:
+        """Where a noisy run's reader finds figures without noise, as in "Look ..."."""
+        real = "run_id" in self.result.manifest
+        return "on each site's own page" if real else "in an audit without privacy.epsilon"
+
+    def drowns(self, low: float, high: float) -> bool:
+        """Whether a figure with that interval is all noise, and so is not worth quoting."""
+        return self.noisy and high - low > DROWNED
 
     @cached_property
     def titles(self) -> dict[str, str]:

@@ -8,11 +8,12 @@ from fedfair.base.table_rows import Row
 from fedfair.base.text import in_prose, paragraph
 from fedfair.data.rows import POOLED
 from fedfair.report.answers.people import people
-from fedfair.report.focus import Focus
+from fedfair.report.focus import DROWNED, Focus
 from fedfair.report.sheets import Sheet
 from fedfair.report.words import MISSING, between, lowered, measured, model_name, points
 
-DROWNED = 0.6  # the width of a share's interval, beyond which it says next to nothing
+# Among many groups some interval misses by chance, so a finding must hold in one this much wider.
+WIDER = 1.5
 MOST_NAMED = 4
 
 
@@ -29,7 +30,7 @@ def drowned_groups(focus: Focus, figures: list[str]) -> list[str]:
     return [
         row.group
         for row in focus.rows("groups")
-        if any(row[f"{name}_high"] - row[f"{name}_low"] > DROWNED for name in figures)
+        if any(focus.drowns(row[f"{name}_low"], row[f"{name}_high"]) for name in figures)
     ]
 
 
@@ -41,7 +42,7 @@ def open_gap(focus: Focus, found: GapAnswer, party: str) -> tuple[str, str, str]
         f"With the noise, the gap in {focus.meanings[focus.metric]} could be {room}.",
         f"The noise drowns the counts of {in_prose(drowned, 6)}." * bool(drowned),
     )
-    step = "Do not take this for a small gap. Ask each site for the one on its own page."
+    step = f"Do not take this for a small gap. Look for it {focus.exact_figures}."
     return "Cannot tell.", sentence, step
 
 
@@ -87,13 +88,13 @@ def service(focus: Focus) -> str:
     groups, said = focus.rows("groups"), []
     findings = {
         "By net benefit, the model clearly does worse than flagging nobody for": [
-            group for group, row in benefits.items() if row["joined_high"] < 0
+            group for group, row in benefits.items() if _far_end(row, "joined", "high") < 0
         ],
         f"The model overstates risk by more than {FAR_OFF * 100:g} points for": [
-            row.group for row in groups if row["calibration_low"] > FAR_OFF
+            row.group for row in groups if _far_end(row, "calibration", "low") > FAR_OFF
         ],
         f"The model understates risk by more than {FAR_OFF * 100:g} points for": [
-            row.group for row in groups if row["calibration_high"] < -FAR_OFF
+            row.group for row in groups if _far_end(row, "calibration", "high") < -FAR_OFF
         ],
     }
     for finding, found in findings.items():
@@ -150,6 +151,10 @@ def served(focus: Focus) -> Sheet:
             for group, row in _benefits(focus).items()
         ],
     )
+
+
+def _far_end(row: Row, name: str, end: str) -> float:
+    return row[name] + WIDER * (row[f"{name}_{end}"] - row[name])
 
 
 def _benefits(focus: Focus) -> dict[str, Row]:

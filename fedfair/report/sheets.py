@@ -192,7 +192,7 @@ def gap_levels(focus: Focus, rows: list[Row], by: str = "metric") -> Sheet:
         [
             [
                 r.party if by_party else focus.titles[r.metric],
-                points(r.joined),
+                MISSING if focus.drowns(r["joined_low"], r["joined_high"]) else points(r.joined),
                 interval(r, "joined"),
                 points(r.noise_floor),
             ]
@@ -245,7 +245,10 @@ def group_rates(focus: Focus, party: str = POOLED) -> Sheet:
 
     def cell(row: Row, name: str) -> str:
         if focus.noisy and pd.notna(row[name]):
-            return f"{points(row[name])} ({interval(row, name)})"
+            drowned = focus.drowns(row[f"{name}_low"], row[f"{name}_high"])
+            return (
+                interval(row, name) if drowned else f"{points(row[name])} ({interval(row, name)})"
+            )
         both = change(alone.get(row.group, Row())[name], row[name])
         return or_withheld(both if alone else points(row[name]), row[name])
 

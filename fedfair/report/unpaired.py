@@ -21,9 +21,9 @@ def detail(focus: Focus, found: GapAnswer, party: str) -> str:
         accuracy = f"Accuracy is {noisy.quoted(focus.level(), 'accuracy', '%')}."
         return paragraph(
             noisy.gap_detail(focus, found, other_levels(focus, rows)),
-            paragraph(parties_sentence(focus), accuracy) * pooled,
+            paragraph(parties_sentence(focus), accuracy, accuracy_caveat(focus)) * pooled,
             "Every figure here carries the sites' noise, and has its 95% interval. Whether joining "
-            "made the gap is on each site's own page, which never leaves it.",
+            f"made the gap can be seen {focus.exact_figures}.",
         )
     several = len(focus.parties) > 1 or focus.at_site
     return paragraph(

@@ -45,7 +45,7 @@ def training_step(focus: Focus) -> tuple[str, str]:
         step = "Audit again at a cut that flags as many people as have the outcome."
         return step, "--threshold prevalence"
     if focus.noisy:
-        step = "Do not use it until each site has checked its AUROC, on the site's own page."
+        step = f"Do not use it until its AUROC has been checked {focus.exact_figures}."
         return f"{step} More rows, or a larger epsilon, would tell more.", ""
     if focus.experiment.score:
         return f"Check that its scores rise with {focus.outcome}, and not with the other value.", ""
@@ -67,8 +67,8 @@ def convergence_notice(focus: Focus) -> str:
 def accuracy_caveat(focus: Focus, party: str = POOLED) -> str:
     """Of a rare outcome, a useful model is often less accurate than a useless one."""
     own = focus.level(party)
-    if not focus.noisy and own["accuracy"] <= (constant := constant_accuracy(focus, party)):
+    if own["accuracy"] <= (constant := constant_accuracy(focus, party)):
         advice = ", so go by AUROC" * pd.notna(own["auroc"])
-        how = "at least as" if is_hidden(constant) else percent(constant)
+        how = "at least as" if is_hidden(constant) else "about " * focus.noisy + percent(constant)
         return f"One prediction for everyone would be {how} accurate{advice}."
     return ""

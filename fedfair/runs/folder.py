@@ -41,6 +41,10 @@ class RunFolder:
     def checkpoint(self, job: Job) -> Path:
         return self.path / "checkpoints" / f"{job.key}.msgpack"
 
+    @property
+    def has_checkpoints(self) -> bool:
+        return any(self.path.glob("checkpoints/*.msgpack"))
+
     def inquiry(self, job: Job, analysis: str) -> Path:
         """At a site, its last answer to that analysis."""
         return self.path / "checkpoints" / "answers" / f"{job.key}.{Job(0, analysis).key}.msgpack"

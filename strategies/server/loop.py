@@ -11,7 +11,7 @@ from fedfair.analyses.sources import flagged_parties
 from fedfair.base import codec
 from fedfair.data.schema import Scaler
 from fedfair.protocol.jobs import Job
-from fedfair.protocol.messages import Answer, Body, Close, Round
+from fedfair.protocol.messages import Answer, Body, Close, Hello, Round
 from fedfair.runs.checkpoints import Checkpoint, read_checkpoint
 from fedfair.runs.journal import Progress
 from fedfair.runs.plan import Plan
@@ -32,7 +32,8 @@ class RoundLoop:
         self._transport = (RealSites if plan.deployment else SimulatedNodes)(grid, plan)
         self._study = self.schedule.parts.study
         self._aggregator = choose_aggregator(self._study)
-        self._introductions, self._pooled, self.notices = self._aggregator.introduce(self._ask)
+        introduced = self._aggregator.introduce(Hello(plan.folder.has_checkpoints), self._ask)
+        self._introductions, self._pooled, self.notices = introduced
         self._parties = {party: self._introductions.get(party) for party in plan.parties}
         if plan.folder.pinned_scalers.exists():
             self._pooled.scalers |= codec.read(plan.folder.pinned_scalers, dict[int, Scaler])

@@ -58,7 +58,7 @@ def test_the_noise_is_the_systems_and_gaussian(monkeypatch):
     ],
     ids=str,
 )
-def test_another_accountant_confirms_the_budget_from_the_noise_that_was_drawn(options, drawn):
+def test_another_accountant_confirms_the_budget_from_the_noise_that_was_drawn(options, noise_draws):
     table = with_scores(people((300, 300, 300))).drop(columns="own")
     result = audit(table, BUDGET | {"privacy.clip_norm": 0.7}, **options)
     inputs = [column for column in result.schema.columns if not column.tells]
@@ -69,7 +69,7 @@ def test_another_accountant_confirms_the_budget_from_the_noise_that_was_drawn(op
     moved |= {"mean risk": 1, "sizes": 2 * numbers, "spreads": 2 * numbers}
     moved["categories"] = sum(2 if c.categories else 1 for c in inputs if not c.is_standardised)
     accountant = PLDAccountant()
-    for (what, deviation), times in Counter(drawn).items():
+    for (what, deviation), times in Counter(noise_draws).items():
         counted = re.search("'(.+)'", what)
         reach = moved.get(counted[1], 2) ** 0.5 if counted else 2 * 0.7
         accountant.compose(GaussianDpEvent(deviation / reach), times // 3)
@@ -123,22 +123,25 @@ def test_a_run_whose_site_is_away_at_the_start_resumes_at_no_charge(aggregation,
     assert spent(sites) == pytest.approx(3)
 
 
-@pytest.mark.parametrize("fault", ["deleted", "older copy", "older folder"])
+@pytest.mark.parametrize("fault", ["deleted", "older copy", "older folder", "first folder"])
 def test_a_site_that_loses_its_account_in_a_run_refuses_until_it_is_back(fault, monkeypatch):
     sites, settings = Sites(), BUDGET | {"rounds": 4}
     folder = sites.folders["site-00"]
+    shutil.copytree(folder.path, "first folder")
     stopping_after(sites, monkeypatch, 1)
-    shutil.copytree(folder.path, "backup")
+    shutil.copytree(folder.path, "older folder")
     stopping_after(sites, monkeypatch, 3)
     shutil.copytree(folder.path, "whole")
     folder.spent.unlink()
     if fault == "older copy":
-        shutil.copy("backup/spent.sqlite", folder.spent)
-    elif fault == "older folder":
+        shutil.copy("older folder/spent.sqlite", folder.spent)
+    elif fault != "deleted":
         shutil.rmtree(folder.path)
-        shutil.copytree("backup", folder.path)
+        shutil.copytree(fault, folder.path)
+    before = spent(sites)
     with pytest.raises(fedfair.InputError, match=f"'site-00' cannot take part: {LOST}"):
         sites.audit(settings)
+    assert spent(sites) == before
     shutil.rmtree(folder.path)
     shutil.copytree("whole", folder.path)
     assert set(sites.audit(settings).privacy.epsilon) == {3}

@@ -3,8 +3,11 @@
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from msgspec.structs import replace
+from PIL import Image
 from sites import STUDY, Sites, logged
 from support import people, with_scores
 
@@ -26,6 +29,7 @@ CHANGES = {
     "no label": {"outcome": "perhaps"},
     "chosen": {"hiv": "Yes", "patient": "P9", "seen": "03/04/2024", "own": ""},
     "another site's": {"site": "elsewhere", "shared": ""},
+    "blank": dict.fromkeys(TABLE, ""),
 }
 
 
@@ -94,7 +98,42 @@ def test_one_row_changes_what_is_sent_no_more_than_is_accounted(study, noiseless
     assert 0.02 < max(losses) / budget.cost_of(3, 1e-5) <= 1
 
 
-def test_no_count_of_rows_is_sent_without_noise(drawn):
+@pytest.mark.parametrize("unit", [None, "patient"])
+def test_nor_does_a_blank_cell_in_a_typed_file_or_a_row_less(unit, noiseless):
+    table = TABLE.assign(smoker=TABLE.hours > 0, patient=10**16 + 7 * (TABLE.index // 2) ** 3)
+    sites = Sites(
+        table.assign(smoker=1 * table.smoker), STUDY.replace("{score", "{smoker: flag, score")
+    )
+    settings, own = BUDGET | {"data.unit": unit}, table.query("site == 'site-00'")
+    requests, answers = requests_of(sites, settings), []
+    blank = own.astype({"smoker": "boolean", "patient": "Int64"})
+    blank.loc[0, ["smoker", "patient"]] = None
+    for at, each in enumerate([own, blank, own[1:]]):
+        pq.write_table(pa.table(each).replace_schema_metadata(), f"{at}.parquet")
+        sites.join("site-00", file=f"{at}.parquet")
+        answers.append(replayed(sites, settings, requests))
+    assert dict(answers[0])["categories"].counts[0] > 50
+    for other in answers[1:]:
+        assert loss(answers[0], other, requests) <= budget.cost_of(3, 1e-5)
+
+
+def test_sites_with_images_answer_though_the_period_chooses_no_row(noise_draws):
+    table = TABLE.groupby("site").head(20).assign(file=lambda t: [f"{at}.png" for at in t.index])
+    for at, name in enumerate(table.file):
+        Image.new("RGB", (8, 8), (at, 2 * at, 99)).save(name)
+    table.loc[table.site != "site-00", "hiv"] = "Yes"
+    study = "data: {source: images, options: {size: 8}, label: outcome, sensitive: [sex], "
+    study += "columns: {sex: [f, m], outcome: [0, 1]}, period: {hiv: 'Yes'}}\nrounds: 1"
+    assert len(Sites(table, study).audit(BUDGET).privacy) == 3
+
+
+@pytest.mark.parametrize("setting", [{"split.max_rows": 99}, {"score": "model.onnx"}], ids=str)
+def test_a_study_that_cannot_be_read_row_by_row_is_refused(setting):
+    with pytest.raises(fedfair.InputError, match="under a budget a site cannot"):
+        Sites(TABLE).audit(BUDGET | setting)
+
+
+def test_no_count_of_rows_is_sent_without_noise(noise_draws):
     (sites := Sites(TABLE.assign(hiv=lambda t: np.where(t.index % 4, "No", "Yes")))).audit(
         BUDGET | {"data.period": "hiv=Yes"}
     )
@@ -105,7 +144,7 @@ def test_no_count_of_rows_is_sent_without_noise(drawn):
         "variance",
     }
     counted = next(fields for _, kind, fields in sent if kind == "Noisy")
-    weight = max(sum(counted["counts"]), counted["variance"] ** 0.5)
+    weight = max(sum(counted["counts"][:-1]), counted["variance"] ** 0.5)
     assert {fields["rows"] for _, kind, fields in sent if kind == "Descended"} == {int(weight)}
     assert len(sites.received) > 5
 
@@ -129,7 +168,7 @@ def test_weights_that_overflow_on_one_patient_show_nothing_of_that_patient(model
         if hasattr(body, "models"):
             body.models = [(job, hostile(weights)) for job, weights in body.models]
     before = replayed(sites, settings, requests)
-    for row in range(3):
+    for row in range(8):  # so that some are trained on, and some tested
         after = replayed(sites, settings, requests, row, score=1e4)
         assert all(np.isfinite(each.model).all() for name, each in after if name == "model")
         assert loss(before, after, requests) <= budget.cost_of(3, 1e-5)
@@ -179,7 +218,11 @@ def test_the_operator_is_told_of_a_cell_that_the_coordinator_is_not(cells, cause
         sites.audit(settings, approved=False)
     status, _, said = invoke("deploy", "approve", "site-00", "--yes")
     assert status == 2 and cause in " ".join(said.split())
-    assert invoke("deploy", "approve", "site-01", "--yes")[0] == 0
+    sites.join("site-01", cap=(2, 1e-5))
+    assert "epsilon 3. THAT IS PAST" in " ".join(
+        invoke("deploy", "approve", "site-01", "-y")[1].split()
+    )
+    sites.join("site-01")
     assert len(sites.audit(settings).privacy) == 3
     assert "is read as missing" in Path("sites/site-00/errors.log").read_text()
 

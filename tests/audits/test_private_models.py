@@ -43,7 +43,7 @@ def everyone(result):
 
 
 @pytest.mark.parametrize("model", [{}, {"model.hidden": 16}], ids=str)
-def test_a_private_model_ranks_nearly_as_the_truth_does_and_its_risks_are_risks(model, drawn):
+def test_a_private_model_ranks_nearly_as_the_truth_does_and_its_risks_are_risks(model, noise_draws):
     table, risk = patients()
     result = private(table, set=model)
     assert (result.experiment.model.kind == "logistic") == (not model)
@@ -56,7 +56,7 @@ def test_a_private_model_ranks_nearly_as_the_truth_does_and_its_risks_are_risks(
     assert said.decision.mean() == pytest.approx(table.outcome.mean(), abs=0.015)
 
 
-def test_the_stroke_trials_private_model(real_data, drawn):
+def test_the_stroke_trials_private_model(real_data, noise_draws):
     trial = pd.read_csv(real_data / "stroke" / "stroke.csv")
     roles = {"party": "COUNTRY", "label": "died14", "sensitive": "SEX"}
     tested = private(trial, **roles).predictions("fedavg")
@@ -67,7 +67,7 @@ def test_the_stroke_trials_private_model(real_data, drawn):
 @pytest.mark.parametrize(
     "options", [{}, {"seeds": 3}, {"final": True}, {"threshold": "sensitivity:0.8"}], ids=str
 )
-def test_predict_flags_the_share_that_was_audited(options, drawn):
+def test_predict_flags_the_share_that_was_audited(options, noise_draws):
     table, _ = patients()
     result = private(table, rounds=10, **options)
     flagged = fedfair.predict(result, table).decision
@@ -76,7 +76,7 @@ def test_predict_flags_the_share_that_was_audited(options, drawn):
         assert flagged[table.outcome == 1].mean() == pytest.approx(0.8, abs=0.08)
 
 
-def test_a_group_that_the_noise_drowns_is_kept_and_the_audit_says_that_it_cannot_tell(drawn):
+def test_a_group_that_the_noise_drowns_is_kept_and_the_audit_says_that_it_cannot_tell(noise_draws):
     table, _ = patients()
     result = private(table, metric="opportunity_gap", report=True)
     groups = result.groups.query("attribute == 'origin'").set_index("group")
@@ -91,7 +91,7 @@ def test_a_group_that_the_noise_drowns_is_kept_and_the_audit_says_that_it_cannot
         assert said["gap"] in html.unescape(page.read_text())
 
 
-def test_with_next_to_no_noise_each_groups_figures_are_those_of_its_rows(drawn):
+def test_with_next_to_no_noise_each_groups_figures_are_those_of_its_rows(noise_draws):
     table, _ = patients()
     result = private(table, epsilon=100, sensitive="sex", rounds=5)
     tested, everybody = result.predictions("fedavg"), fedfair.predict(result, table)
@@ -113,13 +113,15 @@ def test_with_next_to_no_noise_each_groups_figures_are_those_of_its_rows(drawn):
     ("signal", "epsilon", "words"),
     [(0, 20, "does no better than"), (1, 0.2, "may do no better than"), (1, 8, None)],
 )
-def test_the_coordinator_is_told_of_a_model_that_may_be_a_guess(signal, epsilon, words, drawn):
+def test_the_coordinator_is_told_of_a_model_that_may_be_a_guess(
+    signal, epsilon, words, noise_draws
+):
     said = private(patients(signal=signal)[0], epsilon, rounds=5).answers.set_index("question")
     for sentence in said.sentence[["gap", "served"]]:
         assert words in sentence if words else "guess" not in sentence
 
 
-def test_a_number_whose_size_the_noise_hides_is_left_out_and_named(drawn, capsys):
+def test_a_number_whose_size_the_noise_hides_is_left_out_and_named(noise_draws, capsys):
     table, _ = patients()
     table["debt"] = np.where(table.index % 400, 0, 50_000.0 + table.index)
     result = private(table, rounds=5, progress=True, set={"data.keep_extreme": "debt"})
@@ -147,7 +149,7 @@ def test_settings_that_are_given_are_honoured(traffic):
     ],
     ids=str,
 )
-def test_scores_classes_and_any_cut_have_a_report_under_a_budget(options, drawn):
+def test_scores_classes_and_any_cut_have_a_report_under_a_budget(options, noise_draws):
     table = with_scores(people((900, 900, 900))).assign(flagged=lambda t: 1 * (t.shared > 0.5))
     result = audit(table, {"privacy.epsilon": 3}, sensitive="sex", report=True, **options)
     assert result.performance.query("party == '(all)'").accuracy_gap.notna().all()

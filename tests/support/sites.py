@@ -60,8 +60,8 @@ class Sites(LocalGrid):
     def keys(self):
         return {name: Path(f"{name}.pub").read_text() for name in self.folders}
 
-    def join(self, name, floor=10, **own):
-        settings = site.site_settings(name, Path(f"{name}.csv"), floor, {}, **own)
+    def join(self, name, floor=10, file=None, **own):
+        settings = site.site_settings(name, Path(file or f"{name}.csv"), floor, {}, **own)
         write_json(self.folders[name].path / "site.json", settings)
 
     def study(self, settings=()):

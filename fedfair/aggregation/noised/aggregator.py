@@ -51,11 +51,12 @@ class Noised(Aggregator):
     def collect(self, answers: dict[str, Answer]) -> dict[str, Answer]:
         return self._inner.collect(answers)
 
-    def introduce(self, ask: Ask) -> Introduced:
+    def introduce(self, hello: Hello, ask: Ask) -> Introduced:
         study, experiment = self.study, self.study.experiment
-        self._sites = len(ask(Hello()).keys() - {POOLED})
+        self._sites = len(ask(hello).keys() - {POOLED})
         counts = _surveyed(ask, Survey("rows"))
-        self._labels, self._pooled = counts["rows"], Pooled()
+        self._labels = Noisy(counts["rows"].counts[:-1], counts["rows"].variance)
+        self._pooled = Pooled()
         if experiment.score:
             return Introduced({}, self._pooled)
         if "sizes" in counts:
@@ -108,7 +109,7 @@ class Noised(Aggregator):
                 audit = NoisyAudit(_totals(kept), self.study)
                 total = {POOLED: Packed.of(audit.paired())}
                 found.compared[job]["estimates"] = kept["levels"] | total
-                skill.append(audit.skill(self._labels.at_least_one).assign(model=job.model))
+                skill.append(audit.skill(self._labels).assign(model=job.model))
                 served.append(audit.served(self._risk_at_cut(job, cuts)).assign(model=job.model))
         spent = found.of_job("spent", next(iter(found.measured)))
         rows = [(party, each.epsilon, each.delta) for party, each in spent.items()]

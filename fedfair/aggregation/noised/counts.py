@@ -43,12 +43,13 @@ class Counter:
         return self._data.kept(("private", job.seed), lambda: self._sample(job, places, pooled))
 
     def rows(self) -> Counts:
-        """The rows that the first seed learns from, by label."""
+        """The rows that the first seed learns from, by label, and then all the others."""
         labels = self._rows.labels[self._fitting(0)]
-        return Counts(_counted([labels], [self._study.schema.logits]), 2)
+        others = len(self._rows.labels) - len(labels)
+        return Counts(np.append(_counted([labels], [self._study.schema.logits]), others), 2)
 
     def categories(self) -> Counts:
-        """Of those rows, the ones with each category or flag that is centred."""
+        """Of the rows that it learns from, the ones with each category or flag that is centred."""
         schema, wanted = self._study.schema, centred(self._study)
         unscaled = Scaler(np.zeros(schema.width), np.ones(schema.width))
         values = self._rows.values[self._fitting(0)]

@@ -3,7 +3,7 @@
 Whether the site answers, and in what shape, rests on the study and the request, and on no row.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -19,11 +19,11 @@ from fedfair.analyses.noisy_counts import NoisyAudit
 from fedfair.base.arrays import Array
 from fedfair.models.clipping import clipped_sum
 from fedfair.party import budget as spending
-from fedfair.party.budget import Budget, epsilon_of
+from fedfair.party.budget import Budget, Slot, epsilon_of
 from fedfair.party.context import PartyContext
 from fedfair.party.training import plan_training
-from fedfair.protocol.jobs import Job, in_use
-from fedfair.protocol.messages import Answer, Body, Close, Pooled, Round, Survey, Task
+from fedfair.protocol.jobs import ALL_ROWS, Job, in_use
+from fedfair.protocol.messages import Answer, Body, Close, Hello, Pooled, Round, Survey, Task
 from fedfair.protocol.noisy import NOISY, Noisy, Spent
 from fedfair.protocol.policy import Policy
 from fedfair.protocol.rounds import Update
@@ -49,6 +49,8 @@ class NoisedGate(Gate):
         """A greeting costs nothing, so that no site pays until all are there and willing."""
         self._budget.require_intact()
         require_accountable(body, self.study, self._costs)
+        for slot in self._behind(body):
+            self._budget.require_paid(slot)
         sent: list[Draft] = [{}]
         with np.errstate(all="ignore"):  # a row that overflows is dealt with by itself
             if isinstance(body, Survey):
@@ -60,6 +62,20 @@ class NoisedGate(Gate):
                 delta = self._privacy.delta
                 sent[0][NOISY]["spent"] = Spent(epsilon_of(self._budget.spent()[0], delta), delta)
         return [released(draft, self._rules) for draft in sent]
+
+    def _behind(self, body: Body) -> Iterator[Slot]:
+        """The last releases that the run must have made before this request."""
+        experiment = self.study.experiment
+        reached = [(job, experiment.rounds) for job, _ in getattr(body, "models", ())]
+        if isinstance(body, Round):
+            reached = [(task.job, min(task.round, experiment.rounds)) for task in body.tasks]
+        elif isinstance(body, Hello) and body.resumed:
+            yield _slot("rows")
+        for job, rounds in reached:
+            may_sit_out = self._method(job).strategy.reads_single_updates
+            may_sit_out |= bool(self.study.training_of(job.model).parties_per_round)
+            if rounds and job.federated and experiment.trains(job.model) and not may_sit_out:
+                yield job.key, rounds - 1
 
     def _survey(self, survey: Survey) -> Named:
         counter, about, edges = self._counter, survey.about, survey.edges
@@ -86,12 +102,12 @@ class NoisedGate(Gate):
             return {}
         strategy, backend = self._method(task.job).strategy, self.study.backend
         party = PartyContext(self.data, task.job, task.round, pooled, lambda _: None)
-        if task.round and not (strategy.reads_single_updates or party.training.parties_per_round):
-            self._budget.require_paid((task.job.key, task.round - 1))  # it trains in every round
         plan = plan_training(party, self._counter.fitting(task.job, pooled), received, objective)
         rate = plan.learning_rate / party.experiment.training.learning_rate * pace.learning_rate
         plan, cost = plan._replace(clip_norm=pace.clip_norm), self._costs.each["training"]
-        rows = self._rows
+        counted = self._counted_rows  # as the coordinator has them, and they weigh the update
+        rows = counted.counts[: None if task.job.seed == ALL_ROWS else -1].sum()
+        rows = int(max(rows, counted.deviation, 1))
 
         def descend() -> Array:
             model, at = received.copy(), backend.layout.trainable
@@ -109,10 +125,8 @@ class NoisedGate(Gate):
         return self._inner.update(strategy, task, own)
 
     @cached_property
-    def _rows(self) -> int:
-        """Those that it learns from, as it has told the coordinator. They weigh its update."""
-        counted = self._noisy("rows", self._counter.rows())
-        return int(max(counted.counts.sum(), counted.deviation, 1))
+    def _counted_rows(self) -> Noisy:
+        return self._noisy("rows", self._counter.rows())
 
     def _audit(self, job: Job, close: Close) -> Named:
         """A shared model's counts by group, and the site's gaps as those show them."""
@@ -146,5 +160,9 @@ class NoisedGate(Gate):
         def make() -> Array:
             return (counts.values + spending.noise(counts.values.shape, deviation)).round(1)
 
-        slot = f"the count '{kind}'" + f" of {of}" * bool(of), 0
-        return Noisy(self._budget.release(slot, cost, self._costs.whole, asked, make), deviation**2)
+        found = self._budget.release(_slot(kind, of), cost, self._costs.whole, asked, make)
+        return Noisy(found, deviation**2)
+
+
+def _slot(kind: str, of: str = "") -> Slot:
+    return f"the count '{kind}'" + f" of {of}" * bool(of), 0

@@ -29,8 +29,10 @@ class CellReader:
             names = np.array([*column.categories, None], object)
             return pd.Series(names[self._categories(cells, column)], cells.index, object)
         bare = cells
-        if not pd.api.types.is_numeric_dtype(cells):
-            bare = as_text(cells).astype(object).str.replace(SYMBOL, "", regex=True)
+        if cells.dtype == object:  # as one blank makes a column of True and False
+            bare = cells.map(lambda cell: int(cell) if isinstance(cell, bool | np.bool_) else cell)
+        if not pd.api.types.is_numeric_dtype(bare):
+            bare = as_text(bare).astype(object).str.replace(SYMBOL, "", regex=True)
             bare = bare.mask(means_missing(cells, column))
         numbers, unread = read_cells(
             bare, Column("", decimal=self._decimal, missing=column.missing)

@@ -279,7 +279,7 @@ def _advice(focus: Focus, found: RemedyAnswer) -> tuple[str, str]:
         return training_step(focus)
     if found.advice == "check service":
         older = "Repeat the run's command, which adds that test."
-        return "Ask each site what its own page says." if focus.noisy else older, ""
+        return f"Look at who is worse served {focus.exact_figures}." if focus.noisy else older, ""
     if found.advice == "strategy":
         return f"Audit again with {METHODS[found.strategy]}.", _adding(focus, found.strategy)
     if found.advice != "without":

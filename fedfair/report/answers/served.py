@@ -26,7 +26,7 @@ UNKNOWN = {
     "older run": ("This run is older than that test.", "Repeat its command, which adds the test."),
     "budget": (
         "No privacy budget covers a site's own model, so only the site compares with it.",
-        "Ask each site what its own page says.",
+        "",
     ),
     "no baseline": (
         "There is no model of the party's own to compare with.",
@@ -54,6 +54,8 @@ def served(focus: Focus, party: str = POOLED) -> Answer:
             step = "Give each party's own scores as the baseline."
         elif found.reason == "no baseline":
             step = "Go by the model's own figures."
+        if found.reason == "budget":
+            step = f"Look for that comparison {focus.exact_figures}."
         if found.reason == "budget" and not here:
             missed, off = noisy.missed(focus), noisy.service(focus)
             if uselessness(focus):

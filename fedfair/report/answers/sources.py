@@ -17,7 +17,7 @@ NO_FAULT = "That is a difference, not a finding of fault: it may be real, or lie
 UNKNOWN = {
     "budget": (
         "No privacy budget covers the source test.",
-        "Ask the sites to approve a study without one.",
+        "Ask the sites to approve a study without a budget.",
         "",
     ),
     "classes": (

@@ -13,7 +13,8 @@ from fedfair.data.rows import split_by_lot
 from fedfair.data.schema import Column
 
 USUAL = "1|1,5|1.5|1,234|$3|5 mg|<5|1e999|nan||y|T|no|Yes|f|female|2024-03-31|03/04/2024|1992"
-USUAL += "|2024-03-31T10:00+05:00|Mar 2024 EST|9999-12-31|20240331"
+USUAL += "|2024-03-31T10:00+05:00|Mar 2024 EST|9999-12-31|20240331|31 Dec 9999"
+USUAL += "|2024-03-31 10:00:00.123456789"
 CELLS = st.lists(st.sampled_from(USUAL.split("|")) | st.text(max_size=6), min_size=1, max_size=5)
 COLUMNS = [Column("x"), Column("x", ("No", "Yes")), Column("x", ("Female", "Male"))]
 
@@ -65,3 +66,8 @@ def test_lots_split_in_the_shares_asked_and_as_folds_whichever_rows_are_there():
     assert len(folds[0]["train"]) == pytest.approx(12_000, abs=250)
     fewer = split_by_lot(lots[1:], Split(), "a", 0)["test"]
     assert set(fewer + 1) == set(folds[0]["test"]) - {0}
+
+
+def test_a_far_year_beside_nanoseconds_deselects_nobody():
+    texts = cells(["2024-03-31 10:00:00.123456789", "31 Dec 9999", "2020-01-01"])
+    assert selected_by_cell(texts, "2024-03-15..2025").tolist() == [1, 0, 0]
