@@ -46,11 +46,11 @@ class RowReader:
     def encoded(self, frame: pd.DataFrame) -> Federation:
         """Of that part of the table. A row that the study does not use stays, with no label."""
         data, split, origin = self._data, self._experiment.split, str(self._data.path)
-        whole = self._frame.loc[frame.index]
+        whole = self._frame.loc[frame.index]  # with the columns that a table of images leaves out
         used = self._chosen(whole)
         columns, schema = declared_columns(data), declared_schema(data)
         tidy = pd.DataFrame({c.name: self.cells.tidied(frame[c.name][used], c) for c in columns})
-        tidy, whole = tidy.reindex(frame.index), whole[used]
+        tidy, chosen = tidy.reindex(frame.index), whole[used]
         if data.source == "images":
             tidy[INDEX] = frame[INDEX]
         rows = Rows(
@@ -61,16 +61,14 @@ class RowReader:
         )
         if self._experiment.score:
             rows.values = np.full((len(frame), len(self._experiment.scores)), np.nan)
-            rows.values[used], scored = self._scores(whole, rows.labels[used], schema)
+            rows.values[used], scored = self._scores(chosen, rows.labels[used], schema)
             rows.labels[used] = np.where(scored, rows.labels[used], -1)
         if split.by:
-            parts = np.full(len(frame), -1, np.int8)
-            parts[used] = given_parts(
-                whole[split.by], self._selected(whole[split.by], split.test_on)
-            )
+            parts, cells = np.full(len(frame), -1, np.int8), chosen[split.by]
+            parts[used] = given_parts(cells, self._selected(cells, split.test_on))
             rows.labels[parts != TEST if self._experiment.score else parts < 0] = -1
             rows.parts = UNSET if self._experiment.score else parts
-        rows.lots = self._lots(rows, self._frame.loc[frame.index])
+        rows.lots = self._lots(rows, whole)
         rows.units = pd.factorize(rows.lots)[0] if data.unit else None
         return Federation(schema, {self._name: rows})
 
@@ -79,9 +77,8 @@ class RowReader:
         chosen = np.ones(len(frame), bool)
         if self._data.party in frame.columns:
             codes, names = distinct(frame[self._data.party])
-            chosen = (
-                recode(codes, [folded(each) == folded(plain(self._name)) for each in names]) == 1
-            )
+            own = [folded(each) == folded(plain(self._name)) for each in names]
+            chosen = recode(codes, own) == 1
         for column, selection in self._data.period.items():
             chosen[chosen] = self._selected(frame[column][chosen], selection)
         return chosen
@@ -99,9 +96,8 @@ class RowReader:
         unit = frame[self._data.unit] if self._data.unit else pd.Series(np.nan, frame.index)
         held["unit"] = units = _hashed(unit)
         alike = pd.util.hash_pandas_object(held, index=False)
-        own = pd.util.hash_array(
-            alike.to_numpy() + alike.groupby(alike).cumcount().to_numpy(np.uint64)
-        )
+        earlier = alike.groupby(alike).cumcount().to_numpy(np.uint64)
+        own = pd.util.hash_array(alike.to_numpy() + earlier)
         return np.where(unit_keys(unit).isna(), own, units)
 
     def _selected(self, cells: pd.Series, selection: str) -> Array:

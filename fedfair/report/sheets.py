@@ -234,8 +234,8 @@ def _figures(focus: Focus) -> dict[str, str]:
 
 
 NOISY_ROWS = (
-    "In percent, with 95% intervals. The share predicted positive is of all rows, and the other "
-    "figures are of those that were tested."
+    "In percent, with noise: the next table has their intervals. The share predicted positive is "
+    "of all rows, and the other figures are of those that were tested."
 )
 
 
@@ -244,11 +244,8 @@ def group_rates(focus: Focus, party: str = POOLED) -> Sheet:
     alone, some = {row.group: row for row in before}, party == POOLED and focus.has_unlabelled
 
     def cell(row: Row, name: str) -> str:
-        if focus.noisy and pd.notna(row[name]):
-            drowned = focus.drowns(row[f"{name}_low"], row[f"{name}_high"])
-            return (
-                interval(row, name) if drowned else f"{points(row[name])} ({interval(row, name)})"
-            )
+        if focus.drowns(row[f"{name}_low"], row[f"{name}_high"]):
+            return MISSING
         both = change(alone.get(row.group, Row())[name], row[name])
         return or_withheld(both if alone else points(row[name]), row[name])
 
