@@ -4,8 +4,8 @@ python benchmarks/private_training.py models DATA      # AUROC, mean risk and th
 python benchmarks/private_training.py coverage DATA    # how often the gaps' intervals hold
 python benchmarks/private_training.py constants DATA   # other constants, on the tables for tuning
 
-DATA has stroke/stroke.csv, sparcs/sparcs.csv, acs/, adult/ and nhanes/. A last argument sets the
-number of draws.
+DATA has stroke/stroke.csv, sparcs/sparcs.csv, acs/, adult/ and nhanes/. A further argument sets the
+number of draws, and for coverage any more are the epsilons.
 """
 
 import sys
@@ -134,11 +134,11 @@ def constants(data: Path, draws: int = 4) -> None:
             print(f"{name}, epsilon {epsilon}, {changes or 'as chosen'}: {found}", flush=True)
 
 
-def coverage(data: Path, draws: int = 100) -> None:
+def coverage(data: Path, draws: int = 100, *epsilons: int) -> None:
     """By age. The truth is the model's exact gap, on all of the trial's rows or on those tested."""
     case = stroke(data)
     ages = np.digitize(case.table["AGE"], [65, 80])
-    for epsilon in (1, 3, 8):
+    for epsilon in epsilons or (1, 3, 8):
         found, shown = [], 0
         for result in audits(case, epsilon, draws):
             rows = fedfair.predict(result, case.table).assign(age=ages)
