@@ -1,4 +1,4 @@
-"""The largest table that an audit takes."""
+"""The largest table and experiment that an audit takes."""
 
 from fedfair.errors import InputError
 
@@ -11,6 +11,9 @@ MAX_GROUPS = 100
 MAX_PARTIES = 1_000
 MAX_FEATURES = 10_000  # after one-hot encoding
 MAX_ENCODED_CELLS = 1_000_000_000  # rows times features, four bytes each
+MAX_SEEDS = 1_000
+MAX_YAML_VALUES = 100_000  # with each alias written out
+MAX_YAML_DEPTH = 32
 
 
 def require_within(count: int, limit: int, what: str, where: str, fix: str) -> None:

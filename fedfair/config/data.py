@@ -108,6 +108,7 @@ class Data(Settings):
     bands: dict[str, Cuts] = {}
     period: Period = {}  # only the rows that this column has in this range
     scales: dict[str, Scale] = {}  # of scores, by name
+    rises_with: dict[str, str] = {}  # by score, the label's value that a higher one stands for
     features: Names = []  # what a model reads, if it does not name its columns
     unit: str | None = None
     repeats: Literal["together", "apart"] = "together"  # copies, and a key that recurs
@@ -119,6 +120,7 @@ class Data(Settings):
     own_codes: Names = []
     missing: Names = []
     not_missing: Names = []
+    blank_is_no: Names = []  # columns that mark only the rows for which they hold
     decimal: Literal["point", "comma"] | None = None
     delimiter: str | None = Field(None, min_length=1, max_length=1)
     encoding: str = "utf-8"
@@ -143,6 +145,7 @@ class Data(Settings):
             *listed,
             *self.unscaled,
             *self.own_codes,
+            *self.blank_is_no,
             *self.bands,
             *self.columns,
             *self.period,

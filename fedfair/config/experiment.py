@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from fedfair.base.limits import MAX_SEEDS
 from fedfair.base.registry import registered
 from fedfair.base.settings import Names, Settings, typed
 from fedfair.base.text import suggest
@@ -85,7 +86,7 @@ class Experiment(Settings):
     training: Training = Training()
     standalone: Literal["best", "same"] = "same"  # as the shared model's recipe, or the best one
     rounds: PositiveInt = 50
-    seeds: PositiveInt = 5  # how many. A job's seed is its place among them.
+    seeds: int = Field(5, gt=0, le=MAX_SEEDS)  # how many. A job's seed is its place among them.
     seed_list: list[NonNegativeInt] = []  # if they were listed, and are not 0 and up
     strategies: Names = ["fedavg"]
     settings: dict[str, dict[str, Any]] = {}
@@ -118,6 +119,8 @@ class Experiment(Settings):
         if not isinstance(seeds, list | tuple | range):
             outdated = seeds and str(len(given.get("seed_list", ()))) != str(seeds)
             return given | {"seed_list": []} if outdated and "seed_list" in given else given
+        if len(seeds) > MAX_SEEDS:
+            raise ValueError(f"seeds: {len(seeds):,} are listed, and the limit is {MAX_SEEDS:,}.")
         if len({*map(str, seeds)}) < len(seeds):
             raise ValueError("seeds: one is listed twice.")
         usual = [*map(str, seeds)] == [*map(str, range(len(seeds)))]

@@ -6,13 +6,13 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
 from pydantic import ValidationError
 
 from fedfair.base.settings import Settings
 from fedfair.base.text import as_typed, suggest
 from fedfair.config import sweeps
 from fedfair.config.experiment import Experiment
+from fedfair.config.yaml_text import parse_yaml
 from fedfair.errors import InputError
 
 S = TypeVar("S", bound=Settings)
@@ -20,21 +20,6 @@ S = TypeVar("S", bound=Settings)
 
 # YAML would cut these at a #, and make a mapping of a colon.
 PROSE = re.compile(r"name|description|data\.outcome|(card|data\.titles)\..+")
-
-
-class _Loader(yaml.SafeLoader):
-    """Leaves scalars as text for pydantic to type, so a party `007` or `NO` keeps its name."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]  # before `<<` merges any in
-        for key in keys:
-            if keys.count(key) > 1:
-                raise yaml.YAMLError(f"the key '{key}' is given twice{node.start_mark}")
-        return super().construct_mapping(node, deep)
-
-
-for _kind in ("bool", "int", "float", "timestamp"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", lambda _, node: node.value)
 
 
 def built_in() -> dict[str, Path]:
@@ -50,7 +35,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         if not (key and equals):
             raise InputError(f"--set takes KEY=VALUE, such as rounds=20, not '{assignment}'.")
         is_prose = PROSE.fullmatch(key := key.strip()) and not re.fullmatch(r"(['\"]).*\1", text)
-        parsed[key] = text if is_prose else _parse_yaml(text, f"--set {key}")
+        parsed[key] = text if is_prose else parse_yaml(text, f"--set {key}")
     return parsed
 
 
@@ -112,7 +97,7 @@ def _read(name: str) -> dict[str, Any]:
         raise InputError(
             f"'{name}' is neither a YAML file nor a built-in experiment. {suggest(name, known)}"
         )
-    tree = _parse_yaml(path.read_bytes(), name)
+    tree = parse_yaml(path.read_bytes(), name)
     if not isinstance(tree, dict):
         raise InputError(f"{name} must hold YAML keys and values. To audit a table, use --data.")
     tree.setdefault("name", as_typed(path.stem))
@@ -125,13 +110,6 @@ def model_paths(source: str | Path | Experiment | None, overrides: Mapping[str, 
     """The folder that model files are relative to: an experiment file's own, if it names them."""
     named_there = isinstance(source, str | Path) and not {"score", "baseline"} & {*overrides}
     return Path(str(source)).expanduser().parent if named_there else Path()
-
-
-def _parse_yaml(text: str | bytes, origin: str) -> Any:
-    try:
-        return yaml.load(text, _Loader)
-    except yaml.YAMLError as error:
-        raise InputError(f"{origin} is not valid YAML: {error}") from None
 
 
 def _assign(tree: dict[str, Any], key: str, value: Any) -> None:

@@ -9,7 +9,7 @@ from fedfair.errors import Refusal
 # Keys of `data`. With the first, a study could have one column sent under another's name. With
 # the second, it could blank or keep chosen cells, and so count them.
 LAYOUT = ("header", "header_row", "sheet", "delimiter", "decimal", "encoding")
-READING = (*LAYOUT, "missing", "not_missing", "keep_extreme", "repeats")
+READING = (*LAYOUT, "missing", "not_missing", "blank_is_no", "keep_extreme", "repeats")
 
 
 def reading_settings(data: Data) -> list[str]:

@@ -45,6 +45,7 @@ class Federation:
     parties: dict[str, Rows]  # in name order
     notes: list[str] = field(default_factory=list)  # each decision about the data, as a sentence
     table: Table | None = None
+    label_values: tuple[str, ...] = ()  # as the table spells them
 
     def fingerprint(self) -> str:
         """Of what the rows mean, whichever way their numbers were written."""
@@ -68,7 +69,8 @@ class Federation:
         outdated = shortcomings(self.parties, self.schema)
         said = [note for note in self.notes if note not in outdated]
         said += [*notes, *shortcomings(parties, self.schema)]
-        return Federation(self.schema, parties, said, self.table._replace(positions=positions))
+        table = self.table._replace(positions=positions)
+        return replace(self, parties=parties, notes=said, table=table)
 
     def after(self, notes: Sequence[str]) -> "Federation":
         """With the notes of earlier decisions ahead of its own."""
@@ -119,7 +121,7 @@ def assemble(
     if named and not as_published:
         compare_codes(frame, columns, data, _taking_part(*named, data), problems)
     values, read = _read_cells(frame, inputs, data, origin, problems, notes)
-    labels, favourable, classes = read
+    labels, favourable, label_values, classes = read
     attributes = read_attributes(frame, columns, data, captions or {}, origin, notes)
     schema = Schema(inputs, attributes, str(data.label), favourable, classes)
     groups = group_indices(frame, attributes, origin)
@@ -160,7 +162,7 @@ def assemble(
         for name, rows in chosen.items()
     }
     notes += shortcomings(parties, schema)
-    return Federation(schema, parties, notes, Table(frame, origin, chosen))
+    return Federation(schema, parties, notes, Table(frame, origin, chosen), label_values)
 
 
 def _taking_part(owners: Array, names: list[str], data: Data) -> dict[str, Array]:

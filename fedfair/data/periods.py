@@ -1,7 +1,8 @@
 """Choose rows by a column: a range of dates or numbers, or some of its values."""
 
 import re
-from contextlib import suppress
+from collections.abc import Iterable
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -10,15 +11,60 @@ from fedfair.base.arrays import Array
 from fedfair.base.text import counted, listed
 from fedfair.config.data import Data
 from fedfair.data.columns.cells import as_text, distinct, folded, place, plain, recode, tidy
+from fedfair.data.columns.dates import DAY_KEY, MONTH_KEY, YEAR_FIRST, Days, read_dates
 from fedfair.data.columns.encoding import require_columns
 from fedfair.data.columns.numbers import parse
 from fedfair.errors import InputError
 
 FORMS = "FROM..TO, as in 1991..1994, 2024-04-01.. or ..2024Q1, or values such as a,b"
-DAY_FIRST_OR_NOT = r"^(\d\d?)[-/. ](\d\d?)[-/. ](\d{4})"
-ORDERS = r"\3-\2-\1", r"\3-\1-\2"
+AS_ISO = "Write dates as 2024-03-31."
 ONE_PERIOD = r"\d{4}(Q\d|-\d\d(-\d\d)?)?"
-MONTH_OR_QUARTER = r"[A-Za-z]{3}|Q\d"  # either leaves no doubt about the order
+YEAR = r"(19|20)\d\d"
+YEARS = 1800, 2200  # a number outside these is no year
+PARTLY = 0.5  # beside 1 for in and 0 for out: a month, say, that an end of the range cuts through
+
+
+class Range(NamedTuple):
+    """Its two ends as they were typed. One that is open is empty."""
+
+    low: str
+    high: str
+
+    @classmethod
+    def read(cls, selection: str) -> Self | None:
+        """None, if the selection lists values. One year, quarter, month or day is a range."""
+        low, dots, high = (each.strip() for each in selection.partition(".."))
+        if dots or re.fullmatch(ONE_PERIOD, low):
+            return cls(low, high if dots else low)
+        return None
+
+    def is_written_as(self, pattern: str) -> bool:
+        return all(re.fullmatch(pattern, end) for end in self if end)
+
+    def of_numbers(self, numbers: Array) -> Array:
+        """1 for those in the range and 0 for the rest. NaN, unless it and both ends are numbers."""
+        ends = parse(pd.Series([self.low or "-inf", self.high or "inf"]))
+        unread = np.isnan(numbers) | np.isnan(ends).any()
+        return np.where(unread, np.nan, (numbers >= ends[0]) & (numbers <= ends[1]))
+
+    def of_dates(self, dates: Days, order: str) -> Array:
+        """The same, or PARTLY. An end such as 01/04/2024 is read in the dates' own `order`."""
+        ends = read_dates(pd.Series(self, dtype=object))
+        start, stop = -np.inf, np.inf
+        if self.low:
+            start = _first_known(each.first[0] for each in (ends[order], *ends.values()))
+        if self.high:
+            stop = _first_known(each.last[1] for each in (ends[order], *ends.values()))
+        inside = (dates.first >= start) & (dates.last <= stop)
+        touching = (dates.last >= start) & (dates.first <= stop)
+        unread = np.isnan(dates.first) | np.isnan([start, stop]).any() | (":" in "".join(self))
+        return np.select([unread, inside, touching], [np.nan, 1, PARTLY], 0)
+
+    def calendar_keys(self, texts: pd.Series) -> Array:
+        """Which texts are dates such as 202403, unless the ends are written in as many digits."""
+        keys = {MONTH_KEY: r"\d{6}", DAY_KEY: r"\d{8}"}
+        patterns = [key for key, digits in keys.items() if not self.is_written_as(digits)]
+        return as_text(texts).str.fullmatch("|".join(patterns)).to_numpy(bool)
 
 
 def within_period(frame: pd.DataFrame, data: Data, origin: str, notes: list[str]) -> pd.DataFrame:
@@ -35,19 +81,18 @@ def within_period(frame: pd.DataFrame, data: Data, origin: str, notes: list[str]
 
 def selected(cells: pd.Series, selection: str, origin: str, needed: bool = True) -> Array:
     """Both ends of a range are in it. A blank cell is in none."""
-    low, is_range, high = (each.strip() for each in selection.partition(".."))
-    known, where = tidy(cells), f"{origin}, column '{cells.name}'"
-    codes, texts = distinct(known)
-    if is_range or re.fullmatch(ONE_PERIOD, low):
-        chosen = _between(pd.Series(texts, dtype=object), low, high if is_range else low, where)
-        if (unread := np.isnan(chosen)).any() and is_range:
-            row = int(np.argmax(codes == unread.argmax()))
-            raise InputError(
-                f"{place(cells, row, origin)}: '{cells.iloc[row]}' is no date or number. Correct "
-                "it, and write dates as 2024-03-31."
-            )
-    else:
-        chosen = np.zeros(len(texts))
+    where, (codes, texts) = f"{origin}, column '{cells.name}'", distinct(tidy(cells))
+    chosen = np.zeros(len(texts))
+    if texts and (ends := Range.read(selection)):
+        chosen = _between(pd.Series(texts, dtype=object), ends, where)
+    faults = {
+        f"is no date or number. Correct it. {AS_ISO}": np.isnan(chosen) & (".." in selection),
+        f"is only partly in '{selection}'. Give the range in whole such periods.": chosen == PARTLY,
+    }
+    for fault, marked in faults.items():
+        if marked.any():
+            row = int(np.argmax(codes == marked.argmax()))
+            raise InputError(f"{place(cells, row, origin)}: '{cells.iloc[row]}' {fault}")
     found = recode(codes, (chosen == 1) | _listed(texts, selection)) == 1
     if needed and not found.any():
         held = f"{counted(len(texts), 'value')}, such as {listed(sorted(texts), 6)}"
@@ -57,18 +102,17 @@ def selected(cells: pd.Series, selection: str, origin: str, needed: bool = True)
 
 def selected_by_cell(cells: pd.Series, selection: str) -> Array:
     """As `selected`, but by each cell alone: 1 if it is in, 0 if not, and NaN if unclear."""
-    low, is_range, high = (each.strip() for each in selection.partition(".."))
     codes, texts = distinct(tidy(cells))
     chosen, series = np.zeros(len(texts)), pd.Series(texts, dtype=object)
-    if is_range or re.fullmatch(ONE_PERIOD, low):
-        high = high if is_range else low
-        chosen = _numbers_between(parse(series), _number_ends(low, high))
-        with suppress(ValueError):  # the ends are no dates
-            first, second = _dates_between(series, low, high)
-            dated = np.where(np.abs(first - second) > 0, np.nan, np.fmax(first, second))
-            chosen = np.fmax(chosen, dated)
-    chosen = np.where(_listed(texts, selection), 1, chosen if is_range else np.nan_to_num(chosen))
-    return np.append(chosen, 0)[codes]
+    if ends := Range.read(selection):
+        readings = [ends.of_dates(dates, order) for order, dates in read_dates(series).items()]
+        least, most = np.fmin.reduce(readings), np.fmax.reduce(readings)
+        dated, numbers = np.where((least == most) & (most != PARTLY), most, np.nan), parse(series)
+        is_number = np.isfinite(numbers) & ~ends.calendar_keys(series)
+        doubtful = ends.is_written_as(YEAR) & ~_may_be_years(numbers)
+        chosen = np.where(is_number, np.where(doubtful, np.nan, ends.of_numbers(numbers)), dated)
+    chosen = chosen if ".." in selection else np.nan_to_num(chosen)
+    return np.append(np.where(_listed(texts, selection), 1, chosen), 0)[codes]
 
 
 def _listed(texts: list[str], selection: str) -> Array:
@@ -76,57 +120,50 @@ def _listed(texts: list[str], selection: str) -> Array:
     return np.array([folded(text) in wanted for text in texts], bool)
 
 
-def _number_ends(low: str, high: str) -> Array:
-    return parse(pd.Series([low or "-inf", high or "inf"]))
-
-
-def _numbers_between(numbers: Array, ends: Array) -> Array:
-    unread = np.isnan(numbers) | np.isnan(ends).any()
-    return np.where(unread, np.nan, (numbers >= ends[0]) & (numbers <= ends[1]))
-
-
-def _dates_between(texts: pd.Series, low: str, high: str) -> list[Array]:
-    """For each order of day and month. Ends that are no dates raise a ValueError."""
-    start = pd.Period(low).start_time if low else pd.Timestamp.min
-    end = pd.Period(high).end_time if high else pd.Timestamp.max
-    return [np.where(each.isna(), np.nan, each.between(start, end)) for each in _dates(texts)]
-
-
-def _between(texts: pd.Series, low: str, high: str, where: str) -> Array:
-    """1 if a cell is in the range, 0 if not, and NaN if it cannot be read."""
-    numbers, ends = parse(texts), _number_ends(low, high)
-    is_day_key = (
-        as_text(texts).str.fullmatch(r"(19|20)\d{6}").all() and max(len(low), len(high)) != 8
-    )
-    if np.isfinite(numbers).mean() > 0.5 and not is_day_key:
-        if np.isnan(ends).any():
-            raise InputError(f"{where} holds numbers, so the ends of its range must be numbers.")
-        return _numbers_between(numbers, ends)
-    try:
-        readings = _dates_between(texts, low, high)
-    except ValueError as error:
-        raise InputError(f"{where}: cannot read the range. Write {FORMS}.") from error
-    fewest = min(np.isnan(each).sum() for each in readings)
-    first, *others = (each for each in readings if np.isnan(each).sum() == fewest)
-    if not all(np.array_equal(first, other, equal_nan=True) for other in others):
+def _between(texts: pd.Series, ends: Range, where: str) -> Array:
+    """As the methods of a `Range` give it, by what the whole column shows of how it is written."""
+    numbers = parse(texts)
+    if np.isfinite(numbers).mean() > 0.5 and ends.calendar_keys(texts).mean() <= 0.5:
+        return _numbers_between(numbers, ends, where)
+    readings = [ends.of_dates(dates, order) for order, dates in _likeliest(read_dates(texts))]
+    if np.isnan(ends.of_dates(Days(np.zeros(1), np.zeros(1)), YEAR_FIRST)).all():
+        raise InputError(f"{where}: cannot read the range. Write {FORMS}.")
+    if not all(np.array_equal(readings[0], other, equal_nan=True) for other in readings):
         raise InputError(
-            f"{where}: its dates may have the day first or the month first. Write them as "
-            "2024-03-31."
+            f"{where}: its dates, or the range's, may have the day first or the month first. "
+            f"{AS_ISO}"
         )
-    return first
+    return readings[0]
 
 
-def _dates(texts: pd.Series) -> list[pd.Series]:
-    """With the day first, and with the month first. A time of day is as the clock showed it."""
-    local = as_text(texts).str.replace(r"(:\d\d(\.\d+)?) ?(Z|[+-]\d\d:?\d\d)$", r"\1", regex=True)
-    # Nanoseconds in one cell would narrow the years that the whole column can hold.
-    local = local.str.replace(r"(:\d\d\.\d{6})\d+", r"\1", regex=True)
-    worded = local.where(local.str.contains(MONTH_OR_QUARTER) & local.str.contains(r"\d{4}"))
-    clear = _on_the_clock(worded, "mixed")
-    ordered = (local.str.replace(DAY_FIRST_OR_NOT, order, regex=True) for order in ORDERS)
-    return [_on_the_clock(each, "ISO8601").fillna(clear) for each in ordered]
+def _numbers_between(numbers: Array, ends: Range, where: str) -> Array:
+    chosen, known = ends.of_numbers(numbers), numbers[np.isfinite(numbers)]
+    if np.isnan(chosen).all():
+        raise InputError(f"{where} holds numbers, so the ends of its range must be numbers.")
+    # Days since 1900, say, which a range of years would keep every one of.
+    beyond = np.median(known) > YEARS[1] or known.max() < YEARS[0]
+    if ends.is_written_as(YEAR) and beyond and _may_be_years(known).mean() < 0.01:
+        raise InputError(
+            f"{where} holds numbers such as {known[0]:.12g}, and the range is in years. {AS_ISO} "
+            "Or give the range in the column's own numbers."
+        )
+    return chosen
 
 
-def _on_the_clock(texts: pd.Series, form: str) -> pd.Series:
-    """In UTC, so that a zone which is left on one cell cannot fail the column."""
-    return pd.to_datetime(texts, format=form, errors="coerce", utc=True).dt.tz_localize(None)
+def _may_be_years(numbers: Array) -> Array:
+    return (numbers >= YEARS[0]) & (numbers <= YEARS[1])
+
+
+def _likeliest(readings: dict[str, Days]) -> list[tuple[str, Days]]:
+    """The orders in which the most cells are dates."""
+    unread = {order: np.isnan(dates.first).sum() for order, dates in readings.items()}
+    fitting = {order: readings[order] for order in unread if unread[order] == min(unread.values())}
+    # With its day taken for the year, 22/02/24 is a date too, but a column of such spans decades.
+    spans = {order: np.ptp(dates.first) for order, dates in fitting.items()}
+    if YEAR_FIRST in spans and spans[YEAR_FIRST] > 2 * min(spans.values()):
+        del fitting[YEAR_FIRST]
+    return list(fitting.items())
+
+
+def _first_known(days: Iterable[float]) -> float:
+    return next((day for day in days if not np.isnan(day)), np.nan)

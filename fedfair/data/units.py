@@ -1,6 +1,5 @@
 """Rows that are one unit: a patient's visits, or copies of a row."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,13 +8,11 @@ import pandas as pd
 from fedfair.base.arrays import Array
 from fedfair.base.text import counted
 from fedfair.config.data import Data
-from fedfair.data.columns.cells import UNKNOWN, as_text, tidy
-from fedfair.data.columns.personal import FEW, KEY, OTHERS, PLACES, is_person_key, words
 from fedfair.data.flaws.copies import copies
+from fedfair.data.keys import repeating_key, unit_keys
 from fedfair.data.rows import ALWAYS_TRAINS, Rows
 from fedfair.data.schema import Schema
 
-FILLER = r"-?(0+|1|9+)(\.0)?"
 SAME_PERSON = 0.9  # of the rows that share a key across parties must share their groups, too
 
 
@@ -34,9 +31,9 @@ def find_units(
     """
     units, key, undo = None, data.unit, "data.unit"
     if key:
-        units = read_units(frame[key])
-    elif data.repeats == "together" and (found := _repeating_key(frame, schema, data)):
-        key, units = found[0], _told_apart(found[1], table.groups, parties)
+        units = read_units(unit_keys(frame[key]))
+    elif data.repeats == "together" and (keys := repeating_key(frame, schema, data)) is not None:
+        key, units = keys.name, _told_apart(read_units(keys), table.groups, parties)
         undo = "data.unit, data.repeats=apart"
     rows = np.concatenate(list(parties.values()))
     if units is not None:
@@ -70,15 +67,9 @@ def _telling(frame: pd.DataFrame, scores: Sequence[str], skipped: set[str | None
     return [each.astype(float) for each in fine]
 
 
-def unit_keys(cells: pd.Series) -> pd.Series:
-    """Text that is the same for every spelling of one unit's key."""
-    return as_text(tidy(cells)).str.lower().str.replace(r"\.0$", "", regex=True)
-
-
-def read_units(cells: pd.Series, absent: Sequence[str] = ()) -> Array:
-    """Each row's unit, numbered from 0. A row that names none is a unit of its own."""
-    text = unit_keys(cells)
-    units, names = pd.factorize(text.mask(text.isin(absent)))
+def read_units(keys: pd.Series) -> Array:
+    """Each row's unit, numbered from 0. A row that has no key is a unit of its own."""
+    units, names = pd.factorize(keys)
     units[units < 0] = len(names) + np.arange((units < 0).sum())
     return units
 
@@ -100,38 +91,6 @@ def mark_shared(units: Array, parties: dict[str, Array]) -> Array:
 def _holders(units: Array, parties: dict[str, Array]) -> Array:
     held = np.concatenate([pd.unique(units[rows]) for rows in parties.values()])
     return np.bincount(held, minlength=units.max() + 1)
-
-
-def _repeating_key(frame: pd.DataFrame, schema: Schema, data: Data) -> tuple[str, Array] | None:
-    """Of the columns that have no other use: a person's key, or else the finest of the rest."""
-    grouping = (column for attribute in schema.attributes for column in attribute.columns)
-    used = {data.party, data.label, *(column.name for column in (*schema.columns, *grouping))}
-    unused = {name: tidy(frame[name]).dropna() for name in frame.columns if name not in used}
-    personal = [name for name, known in unused.items() if is_person_key(known)]
-    keys = [name for name, known in unused.items() if _is_fine_key(known)]
-    # A bare `id` is as often the row's own number, which says nothing of who it is about.
-    names = [name for name in personal if words(name) != "id"] or [*personal, *keys]
-    repeating = {}
-    for name in (name for name in names if not unused[name].is_unique):
-        counts = as_text(unused[name]).str.lower().value_counts()
-        # Such as 0 for every patient whose number is not known.
-        common = counts[counts > FEW * counts.median()]
-        fillers = common.index[(common > len(frame) / 20) | common.index.str.fullmatch(FILLER)]
-        absent = [text.removesuffix(".0") for text in (*UNKNOWN, "none", *fillers, *data.missing)]
-        if (units := read_units(frame[name], absent)).max() + 1 < len(units):
-            repeating[name] = units
-    return max(repeating.items(), key=lambda each: each[1].max(), default=None)
-
-
-def _is_fine_key(known: pd.Series) -> bool:
-    """Named like a key or written like one, as P-0042 is, with few rows to each value."""
-    if re.search(rf"\b({OTHERS}|{PLACES}|code|type)\b", words(known.name)):
-        return False
-    if not KEY.fullmatch(words(known.name)):
-        prefixes = as_text(known.head(1000)).str.extract(r"^([A-Za-z]+[-_]?)\d{3,}$")[0]
-        if prefixes.isna().any() or prefixes.nunique() != 1:
-            return False
-    return known.nunique() > max(FEW, len(known) / FEW)
 
 
 def _told_apart(units: Array, groups: Array, parties: dict[str, Array]) -> Array:

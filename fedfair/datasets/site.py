@@ -118,7 +118,7 @@ def _encoded(
     frame = frame.rename(columns=respellings(frame.columns, list(experiment.scores.values())))
     _check_columns(frame, data, origin)
     schema = declared_schema(data, as_written(frame, declared_columns(data), data, origin))
-    labels = declared_labels(frame, data, origin).codes
+    labels, _, label_values, _ = declared_labels(frame, data, origin)
     values = column_values(frame, schema.columns, origin)
     groups, labelled = group_indices(frame, schema.attributes, origin), name not in data.unlabelled
     blank_absurd(values, groups, schema, data, partial(row_name, frame.index), notes)
@@ -128,7 +128,8 @@ def _encoded(
     )
     scores = list(experiment.scores.values()) or None
     table.units = find_units(frame, table, schema, {name: kept}, data, notes, scores)
-    return Federation(schema, {name: table.take(kept)}, notes, Table(frame, origin, {name: kept}))
+    read_from = Table(frame, origin, {name: kept})
+    return Federation(schema, {name: table.take(kept)}, notes, read_from, label_values)
 
 
 def _whole_table(name: str, data: Data, notes: list[str]) -> pd.DataFrame:

@@ -19,10 +19,10 @@ from fedfair.data.columns.numbers import parse
 from fedfair.data.columns.scores import as_log_odds, beyond_its_scale
 from fedfair.data.federation import Federation
 from fedfair.data.holdout import TEST, given_parts
+from fedfair.data.keys import unit_keys
 from fedfair.data.periods import selected_by_cell
 from fedfair.data.rows import Rows
 from fedfair.data.schema import Column, Schema
-from fedfair.data.units import unit_keys
 from fedfair.datasets.images import INDEX, options_of
 from fedfair.datasets.scored import BASELINE, agreed_scales
 from fedfair.datasets.sources import agreed_columns

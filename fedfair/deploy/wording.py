@@ -27,6 +27,7 @@ MEANINGS = {
     "data.bands": "Numbers that are counted by band, and where each band starts",
     "data.period": "ONLY THE ROWS with these values are read, so they can be counted",
     "data.scales": "What each score's numbers mean",
+    "data.rises_with": "The label's value that each score rises with",
     "data.features": "The columns that a model file reads, if it names none",
     "data.unit": "The column that says which rows are of one person",
     "data.drop": "Columns that are not inputs of the model",

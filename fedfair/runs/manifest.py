@@ -33,7 +33,7 @@ _UNSHARED: dict[str, Any] = dict.fromkeys(f"{_CHOICES} {_MEASURES}".split(), Tru
 
 # These only say how the table is read, and its fingerprint shows what came of that.
 _READING = "path header categorical numeric keep_extreme own_codes repeats blank_party not_missing"
-_READING += " positive favourable adverse titles"
+_READING += " positive favourable adverse titles blank_is_no rises_with"
 
 Manifest = dict[str, Any]
 

@@ -12,16 +12,22 @@ from fedfair.base.arrays import Array
 TEXT = pd.StringDtype("pyarrow")
 
 MISSING = frozenset({"", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "?", "#N/A", "<NA>"})
-# In any case, these name no group, class or number, though they can be an input's categories.
-UNKNOWN = frozenset(
+_NOT_KNOWN = frozenset(
     {"na", "n/a", "n.a.", "nan", "null", "\\n", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "."}
     | {"missing", "unknown", "unknown/invalid", "not known", "not recorded", "not stated"}
 )
 # These say why a number or a group is not there. In a label or an input they may be a value.
 NOT_GIVEN = frozenset(
     {f"not {how}" for how in ("available", "reported", "provided", "specified", "collected")}
-    | {"unavailable", "unspecified", "unable to obtain"}
+    | {"not evaluated", "unavailable", "unspecified", "unable to obtain"}
 )
+# In any case, these name no group, class or number, though they can be an input's categories.
+# Registries put a reason in brackets to show that it is no value.
+UNKNOWN = _NOT_KNOWN | {
+    f"{left}{reason}{right}"
+    for reason in (*_NOT_KNOWN, *NOT_GIVEN, "not applicable", "discrepancy", "pending", "blank")
+    for left, right in ("[]", "()", "<>")
+}
 NO_NUMBER = frozenset(
     {*UNKNOWN, *NOT_GIVEN, "exempt", "not applicable", "not done", "not measured"}
     | {"refused", "declined", "don't know", "no answer"}
@@ -29,6 +35,7 @@ NO_NUMBER = frozenset(
 YES = frozenset({"1", "yes", "y", "true", "t"})
 NO = frozenset({"0", "no", "n", "false", "f"})
 INVISIBLE = re.compile("[\x00\N{ZERO WIDTH SPACE}\N{BYTE ORDER MARK}]")
+CODES = "label codes"  # in a table's `attrs`: by each code that its file had, the label's words
 INITIALS = {"f": "female", "m": "male"}
 
 

@@ -76,7 +76,7 @@ def declared_labels(frame: pd.DataFrame, data: Data, origin: str) -> Labels:
     favourable, classes = _outcome(data)
     if not classes:
         codes = recode(codes, [value == favourable for value in column.categories]).astype(np.int8)
-    return Labels(codes, favourable, classes)
+    return Labels(codes, favourable, column.categories, classes)
 
 
 def _outcome(data: Data) -> tuple[str, tuple[str, ...]]:

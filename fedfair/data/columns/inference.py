@@ -23,11 +23,13 @@ from fedfair.data.columns.cells import (
     plain,
     tidy,
 )
+from fedfair.data.columns.dates import are_dates
 from fedfair.data.columns.encoding import column_values
 from fedfair.data.columns.groups import sensitive_columns
 from fedfair.data.columns.notation import Notation, notations
 from fedfair.data.columns.numbers import BOUND, RANGE, parse
 from fedfair.data.columns.personal import FEW, is_personal, named_like_key
+from fedfair.data.columns.repeats import Repeats
 from fedfair.data.flaws.extremes import absurd
 from fedfair.data.schema import Column
 from fedfair.errors import InputError
@@ -40,12 +42,6 @@ CLINICAL_NAME = re.compile(r"diag|dx|proc|cause", re.IGNORECASE)
 LETTERED_CODE = r"[A-Z]\d\d[\dA-Z]*(?:\.[\dA-Z]+)?|\d{4}[FTU]"  # V57, C50.9, or CPT's 0016T
 SENTINELS = (-9999, -999, -99, 999, 9999, 99999)
 SERIAL_NAME = re.compile(r"(id|no|nr|num|number|code|key|#)\.?$")
-MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-DATE = (
-    rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]+(?:\d\d?|{MONTH})[-/. ]+(?:\d\d|\d{{4}})"
-    rf"|{MONTH} \d\d?,? \d{{4}})(?:,?[ T]\d\d?:.*)?"
-)
-DATE_KEY = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:\.0)?"
 
 # What is said of the columns of each kind.
 KINDS = {
@@ -57,7 +53,7 @@ KINDS = {
     "symbol": "Read without their unit: {}.",
     "category": "Read as categories: {} (change with data.numeric).",
     "identifier": "Left out as identifiers or free text: {} (data.numeric, data.categorical).",
-    "date": "Left out as dates: {}. To use one, add a column such as age or year.",
+    "date": "Left out as dates or times of day: {}. To use one, add a column such as age or year.",
     "empty": "Left out as empty: {}.",
     "gaps": "Cells are missing in {}. A number gets the training mean; a category, none "
     "(data.missing, data.not_missing).",
@@ -82,6 +78,7 @@ class Inference:
         self._wanted = {*self._sensitive, *data.numeric, *data.categorical}
         self._decided: dict[str, dict[str, str]] = defaultdict(dict)  # by kind, then by column
         self._spellings: list[str] = []
+        self._repeats = Repeats(frame, data)
 
     def columns(self, names: Sequence[str]) -> list[Column]:
         """Without those that are left out, or at fault."""
@@ -107,9 +104,9 @@ class Inference:
             raise InputError(f"{self._origin}, column '{name}' is empty, so forms no groups.")
         if known.empty:
             self._say("empty", name)
-        elif name not in self._wanted and _are_dates(known):
+        elif name not in self._wanted and are_dates(known):
             self._say("date", name)
-        elif name not in self._wanted and is_personal(known):
+        elif name not in self._wanted and (is_personal(known) or self._repeats.of_people(name)):
             self._say("identifier", name)
         else:
             return True
@@ -195,13 +192,6 @@ def no_groups(cells: pd.Series, data: Data) -> set[str]:
     stated = (text for text in texts if text.removeprefix("not ") not in texts - {text})
     unknown = {text for text in stated if names_no_group(text, str(cells.name))}
     return (unknown | UNKNOWN) - {*map(folded, data.not_missing)}
-
-
-def _are_dates(known: pd.Series) -> bool:
-    texts = as_text(known.head(1000))
-    return bool(
-        texts.str.fullmatch(DATE, case=False).mean() > 0.5 or texts.str.fullmatch(DATE_KEY).all()
-    )
 
 
 def _are_codes(known: pd.Series) -> bool:

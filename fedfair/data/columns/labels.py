@@ -1,5 +1,6 @@
 """The label column as outcomes or classes."""
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,18 @@ from fedfair.base.arrays import Array
 from fedfair.base.limits import MAX_CLASSES, require_within
 from fedfair.base.text import listed, suggest
 from fedfair.config.data import Data
-from fedfair.data.columns.cells import UNKNOWN, YES, categorise, folded, match, place, plain, recode
+from fedfair.data.columns.cells import (
+    CODES,
+    NO,
+    UNKNOWN,
+    YES,
+    categorise,
+    folded,
+    match,
+    place,
+    plain,
+    recode,
+)
 from fedfair.errors import InputError
 
 FAVOURABLE = YES | {
@@ -29,6 +41,7 @@ STRAY_SHARE = 0.002
 class Labels(NamedTuple):
     codes: Array  # 1 positive and 0 not, or the index of a class; -1 unknown
     favourable: str
+    values: tuple[str, ...]  # all that the label has
     classes: tuple[str, ...] = ()
 
 
@@ -39,15 +52,16 @@ def read_labels(cells: pd.Series, data: Data, origin: str, notes: list[str]) -> 
     if len(values) < 2:
         held = f"only '{values[0]}'" if values else "nothing"
         raise InputError(
-            f"{where} holds {held}, and a label needs two values or more. If one was taken "
-            "for missing, list it under data.not_missing."
+            f"{where} holds {held}, and a label needs two values or more. If a blank means no, "
+            f"add --set data.blank_is_no={name}. If a value was taken for missing, list it under "
+            "data.not_missing."
         )
     fix = "fedfair audits classifiers: cut a measurement into classes first."
     require_within(len(values), MAX_CLASSES, "values", where, fix)
     counts = np.bincount(codes[codes >= 0])
 
     if data.predicted is not None:
-        (chosen,), why = match([plain(data.predicted)], values), ""
+        chosen, why = label_index(data.predicted, values, cells.attrs.get(CODES, {})), ""
         if chosen < 0:
             hint = suggest(data.predicted, values)
             raise InputError(f"{where} never holds '{data.predicted}'. {hint}")
@@ -58,17 +72,39 @@ def read_labels(cells: pd.Series, data: Data, origin: str, notes: list[str]) -> 
             f"'{name}' has {len(values)} classes, so groups are compared by accuracy: {sizes}. "
             "To audit one class against the rest, set data.positive."
         )
-        return Labels(codes.astype(np.int8), "", tuple(values))
+        return Labels(codes.astype(np.int8), "", tuple(values), tuple(values))
     else:
-        named = [at for at, value in enumerate(values) if folded(value) in FAVOURABLE]
-        chosen = named[0] if len(named) == 1 else int(counts.argmin())
-        why = "" if len(named) == 1 else ", as the rarer value"
+        chosen, why = _usual_outcome(values, counts, cells, data)
     others = listed(value for at, value in enumerate(values) if at != chosen)
     notes.append(
         f"The model predicts {name} = {values[chosen]}{why} "
         f"({counts[chosen] / counts.sum():.0%} of rows), against {others} (data.positive)."
     )
-    return Labels(recode(codes, np.arange(len(values)) == chosen).astype(np.int8), values[chosen])
+    outcomes = recode(codes, np.arange(len(values)) == chosen).astype(np.int8)
+    return Labels(outcomes, values[chosen], tuple(values))
+
+
+def label_index(given: object, values: Sequence[str], codes: Mapping[str, str]) -> int:
+    """Which of the label's values is meant, or -1. It may be given by its file's code for it."""
+    (at,) = match([plain(given)], values)
+    return (
+        match([plain(codes[plain(given)])], values)[0] if at < 0 and plain(given) in codes else at
+    )
+
+
+def _usual_outcome(
+    values: list[str], counts: Array, cells: pd.Series, data: Data
+) -> tuple[int, str]:
+    """Which of two values is predicted if no setting says, and why."""
+    if len(named := [at for at, value in enumerate(values) if folded(value) in FAVOURABLE]) == 1:
+        return named[0], ""
+    zero, one = (label_index(code, values, cells.attrs.get(CODES, {})) for code in "01")
+    if {zero, one} == {0, 1}:
+        return one, ", which the file codes as 1"
+    stated = [at for at, value in enumerate(values) if folded(value) not in NO]
+    if cells.name in data.blank_is_no and len(stated) == 1:
+        return stated[0], ""
+    return int(counts.argmin()), ", as the rarer value"
 
 
 def _require_real_classes(cells: pd.Series, codes: Array, values: list[str], origin: str) -> None:

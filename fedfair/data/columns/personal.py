@@ -23,8 +23,10 @@ PERSON_KEY = re.compile(
     rf"((unique|anon|hashed) )?({ROLE}|record|case|chart) ?"
     r"(id|nbr|no|nr|num|number|key|code|ref|uuid|identifier)"
     rf"|(.* )?(mrn|ssn|nhs (no|number)|medical record (no|number))|{PERSON}|id|pid|uid|eid|seqn"
+    r"|unique ?pid"
 )
-KEY = re.compile(r"(.* )?(id|uuid|guid|mrn|ssn|nbr)|id .*")
+VISITS = "stay|visit|encounter|episode|admission"
+KEY = re.compile(rf"(.* )?(id|uuid|guid|mrn|ssn|nbr)|id .*|.*({VISITS}|{PLACES}|{PERSON})id")
 POSTAL = re.compile(r"(.* )?(zip|zipcode|postcode)|index")
 NAME = re.compile(
     rf"(.* )?(first|last|middle|given|maiden|nick|sur|fore|{ROLE}|{OTHERS})( ?s)? ?names?( \d)?"

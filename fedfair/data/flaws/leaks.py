@@ -14,6 +14,8 @@ GIVES_AWAY, SUSPECT = 0.77, 0.5
 SAMPLE = 100_000
 BINS, BIN_ROWS, RARE = 100, 30, 5
 LEAST_EVENTS = 10
+# One value, such as "Expired" on leaving a ward, may mark this many of the cases, and this surely.
+MOST_CASES, ONLY_CASES = 0.5, 0.95
 
 
 def leaks(
@@ -30,25 +32,38 @@ def leaks(
     drawn = np.flatnonzero(labels[rows] >= 0)
     if len(drawn) > SAMPLE:
         drawn = np.sort(stream("leaks").choice(drawn, SAMPLE, replace=False))
-    rows, owners, told = rows[drawn], owners[drawn], {}
+    rows, owners, told, marking = rows[drawn], owners[drawn], {}, set()
     for column, cells in zip(inputs, values.T, strict=True):
         if column.name not in wanted:
             kinds = _kinds(cells[rows], bool(column.categories))
             # A party that does not record the column must not hide what it tells at the others.
             varies = np.bincount(np.unique(owners * 2**20 + kinds) // 2**20) > 1
             told[column.name] = _told(kinds[varies[owners]], labels[rows][varies[owners]])
-    found = [name for name, share in told.items() if share >= GIVES_AWAY]
+            if told[column.name] >= SUSPECT / 2 and _marks_cases(cells[rows], labels[rows]):
+                marking.add(column.name)
+    found = [name for name, share in told.items() if share >= GIVES_AWAY or name in marking]
     if found:
         notes.append(
             f"Left out for all but giving the label away: {listed(found, 30)}. To keep one that "
             "is known before the outcome, list it under data.numeric or data.categorical."
         )
-    if strong := [name for name, share in told.items() if SUSPECT <= share < GIVES_AWAY]:
+    if strong := [name for name, share in told.items() if share >= SUSPECT and name not in found]:
         notes.append(
             f"Kept, though each tells much of the label by itself: {listed(strong, 30)}. "
             "Leave out any that is recorded after the outcome (data.drop)."
         )
     return found
+
+
+def _marks_cases(cells: Array, labels: Array) -> bool:
+    """Whether most rows with the rarer of two labels share a value that hardly any other has."""
+    if labels.max() != 1:
+        return False
+    cases = labels == np.bincount(labels).argmin()
+    values, counts = np.unique(cells[cases], return_counts=True)
+    commonest, marked = values[counts.argmax()], counts.max()
+    holders = np.isnan(cells).sum() if np.isnan(commonest) else (cells == commonest).sum()
+    return bool(marked >= max(MOST_CASES * cases.sum(), ONLY_CASES * holders, BIN_ROWS))
 
 
 def _kinds(cells: Array, categorical: bool) -> Array:

@@ -141,7 +141,12 @@ def trimmed(
     spelled = respellings(frame.columns, data.named_columns)
     if other := [f"{own} as {asked}" for own, asked in spelled.items() if own != asked]:
         notes.append(f"Headings in another case are read as they were asked for: {listed(other)}.")
-    return frame.rename(columns=spelled).reset_index(drop=True)
+    frame = frame.rename(columns=spelled).reset_index(drop=True)
+    for name in frame.columns.intersection(data.blank_is_no):
+        blank = _blank(frame[name])
+        frame[name] = as_text(frame[name]).mask(blank, "no")
+        notes.append(f"In '{name}', a blank is read as no (data.blank_is_no).")
+    return frame
 
 
 def _without_twins(frame: pd.DataFrame, origin: str, notes: list[str]) -> pd.DataFrame:

@@ -1,5 +1,6 @@
-"""Read Stata, SPSS and SAS files, with their value labels."""
+"""Read Stata, SPSS and SAS files, with their value labels and their dates."""
 
+import codecs
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,7 +8,8 @@ import pandas as pd
 
 from fedfair.base.text import listed
 from fedfair.config.data import Data
-from fedfair.data.columns.cells import NO_NUMBER, TEXT, folded, plain
+from fedfair.data.columns.cells import CODES, NO_NUMBER, TEXT, folded, plain
+from fedfair.data.reading.date_formats import as_dates
 from fedfair.data.reading.packing import Packed
 from fedfair.errors import InputError
 
@@ -33,11 +35,16 @@ def read_statistical(file: Packed, data: Data, notes: list[str]) -> pd.DataFrame
         beside = file.path.with_suffix(".sas7bcat"), file.path.with_name("formats.sas7bcat")
         if catalog := next((path for path in beside if path.is_file()), None):
             sets = _call(Packed(catalog), data)[1].value_labels
-    worded = []
+    numeric, worded = {folded(name) for name in (*data.numeric, *data.bands)}, []
+    for name, form in about.original_variable_types.items():
+        if form and folded(name) not in numeric and pd.api.types.is_numeric_dtype(frame[name]):
+            frame[name] = as_dates(frame[name], form, file.kind)
     for name, chosen in about.variable_to_label.items():
-        if chosen in sets and name not in (*data.numeric, *data.bands):
+        if chosen in sets and folded(name) not in numeric:
             frame[name] = _labelled(frame[name], sets[chosen])
             worded += [name] * (frame[name].dtype == TEXT)
+            if folded(name) == folded(data.label or "") and frame[name].dtype == TEXT:
+                frame.attrs[CODES] = {plain(code): text for code, text in sets[chosen].items()}
         elif chosen in sets:
             frame[name] = _answers(frame[name], sets[chosen])
     if worded:
@@ -49,13 +56,22 @@ def _call(file: Packed, data: Data, **options: Any) -> tuple[pd.DataFrame, Any]:
     import pyreadstat
 
     if data.encoding != Data().encoding and file.kind != ".por":  # else the file's own
-        options["encoding"] = data.encoding
+        options["encoding"] = _iconv_name(data.encoding)
     try:
         return getattr(pyreadstat, FUNCTIONS.get(file.kind, "read_sas7bcat"))(
             file.seekable(), **options
         )
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise InputError(f"Cannot read {file.path}: {error}") from error
+
+
+def _iconv_name(encoding: str) -> str:
+    """ReadStat knows fewer names than Python for an encoding, and latin-1 is not among them."""
+    try:
+        name = codecs.lookup(encoding).name.removesuffix("-sig").replace("_", "-")
+    except LookupError as error:
+        raise InputError(f"data.encoding: {error}. Write cp1252 or latin-1, say.") from error
+    return name.replace("iso8859", "iso-8859").replace("mac-roman", "macintosh")
 
 
 def _labelled(cells: pd.Series, labels: Mapping[Any, str]) -> pd.Series:

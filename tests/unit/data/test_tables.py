@@ -118,7 +118,7 @@ def test_each_decision_is_stated_and_can_be_set():
     ]
     for said in (
         "identifiers or free text: patient_id",
-        "dates: seen",
+        "times of day: seen",
         "outcome = Yes",
         "score (1)",
     ):

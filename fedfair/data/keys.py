@@ -1,0 +1,86 @@
+"""Which of a table's columns says whom each row is about."""
+
+import re
+
+import pandas as pd
+
+from fedfair.config.data import Data
+from fedfair.data.columns.cells import UNKNOWN, as_text, tidy
+from fedfair.data.columns.personal import FEW, KEY, OTHERS, PLACES, is_person_key, words
+from fedfair.data.columns.repeats import Repeats
+from fedfair.data.schema import Schema
+
+FILLER = r"-?(0+|1|9+)"
+
+
+def unit_keys(cells: pd.Series) -> pd.Series:
+    """Text that is the same for every spelling of one unit's key."""
+    return as_text(tidy(cells)).str.lower().str.replace(r"\.0$", "", regex=True)
+
+
+def stated_keys(cells: pd.Series, data: Data) -> pd.Series:
+    """As `unit_keys`, without fillers, such as 0 for every patient whose number is not known."""
+    keys = unit_keys(cells)
+    counts = keys.value_counts()
+    common = counts[counts > FEW * counts.median()]
+    fillers = common.index[(common > len(cells) / 20) | common.index.str.fullmatch(FILLER)]
+    absent = [text.removesuffix(".0") for text in (*UNKNOWN, "none", *fillers, *data.missing)]
+    return keys.mask(keys.isin(absent))
+
+
+def repeating_key(frame: pd.DataFrame, schema: Schema, data: Data) -> pd.Series | None:
+    """The keys of the column whose repeats are one person's rows, if the table has one.
+
+    A heading such as `patient_id` decides. Without one it is the widest key whose rows agree on
+    their groups, such as a patient's beside a stay's; or else the finest that is named like a key.
+    """
+    unused = _unused(frame, schema, data)
+    repeating = [name for name, known in unused.items() if not known.is_unique]
+    if not (names := _named_for_people(unused)):
+        if people := list(filter(Repeats(frame, data).of_people, repeating)):
+            return min((stated_keys(frame[name], data) for name in people), key=_count_units)
+        names = _named_like_keys(unused)
+    found = (stated_keys(frame[name], data) for name in names if name in repeating)
+    return max((k for k in found if _count_units(k) < len(k)), key=_count_units, default=None)
+
+
+def identifying_column(frame: pd.DataFrame, schema: Schema, data: Data) -> str | None:
+    """The column by which a person, or at least a row, may be known again in a later table."""
+    if data.unit in frame.columns:
+        return data.unit
+    if data.repeats == "together" and (keys := repeating_key(frame, schema, data)) is not None:
+        return str(keys.name)
+    unused = _unused(frame, schema, data)
+    names = *_named_for_people(unused), *_named_like_keys(unused)
+    return next((name for name in names if unused[name].is_unique), None)
+
+
+def _unused(frame: pd.DataFrame, schema: Schema, data: Data) -> dict[str, pd.Series]:
+    """The known cells of each column that has no other use."""
+    grouping = (column for attribute in schema.attributes for column in attribute.columns)
+    used = {data.party, data.label, *(column.name for column in (*schema.columns, *grouping))}
+    return {name: tidy(frame[name]).dropna() for name in frame.columns if name not in used}
+
+
+def _named_for_people(unused: dict[str, pd.Series]) -> list[str]:
+    """A bare `id` is as often the row's own number, which says nothing of whom it is about."""
+    return [name for name, known in unused.items() if words(name) != "id" and is_person_key(known)]
+
+
+def _named_like_keys(unused: dict[str, pd.Series]) -> list[str]:
+    return [name for name, known in unused.items() if is_person_key(known) or _is_fine_key(known)]
+
+
+def _count_units(keys: pd.Series) -> int:
+    return keys.nunique() + keys.isna().sum()
+
+
+def _is_fine_key(known: pd.Series) -> bool:
+    """Named like a key or written like one, as P-0042 is, with few rows to each value."""
+    if re.search(rf"\b({OTHERS}|{PLACES}|code|type)(id)?\b", words(known.name)):
+        return False
+    if not KEY.fullmatch(words(known.name)):
+        prefixes = as_text(known.head(1000)).str.extract(r"^([A-Za-z]+[-_]?)\d{3,}$")[0]
+        if prefixes.isna().any() or prefixes.nunique() != 1:
+            return False
+    return known.nunique() > max(FEW, len(known) / FEW)
