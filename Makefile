@@ -43,7 +43,7 @@ install-newest: $(NEWEST)/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[deploy,dev,onnx,xgboost]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[deploy,dev,lightgbm,onnx,xgboost]'
 	touch $@
 
 # It holds only what differs, and takes the rest from .venv.

@@ -16,7 +16,7 @@ from fedfair.config.loading import model_paths, resolve, with_given
 from fedfair.data.federation import Federation
 from fedfair.data.reading.packing import bare
 from fedfair.datasets.given import as_table
-from fedfair.datasets.scored import Models
+from fedfair.datasets.score_reader import Models
 from fedfair.datasets.sources import federation_of
 from fedfair.engines import local, ray
 from fedfair.errors import InputError

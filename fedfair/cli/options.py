@@ -38,7 +38,7 @@ Without = Annotated[
     str | None, option("PARTY[,PARTY]", "Also retrain without these, 'flagged' or 'each'.")
 ]
 Threshold = Annotated[
-    str | None, option("RULE", "Where scores are cut: prevalence, 0.5, top:0.1 or sensitivity:0.8.")
+    str | None, option("RULE", "The cut: prevalence, 0.5, top:0.1, sensitivity:0.8 or points:3.")
 ]
 Metric = Annotated[str | None, option("GAP", "The gap that leads, such as eo_gap.")]
 Assignments = Annotated[

@@ -26,7 +26,7 @@ from fedfair.config.mode import OPEN, SECURE, SUPPRESSED, Mode, noised
 from fedfair.config.privacy import Privacy
 from fedfair.config.scores import score_name
 from fedfair.config.sweeps import Variant
-from fedfair.config.threshold import ThresholdText
+from fedfair.config.threshold import Threshold, ThresholdText
 from fedfair.config.training import IMAGES_RATE, PIXELS_NETWORK, Training
 
 LOCAL_UPDATE = "local-update"  # the remedy that a default audit tries
@@ -280,6 +280,11 @@ class Experiment(Settings):
             raise ValueError(f"{asked} needs training, and an audit of scores trains nothing.")
         if self.score and self.sweep and len(self.score) > 1:
             raise ValueError("a sweep chooses a repair for one score. Name only one.")
+        if Threshold.read(self.threshold).kind == "points" and not self.score:
+            raise ValueError(
+                "threshold: a risk is cut between 0 and 1, as in 0.2 or 20%. Any other number "
+                "is for a --score in points."
+            )
         if self.baseline in self.score:
             raise ValueError(f"'{self.baseline}' is both a score and the baseline.")
         return self

@@ -6,13 +6,15 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator
 
 ONNX, XGBOOST = (".onnx",), (".json", ".ubj", ".xgb", ".bst", ".model")
+LIGHTGBM = (".txt", ".lgb")
 PICKLES = (".pkl", ".pickle", ".joblib", ".dill", ".sav", ".pt", ".pth")
 WORDS = ("probability", "percent", "log-odds", "decision", "points")
+ROUNDING = 1e-5  # by which a probability may overstep, as a sum in single precision does
 
 
 def is_file(reference: str) -> bool:
     """If not, it is a column, or a model that was given in Python."""
-    return PurePath(reference).suffix.lower() in (*ONNX, *XGBOOST, *PICKLES)
+    return PurePath(reference).suffix.lower() in (*ONNX, *XGBOOST, *LIGHTGBM, *PICKLES)
 
 
 def score_name(reference: str) -> str:

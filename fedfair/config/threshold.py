@@ -1,5 +1,6 @@
 """The rule that says where a model's scores are cut into decisions."""
 
+import math
 from contextlib import suppress
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -7,11 +8,14 @@ from pydantic import BeforeValidator
 
 
 class Threshold(NamedTuple):
-    kind: Literal["prevalence", "probability", "top", "sensitivity"]
+    """A `probability` flags risks above its value, and `points` flag those that reach it."""
+
+    kind: Literal["prevalence", "probability", "points", "top", "sensitivity"]
     value: float = 0.0
 
     @classmethod
     def read(cls, given: Any) -> "Threshold":
+        """From its text. A bare number that can be no probability is in points."""
         kind, _, number = str(given).strip().lower().replace(" ", "").rpartition(":")
         if (kind, number) == ("", "prevalence"):
             return cls("prevalence")
@@ -21,10 +25,17 @@ class Threshold(NamedTuple):
                 return cls(
                     "top" if kind == "top" else "sensitivity" if kind else "probability", value
                 )
+            if kind in ("", "points") and math.isfinite(value) and not number.endswith("%"):
+                return cls("points", value)
         raise ValueError(
             "write prevalence, a probability such as 0.5, top:0.1 or sensitivity:0.8, with a "
-            f"number between 0 and 1, not '{given}'."
+            f"number between 0 and 1, or a score's own points, not '{given}'."
         )
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether every party has the same cut, whatever its rows."""
+        return self.kind in ("probability", "points")
 
     def __str__(self) -> str:
         if self.kind == "prevalence":

@@ -24,7 +24,7 @@ class Column(Struct, frozen=True):
     missing: tuple[str, ...] = ()  # the user's own ways to write "missing"
     # If it is a given model's log-odds, what those tell; or else the margins by which one decides.
     tells: Literal["", "risk", "rank", "decision", "margin"] = ""
-    span: tuple[float, ...] = ()  # of a score in points: the least and the most
+    span: tuple[float, ...] = ()  # of a score in points: where its risk is least, and most
     raw: bool = False  # it is never scaled
 
     @property
@@ -115,10 +115,13 @@ class Schema(Struct, frozen=True):
         fitting = (c.name == name and (c.tells == "margin") == margin for c in self.columns)
         return next((at for at, fits in enumerate(fitting) if fits), None)
 
-    @property
-    def given_decisions(self) -> Column | None:
-        """They cannot be cut, so other scores are cut to flag as many people as these do."""
-        return next((column for column in self.columns if column.tells == "decision"), None)
+    def leading_cut(self, rule: str) -> Column | None:
+        """The given score whose share of people flagged the others are cut to match, if any.
+
+        Decisions cannot be cut, and one score's points mean nothing to a risk.
+        """
+        kind = {"prevalence": "decision", "points": "rank"}.get(rule)
+        return next((column for column in self.columns if column.tells == kind), None)
 
     def is_opposed(self, column: Column) -> bool:
         """Whether attributions measure the column against its opposite value, not its mean."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,40 +12,26 @@ from msgspec.structs import replace as with_fields
 from fedfair.base.arrays import Array
 from fedfair.base.problems import Problems
 from fedfair.base.text import counted, listed, suggest
-from fedfair.config.data import Data
 from fedfair.config.experiment import Experiment
 from fedfair.config.scores import Scale, is_file, score_name
 from fedfair.config.threshold import Threshold
 from fedfair.data import table
-from fedfair.data.columns.cells import categorise, plain
-from fedfair.data.columns.encoding import require_columns
 from fedfair.data.columns.groups import sensitive_columns
-from fedfair.data.columns.inference import without_markers
-from fedfair.data.columns.scores import read_classes, read_scores, score_column
+from fedfair.data.columns.scores import score_column, with_ties_settled
 from fedfair.data.federation import Federation
-from fedfair.data.reading.folder import FILE_COLUMN
 from fedfair.data.reading.header import respellings
-from fedfair.data.schema import Schema
-from fedfair.datasets.predictions import Predictions
+from fedfair.data.schema import Column, Schema
+from fedfair.datasets.score_reader import ONE_PARTY, Models, Score, ScoreReader
 from fedfair.errors import InputError
-from fedfair.models.external import External, from_file, from_object
 
 BASELINE = "standalone"
-EVERYONE, ONE_PARTY = "everyone", "(party)"  # the party of a table that names none, and its column
-EACH = "{party}"  # in the name of a model file
+EVERYONE = "everyone"  # the party of a table that names none
 READ_AS = {
     "probability": "the probability of {}",
     "percent": "the chance of {} in percent",
     "log-odds": "the log-odds of {}",
     "decision": "decisions for {}, which have no cut, AUROC, Brier score or calibration",
 }
-
-
-class Models(NamedTuple):
-    """Where to find those that are no columns."""
-
-    objects: Mapping[str, Any] = {}  # by name; a baseline may be a mapping from party to model
-    folder: Path = Path()  # that files are relative to
 
 
 def read_people(frame: pd.DataFrame | None, experiment: Experiment) -> Federation:
@@ -72,7 +58,9 @@ def agreed_scales(experiment: Experiment) -> dict[str, Scale]:
     data, scales = experiment.data, {}
     for name, reference in experiment.scores.items():
         decides = data.columns.get(reference, "number") != "number"
-        scales[name] = _declared(reference, data) or ("decision" if decides else "probability")
+        scales[name] = data.scales.get(score_name(reference)) or (
+            "decision" if decides else "probability"
+        )
         if scales[name] == "points":
             raise InputError(f"data.scales.{reference}: sites need the range, such as 0,20.")
         if is_file(reference) and Path(reference).name != reference:
@@ -81,32 +69,67 @@ def agreed_scales(experiment: Experiment) -> dict[str, Scale]:
 
 
 def scored_schema(schema: Schema, scales: Mapping[str, Scale], experiment: Experiment) -> Schema:
+    """With a column for each score, in place of the inputs."""
     columns = [score_column(n, "decision" if schema.classes else s) for n, s in scales.items()]
-    for column in columns:
-        if column.tells == "rank" and Threshold.read(experiment.threshold).kind == "probability":
-            name = score_name(experiment.scores[column.name])
-            raise InputError(
-                f"'{name}' runs from {column.span[0]:g} to {column.span[1]:g}, so no probability "
-                f"can cut it. Say what it holds: --set data.scales.{name}=percent, or log-odds."
-            )
+    _require_cuttable(columns, experiment)
     return with_fields(schema, columns=tuple(columns))
+
+
+def _require_cuttable(columns: list[Column], experiment: Experiment) -> None:
+    rule, in_points = Threshold.read(experiment.threshold), [c for c in columns if c.span]
+    if rule.kind == "points" and not in_points:
+        raise InputError(
+            f"threshold: no score is in points, so none can be cut at {rule.value:g}. A risk is "
+            "cut between 0 and 1, as in 0.2 or 20%."
+        )
+    if rule.kind == "points" and experiment.mode.budget:
+        raise InputError("Under a budget no score is cut in points. Give a column of decisions.")
+    for column in in_points:
+        name, (low, high) = score_name(experiment.scores[column.name]), sorted(column.span)
+        runs = f"'{name}' runs from {low:g} to {high:g}"
+        if rule.kind == "probability":
+            raise InputError(
+                f"{runs}, so no probability can cut it. To cut it at its own value, give "
+                f"--threshold points:{rule.value:g}. Or say what it holds: --set "
+                f"data.scales.{name}=probability, percent or log-odds."
+            )
+        if rule.kind == "points" and (
+            rule.value == column.span[0] or not low <= rule.value <= high
+        ):
+            raise InputError(f"{runs}, so a cut at {rule.value:g} flags everyone, or nobody.")
 
 
 def with_scores(
     found: Federation, experiment: Experiment, models: Models, agreed: Mapping[str, Scale] = {}
 ) -> Federation:
     """Rows that lack a score are left out, so that all models are judged on the same ones."""
-    reader, problems = _Reader(found, experiment, models), Problems()
-    read = {
-        name: problems.attempt(reference, reader.read, name, reference, agreed.get(name))
-        for name, reference in experiment.scores.items()
-    }
+    assert found.table
+    _require_known_scores(experiment, found.schema)
+    reader, problems, scores = ScoreReader(found, experiment, models), Problems(), {}
+    for name, reference in experiment.scores.items():
+        if score := problems.attempt(reference, reader.read, name, reference, agreed.get(name)):
+            scores[name] = score
+            if np.isnan(score.log_odds).all() and not (agreed and name == BASELINE):
+                problems.add(
+                    reference, f"{found.table.origin}: '{reference}' gives no row a score."
+                )
     problems.refuse()
-    scales = {name: each[1] for name, each in read.items() if each}
-    schema = scored_schema(found.schema, scales, experiment)
-    values = np.stack([each[0] for each in read.values() if each], axis=1)
-    notes = [*reader.predictions.notes, *_readings(schema, scales, experiment)]
-    return complete(replace(found, schema=schema), values, notes)
+    if experiment.data.features and not (reader.inputs.heeded_features or agreed):
+        raise InputError("data.features is for a model that does not name its columns. None is.")
+    schema = scored_schema(found.schema, {n: each.scale for n, each in scores.items()}, experiment)
+    rule = Threshold.read(experiment.threshold)
+    values = [with_ties_settled(scores[c.name].log_odds, c, rule) for c in schema.columns]
+    notes = [*reader.inputs.notes, *_readings(schema, scores, experiment)]
+    return complete(replace(found, schema=schema), np.stack(values, axis=1), notes)
+
+
+def _require_known_scores(experiment: Experiment, schema: Schema) -> None:
+    data, names = experiment.data, [*map(score_name, experiment.scores.values())]
+    for setting, given in (("scales", data.scales), ("rises_with", data.rises_with)):
+        for name in given.keys() - names:
+            raise InputError(f"data.{setting}: there is no score '{name}'. {suggest(name, names)}")
+        if schema.classes and {*given.values()} - {"decision"}:
+            raise InputError(f"data.{setting}: with more than two classes, a score is the class.")
 
 
 def complete(found: Federation, values: Array, notes: list[str]) -> Federation:
@@ -132,88 +155,14 @@ def complete(found: Federation, values: Array, notes: list[str]) -> Federation:
     return replace(found, parties=parties).keeping(kept, notes)
 
 
-class _Reader:
-    def __init__(self, found: Federation, experiment: Experiment, models: Models) -> None:
-        assert found.table
-        self._frame, self._origin, self._positions = found.table
-        self._data, self._schema, self._models = experiment.data, found.schema, models
-        self._codes = np.full(len(self._frame), -1)
-        for name, rows in self._positions.items():
-            self._codes[rows] = found.parties[name].labels
-        cells = without_markers(self._frame[self._schema.label], self._data)
-        self._labels = list(self._schema.classes) or categorise(cells, [])[1]
-        if self._schema.favourable and self._schema.favourable not in self._labels:
-            self._labels = [str(each) for each in self._data.columns[self._schema.label]]
-        unused = *experiment.scores.values(), str(experiment.split.by), ONE_PARTY, FILE_COLUMN
-        self.predictions = Predictions(self._frame, self._schema, self._data, unused, self._origin)
-        for name in self._data.scales.keys() - map(score_name, experiment.scores.values()):
-            hint = suggest(name, map(score_name, experiment.scores.values()))
-            raise InputError(f"data.scales: there is no score '{name}'. {hint}")
-
-    def read(self, name: str, reference: str, agreed: Scale | None) -> tuple[Array, Scale]:
-        """By the table's rows."""
-        scale, parts = agreed or _declared(reference, self._data), list[Any]()
-        if isinstance(given := self._models.objects.get(name), str) and not is_file(given):
-            reference = given  # a column under another name
-        elif given is not None or is_file(reference):
-            for model, rows in self._owners(name, reference):
-                said = self.predictions.of(score_name(reference), model, rows, self._labels)
-                scale, parts = scale or model.scale, [*parts, (rows, said)]
-        if not parts:
-            require_columns(self._frame, [reference], self._origin)
-            rows = np.concatenate(list(self._positions.values()))
-            parts = [(rows, self._frame[reference].iloc[rows])]
-        values = np.full(len(self._frame), np.nan)
-        rows, cells = np.concatenate([p[0] for p in parts]), pd.concat([p[1] for p in parts])
-        cells = cells.rename_axis("row") if cells.index.nlevels == 1 else cells
-        if self._schema.classes:
-            values[rows] = read_classes(cells, self._codes[rows], self._schema, self._origin)
-            return values, "decision"
-        reading = self._labels, self._schema, self._data, self._origin
-        if agreed == "probability" and read_scores(cells, None, *reading)[1] == "decision":
-            raise InputError(
-                f"'{reference}' holds decisions. Set data.scales.{reference}=decision."
-            )
-        values[rows], scale = read_scores(cells, scale, *reading)
-        if np.isnan(values).all() and not (agreed and name == BASELINE):
-            raise InputError(f"{self._origin}: '{reference}' gives no row a score.")
-        return values, scale
-
-    def _owners(self, name: str, reference: str) -> Iterator[tuple[External, Array]]:
-        """Each model, with the rows that it is to score."""
-        everyone, given = self._positions, self._models.objects.get(name)
-        path = self._models.folder / Path(reference).expanduser()
-        if given is None and EACH in reference:
-            paths = {party: Path(str(path).replace(EACH, party)) for party in everyone}
-            if not (given := {party: each for party, each in paths.items() if each.is_file()}):
-                raise InputError(f"There is no model file at {path}, for any party.")
-        if not isinstance(given, Mapping):
-            rows = np.sort(np.concatenate(list(everyone.values())))
-            yield from_file(path) if given is None else from_object(given), rows
-            return
-        if not {*map(plain, given)} & {*everyone}:
-            raise InputError(
-                f"'{reference}' has a model for none of the parties: {listed(everyone)}."
-            )
-        for party, model in ((plain(party), model) for party, model in given.items()):
-            if party in everyone:
-                yield from_object(model), everyone[party]
-            elif not (self._data.parties or self._data.period):
-                hint = suggest(party, everyone)
-                raise InputError(
-                    f"'{reference}' has a model for '{party}', which has no rows. {hint}"
-                )
-
-
-def _declared(reference: str, data: Data) -> Scale | None:
-    return data.scales.get(score_name(reference))
-
-
-def _readings(schema: Schema, scales: Mapping[str, Scale], experiment: Experiment) -> Iterator[str]:
-    for name, scale in () if schema.classes else scales.items():
+def _readings(schema: Schema, scores: Mapping[str, Score], experiment: Experiment) -> Iterator[str]:
+    for name, (_, scale, rises_with) in () if schema.classes else scores.items():
+        outcome, turned = f"{schema.label} = {rises_with}", rises_with != schema.favourable
         if isinstance(scale, tuple):
-            said = f"points from {scale[0]:g} to {scale[1]:g}, which rise with {schema.outcome}, "
+            said = f"points from {min(scale):g} to {max(scale):g}, which rise with {outcome}, "
             said += "and have no Brier score or calibration"
         else:
-            said = READ_AS[scale].format(schema.outcome)
-        yield f"'{score_name(experiment.scores[name])}' is read as {said} (data.scales)."
+            said = READ_AS[scale].format(outcome)
+        said += f". It is turned round for {schema.outcome}" * turned
+        title = score_name(experiment.scores[name])
+        yield f"'{title}' is read as {said} (data.scales, data.rises_with)."

@@ -28,6 +28,7 @@ from fedfair.data.reading.header import respellings
 from fedfair.data.rows import Rows
 from fedfair.data.units import find_units
 from fedfair.datasets import demo, heart, images, scored
+from fedfair.datasets.score_reader import Models
 from fedfair.datasets.site_by_row import RowReader
 from fedfair.datasets.sources import agreed_columns, agreed_schema
 from fedfair.errors import InputError, Refusal
@@ -69,10 +70,12 @@ def checked_table(name: str, experiment: Experiment) -> Federation:
         raise Refusal(f"it cannot split its rows by '{split.by}'") from error
     try:
         if experiment.score:
-            models = scored.Models(folder=Path(experiment.data.path or "").parent)
+            models = Models(folder=Path(experiment.data.path or "").parent)
             found = scored.with_scores(found, experiment, models, scored.agreed_scales(experiment))
     except InputError as error:
-        raise Refusal("it cannot read its scores as data.scales has them") from error
+        raise Refusal(
+            "it cannot read its scores as data.scales and data.rises_with have them"
+        ) from error
     return replace(found, schema=agreed_schema(experiment, found.schema.images))
 
 

@@ -11,12 +11,19 @@ from msgspec import UNSET
 from fedfair.base.arrays import Array
 from fedfair.config.experiment import Experiment
 from fedfair.config.scores import Scale
+from fedfair.config.threshold import Threshold
 from fedfair.data.columns.by_cell import CellReader
 from fedfair.data.columns.cells import distinct, folded, match, plain, recode
 from fedfair.data.columns.declared import declared_columns, declared_labels, declared_schema
 from fedfair.data.columns.encoding import column_values, group_indices, means_missing
+from fedfair.data.columns.labels import Outcome
 from fedfair.data.columns.numbers import parse
-from fedfair.data.columns.scores import as_log_odds, beyond_its_scale
+from fedfair.data.columns.scores import (
+    as_log_odds,
+    beyond_its_scale,
+    score_column,
+    with_ties_settled,
+)
 from fedfair.data.federation import Federation
 from fedfair.data.holdout import TEST, given_parts
 from fedfair.data.keys import unit_keys
@@ -111,10 +118,10 @@ class RowReader:
         That is for the site's own page, so a row that lacks one still counts.
         """
         scales, scored = agreed_scales(self._experiment), labels >= 0
-        found = {
-            name: self._score(frame[column], scales[name], labels, schema)
-            for name, column in self._experiment.scores.items()
-        }
+        rule, found = Threshold.read(self._experiment.threshold), {}
+        for name, column in self._experiment.scores.items():
+            log_odds = self._score(frame[column], scales[name], labels, schema)
+            found[name] = with_ties_settled(log_odds, score_column(name, scales[name]), rule)
         for name in found.keys() - {BASELINE}:
             scored &= ~np.isnan(found[name])
         if BASELINE in found and np.isnan(found[BASELINE][scored]).any():
@@ -128,23 +135,27 @@ class RowReader:
             said = self.cells.tidied(cells, label)
             right = said.to_numpy() == np.array(schema.classes, object)[labels]
             return np.where(said.isna(), np.nan, np.where(right, 1.0, -1.0))
+        outcome = Outcome(schema, label.categories)
+        rises_with = outcome.stated_for(str(cells.name), self._data)
         if scale == "decision":
             codes, texts = distinct(cells)
-            decided = recode(codes, [_decision(text, label, schema) for text in texts])
+            decided = recode(codes, [_decision(text, outcome, rises_with) for text in texts])
             unread = (decided < 0) & ~means_missing(cells, label)
             self.cells.report(cells, np.flatnonzero(unread), "a decision")
             return np.where(decided < 0, np.nan, 2.0 * decided - 1)
         numbers = self.cells.tidied(cells, Column("", missing=label.missing)).to_numpy()
         beyond = beyond_its_scale(numbers, scale)
         self.cells.report(cells, np.flatnonzero(beyond), "within the score's range (data.scales)")
-        return as_log_odds(np.where(beyond, np.nan, numbers), scale)
+        log_odds = as_log_odds(np.where(beyond, np.nan, numbers), scale)
+        return log_odds if rises_with in (None, schema.favourable) else -log_odds
 
 
-def _decision(text: str, label: Column, schema: Schema) -> int:
+def _decision(text: str, outcome: Outcome, rises_with: str | None) -> int:
     """1 or 0, in the label's own values or as yes and no; or else -1."""
-    if (at := match([text], label.categories)[0]) >= 0:
-        return int(label.categories[at] == schema.favourable)
-    return match([text], ["no", "yes"])[0]
+    predicted, (answer,) = outcome.schema.favourable, match([text], ["no", "yes"])
+    if rises_with and answer >= 0:
+        return int(answer == (rises_with == predicted))
+    return answer if (value := outcome.value(text)) is None else int(value == predicted)
 
 
 def _hashed(keys: pd.Series) -> Array:

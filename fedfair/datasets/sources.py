@@ -12,8 +12,12 @@ from fedfair.base.text import listed, suggest
 from fedfair.config.data import Data, Source
 from fedfair.config.defaults import KindOfRows, settled
 from fedfair.config.experiment import Experiment
+from fedfair.config.scores import score_name
+from fedfair.data.columns.cells import plain
 from fedfair.data.columns.declared import declared_schema
 from fedfair.data.columns.groups import sensitive_columns
+from fedfair.data.columns.labels import Outcome
+from fedfair.data.columns.scores import turned_round
 from fedfair.data.federation import Federation
 from fedfair.data.holdout import only_test_rows, with_given_split
 from fedfair.data.rows import Rows
@@ -21,6 +25,7 @@ from fedfair.data.schema import Images, Schema
 from fedfair.data.table import without_calendar
 from fedfair.data.unscaled import as_asked
 from fedfair.datasets import images, scored
+from fedfair.datasets.score_reader import Models
 from fedfair.errors import InputError
 
 # Each has `load(frame, data)`, and is imported only when used, since some need an extra.
@@ -32,7 +37,7 @@ AT_SITES = (*PLAIN_TABLES, "images")
 
 
 def federation_of(
-    experiment: Experiment, frame: pd.DataFrame | None = None, models: scored.Models | None = None
+    experiment: Experiment, frame: pd.DataFrame | None = None, models: Models | None = None
 ) -> Federation:
     """With its scores, or with the split that its table gives."""
     data, split = experiment.data, experiment.split
@@ -46,7 +51,7 @@ def federation_of(
         return with_given_split(found, split) if split.by else found
     found = scored.read_people(frame, experiment)
     found = only_test_rows(found, split) if split.by else found
-    return scored.with_scores(found, experiment, models or scored.Models())
+    return scored.with_scores(found, experiment, models or Models())
 
 
 def with_defaults(experiment: Experiment, schema: Schema, parties: int) -> Experiment:
@@ -63,7 +68,15 @@ def agreed_schema(experiment: Experiment, own: Images | None = None) -> Schema:
         return as_asked(images.as_images(schema, own or images.unseen(experiment.data)), experiment)
     if not experiment.score:
         return as_asked(schema, experiment)
-    return scored.scored_schema(schema, scored.agreed_scales(experiment), experiment)
+    outcome = Outcome(schema, [*map(plain, experiment.data.columns[schema.label])])
+    scales = scored.agreed_scales(experiment)
+    for name, reference in experiment.scores.items():
+        if outcome.stated_for(score_name(reference), experiment.data) not in (
+            None,
+            schema.favourable,
+        ):
+            scales[name] = turned_round(scales[name])
+    return scored.scored_schema(schema, scales, experiment)
 
 
 def agreed_columns(experiment: Experiment) -> Data:

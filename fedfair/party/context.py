@@ -6,11 +6,13 @@ from functools import cached_property, partial
 from typing import Literal, TypeVar
 
 import numpy as np
+from scipy.special import expit
 
 from fedfair.base.arrays import Array
 from fedfair.config.experiment import Experiment
 from fedfair.config.threshold import Threshold
 from fedfair.config.training import Training
+from fedfair.data.columns.scores import fixed_cut
 from fedfair.data.rows import POOLED, Part
 from fedfair.data.sample import Sample, joined
 from fedfair.data.schema import Scaler, Schema
@@ -142,10 +144,11 @@ class PartyContext:
         tells = self.schema.columns[at].tells
         margin = at if margin is None and tells == "decision" else margin
         decided = None if margin is None else lambda sample: sample.values()[:, margin]
+        cut = fixed_cut(self.schema.columns[at], self.study.threshold) if tells == "rank" else None
         return Model(
             lambda _, sample: sample.values()[:, at],
             None,
-            self.cutter(),
+            self.cutter(None if cut is None else Threshold("probability", expit(cut))),
             tells=tells,
             decided=decided,
         )
@@ -168,9 +171,12 @@ class PartyContext:
         )
         if self.experiment.score:  # one cut for all folds, which anyone can find from the table
             everyone = self.data.sample(Job(ALL_ROWS, STANDALONE), "train", {}, False)
-            if rule.kind == "prevalence" and (given := self.schema.given_decisions):
-                decided = everyone.values()[:, self.schema.columns.index(given)]
-                rule = rule if np.isnan(decided).any() else Threshold("top", (decided > 0).mean())
+            if given := self.schema.leading_cut(rule.kind):
+                scores = everyone.values()[:, self.schema.columns.index(given)]
+                share = (scores > (fixed_cut(given, rule) or 0)).mean()
+                rule = (
+                    Threshold("prevalence") if np.isnan(scores).any() else Threshold("top", share)
+                )
             return Cutter(rule, self._hiding_labels(everyone), prevalence, most=None)
         unseen, rows = party.sample("validation"), party.sample("train")
         # A model flatters its training rows' labels, but hardly changes how many it selects.

@@ -84,6 +84,12 @@ class Focus(Evidence):
             return "The decisions are taken as they were given."
         if rule.kind == "probability":
             return f"Every model predicts it at a risk above {rule.value:g}."
+        given = self.schema.leading_cut(rule.kind)
+        name = given and score_name(self.result.experiment.scores[given.name])
+        if given and rule.kind == "points":
+            way = "more" if given.span[0] < given.span[1] else "fewer"
+            rest = " A risk is cut to flag as many people at each party." * ("risk" in tells)
+            return f"{name} predicts it at {rule.value:g} points or {way}.{rest}"
         aim = {
             "prevalence": "as many people as have that outcome there",
             "top": f"the {100 * rule.value:g}% at the highest risk",
@@ -92,8 +98,7 @@ class Focus(Evidence):
         if self.noisy:
             roughly = aim[rule.kind].removesuffix(" there")
             return f"All sites share one cut, to predict it for about {roughly}."
-        if given := self.schema.given_decisions:
-            name = score_name(self.result.experiment.scores[given.name])
+        if given:
             aim["prevalence"] = f"as many people as {name} does there"
         which = "a model that gives scores" if given else "every model"
         ties = ", or as near that as tied scores allow" * ("rank" in tells)

@@ -38,7 +38,7 @@ def uselessness(evidence: Evidence) -> Useless:
         return ""
     everyone = evidence.level()
     flagged, outcome = everyone["selection_rate"], everyone["outcome_rate"]
-    fixed = Threshold.read(evidence.experiment.threshold).kind == "probability"
+    fixed = Threshold.read(evidence.experiment.threshold).is_fixed
     if evidence.metric == "dp_gap" and not fixed and _one_group_each(evidence):
         return "cuts set the gap"
     timid = flagged < outcome / 2 or 1 - flagged < (1 - outcome) / 2

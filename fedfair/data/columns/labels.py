@@ -22,6 +22,7 @@ from fedfair.data.columns.cells import (
     plain,
     recode,
 )
+from fedfair.data.schema import Schema
 from fedfair.errors import InputError
 
 FAVOURABLE = YES | {
@@ -43,6 +44,28 @@ class Labels(NamedTuple):
     favourable: str
     values: tuple[str, ...]  # all that the label has
     classes: tuple[str, ...] = ()
+
+
+class Outcome(NamedTuple):
+    """A label's values, among which the `schema` says which is predicted."""
+
+    schema: Schema
+    values: Sequence[str]
+    codes: Mapping[str, str] = {}  # the values by the codes that a statistical file has for them
+
+    def value(self, given: object) -> str | None:
+        """The label's own spelling of it, if it is one of its values."""
+        at = label_index(given, self.values, self.codes)
+        return self.values[at] if at >= 0 else None
+
+    def stated_for(self, score: str, data: Data) -> str | None:
+        """The value that `data.rises_with` has for a score, if any."""
+        if (given := data.rises_with.get(score)) is None:
+            return None
+        if (value := self.value(given)) is not None:
+            return value
+        hint = suggest(given, self.values)
+        raise InputError(f"data.rises_with.{score}: '{self.schema.label}' has no '{given}'. {hint}")
 
 
 def read_labels(cells: pd.Series, data: Data, origin: str, notes: list[str]) -> Labels:

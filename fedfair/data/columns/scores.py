@@ -5,21 +5,22 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from fedfair.base.arrays import Array
-from fedfair.base.text import listed
 from fedfair.config.data import Data
-from fedfair.config.scores import Scale
-from fedfair.data.columns.cells import NO, YES, distinct, folded, match, place, recode
+from fedfair.config.scores import ROUNDING, Scale
+from fedfair.config.threshold import Threshold
+from fedfair.data.columns.cells import NO, YES, distinct, folded, plain, recode
 from fedfair.data.columns.encoding import column_values, means_missing, read_cells
 from fedfair.data.columns.inference import without_markers
-from fedfair.data.columns.notation import notations
+from fedfair.data.columns.labels import Outcome
+from fedfair.data.columns.notation import Notation, notations
 from fedfair.data.flaws.extremes import absurd
 from fedfair.data.schema import Column, Schema
-from fedfair.errors import InputError
 
 SUREST = 1e-15  # how near a probability comes to 0 or 1
 MARGIN = 1e-3  # the same for points, as a share of their range
-ROUNDING = 1e-6  # by which a probability may overstep
 STRAY_SHARE = 0.05  # with fewer cells outside 0 to 1, they are slips among probabilities
+MOST_CODES = 3  # so are this few whole numbers, however many cells hold them
+TIED = 1e-6  # in log-odds: a score this near a cut is at it, but for rounding
 
 
 def score_column(name: str, scale: Scale) -> Column:
@@ -28,44 +29,25 @@ def score_column(name: str, scale: Scale) -> Column:
     return Column(name, tells="decision" if scale == "decision" else "risk")
 
 
-def read_scores(
-    cells: pd.Series,
-    scale: Scale | None,
-    labels: list[str],
-    schema: Schema,
-    data: Data,
-    origin: str,
-) -> tuple[Array, Scale]:
-    """Log-odds, with NaN where there is no score, and their scale, which is found if not given.
+def read_numbers(cells: pd.Series, data: Data, origin: str) -> tuple[Array, str]:
+    """The scores' numbers, with NaN where there is none, and any sign that they carry."""
+    frame, name = without_markers(cells, data).to_frame(), str(cells.name)
+    written = notations(frame, [name], data.model_copy(update={"numeric": [name]}), origin)
+    decimal, symbol = written.get(name, Notation())
+    column = Column(name, decimal=decimal, symbol=symbol, missing=tuple(map(plain, data.missing)))
+    return column_values(frame, [column], origin, "Correct it, or leave it empty.")[:, 0], symbol
 
-    `labels` are the label's values, in which decisions may be written.
-    """
-    cells = without_markers(cells, data)
-    if scale in (None, "decision") and (decided := _decisions(cells, labels, schema)) is not None:
-        return 2 * decided - 1, "decision"
-    frame, where = cells.to_frame(), f"{origin}, column '{cells.name}'"
-    if scale == "decision":
-        raise InputError(
-            f"{where} is to hold decisions: 0 and 1, or {listed(labels, last=' and ')}."
-        )
-    reading = data.model_copy(update={"numeric": [cells.name]})
-    written = notations(frame, [cells.name], reading, origin).get(cells.name)
-    column = Column(cells.name, **written._asdict()) if written else Column(cells.name)
-    numbers = column_values(frame, [column], origin, "Correct it, or leave it empty.")[:, 0]
-    if np.isnan(numbers).all():
-        return numbers, scale if scale and scale != "points" else "probability"
-    scale = scale or ("percent" if column.symbol == "%" else _inferred(numbers))
-    if scale == "points":
-        ordinary = numbers[~absurd(numbers)]
-        scale = float(np.nanmin(ordinary)), float(np.nanmax(ordinary))
-    if (outside := beyond_its_scale(numbers, scale)).any():
-        row, (low, high) = int(outside.argmax()), _span(scale)
-        raise InputError(
-            f"{place(cells, row, origin)}: {numbers[row]:g} is not between {low:g} and {high:g}. "
-            f"Correct it, list it under data.missing, or say what the column holds, as in --set "
-            f"data.scales.{cells.name}=log-odds."
-        )
-    return as_log_odds(numbers, scale), scale
+
+def inferred_scale(numbers: Array) -> Scale:
+    """Of scores whose scale nothing states: probability, or else points."""
+    known = numbers[~np.isnan(numbers) & ~absurd(numbers)]
+    outside = known[np.abs(known - 0.5) > 0.5 + ROUNDING]
+    if not (known % 1).any():
+        return "points" if len(outside) else "probability"
+    are_codes = len(np.unique(outside)) <= MOST_CODES and not (outside % 1).any()
+    is_coarse = len(np.unique(known)) <= 3 * MOST_CODES  # such as half points from 0 to 2
+    are_slips = len(outside) <= STRAY_SHARE * len(known) or (are_codes and not is_coarse)
+    return "probability" if are_slips else "points"
 
 
 def beyond_its_scale(numbers: Array, scale: Scale) -> Array:
@@ -74,7 +56,9 @@ def beyond_its_scale(numbers: Array, scale: Scale) -> Array:
 
 
 def as_log_odds(numbers: Array, scale: Scale) -> Array:
-    """Of scores that are on that scale."""
+    """Of scores on that scale. In single precision 0.2 is a little more, and is put back."""
+    short = numbers.clip(-1e6, 1e6).round(3)
+    numbers = np.where(short.astype(np.float32) == numbers, short, numbers)
     if scale == "log-odds":
         return numbers
     if isinstance(scale, tuple):
@@ -82,13 +66,35 @@ def as_log_odds(numbers: Array, scale: Scale) -> Array:
     return logit(_shares(numbers, scale).clip(SUREST, 1 - SUREST))
 
 
-def _span(scale: Scale) -> tuple[float, float]:
+def ends_of(scale: Scale) -> tuple[float, float]:
+    """The numbers that stand for no chance and for certainty, or for the least and the most."""
     return scale if isinstance(scale, tuple) else (0, 100 if scale == "percent" else 1)
 
 
+def turned_round(scale: Scale) -> Scale:
+    """The scale of the same numbers, as a score of the other outcome. Only points show that."""
+    return (scale[1], scale[0]) if isinstance(scale, tuple) else scale
+
+
 def _shares(numbers: Array, scale: Scale) -> Array:
-    low, high = _span(scale)
+    low, high = ends_of(scale)
     return (numbers - low) / ((high - low) or 1)
+
+
+def fixed_cut(column: Column, rule: Threshold) -> float | None:
+    """In log-odds, where the rule cuts this score, if that is at a value of the score's own."""
+    if rule.kind == "points" and column.span:
+        return float(as_log_odds(np.array(rule.value), (column.span[0], column.span[1])))
+    return (
+        float(logit(rule.value)) if (rule.kind, column.tells) == ("probability", "risk") else None
+    )
+
+
+def with_ties_settled(log_odds: Array, column: Column, rule: Threshold) -> Array:
+    """However it was rounded, a risk at the cut is not flagged, and points at the cut are."""
+    if (cut := fixed_cut(column, rule)) is None:
+        return log_odds
+    return np.where(np.abs(log_odds - cut) < TIED, cut + TIED * bool(column.span), log_odds)
 
 
 def as_scored(column: Column | None, log_odds: Array) -> Array:
@@ -99,35 +105,38 @@ def as_scored(column: Column | None, log_odds: Array) -> Array:
     return low + (high - low) * (expit(log_odds) - MARGIN) / (1 - 2 * MARGIN)
 
 
-def read_classes(cells: pd.Series, labels: Array, schema: Schema, origin: str) -> Array:
-    """Margins of predicted classes: above 0 is right."""
+def read_classes(cells: pd.Series, schema: Schema, origin: str) -> Array:
+    """Each predicted class's index, -1 for one that no row has, and NaN where there is none."""
     column, fix = Column(cells.name, schema.classes), "With more than two, a score is the class."
     predicted, others = read_cells(cells, column)
-    if len(others) > STRAY_SHARE * len(cells):  # a few may be of a class that no row has
+    if len(others) > STRAY_SHARE * len(cells):
         column_values(cells.to_frame(), [column], origin, fix)
     predicted[others] = -1
-    return np.where(np.isnan(predicted), np.nan, np.where(predicted == labels, 1.0, -1.0))
+    return predicted
 
 
-def _decisions(cells: pd.Series, labels: list[str], schema: Schema) -> Array | None:
-    """In the label's own values, so that 1 means there what it means here; or as yes and no."""
-    if cells.head(1000).nunique() > len(labels) + 20:
+def read_decisions(
+    cells: pd.Series, outcome: Outcome, rises_with: str | None, data: Data
+) -> Array | None:
+    """1 where the outcome is predicted, 0 where not, and NaN; or None if these are no decisions.
+
+    They are in the label's own values, so that 1 means there what it means here; or yes and no,
+    of which yes is the value that they rise with.
+    """
+    values, predicted = outcome.values, outcome.schema.favourable
+    if (cells := without_markers(cells, data)).head(1000).nunique() > len(values) + 20:
         return None
     codes, texts = distinct(cells)
-    known = match(texts, labels)
-    stated = ~means_missing(pd.Series(texts, dtype=object), Column(cells.name))
-    if all(at >= 0 for at in np.compress(stated, known)):
-        positive = [labels[at] == schema.favourable for at in known]
-    elif all(folded(text) in YES | NO for text in np.compress(stated, texts)):
-        positive = [folded(text) in YES for text in texts]
+    blanks = Column(cells.name, missing=tuple(map(plain, data.missing)))
+    stated = ~means_missing(pd.Series(texts, dtype=object), blanks)
+    meant = np.array([*map(outcome.value, texts)], object)
+    in_values = None not in list(meant[stated])
+    are_answers = all(folded(text) in YES | NO for text in np.compress(stated, texts))
+    if are_answers and (rises_with or not in_values):
+        positive = [(folded(text) in YES) == (rises_with in (None, predicted)) for text in texts]
+    elif in_values:
+        positive = [each == predicted for each in meant]
     else:
         return None
     decided = recode(codes, np.where(stated, positive, -1))
     return np.where(decided < 0, np.nan, decided) if (decided >= 0).any() else None
-
-
-def _inferred(numbers: Array) -> Scale:
-    known = numbers[~np.isnan(numbers) & ~absurd(numbers)]
-    outside = np.abs(known - 0.5) > 0.5 + ROUNDING
-    whole = not (known % 1).any()
-    return "points" if outside.mean() > STRAY_SHARE or (whole and outside.any()) else "probability"

@@ -1,0 +1,89 @@
+"""What the rows' outcomes and parties show of a score that is being misread."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from fedfair.base.arrays import Array
+from fedfair.config.scores import ROUNDING
+
+BY_CHANCE = 0.005  # how seldom a sound score may fail one of these tests
+BACKWARDS = 0.45  # the AUROC under which a score is more than merely useless
+LEAST_EVENTS = 5
+FAR_TOO_LOW = 10  # times the events that a score in per cent expects
+
+
+class ScoredRows(NamedTuple):
+    """Beside each score, its row's party, and its label as 1, 0 or -1 for unknown."""
+
+    parties: Array
+    labels: Array
+
+
+class Backwards(NamedTuple):
+    """A score that is clearly lower for those who have the outcome."""
+
+    auroc: float
+    parties: list[str]  # at which it is; none, if that is over all of them
+
+
+def ranks_backwards(log_odds: Array, rows: ScoredRows) -> Backwards | None:
+    """By a Mann-Whitney test within parties, over all of them and then at each."""
+    table = pd.DataFrame({"score": log_odds, "label": rows.labels, "party": rows.parties})
+    table = table[(rows.labels >= 0) & ~np.isnan(log_odds)]
+    by_party = table.groupby("party")
+    ranks = by_party["score"].rank() - (by_party["score"].transform("size") + 1) / 2
+    terms = {"rows": 1, "cases": table["label"], "lead": ranks * table["label"], "spread": ranks**2}
+    sums = pd.DataFrame(terms).groupby(table["party"]).sum()
+    sums["pairs"] = sums["cases"] * (sums["rows"] - sums["cases"])
+    sums = sums[sums["pairs"] > 0]
+    sums["variance"] = sums["spread"] * sums["pairs"] / sums["rows"] / (sums["rows"] - 1)
+
+    def fails(own: pd.Series, tests: int) -> bool:
+        clear = own["lead"] < ndtri(BY_CHANCE / tests) * np.sqrt(own["variance"])
+        return bool(clear and 0.5 + own["lead"] / own["pairs"] < BACKWARDS)
+
+    failing = [] if fails(sums.sum(), 1) else [n for n, s in sums.iterrows() if fails(s, len(sums))]
+    if not (failing or fails(sums.sum(), 1)):
+        return None
+    total = (sums.loc[failing] if failing else sums).sum()
+    return Backwards(0.5 + total["lead"] / total["pairs"], failing)
+
+
+def better_order(predicted: Array, labels: Array, count: int) -> list[int]:
+    """The class that each predicted one would be, if that fits the labels beyond chance better."""
+    from scipy.optimize import linear_sum_assignment  # which is slow to import
+
+    known, confusion = (predicted >= 0) & (labels >= 0), np.zeros((count, count))
+    np.add.at(confusion, (predicted[known].astype(int), labels[known]), 1)
+    order = linear_sum_assignment(confusion, maximize=True)[1]
+    (moved,) = (order != np.arange(count)).nonzero()
+    gained, lost = confusion[moved, order[moved]].sum(), confusion[moved, moved].sum()
+    is_clear = gained - lost > -ndtri(BY_CHANCE / count**2) * np.sqrt(gained + lost)
+    return order.tolist() if is_clear and gained > 2 * lost else []
+
+
+def in_mixed_units(numbers: Array, rows: ScoredRows) -> tuple[list[str], list[str]]:
+    """The parties that seem to write per cent and those that write shares, if there are both."""
+    known = pd.Series(numbers, rows.parties).dropna()
+    if known.min() < 0 or known.max() > 100:
+        return [], []
+    above = (known > 1 + ROUNDING).groupby(level=0).agg(["sum", "size"])
+    fractional = (known % 1 > 0).groupby(level=0).any()
+    large = above[above["sum"] > 1]
+    if large.empty:
+        return [], []
+    below = 1 - large["sum"].sum() / large["size"].sum()
+    small = (above["sum"] == 0) & fractional & (below ** above["size"] < BY_CHANCE / len(above))
+    return (list(large.index), list(above.index[small])) if small.any() else ([], [])
+
+
+def no_percentages(numbers: Array, rows: ScoredRows) -> list[str]:
+    """The parties whose every score is at most 1, and which have far too many events for 1%."""
+    table = pd.DataFrame({"score": numbers, "event": rows.labels == 1}, rows.parties).dropna()
+    by_party = table.groupby(level=0)
+    events, expected = by_party["event"].sum(), by_party["score"].sum() / 100
+    too_low = (events >= LEAST_EVENTS) & (events > FAR_TOO_LOW * expected)
+    return list(events.index[too_low & (by_party["score"].max() <= 1 + ROUNDING)])

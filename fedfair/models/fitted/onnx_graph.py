@@ -1,0 +1,83 @@
+"""What an ONNX graph says of its classes, its scale and the text that it knows."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from fedfair.config.scores import Scale
+
+# These hand on their first input's values, or some of them.
+PASSING = {"Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Slice"}
+LOOKUPS = {"ArrayFeatureExtractor", "Gather"}
+UNBOUNDED = {"Gemm", "MatMul", "Add", "Sub", "Neg", "Relu", "Exp", "ReduceSum", "ReduceMean"}
+READING_WORDS = {"Tokenizer", "StringNormalizer", "StringSplit", "StringConcat", "RegexFullMatch"}
+TAKING_BLANKS = ("Imputer", "IsNaN", "TreeEnsemble")
+
+
+class Graph:
+    """The `graph` of a model that the `onnx` library has loaded."""
+
+    def __init__(self, graph: Any, onnx: Any) -> None:
+        self._onnx, self._nodes = onnx, list(graph.node)
+        self._makers = {name: node for node in graph.node for name in node.output}
+        self._constants = {each.name: each for each in graph.initializer}
+
+    def classes(self, output: str) -> list[Any] | None:
+        """In the order of their scores, as the nodes that make a label or a ZipMap list them."""
+        for node in self._back_from(output):
+            for key, values in self._attributes(node).items():
+                if key.startswith("classlabels_"):
+                    return _decoded(values)
+            if node.op_type in LOOKUPS and node.input[0] in self._constants:
+                return self._constant(node.input[0])
+        return None
+
+    def scale(self, output: str) -> Scale | None:
+        """Of a single score, by the last step that changed it. None if that does not tell."""
+        *_, last = None, *self._back_from(output)
+        kind = last.op_type if last else ""
+        squashing = self._attributes(last).get("post_transform") if last else None
+        if kind in ("Sigmoid", "Softmax") or squashing in (b"LOGISTIC", b"SOFTMAX"):
+            return "probability"
+        is_raw = kind.endswith(("Regressor", "TreeEnsemble")) or kind in UNBOUNDED
+        return "points" if is_raw else None
+
+    def vocabulary(self) -> list[str]:
+        """The text that any of its nodes looks for. Nothing, if it reads words out of text."""
+        if READING_WORDS & {node.op_type for node in self._nodes}:
+            return []
+        looked_for = ("cats_strings", "keys_strings", "string_vocabulary")
+        found = [
+            text
+            for node in self._nodes
+            for key, values in self._attributes(node).items()
+            if key in looked_for
+            for text in _decoded(values)
+        ]
+        compared = (name for node in self._nodes if node.op_type == "Equal" for name in node.input)
+        constants = (self._constant(name) for name in compared if name in self._constants)
+        found += [each for values in constants for each in values if isinstance(each, str)]
+        return list(dict.fromkeys(found))
+
+    @property
+    def takes_blanks(self) -> bool:
+        """Whether a NaN is dealt with. In other graphs it may come out as any number."""
+        return any(node.op_type.startswith(TAKING_BLANKS) for node in self._nodes)
+
+    def _back_from(self, name: str) -> Iterator[Any]:
+        """The nodes that only hand this value on, and then that which made it."""
+        while node := self._makers.get(name):
+            yield node
+            name = node.input[0] if node.op_type in PASSING | LOOKUPS else ""
+
+    def _attributes(self, node: Any) -> dict[str, Any]:
+        """But for a forest's nodes and weights, which are many."""
+        wanted = ("classlabels_", "post_transform", "cats_", "keys_", "string_")
+        read = self._onnx.helper.get_attribute_value
+        return {each.name: read(each) for each in node.attribute if each.name.startswith(wanted)}
+
+    def _constant(self, name: str) -> list[Any]:
+        return _decoded(self._onnx.numpy_helper.to_array(self._constants[name]).ravel().tolist())
+
+
+def _decoded(values: list[Any]) -> list[Any]:
+    return [each.decode() if isinstance(each, bytes) else each for each in values]
