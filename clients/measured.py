@@ -11,14 +11,24 @@ from flwr.app import ConfigRecord
 
 from fedfair.aggregation.gate import Draft, released
 from fedfair.analyses.influence import Influence
+from fedfair.base.arrays import Array
 from fedfair.base.limits import MAX_GROUPS
 from fedfair.config.experiment import Experiment
+from fedfair.config.scores import Scale
 from fedfair.data.columns.cells import categorise
 from fedfair.data.columns.declared import declared_columns, declared_labels
 from fedfair.data.columns.encoding import group_indices, read_cells
 from fedfair.data.columns.inference import no_groups, without_markers
+from fedfair.data.columns.labels import Outcome
 from fedfair.data.columns.personal import FEW
-from fedfair.data.columns.scores import read_classes, read_scores
+from fedfair.data.columns.scores import (
+    as_log_odds,
+    class_margins,
+    read_classes,
+    read_decisions,
+    read_numbers,
+    require_on_scale,
+)
 from fedfair.data.reading.header import column_name
 from fedfair.data.rows import Rows
 from fedfair.datasets.scored import agreed_scales
@@ -152,11 +162,7 @@ class Measured:
             if (own := alone if name == STANDALONE else frame) is None:
                 values.append(np.full(len(frame), np.nan))
                 continue
-            if schema.classes:
-                values.append(read_classes(own[SCORE], labels, schema, ORIGIN))
-            else:
-                spelled = list(data.columns[LABEL])
-                values.append(read_scores(own[SCORE], scale, spelled, schema, data, ORIGIN)[0])
+            values.append(self._scores(own[SCORE], scale, labels))
             if np.isnan(values[-1]).any():
                 raise Refusal("`measure` gave a row no score")
         rows = Rows(
@@ -168,3 +174,17 @@ class Measured:
             self._parts,
             cache(self._parts.method),
         )
+
+    def _scores(self, cells: pd.Series, scale: Scale, labels: Array) -> Array:
+        """As log-odds, or as the margins of decisions."""
+        data, schema = self._experiment.data, self._parts.study.schema
+        if schema.classes:
+            return class_margins(read_classes(cells, schema, ORIGIN), labels)
+        if scale == "decision":
+            decided = read_decisions(cells, Outcome(schema, data.columns[LABEL]), None, data)
+            if decided is None:
+                raise Refusal("`measure` gave scores where it had given decisions")
+            return 2 * decided - 1
+        numbers = read_numbers(cells, data, ORIGIN)[0]
+        require_on_scale(cells, numbers, scale, ORIGIN)
+        return as_log_odds(numbers, scale)

@@ -13,6 +13,7 @@ from fedfair.base.text import as_typed
 from fedfair.config.data import Data
 from fedfair.config.experiment import Experiment
 from fedfair.config.loading import model_paths, resolve, with_given
+from fedfair.config.unused import require_used
 from fedfair.data.federation import Federation
 from fedfair.data.reading.packing import bare
 from fedfair.datasets.given import as_table
@@ -176,9 +177,9 @@ def _resolved(
         for name, value in {**options, **references}.items()
     }
     path = data if data is None or isinstance(data, str | Path) else None
-    overrides = with_given(defined | assignments, given | {"data.path": path})
-    frame, implied = _table(data, test, parties, overrides)
-    overrides = implied | overrides
+    asked = with_given(defined | assignments, given | {"data.path": path})
+    frame, implied = _table(data, test, parties, asked)
+    overrides = implied | asked
     if experiment is None and frame is None:
         if "data.path" in overrides:
             name = as_typed(bare(Path(overrides["data.path"])).stem)
@@ -186,7 +187,9 @@ def _resolved(
         else:
             experiment = "demo"
     models = Models(objects, model_paths(experiment, overrides))
-    return resolve(experiment, overrides), partial(federation_of, frame=frame, models=models)
+    resolved = resolve(experiment, overrides)
+    require_used(resolved, asked)
+    return resolved, partial(federation_of, frame=frame, models=models)
 
 
 def _named_models(score: Any, baseline: Any) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -110,6 +110,7 @@ def noise_draws(monkeypatch):
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     os.environ["FEDFAIR_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["FEDFAIR_KEYS"] = str(tmp_path_factory.mktemp("keys"))
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects

@@ -29,8 +29,14 @@ def keep_measurements(folder: RunFolder, study: Study, request: Body, drafts: li
 
 
 def publish_own(
-    folder: RunFolder, party: Party, parts: Parts, request: Close, drafts: list[Draft]
+    folder: RunFolder,
+    party: Party,
+    parts: Parts,
+    request: Close,
+    drafts: list[Draft],
+    code: dict[str, list[str]],
 ) -> None:
+    """From the measurements that it kept, and the `drafts` of its last reply."""
     name, measured, compared = party.data.name, {}, {}
 
     def own(found: dict[str, Statistic | None]) -> ByName:
@@ -56,4 +62,4 @@ def publish_own(
     found = RunOutputs(
         parts.study, [name], {name: party.introduce()}, {}, measured, compared, inquiries
     )
-    publish_site(found, request, parts, folder)
+    publish_site(found, request, parts, folder, code)

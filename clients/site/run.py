@@ -26,6 +26,7 @@ from fedfair.party.data import PartyData
 from fedfair.party.study import Study
 from fedfair.protocol import messages
 from fedfair.protocol.messages import Answer, Body, Brief, Request, SignedKey
+from fedfair.runs.fingerprint_file import save_fingerprints
 from fedfair.runs.folder import RunFolder
 from fedfair.runs.migration import upgrade_site_run
 from fedfair.workflow.parts import Parts, fingerprints
@@ -104,6 +105,7 @@ class SiteRun:
         upgrade_site_run(self._folder.path)
         self._pinned = self._folder.path / "checkpoints" / "fingerprint.msgpack"
         table, self._rows_digest = self._read(experiment)
+        self._table, self._code = table, code
         device = Device() if experiment.score else choose_device(experiment.model, table.schema)
         self._parts = parts = Parts(Study(experiment, table.schema, True, device=device.name))
         self._method = cache(parts.method)
@@ -153,7 +155,9 @@ class SiteRun:
         drafts = self._party.draft(body, store)
         keep_measurements(self._folder, self._parts.study, body, drafts)
         if isinstance(body, messages.Close):
-            publish_own(self._folder, self._party, self._parts, body, drafts)
+            if not (experiment := self._parts.experiment).score:
+                save_fingerprints(self._folder, self._table, experiment.data, at_site=True)
+            publish_own(self._folder, self._party, self._parts, body, drafts, self._code)
         return drafts
 
     def _read(self, experiment: Experiment) -> tuple[Federation, str]:

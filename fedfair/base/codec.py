@@ -53,9 +53,11 @@ def decode(data: bytes, kind: Any) -> Any:
     return _decoder(kind).decode(data)
 
 
-def save(path: Path, value: object) -> None:
+def save(path: Path, value: object, mode: int = 0o666) -> None:
+    """With a checksum, and with no more than the permissions of `mode` from the start."""
     data = encode(value)
     with atomic(path) as partial:
+        partial.touch(mode)
         partial.write_bytes(MARK + hashlib.sha256(data).digest() + data)
 
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from importlib import machinery, util
 from pathlib import Path
 
-from fedfair.base.registry import LENT, import_from, lent
+from fedfair.base.registry import LENT, find, import_from, lent, registered
 from fedfair.errors import InputError
 
 OURS = ("fedfair", "fedfair_clients", "fedfair_strategies", "flwr")
@@ -45,6 +45,15 @@ def fingerprint(reference: str) -> list[str]:
                 Path(util.cache_from_source(str(path))).unlink()
     _seen.update(digests)
     return sorted(digests.values())
+
+
+def strategy_fingerprint(name: str) -> list[str]:
+    """With those of the parts that the strategy names rather than imports."""
+    known = registered("strategy")
+    digests = fingerprint(known.get(name, name))
+    parts = [getattr(find("strategy", name), role, None) for role in ("local", "post")]
+    named = (fingerprint(known.get(part, part)) for part in parts if isinstance(part, str))
+    return [*digests, *(digest for each in named for digest in each)]
 
 
 def _follow(name: str, own_package: str, files: dict[str, Path]) -> None:

@@ -14,7 +14,8 @@ use = typer.Typer()
 Run = Annotated[Path, typer.Argument(metavar="RUN", help="A finished run.")]
 NewRows = Annotated[Path, option("PATH", "The new table.")]
 Model = Annotated[
-    str | None, option("NAME", "One of the run's models. Default: its first strategy.")
+    str | None,
+    option("NAME", "One of the run's models. Default: its first strategy, as any sweep chose it."),
 ]
 
 
@@ -22,7 +23,7 @@ Model = Annotated[
 def predict(
     run: Run,
     data: NewRows,
-    out: Annotated[Path, option("FILE", "The CSV file to write.")],
+    out: Annotated[Path, option("FILE", "The CSV, TSV or Parquet file to write.")],
     model: Model = None,
     party: Annotated[
         str | None, option("NAME", "Whose rows they are, or the column that says.")
@@ -50,18 +51,33 @@ def predict(
 def evaluate(
     run: Run,
     data: NewRows,
+    model: Model = None,
     party: options.Party = None,
     period: options.Period = None,
+    all_new: Annotated[
+        bool, typer.Option("--all-new", help="No row is of anyone whom the run had: keep all.")
+    ] = False,
     assignments: options.Assignments = None,
     out: options.Out = None,
 ) -> None:
-    """Audit a run's models on new rows."""
+    """Audit a run's models on the rows of a table that they did not learn from."""
     import fedfair
     from fedfair.config.loading import parse_assignments
     from fedfair.report.terminal import print_summary
 
     settings = parse_assignments(assignments or [])
-    print_summary(fedfair.evaluate(run, data, party=party, period=period, set=settings, out=out))
+    print_summary(
+        fedfair.evaluate(
+            run,
+            data,
+            model=model,
+            party=party,
+            period=period,
+            all_new=all_new,
+            set=settings,
+            out=out,
+        )
+    )
 
 
 @use.command()

@@ -12,17 +12,17 @@ from fedfair.base.text import in_prose, listed, suggest
 from fedfair.config.data import Data
 from fedfair.config.experiment import Experiment
 from fedfair.config.scores import Scale, is_file, score_name
-from fedfair.data.columns.cells import CODES, place, plain
+from fedfair.data.columns.cells import CODES, plain
 from fedfair.data.columns.encoding import require_columns
 from fedfair.data.columns.labels import Outcome
 from fedfair.data.columns.scores import (
     as_log_odds,
-    beyond_its_scale,
-    ends_of,
+    class_margins,
     inferred_scale,
     read_classes,
     read_decisions,
     read_numbers,
+    require_on_scale,
     turned_round,
 )
 from fedfair.data.federation import Federation
@@ -98,7 +98,7 @@ class ScoreReader:
             predicted = read_classes(raw.cells, self._schema, self._origin)
             if not (is_column or raw.is_sure or self._data.columns):
                 self._require_classes_in_order(title, predicted, own.labels)
-            values[rows] = np.where(np.isnan(predicted), np.nan, 2 * (predicted == own.labels) - 1)
+            values[rows] = class_margins(predicted, own.labels)
             return Score(values, "decision", "")
         values[rows], scale = self._log_odds(title, raw, own, agreed, is_column)
         if agreed == "probability" and scale != agreed:
@@ -130,13 +130,7 @@ class ScoreReader:
         if (scale := scale or inferred_scale(numbers)) == "points":
             ordinary = numbers[~absurd(numbers)] if is_column else numbers
             scale = float(np.nanmin(ordinary)), float(np.nanmax(ordinary))
-        if (outside := beyond_its_scale(numbers, scale)).any():
-            row, (low, high) = int(outside.argmax()), ends_of(scale)
-            raise InputError(
-                f"{place(cells, row, self._origin)}: {numbers[row]:g} is not between {low:g} and "
-                f"{high:g}. Correct it, list it under data.missing, or say what the column holds, "
-                f"as in --set data.scales.{title}=log-odds."
-            )
+        require_on_scale(cells, numbers, scale, self._origin)
         if rises_with in (None, self._schema.favourable):
             return as_log_odds(numbers, scale), scale
         return -as_log_odds(numbers, scale), turned_round(scale)

@@ -51,7 +51,9 @@ def site_table(name: str, experiment: Experiment) -> Federation:
     # Every row's image is decoded, so that none which the study chooses can make that fail.
     found = _encoded_rows(frame, experiment, reader.encoded)
     rows, schema = found.parties[name], agreed_schema(experiment, found.schema.images)
-    return Federation(schema, {name: rows.take(rows.labels >= 0)}, reader.cells.unread)
+    assert found.table
+    used = found.table._replace(positions={name: np.flatnonzero(rows.labels >= 0)})
+    return Federation(schema, {name: rows.take(rows.labels >= 0)}, reader.cells.unread, used)
 
 
 def checked_table(name: str, experiment: Experiment) -> Federation:
@@ -99,7 +101,8 @@ def _encoded_rows(frame: pd.DataFrame, experiment: Experiment, encode: Encoder) 
         raise Refusal(f"it has no column '{options.column}'")
 
     def numbered(present: pd.DataFrame) -> Federation:
-        roles = present.columns.intersection([*data.columns, data.unit, experiment.split.by])
+        needed = *data.columns, data.unit, experiment.split.by, options.column
+        roles = present.columns.intersection(needed)
         return encode(present[roles].assign(**{images.INDEX: np.arange(len(present))}))
 
     try:

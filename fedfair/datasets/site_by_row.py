@@ -24,7 +24,7 @@ from fedfair.data.columns.scores import (
     score_column,
     with_ties_settled,
 )
-from fedfair.data.federation import Federation
+from fedfair.data.federation import Federation, Table
 from fedfair.data.holdout import TEST, given_parts
 from fedfair.data.keys import unit_keys
 from fedfair.data.periods import selected_by_cell
@@ -77,7 +77,8 @@ class RowReader:
             rows.parts = UNSET if self._experiment.score else parts
         rows.lots = self._lots(rows, whole)
         rows.units = pd.factorize(rows.lots)[0] if data.unit else None
-        return Federation(schema, {self._name: rows})
+        read_from = Table(whole, origin, {self._name: np.arange(len(whole))})
+        return Federation(schema, {self._name: rows}, table=read_from)
 
     def _chosen(self, frame: pd.DataFrame) -> Array:
         """The site's own rows of the study's period."""

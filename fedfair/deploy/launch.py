@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fedfair.config.loading import resolve
+from fedfair.config.unused import require_used
 from fedfair.datasets.sources import federation_of
 from fedfair.deploy.consent import as_sent, study_id
 from fedfair.deploy.control import Control, UnreachableError
@@ -49,6 +50,7 @@ def run(
 ) -> Result:
     require_flower()
     control, resolved = Control(folder), resolve(experiment, {**overrides, "silos": True})
+    require_used(resolved, overrides)
     with (
         prepare(resolved, out, deployment=folder.deployment(wait)) as plan,
         showing_progress(plan, True),

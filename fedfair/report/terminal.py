@@ -21,7 +21,7 @@ from fedfair.report.usefulness import convergence_notice
 from fedfair.runs.result import Result
 
 if TYPE_CHECKING:
-    from fedfair.report.changes import Compared
+    from fedfair.report.changes.page import Compared
 
 MOST_UNJUDGED = 6
 TONES = {"worse": "bold red", "better": "bold blue"}
@@ -92,11 +92,12 @@ def print_changes(compared: "Compared") -> None:
     console = Console(highlight=False, markup=False, emoji=False)
     for note in compared.notes:
         console.print(printable(f"- {note}"), soft_wrap=True)
-    for heading, (sentence, (everyone, *_)) in compared.chapters.items():
+    for heading, (headline, (everyone, *_)) in compared.chapters.items():
         console.print(
             "",
             Text(printable(heading), "bold"),
-            printable(sentence),
+            printable(headline.sentence),
+            *(printable(f"- {finding}") for finding in headline.findings),
             "",
             _table(everyone),
             sep="\n",

@@ -1,5 +1,7 @@
 """The one model that a run leaves a party: as a rule its final one, or the mean of its seeds'."""
 
+import hashlib
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +11,12 @@ from fedfair.base.arrays import Array
 from fedfair.data.schema import Schema
 from fedfair.errors import InputError
 from fedfair.protocol.jobs import CENTRALIZED, STANDALONE
+from fedfair.runs.in_use import passed_over
+from fedfair.runs.own_code import require_unedited
 from fedfair.runs.predictor import Predictor, load_model
 from fedfair.runs.result import Result
+
+Seeds = Sequence[int | None]  # None stands for the final model
 
 
 class Committee(NamedTuple):
@@ -31,10 +37,14 @@ class Committee(NamedTuple):
         return logits.argmax(axis=1) if self.schema.classes else (margins > 0).astype(int)
 
 
-def committee(result: Result, name: str, party: str | None) -> Committee:
-    """A party that the run does not have gets the shared model, and the parties' mean cut."""
-    alone = _is_final(result, name) or _is_private(result)
-    seeds = [None] if alone else result.experiment.seed_values
+def committee(
+    result: Result, name: str, party: str | None, seeds: Seeds | None = None
+) -> Committee:
+    """By default of the `seeds_in_use`.
+
+    A party that the run does not have gets the shared model, and the parties' mean cut.
+    """
+    seeds = seeds or seeds_in_use(result, name)
     if party in result.manifest["parties"] and not result.leaves_at_sites(name):
         return Committee([result.model(name, seed, party) for seed in seeds])
     paths = [result.model_path(name, seed) for seed in seeds]
@@ -43,31 +53,39 @@ def committee(result: Result, name: str, party: str | None) -> Committee:
         raise InputError(f"Each party has its own {own}, so name one of the run's, with --party.")
     known = party if party in result.manifest["parties"] else None
     factory = result.experiment.model.factory
+    require_unedited(result.manifest, name, paths[0])
     return Committee([load_model(path, known, factory, shared=True) for path in paths])
 
 
-def chosen_model(result: Result, name: str | None) -> str:
-    """By default the first strategy, which the report is about."""
-    trained = [each for each in result.strategies if result.experiment.trains(each)]
-    if not trained:
-        raise InputError(f"The run in {result.path} audited scores, so it has no model of its own.")
-    return name or trained[0]
+def seeds_in_use(result: Result, name: str) -> Seeds:
+    """Those whose models make the one in use."""
+    if result.experiment.final and name != CENTRALIZED:
+        return [None]
+    # A run under a budget counted what one model flags, and so that one is in use.
+    return result.experiment.seed_values[: 1 if "budget_version" in result.manifest else None]
+
+
+def digest(result: Result, name: str, seeds: Seeds) -> str:
+    """The same for the same models, wherever their run is. Empty, if it has no file of them."""
+    paths = [result.model_path(name, seed) for seed in seeds]
+    if not all(path.exists() for path in paths):
+        return ""
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
 
 
 def provenance(result: Result, name: str) -> str:
-    seeds = result.experiment.seeds
-    if _is_final(result, name):
-        return f"'{name}' is the final model, trained on all of the run's rows."
-    if _is_private(result):
-        return f"'{name}' is the model that was audited{', of the first seed' * (seeds > 1)}."
-    which = f"the mean of {seeds} seeds' models, each" if seeds > 1 else "one seed's model,"
-    return f"'{name}' is {which} trained on part of the rows. Audit with --final for one on all."
-
-
-def _is_final(result: Result, name: str) -> bool:
-    return result.experiment.final and name != CENTRALIZED
-
-
-def _is_private(result: Result) -> bool:
-    """Whether the run counted what one model flags, under a budget. That one is then in use."""
-    return "budget_version" in result.manifest
+    """Sentences on which model this is."""
+    used, seeds = seeds_in_use(result, name), result.experiment.seeds
+    if used == [None]:
+        said = f"'{name}' is the final model, trained on all of the run's rows."
+    elif "budget_version" in result.manifest:
+        said = f"'{name}' is the model that was audited{', of the first seed' * (seeds > 1)}."
+    else:
+        which = f"the mean of {seeds} seeds' models, each" if seeds > 1 else "one seed's model,"
+        said = (
+            f"'{name}' is {which} trained on part of the rows. Audit with --final for one on all."
+        )
+    if name in passed_over(result):
+        return f"{said} The sweep chose another point."
+    is_swept = result.experiment.is_swept(name) and "sweep" in result.manifest["tables"]
+    return said + " It is the point that the sweep chose." * is_swept

@@ -20,6 +20,13 @@ from fedfair.runs.manifest import FORMAT_VERSION, Outline, difference
 from fedfair.runs.migration import upgraded_manifest
 
 SECRET = ".secret"
+AS_AUDITED = "as-audited"  # in an evaluation: the same audit, of the seeds' models
+FINGERPRINTS = "fingerprints.sealed"
+# Beside its tables and its hidden files.
+OWN = (
+    *("run.json", "report.html", "card.html", "reading.txt", FINGERPRINTS),
+    *("checkpoints", "models", "figures", "parties", "runs", AS_AUDITED),
+)
 
 
 class NotARunError(InputError):
@@ -37,6 +44,20 @@ class RunFolder:
     @property
     def scratch(self) -> Path:
         return self.path / ".scratch"
+
+    @property
+    def fingerprints(self) -> Path:
+        """Of the run's rows."""
+        return self.path / FINGERPRINTS
+
+    def owns(self, path: Path) -> bool:
+        """Whether this is a run, and a file at `path`, which is under it, would be part of it."""
+        try:
+            tables = [f"{name}.csv" for name in self.read_manifest().get("tables", ())]
+        except NotARunError:
+            return False
+        top = path.relative_to(self.path).parts[0].lower()
+        return top in (*OWN, *tables) or top.startswith(".")
 
     def checkpoint(self, job: Job) -> Path:
         return self.path / "checkpoints" / f"{job.key}.msgpack"
@@ -99,7 +120,15 @@ class RunFolder:
         if not self.path.is_dir():
             return "is a file"
         if not (self.path / "run.json").exists():
-            ours = (".lock", ".run.json.", SECRET, ".DS_Store", ".gitkeep", ".gitignore")
+            ours = (
+                ".lock",
+                ".run.json.",
+                SECRET,
+                FINGERPRINTS,
+                ".DS_Store",
+                ".gitkeep",
+                ".gitignore",
+            )
             others = any(not item.name.startswith(ours) for item in self.path.iterdir())
             return "holds other files" if others else None
         try:

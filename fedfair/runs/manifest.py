@@ -80,6 +80,15 @@ def _file_name(reference: str) -> str:
     return Path(reference).name if is_file(reference) else reference
 
 
+def code_of(experiment: Experiment, code: dict[str, list[str]]) -> Manifest:
+    """What the run's network and each of its models are made of, from the user's `code`."""
+    variants = experiment.variants.items()
+    return {
+        "code_fingerprint": code.get(experiment.model.factory or "", []),
+        "recipes": {name: recipe(each, code.get(each.strategy, [])) for name, each in variants},
+    }
+
+
 def recipe(variant: Variant, code: list[str]) -> dict[str, Any]:
     own = {"training": typed(variant.training)} if variant.training else {}
     return {"strategy": variant.strategy, "settings": typed(variant.settings), "code": code} | own

@@ -1,5 +1,6 @@
 """From earlier formats. A folder is read as it is, and rewritten only when it is resumed."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -18,12 +19,23 @@ from fedfair.protocol.statistics import Packed
 from fedfair.runs.manifest import Manifest, flattened, recipe
 
 DEFAULTS = {"threshold": "0.5", "averaging": "gaps"}  # which format 1 had no settings for
+OTHER_LABELS = re.compile(r".* of rows\), against (.*?)(\. The DP.*)? \(data\.\w+\)\.")
 REPAIRED = "fedfair_strategies.no_harm.repairs:Repaired"
 
 
 def upgraded_manifest(manifest: Manifest) -> Manifest:
     """It keeps its `format_version` until the checkpoints have followed."""
-    return _from_the_first_budget(_from_format_2(_from_format_1(manifest)))
+    return _with_label_values(_from_the_first_budget(_from_format_2(_from_format_1(manifest))))
+
+
+def _with_label_values(manifest: Manifest) -> Manifest:
+    """An earlier release kept the label's other values only in a note."""
+    notes = [] if "label_values" in manifest else manifest.get("notes", [])
+    for found in filter(None, map(OTHER_LABELS.fullmatch, notes)):
+        return manifest | {
+            "label_values": [manifest["schema"]["favourable"], *found[1].split(", ")]
+        }
+    return manifest
 
 
 def _from_the_first_budget(manifest: Manifest) -> Manifest:

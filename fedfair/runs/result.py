@@ -14,6 +14,7 @@ from fedfair.base.table_rows import Row, rows_by
 from fedfair.base.text import listed, suggest
 from fedfair.config.experiment import Experiment
 from fedfair.config.loading import validated
+from fedfair.data.columns.cells import plain
 from fedfair.data.federation import Federation
 from fedfair.data.schema import Schema
 from fedfair.errors import InputError
@@ -94,6 +95,14 @@ class Result:
         return msgspec.convert(self.manifest["schema"], Schema)
 
     @property
+    def label_values(self) -> tuple[str, ...]:
+        """As the run's table spelled them. Nothing, if it did not keep them."""
+        declared = self.experiment.data.columns.get(self.schema.label, ())
+        return self.schema.classes or tuple(
+            self.manifest.get("label_values") or map(plain, declared)
+        )
+
+    @property
     def synthetic(self) -> bool:
         return self.manifest["synthetic"]
 
@@ -117,6 +126,7 @@ class Result:
 
         Name the party to decide as it does.
         """
+        from fedfair.runs.own_code import require_unedited
         from fedfair.runs.predictor import load_model
 
         path = self.model_path(name, seed)
@@ -125,6 +135,7 @@ class Result:
         if self.leaves_at_sites(name):
             raise InputError(f"Each site keeps its own '{name}' model, in its own run folder.")
         variant = self.experiment.variants.get(name)
+        require_unedited(self.manifest, name, path)
         return load_model(
             path, party, self.experiment.model.factory, variant.strategy if variant else None
         )

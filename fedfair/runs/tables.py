@@ -45,19 +45,24 @@ _FORMULA = r"^(?=[=+\-@\t\r'])"
 _NUMBER = r"(?i)[-+][\d.,]*(e[-+]?\d+)?"
 
 
-def write_table(path: Path, table: pd.DataFrame, users: bool = False) -> None:
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    """One of a run's, with ten digits to a number."""
+    cells = safe_for_spreadsheets(table)
+    for name in FLAG_COLUMNS.intersection(table):
+        cells[name] = table[name].map({True: "true", False: "false"})
+    with atomic(path) as partial:
+        cells.to_csv(partial, index=False, lineterminator="\n", float_format="%.10g")
+
+
+def safe_for_spreadsheets(table: pd.DataFrame, users: bool = False) -> pd.DataFrame:
     """In one of the `users` own, the text -5 is a number, and no column's name means anything."""
     cells = table.copy(deep=False)
     for name in table.select_dtypes(exclude="number") if users else _texts(table):
         risky = [v for v in table[name].unique() if isinstance(v, str) and re.match(_FORMULA, v)]
         if safe := {v: f"'{v}" for v in risky if not (users and re.fullmatch(_NUMBER, v))}:
             cells[name] = table[name].astype(object).replace(safe)
-    for name in () if users else FLAG_COLUMNS.intersection(table):
-        cells[name] = table[name].map({True: "true", False: "false"})
     cells.columns = cells.columns.str.replace(_FORMULA, "'", regex=True)
-    digits = None if users else "%.10g"
-    with atomic(path) as partial:
-        cells.to_csv(partial, index=False, lineterminator="\n", float_format=digits)
+    return cells
 
 
 def checksum(path: Path, held: bytes | None = None) -> str:

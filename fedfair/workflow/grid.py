@@ -13,7 +13,7 @@ from fedfair.runs.result import Result
 from fedfair.workflow.bench import Run, bench_tables
 from fedfair.workflow.conditions import Condition, conditions
 from fedfair.workflow.prepare import Reader, default_folder, examine
-from fedfair.workflow.publish import add_tables, write_its_report
+from fedfair.workflow.publish import add_tables, begin_tables, write_its_report
 
 GATHERED = ("performance", "metrics", "verdicts", "comparison")  # from each run, into the grid's
 
@@ -77,7 +77,7 @@ def _run_grid(
             for name in GATHERED
         }
         tables |= {} if experiment.score else bench_tables(runs, read)
-        folder.write_manifest(manifest)
+        begin_tables(folder, manifest, tables)
         add_tables(folder, tables)
     return folder
 

@@ -11,7 +11,7 @@ from flwr.serverapp import strategy as flower
 from fedfair import __version__
 from fedfair.analyses.base import Analysis
 from fedfair.base.arrays import Array, seeded
-from fedfair.base.fingerprints import fingerprint
+from fedfair.base.fingerprints import fingerprint, strategy_fingerprint
 from fedfair.base.registry import Kind, find, registered
 from fedfair.base.text import listed
 from fedfair.config.experiment import Experiment
@@ -148,8 +148,5 @@ def references(experiment: Experiment) -> dict[str, str]:
 def fingerprints(experiment: Experiment) -> dict[str, list[str]]:
     """With those of the parts that a strategy names rather than imports. Ours have none."""
     found = own_code(experiment)
-    for name in (variant.strategy for variant in experiment.variants.values()):
-        for part in (getattr(find("strategy", name), role, None) for role in ("local", "post")):
-            if isinstance(part, str):
-                found[name] += fingerprint(registered("strategy").get(part, part))
-    return found
+    strategies = dict.fromkeys(variant.strategy for variant in experiment.variants.values())
+    return found | {name: strategy_fingerprint(name) for name in strategies}

@@ -14,8 +14,9 @@ from fedfair.data.columns.cells import match
 from fedfair.data.parties import party_codes
 from fedfair.data.reading.files import read_table, trimmed
 from fedfair.errors import InputError
-from fedfair.runs.committee import chosen_model, committee, provenance
+from fedfair.runs.committee import committee, provenance
 from fedfair.runs.doubts import doubts, readable
+from fedfair.runs.in_use import InUse
 from fedfair.runs.result import Result
 
 ADDED = ("score", "decision", "warning")
@@ -26,16 +27,18 @@ class Predicted(NamedTuple):
     notes: list[str]
 
 
-def predict(
-    result: Result, frame: pd.DataFrame | None, data: Data, name: str | None, party: str | None
-) -> Predicted:
+def predict(model: InUse, frame: pd.DataFrame | None, data: Data, party: str | None) -> Predicted:
     """`party` is one of the run's parties, or the column that names each row's."""
-    name, schema, run = chosen_model(result, name), result.schema, result.experiment.data
+    result, name = model
+    schema, run = result.schema, result.experiment.data
     notes, origin = [provenance(result, name)], str(data.path or "the DataFrame")
     inputs = ["file"] if schema.images else [column.name for column in schema.columns]
     # The reader finds a header by the label, which new rows need not have.
     named = {"label": inputs[0], "party": party or run.party, "categorical": inputs}
-    reading = data.model_copy(update=named | {"sensitive": run.sensitive})
+    named["blank_is_no"] = [
+        each for each in (*run.blank_is_no, *data.blank_is_no) if each in inputs
+    ]
+    reading = reading_for(result, data).model_copy(update=named | {"sensitive": run.sensitive})
     if frame is None:
         assert data.path
         frame = read_table(data.path, reading, notes, keep_empty=True)
@@ -63,8 +66,23 @@ def predict(
             said = chances[:, 1], (margins > 0).astype(int)
         warnings = doubts(clean.iloc[rows], unread.iloc[rows], models[each])
         added.append(pd.DataFrame(dict(zip(ADDED, (*said, warnings), strict=True)), own))
-    moved = {each: f"{each} (input)" for each in ADDED}
+    moved = {each: _unused_name(each, frame) for each in ADDED}
     return Predicted(frame.rename(columns=moved).join(pd.concat(added)), notes)
+
+
+def _unused_name(name: str, frame: pd.DataFrame) -> str:
+    """For a column of the table's own that has the name of one that is added."""
+    return _unused_name(f"{name} (input)", frame) if name in frame.columns else name
+
+
+def reading_for(result: Result, data: Data) -> Data:
+    """Where the run had numbers, a statistical file's labels and date formats are not applied."""
+    schema = result.schema
+    columns = *schema.columns, *(column for each in schema.attributes for column in each.columns)
+    numeric = [c.name for c in columns if c.cuts or all(map(str.isdecimal, c.categories))]
+    if result.label_values and all(map(str.isdecimal, result.label_values)):
+        numeric.append(schema.label)
+    return data.model_copy(update={"numeric": numeric})
 
 
 def with_image_paths(frame: pd.DataFrame, result: Result, data: Data) -> pd.DataFrame:

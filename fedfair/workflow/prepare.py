@@ -23,7 +23,7 @@ from fedfair.config.reading import require_no_reading
 from fedfair.data.federation import Federation
 from fedfair.data.schema import Column, Schema
 from fedfair.data.unscaled import with_ids_unscaled
-from fedfair.datasets.sources import agreed_federation, federation_of, with_defaults
+from fedfair.datasets.sources import AT_SITES, agreed_federation, federation_of, with_defaults
 from fedfair.errors import InputError, RunError
 from fedfair.methods.method import Method
 from fedfair.models.backends.device import Device, choose_device
@@ -31,9 +31,10 @@ from fedfair.party.study import Study
 from fedfair.protocol.capabilities import require
 from fedfair.protocol.jobs import Job
 from fedfair.protocol.roster import with_sites
+from fedfair.runs.fingerprint_file import KEY_VARIABLE, save_fingerprints
 from fedfair.runs.folder import RunFolder
 from fedfair.runs.journal import Notice
-from fedfair.runs.manifest import Manifest, describe, recipe
+from fedfair.runs.manifest import Manifest, code_of, describe
 from fedfair.runs.migration import upgrade_run
 from fedfair.runs.plan import Deployment, Plan
 from fedfair.workflow.conditions import require_one_run
@@ -45,6 +46,8 @@ from fedfair.workflow.schedule import FLAGGED
 
 Reader = Callable[[Experiment], Federation]
 Examined = tuple[Federation, Parts, Manifest]
+# Sources of which a later table may have some of the same rows. The rest are fixed benchmarks.
+GROWING = (*AT_SITES, "arrays")
 CARRIED = (
     "recipes",
     "what_ifs",
@@ -113,6 +116,8 @@ def prepare(
             )
             stack.callback(plan.unstage)
             plan.stage(federation.parties, in_memory)
+            if not (experiment.score or in_memory) and experiment.data.source in GROWING:
+                _keep_fingerprints(plan, federation)
             if device.said:
                 plan.journal.post(Notice(device.said))
             if cost := exact_influence_cost(parts.study, federation, plan.workers):
@@ -140,6 +145,15 @@ def prepare(
             shutil.rmtree(folder.scratch, ignore_errors=True)
 
 
+def _keep_fingerprints(plan: Plan, federation: Federation) -> None:
+    """The audit itself needs none, so a home folder that cannot be written does not stop it."""
+    try:
+        save_fingerprints(plan.folder, federation, plan.experiment.data, at_site=False)
+    except OSError as error:
+        said = f"Cannot keep the key by which `evaluate` knows this run's rows ({error})."
+        plan.journal.post(Notice(f"{said} Name a folder for it as {KEY_VARIABLE}."))
+
+
 def _set_aside(folder: RunFolder, manifest: Manifest, code: dict[str, list[str]]) -> Path:
     """Where run.json waits after a failed pre-flight, for the same study to be tried again.
 
@@ -165,6 +179,7 @@ def examine(
     count = len(experiment.sites or federation.parties)
     experiment = with_defaults(experiment, federation.schema, count)
     require_keepable(experiment, list(federation.parties))
+    _require_something_to_cut(experiment, federation.schema)
     parts = Parts(Study(experiment, federation.schema))
     if not experiment.score:
         # A network that cannot be built is refused here.
@@ -174,6 +189,17 @@ def examine(
     elif experiment.pairwise:
         raise InputError("Influence needs training, and an audit of scores trains nothing.")
     return federation, parts, checked_manifest(parts, federation, code)
+
+
+def _require_something_to_cut(experiment: Experiment, schema: Schema) -> None:
+    if experiment.threshold in ("prevalence", "0.5"):
+        return
+    if schema.classes:
+        raise InputError(
+            "threshold: of more than two classes the likeliest is predicted, with no cut."
+        )
+    if all(column.tells == "decision" for column in schema.columns):
+        raise InputError("threshold: every score holds decisions, so there is nothing to cut.")
 
 
 def _what_ifs(experiment: Experiment, federation: Federation) -> list[list[str]]:
@@ -220,10 +246,10 @@ def checked_manifest(parts: Parts, federation: Federation, code: dict[str, list[
             require(analysis.needs, experiment, schema)
     return describe(parts.study, list(federation.parties)) | {
         "data_fingerprint": federation.fingerprint(),
-        "code_fingerprint": code.get(experiment.model.factory or "", []),
+        **code_of(experiment, code),
+        "label_values": list(federation.label_values),
         "notes": federation.notes,
         "strategies": described_models(parts),
-        "recipes": {n: recipe(v, code.get(v.strategy, [])) for n, v in experiment.variants.items()},
         "what_ifs": _what_ifs(experiment, federation),
         "tables": [],
     }

@@ -13,7 +13,7 @@ from fedfair.protocol.messages import Close
 from fedfair.report.answers.together import answers_table
 from fedfair.report.drawing import warming_up
 from fedfair.runs.folder import RunFolder
-from fedfair.runs.manifest import Manifest, describe
+from fedfair.runs.manifest import Manifest, code_of, describe
 from fedfair.runs.model_files import OwnModel, save_model
 from fedfair.runs.plan import Plan
 from fedfair.runs.result import Result
@@ -38,7 +38,7 @@ def publish(found: RunOutputs, closed: Close, parts: Parts, plan: Plan) -> None:
     """It empties `found`, whose memory the report needs."""
     with warming_up() if plan.report else nullcontext():
         folder, tables = plan.folder, _tables(found, parts.analyses)
-        folder.write_manifest(plan.manifest)  # which lists no tables, until all are of this run
+        begin_tables(folder, plan.manifest, tables)
         _save_models(found, closed, parts, folder)
         add_tables(folder, tables)
         for held in (
@@ -52,6 +52,15 @@ def publish(found: RunOutputs, closed: Close, parts: Parts, plan: Plan) -> None:
             held.clear()
         add_answers(folder)
         write_its_report(folder, plan.report)
+
+
+def begin_tables(folder: RunFolder, manifest: Manifest, coming: Iterable[str]) -> None:
+    """The `manifest` lists no tables. An earlier command's go, but for those that are `coming`."""
+    earlier = {*folder.read_manifest().get("tables", ())} - {*coming}
+    folder.write_manifest(manifest)
+    for path in folder.path.glob("*.csv"):
+        if path.stem in earlier:
+            path.unlink()
 
 
 def add_tables(folder: RunFolder, tables: dict[str, pd.DataFrame]) -> None:
@@ -74,8 +83,10 @@ def write_its_report(folder: RunFolder, wanted: bool) -> None:
         write_report(Result(folder.path))
 
 
-def publish_site(found: RunOutputs, closed: Close, parts: Parts, folder: RunFolder) -> None:
-    """At a real site, from outputs in which it is the only party."""
+def publish_site(
+    found: RunOutputs, closed: Close, parts: Parts, folder: RunFolder, code: dict[str, list[str]]
+) -> None:
+    """At a real site, from outputs in which it is the only party. `code` is what it has loaded."""
     from fedfair.report.page import write_site_page
 
     (name,), kept = found.parties, [title for titles in AT_A_SITE.values() for title in titles]
@@ -84,6 +95,7 @@ def publish_site(found: RunOutputs, closed: Close, parts: Parts, folder: RunFold
     for title in kept:
         write_table(folder.path / f"{title}.csv", tables[title][tables[title]["party"] == name])
     own = {"site": name, "strategies": described_models(parts)}
+    own |= code_of(parts.experiment, code)
     folder.write_manifest(describe(found.study, [name]) | own | _listing(folder, kept))
     add_answers(folder)
     write_site_page(Result(folder.path))

@@ -50,13 +50,15 @@ def audit(table=None, set=None, explain=False, **options):
 
     It tries no remedy, unless `strategy=None` asks for the product's default.
     """
-    defaults = {"rounds": 4, "seeds": 1, "workers": 1, "report": False, "progress": False}
+    defaults, small = {"workers": 1, "report": False, "progress": False}, {}
+    if "score" not in options:
+        defaults, small = defaults | {"rounds": 4, "seeds": 1}, {"model.hidden": 8}
     if not {"strategies", "sweep"} & {*(set or ())} and "experiment" not in options:
         defaults["strategy"] = [] if "score" in options else "fedavg"
     options.setdefault("out", Path(tempfile.mkdtemp(dir=".")).absolute())
     return fedfair.audit(
         data=people() if table is None else table,
-        set={"explain.enabled": explain, "model.hidden": 8, **(set or {})},
+        set={"explain.enabled": explain, **small, **(set or {})},
         **(COLUMNS | defaults | options),
     )
 

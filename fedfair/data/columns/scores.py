@@ -8,13 +8,14 @@ from fedfair.base.arrays import Array
 from fedfair.config.data import Data
 from fedfair.config.scores import ROUNDING, Scale
 from fedfair.config.threshold import Threshold
-from fedfair.data.columns.cells import NO, YES, distinct, folded, plain, recode
+from fedfair.data.columns.cells import NO, YES, distinct, folded, place, plain, recode
 from fedfair.data.columns.encoding import column_values, means_missing, read_cells
 from fedfair.data.columns.inference import without_markers
 from fedfair.data.columns.labels import Outcome
 from fedfair.data.columns.notation import Notation, notations
 from fedfair.data.flaws.extremes import absurd
 from fedfair.data.schema import Column, Schema
+from fedfair.errors import InputError
 
 SUREST = 1e-15  # how near a probability comes to 0 or 1
 MARGIN = 1e-3  # the same for points, as a share of their range
@@ -55,6 +56,17 @@ def beyond_its_scale(numbers: Array, scale: Scale) -> Array:
     return (np.abs(_shares(numbers, scale) - 0.5) > 0.5 + ROUNDING) & (scale != "log-odds")
 
 
+def require_on_scale(cells: pd.Series, numbers: Array, scale: Scale, origin: str) -> None:
+    """The first of the `cells` whose number no such score can be is refused."""
+    if (outside := beyond_its_scale(numbers, scale)).any():
+        row, (low, high) = int(outside.argmax()), _ends(scale)
+        raise InputError(
+            f"{place(cells, row, origin)}: {numbers[row]:g} is not between {low:g} and {high:g}. "
+            "Correct it, list it under data.missing, or say what the column holds, as in --set "
+            f"data.scales.{cells.name}=log-odds."
+        )
+
+
 def as_log_odds(numbers: Array, scale: Scale) -> Array:
     """Of scores on that scale. In single precision 0.2 is a little more, and is put back."""
     short = numbers.clip(-1e6, 1e6).round(3)
@@ -66,7 +78,7 @@ def as_log_odds(numbers: Array, scale: Scale) -> Array:
     return logit(_shares(numbers, scale).clip(SUREST, 1 - SUREST))
 
 
-def ends_of(scale: Scale) -> tuple[float, float]:
+def _ends(scale: Scale) -> tuple[float, float]:
     """The numbers that stand for no chance and for certainty, or for the least and the most."""
     return scale if isinstance(scale, tuple) else (0, 100 if scale == "percent" else 1)
 
@@ -77,7 +89,7 @@ def turned_round(scale: Scale) -> Scale:
 
 
 def _shares(numbers: Array, scale: Scale) -> Array:
-    low, high = ends_of(scale)
+    low, high = _ends(scale)
     return (numbers - low) / ((high - low) or 1)
 
 
@@ -113,6 +125,11 @@ def read_classes(cells: pd.Series, schema: Schema, origin: str) -> Array:
         column_values(cells.to_frame(), [column], origin, fix)
     predicted[others] = -1
     return predicted
+
+
+def class_margins(predicted: Array, labels: Array) -> Array:
+    """With more than two classes, a margin above 0 is right."""
+    return np.where(np.isnan(predicted), np.nan, np.where(predicted == labels, 1.0, -1.0))
 
 
 def read_decisions(

@@ -52,13 +52,13 @@ class _Session:
         said = self._in_batches(feed, len(rows))
         labels = said[self._label][:, 0] if self._label else None
         if not self._scores:
-            return Outputs(np.where(scorable, labels, None)[:, None])  # type: ignore[call-overload]
+            return Outputs(pd.Series(labels, dtype=object).where(scorable).to_numpy()[:, None])
         scores = np.column_stack([said[name] for name in self._scores]).astype(float)
         scores[~scorable] = np.nan
         if self._classes is None and scores.shape[1] == 1:
             return Outputs(scores, None, self._graph.scale(self._scores[0]))
         classes = self._classes or list(range(scores.shape[1]))
-        if scores.shape[1] == 2 and np.allclose(*(scores * [-1, 1]).T, equal_nan=True):
+        if scores.shape[1] == 2 and np.allclose(-scores[:, 0], scores[:, 1], equal_nan=True):
             scores = scores[:, 1:]  # a decision function, beside its own negative
         if scores.shape[1] > 1:
             found = Outputs.of_classes(scores, classes, "points")

@@ -114,5 +114,6 @@ def _categories(
 def _fitted_parts(estimator: Any) -> list[Any]:
     """Of several members, the first stands for all."""
     names = "best_estimator_", "estimator_", "estimator", "_preprocessor"
-    groups = (getattr(estimator, name, ()) for name in ("calibrated_classifiers_", "estimators_"))
-    return [*(getattr(estimator, name, None) for name in names), *(g[0] for g in groups if len(g))]
+    groups = (getattr(estimator, name, []) for name in ("calibrated_classifiers_", "estimators_"))
+    firsts = (member for group in groups for member in group[:1])
+    return [*(getattr(estimator, name, None) for name in names), *firsts]

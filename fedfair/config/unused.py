@@ -1,0 +1,54 @@
+"""A setting that a command would not act on is refused."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from fedfair.base.text import in_prose
+from fedfair.config.experiment import Experiment
+from fedfair.config.reading import LAYOUT, READING
+from fedfair.errors import InputError
+
+# By dotted key. A section stands for all of its settings.
+OF_TRAINING = (
+    *("rounds", "model", "training", "measure_every", "data.scaling", "data.unscaled"),
+    *("split.train", "split.test", "split.validation", "split.max_rows"),
+    *("explain.rows", "explain.rounds", "explain.factors"),
+    *("privacy.steps", "privacy.learning_rate", "privacy.clip_norm"),
+)
+OF_SCORES = ("data.scales", "data.rises_with", "data.features")
+OF_PREDICT = tuple(f"data.{key}" for key in ("path", *LAYOUT, "missing", "blank_is_no"))
+OF_EVALUATE = (
+    *(f"data.{key}" for key in ("path", *READING, "party", "parties", "period", "unit")),
+    *(f"data.{key}" for key in ("blank_party", "min_party_rows", "keep_case", "outcome", "titles")),
+    *("name", "description", "card", "metric", "metrics", "goal", "groups", "analyses"),
+    *("averaging", "influence", "silos", "privacy"),
+)
+
+
+def require_used(experiment: Experiment, overrides: Mapping[str, Any]) -> None:
+    """Of an audit's `overrides`. Its file may hold more, to serve with and without scores."""
+    unused = [
+        key for key in overrides if _is_among(key, OF_TRAINING if experiment.score else OF_SCORES)
+    ]
+    if not experiment.score and unused:
+        raise InputError(f"{in_prose(unused)}: no score is audited. Name one with --score.")
+    if experiment.score and str(overrides.get("seeds", 1)) not in ("1", str(experiment.seeds)):
+        unused.append("seeds")
+    if unused:
+        raise InputError(f"{in_prose(unused)}: an audit of scores trains nothing. Leave that out.")
+
+
+def require_only(allowed: Iterable[str], overrides: Mapping[str, Any], command: str) -> None:
+    """For a command that uses a run's models, which have their settings already."""
+    if others := [key for key in overrides if not _is_among(key, allowed)]:
+        instead = (
+            "The model keeps the settings that it was audited with. Audit again to change one."
+        )
+        if "threshold" in others:
+            instead = "A model decides by the cut that was saved with it. For another, audit again "
+            instead += "with --threshold, or cut the scores that `predict` writes."
+        raise InputError(f"{command} cannot set {in_prose(others)}. {instead}")
+
+
+def _is_among(key: str, known: Iterable[str]) -> bool:
+    return any(f"{key}.".startswith(f"{each}.") for each in known)

@@ -1,0 +1,58 @@
+"""Every change that is beyond noise, as a sentence that says for whom, and which way."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from fedfair.base.text import counted, in_prose
+from fedfair.data.rows import POOLED
+from fedfair.protocol.jobs import STANDALONE
+from fedfair.report.changes.table import BETTER, KEYS, MOVED, NEITHER, WORSE
+from fedfair.report.words import lowered, points
+
+LEADS = {WORSE: "Worse", BETTER: "Better", NEITHER: "Neither better nor worse"}
+
+
+class Headline(NamedTuple):
+    """A `sentence` on all the changes, and the `findings`, the worse first."""
+
+    sentence: str
+    findings: list[str]
+
+
+def headline(changes: pd.DataFrame, titles: Mapping[str, str], periods: str) -> Headline:
+    """Of one run's `changes`, whose leading model comes first. `periods` reads "from A to B"."""
+    if changes["low"].isna().all():
+        return Headline("One run has no intervals. Repeat its command to add them.", [])
+    # The outcome's own rate is the same figure beside every model.
+    found = changes[changes["discovery"]]
+    again = found.duplicated([*KEYS, "before", "after"]) & (found["metric"] == "outcome_rate")
+    found, lead, findings = found[~again], changes["model"].iloc[0], []
+    whose = ["model", "party", "group", "groups_of"]
+    found = found.assign(groups_of=found["attribute"].where(found["group"] != "", ""))
+    for direction, word in LEADS.items():
+        for _, rows in found[found["direction"] == direction].groupby(whose, sort=False):
+            moves = "; ".join(_move(row, titles) for row in rows.itertuples())
+            findings.append(f"{word} {_for_whom(rows.iloc[0], lead)}, {periods}: {moves}.")
+    counts = found["direction"].value_counts()
+    said = in_prose(f"{counts[way]} {LEADS[way].lower()}" for way in LEADS if way in counts)
+    sentence = f"{counted(len(found), 'figure')} changed beyond noise: {said}."
+    if found.empty:
+        sentence = f"Nothing changed beyond noise {periods}."
+    if (changes["verdict"].isin(MOVED) & ~changes["discovery"]).any():
+        sentence += ' What is marked "possibly" could be chance, among so many figures.'
+    return Headline(sentence, findings)
+
+
+def _for_whom(row: pd.Series, lead: str) -> str:
+    people = f"{row.attribute} = {row.group}" if row.group else "everyone"
+    where = "over all parties" if row.party == POOLED else f"at {row.party}"
+    name = "each party's own model" if row.model == STANDALONE else row.model
+    return f"for {people} {where}" + f", with {name}" * (row.model != lead)
+
+
+def _move(row: Any, titles: Mapping[str, str]) -> str:
+    is_gap = row.attribute and not row.group
+    title = lowered(titles.get(row.metric, row.metric)) + f" by {row.attribute}" * bool(is_gap)
+    return f"{title} {row.verdict} from {points(row.before)} to {points(row.after)}"

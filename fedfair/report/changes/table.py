@@ -1,0 +1,90 @@
+"""Each figure of two runs, with the interval of its change and whether that is for the better."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from fedfair.base.arrays import Array
+from fedfair.data.rows import POOLED
+from fedfair.metrics.two_sample import change, discovered
+from fedfair.report.focus import focuses
+from fedfair.runs.result import Result
+
+FIGURES = {
+    "outcome_rate": "Recorded outcome",
+    "selection_rate": "Predicted positive",
+    "accuracy": "Accuracy",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "ppv": "PPV",
+    "auroc": "AUROC",
+    "brier": "Brier score",
+    "calibration": "Calibration",
+}
+KEYS = ["party", "attribute", "group", "metric"]
+MOVED = ("rose", "fell")
+ENDS = ["value", "low", "high"]
+WORSE, BETTER, NEITHER = "worse", "better", "neither"
+# By figure, the sign of a change for the better. Calibration is better nearer to 0.
+GOOD = dict.fromkeys(["accuracy", "sensitivity", "specificity", "ppv", "auroc"], 1) | {"brier": -1}
+
+
+def changes(
+    first: Result, other: Result, pairs: Sequence[tuple[str, str]], attributes: list[str]
+) -> pd.DataFrame:
+    """For `pairs` of a model of the `first` run and one of the `other`, the leading pair first."""
+    both = pd.concat(
+        _levels(first, was)
+        .merge(_levels(other, now), on=KEYS, suffixes=("_was", ""))
+        .assign(model=now, first_model=was, leads=not at)
+        for at, (was, now) in enumerate(pairs)
+    )
+    both = both[both["attribute"].isin(["", *attributes])].reset_index(drop=True)
+    was, now = (both[[f"{each}{end}" for each in ENDS]].to_numpy(float).T for end in ("_was", ""))
+    low, high, p_values = change(was, now)
+    verdict = np.select([low > 0, high < 0, low <= 0], ["rose", "fell", "unclear"], "not estimable")
+    found = both[["model", "first_model", *KEYS]]
+    found = found.assign(before=was[0], after=now[0], change=now[0] - was[0], low=low, high=high)
+    found = found.assign(verdict=verdict, discovery=_discoveries(both, p_values, np.isfinite(low)))
+    # Levelling down narrows a gap too, so that is for the better only where it is the goal.
+    wanted = {first.manifest["metric"]: -1} if first.experiment.goal == "parity" else {}
+    gain = found["change"] * found["metric"].map(GOOD | wanted)
+    nearer = found["before"].abs() - found["after"].abs()
+    gain = gain.mask(found["metric"] == "calibration", nearer)
+    direction = np.select([gain > 0, gain < 0], [BETTER, WORSE], NEITHER)
+    return found.assign(direction=np.where(found["verdict"].isin(MOVED), direction, ""))
+
+
+def _discoveries(figures: pd.DataFrame, p_values: Array, tested: Array) -> Array:
+    """One correction for the whole table, since the headline has every discovery.
+
+    Of the leading model, everyone's figures, each party's and each party's groups' have equal
+    shares of the error rate, and the other models have one such share between them.
+    """
+    is_pooled = (figures["party"] == POOLED) | (POOLED not in set(figures["party"]))
+    kinds = np.select([~figures["leads"], is_pooled, figures["group"] == ""], [0, 1, 2], 3)[tested]
+    weights, found = 1 / np.bincount(kinds)[kinds], np.zeros(len(figures), bool)
+    if tested.any():
+        found[tested] = discovered(p_values[tested] * weights.mean() / weights)
+    return found
+
+
+def _levels(result: Result, model: str) -> pd.DataFrame:
+    """Each figure and gap with its interval. A run of format 1 has no intervals."""
+    frames, gaps = [], list(result.manifest["metrics"])
+    for at, focus in enumerate(focuses(result)):
+        levels = focus.levels(model).reset_index().assign(group="")
+        frames.append(_long(levels.assign(attribute=focus.attribute), gaps))
+        frames += [_long(levels.assign(attribute=""), list(FIGURES))] * (not at)
+        frames.append(_long(focus.table("groups", model=model), list(FIGURES)))
+    return pd.concat(frames, ignore_index=True).dropna(subset="value")
+
+
+def _long(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    return pd.concat(
+        table.reindex(columns=[*KEYS[:-1], name, f"{name}_low", f"{name}_high"])
+        .set_axis([*KEYS[:-1], *ENDS], axis=1)
+        .assign(metric=name)
+        for name in names
+    )

@@ -1,0 +1,27 @@
+"""A stored model decides with the user's own code, which must still be what was audited."""
+
+from pathlib import Path
+
+from fedfair.base.fingerprints import fingerprint, strategy_fingerprint
+from fedfair.errors import InputError
+from fedfair.runs.manifest import Manifest
+from fedfair.runs.model_files import read_model
+
+
+def require_unedited(manifest: Manifest, name: str, path: Path) -> None:
+    """The network and any post-processor of the run's model `name`, whose file is at `path`."""
+    if was := manifest.get("code_fingerprint"):
+        factory = manifest["config"]["model"]["factory"]
+        _require_same(was, fingerprint(factory), factory)
+    recipe = manifest.get("recipes", {}).get(name, {})
+    if recipe.get("code") and read_model(path)[0].post:
+        _require_same(recipe["code"], strategy_fingerprint(recipe["strategy"]), recipe["strategy"])
+
+
+def _require_same(was: list[str], now: list[str], reference: str) -> None:
+    """Code that is not found has no digests, and fails with its own message when it is loaded."""
+    if now and not {*was} <= {*now}:
+        raise InputError(
+            f"The code of '{reference}' has changed since the run, so the model may no longer "
+            "decide as it was audited. Restore that code, or audit again with a new --out."
+        )
