@@ -92,7 +92,7 @@ def print_changes(compared: "Compared") -> None:
     console = Console(highlight=False, markup=False, emoji=False)
     for note in compared.notes:
         console.print(printable(f"- {note}"), soft_wrap=True)
-    for heading, (headline, (everyone, *_)) in compared.chapters.items():
+    for heading, (headline, (everyone, doubts, *_)) in compared.chapters.items():
         console.print(
             "",
             Text(printable(heading), "bold"),
@@ -102,6 +102,8 @@ def print_changes(compared: "Compared") -> None:
             _table(everyone),
             sep="\n",
         )
+        if doubts.rows:
+            console.print("", Text(doubts.title, "bold"), _table(doubts), sep="\n")
     console.print(f"\nReport: {compared.report}", soft_wrap=True)
 
 

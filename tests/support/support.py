@@ -12,8 +12,10 @@ from scipy.special import expit
 
 import fedfair
 from fedfair.config.data import Data, Split
+from fedfair.config.experiment import Experiment
 from fedfair.data.rows import split_rows
-from fedfair.datasets.sources import load_federation
+from fedfair.datasets.score_reader import Models
+from fedfair.datasets.sources import federation_of, load_federation
 
 ROOT = Path(__file__).parents[2]
 COLUMNS = {"party": "site", "label": "outcome", "sensitive": "sex,origin"}
@@ -146,3 +148,15 @@ def audit_scores(table=None, **options):
     options.setdefault("out", Path(tempfile.mkdtemp(dir=".")).absolute())
     table = with_scores() if table is None else table
     return fedfair.audit(data=table, progress=False, **(COLUMNS | defaults | options))
+
+
+def read_score(table, model, threshold="prevalence", **data):
+    """The log-odds that an audit takes from a model, or with None from the column `model`.
+
+    The table has the label `y` and the attribute `sex`. Its column of the schema comes too.
+    """
+    is_frame = isinstance(table, pd.DataFrame)
+    data |= {"label": "y", "sensitive": "sex", "path": None if is_frame else table}
+    experiment = Experiment(data=data, score=["model"], threshold=threshold)
+    found = federation_of(experiment, table if is_frame else None, Models({"model": model}))
+    return np.concatenate([r.values[:, 0] for r in found.parties.values()]), found.schema.columns[0]

@@ -11,6 +11,7 @@ from fedfair.protocol.jobs import STANDALONE
 from fedfair.report.changes.table import BETTER, KEYS, MOVED, NEITHER, WORSE
 from fedfair.report.words import lowered, points
 
+OWN = "each party's own model"
 LEADS = {WORSE: "Worse", BETTER: "Better", NEITHER: "Neither better nor worse"}
 
 
@@ -34,7 +35,9 @@ def headline(changes: pd.DataFrame, titles: Mapping[str, str], periods: str) -> 
     for direction, word in LEADS.items():
         for _, rows in found[found["direction"] == direction].groupby(whose, sort=False):
             moves = "; ".join(_move(row, titles) for row in rows.itertuples())
-            findings.append(f"{word} {_for_whom(rows.iloc[0], lead)}, {periods}: {moves}.")
+            model = (first := rows.iloc[0]).model
+            other = f", with {OWN if model == STANDALONE else model}" * (model != lead)
+            findings.append(f"{word} {for_whom(first)}{other}, {periods}: {moves}.")
     counts = found["direction"].value_counts()
     said = in_prose(f"{counts[way]} {LEADS[way].lower()}" for way in LEADS if way in counts)
     sentence = f"{counted(len(found), 'figure')} changed beyond noise: {said}."
@@ -45,11 +48,10 @@ def headline(changes: pd.DataFrame, titles: Mapping[str, str], periods: str) -> 
     return Headline(sentence, findings)
 
 
-def _for_whom(row: pd.Series, lead: str) -> str:
+def for_whom(row: Any) -> str:
+    """Whose figure a row of the changes is, as in "for sex = F at North"."""
     people = f"{row.attribute} = {row.group}" if row.group else "everyone"
-    where = "over all parties" if row.party == POOLED else f"at {row.party}"
-    name = "each party's own model" if row.model == STANDALONE else row.model
-    return f"for {people} {where}" + f", with {name}" * (row.model != lead)
+    return f"for {people} " + ("over all parties" if row.party == POOLED else f"at {row.party}")
 
 
 def _move(row: Any, titles: Mapping[str, str]) -> str:

@@ -11,8 +11,8 @@ from fedfair.base.files import atomic
 from fedfair.base.text import as_typed, in_prose
 from fedfair.data.rows import POOLED
 from fedfair.errors import InputError
-from fedfair.report.changes.headline import Headline, headline
-from fedfair.report.changes.table import FIGURES, MOVED, changes
+from fedfair.report.changes.headline import Headline, for_whom, headline
+from fedfair.report.changes.table import FIGURES, MOVED, WORSE, changes
 from fedfair.report.focus import Focus, focuses
 from fedfair.report.page import TEMPLATES
 from fedfair.report.sheets import Sheet
@@ -153,6 +153,9 @@ def _sheets(found: pd.DataFrame, focus: Focus, attributes: list[str]) -> list[Sh
         titles[r.metric] + f" by {r.attribute}" * bool(r.attribute) for r in everyone.itertuples()
     ]
     sheets = [_sheet("Over everyone's rows", "Measure", names, everyone)]
+    doubts = found[(found["direction"] == WORSE) & ~found["discovery"]]
+    names = [f"{titles[r.metric]} {for_whom(r)}" for r in doubts.itertuples()]
+    sheets.append(_sheet("Possibly worse, and worth watching", "Measure", names, doubts))
     for attribute, metric in [*((each, focus.metric) for each in attributes), ("", "auroc")]:
         own = whole[
             (whole["party"] != POOLED)

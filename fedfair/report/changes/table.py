@@ -28,6 +28,9 @@ ENDS = ["value", "low", "high"]
 WORSE, BETTER, NEITHER = "worse", "better", "neither"
 # By figure, the sign of a change for the better. Calibration is better nearer to 0.
 GOOD = dict.fromkeys(["accuracy", "sensitivity", "specificity", "ppv", "auroc"], 1) | {"brier": -1}
+WATCHED = ("sensitivity", "auroc", "calibration")
+# Of the error rate: for all other figures, and for these over all parties, by party and by group.
+SHARES = np.array([1, 1, 2, 1])
 
 
 def changes(
@@ -59,12 +62,13 @@ def changes(
 def _discoveries(figures: pd.DataFrame, p_values: Array, tested: Array) -> Array:
     """One correction for the whole table, since the headline has every discovery.
 
-    Of the leading model, everyone's figures, each party's and each party's groups' have equal
-    shares of the error rate, and the other models have one such share between them.
+    Most of the error rate goes to the leading model's `WATCHED` figures, so that the hundreds of
+    others, which mostly follow from those, do not drown a change in one.
     """
     is_pooled = (figures["party"] == POOLED) | (POOLED not in set(figures["party"]))
-    kinds = np.select([~figures["leads"], is_pooled, figures["group"] == ""], [0, 1, 2], 3)[tested]
-    weights, found = 1 / np.bincount(kinds)[kinds], np.zeros(len(figures), bool)
+    is_watched = figures["leads"] & figures["metric"].isin(WATCHED)
+    kinds = np.select([~is_watched, is_pooled, figures["group"] == ""], [0, 1, 2], 3)[tested]
+    weights, found = SHARES[kinds] / np.bincount(kinds)[kinds], np.zeros(len(figures), bool)
     if tested.any():
         found[tested] = discovered(p_values[tested] * weights.mean() / weights)
     return found
