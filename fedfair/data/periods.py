@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -49,7 +50,7 @@ class Range(NamedTuple):
 
     def of_dates(self, dates: Days, order: str) -> Array:
         """The same, or PARTLY. An end such as 01/04/2024 is read in the dates' own `order`."""
-        ends = read_dates(pd.Series(self, dtype=object))
+        ends = _ends_as_dates(self)
         start, stop = -np.inf, np.inf
         if self.low:
             start = _first_known(each.first[0] for each in (ends[order], *ends.values()))
@@ -163,6 +164,11 @@ def _likeliest(readings: dict[str, Days]) -> list[tuple[str, Days]]:
     if YEAR_FIRST in spans and spans[YEAR_FIRST] > 2 * min(spans.values()):
         del fitting[YEAR_FIRST]
     return list(fitting.items())
+
+
+@lru_cache(maxsize=16)
+def _ends_as_dates(ends: Range) -> dict[str, Days]:
+    return read_dates(pd.Series(ends, dtype=object))
 
 
 def _first_known(days: Iterable[float]) -> float:

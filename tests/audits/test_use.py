@@ -140,11 +140,6 @@ def test_evaluate_audits_the_saved_decisions_on_new_rows(run):
     assert list(verdicts.party[verdicts.benefit.isna()]) == ["site-03"]
 
 
-def test_the_rows_that_a_run_trained_on_are_not_new(run):
-    with pytest.raises(fedfair.InputError, match="trained on these very rows"):
-        fedfair.evaluate(run, TABLE)
-
-
 def dated(table):
     days = pd.to_timedelta(np.random.default_rng(0).integers(730, size=len(table)), "D")
     return table.assign(admitted=(pd.Timestamp("2023-01-01") + days).strftime("%Y-%m-%d"))

@@ -1,5 +1,6 @@
 """Dates as people and databases write them, each read as a span of whole days."""
 
+from collections.abc import Iterable
 from datetime import date
 from typing import NamedTuple
 
@@ -12,9 +13,7 @@ from fedfair.data.columns.personal import FEW
 
 MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 CLOCK = r"(?:[01]?\d|2[0-4]):[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?(?: ?[ap]\.?m\.?)?"
-TIME = (
-    rf"(?:,? +|t|:){CLOCK}(?: ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?))?|t\d{{4}}.*| \d\d(?:\.\d+){{2}}.*"
-)
+TIME = rf"(?:,? +|t|:){CLOCK}(?: ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?))?| \d\d(?:\.\d+){{2}}.*"
 DATE = (
     rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]+(?:\d\d?|{MONTH})[-/. ]+(?:\d\d|\d{{4}})"
     rf"|\d\d?{MONTH}\d{{2,4}}|{MONTH} \d\d?,? \d{{4}})(?:,?[ T:]\d\d?[:.].*)?"
@@ -29,7 +28,7 @@ TIDYING = (
     (r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*", ""),
     (r"(\d)(?:st|nd|rd|th)\b", r"\1"),
     (r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*", r" \1 "),
-    (r"^(\d{4})(\d\d)(\d\d)?$", r"\1 \2 \3"),
+    (r"^(\d{4})(\d\d)(\d\d)?(?:t\d{4}.*)?$", r"\1 \2 \3"),
     (r"^(q\d)\W*(\d{4})$", r"\2\1"),
     (r"(\d)\W*([qm])(\d)", r"\1 \2 \3"),
     (r"[-/., ]+", " "),
@@ -73,12 +72,23 @@ def read_dates(texts: pd.Series) -> dict[str, Days]:
     for pattern, replacement in TIDYING:
         tidied = tidied.str.replace(pattern, replacement, regex=True)
     codes, distinct = pd.factorize(tidied.str.strip())
-    days = pd.Series(distinct, dtype=object)
-    clear = np.fmax.reduce([_days(days, form, months) for form, months in CLEAR.items()])
-    return {
-        order: Days(*np.fmax.reduce([clear, *(_days(days, form, 0) for form in forms)])[:, codes])
-        for order, forms in ORDERS.items()
-    }
+    by_shape = pd.Series(distinct, dtype=object).groupby([*map(_shape, distinct)])
+
+    def read(forms: Iterable[str]) -> Array:
+        found = np.full((2, len(distinct)), np.nan)
+        for form in forms:
+            if (shape := _shape(date.min.strftime(form))) in by_shape.indices:
+                at, days = by_shape.indices[shape], by_shape.get_group(shape)
+                found[:, at] = np.fmax(found[:, at], _days(days, form, CLEAR.get(form, 0)))
+        return found
+
+    clear = read(CLEAR)
+    return {order: Days(*np.fmax(clear, read(forms))[:, codes]) for order, forms in ORDERS.items()}
+
+
+def _shape(text: str) -> str:
+    """Such as "0 a 0" for 31 mar 2024. Only a format of the same shape is worth trying."""
+    return " ".join("0" if part.isdecimal() else "a" for part in text.split())
 
 
 def _days(texts: pd.Series, form: str, months: int) -> Array:

@@ -32,7 +32,7 @@ def as_dates(counts: pd.Series, form: str, kind: str) -> pd.Series:
     texts = _stata_periods(steps, form) if kind == ".dta" else None
     for pattern, start, unit in COUNTS[kind]:
         if re.fullmatch(rf"(?:{pattern})[\d.]*", form, re.IGNORECASE):
-            texts = (np.datetime64(start) + steps * unit).astype("datetime64[D]").astype(str)
+            texts = (np.datetime64(start) + steps * unit).astype(str)
     return counts if texts is None else pd.Series(texts, counts.index, TEXT).mask(counts.isna())
 
 

@@ -29,7 +29,10 @@ def statistical_shape(file: Packed) -> tuple[int, int]:
 
 
 def read_statistical(file: Packed, data: Data, notes: list[str]) -> pd.DataFrame:
-    frame, about = _call(file, data)
+    try:
+        frame, about = _call(file, data)
+    except OverflowError:  # pyreadstat takes the seconds of SAS's DTDATE for days
+        frame, about = _call(file, data, disable_datetime_conversion=True)
     sets = about.value_labels
     if file.kind == ".sas7bdat":  # SAS keeps its labels in a file of their own
         beside = file.path.with_suffix(".sas7bcat"), file.path.with_name("formats.sas7bcat")

@@ -80,3 +80,23 @@ def test_images_have_a_network_without_batch_statistics_and_a_gentle_rate(more, 
     experiment = resolve(None, {"data.source": "images"} | more)
     for each in (experiment, type(experiment).model_validate(experiment.model_dump())):
         assert (each.model.factory, each.training.learning_rate) == (factory, rate)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("name: " + "[" * 5000 + "]" * 5000, "nested more than 32 deep"),
+        ("settings: " + "{a: " * 40 + "1" + "}" * 40, "nested more than 32 deep"),
+        ("settings: &self {a: *self}", "nested more than 32 deep"),
+        (
+            "a0: &a0 [x]\n"
+            + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12)),
+            "with its aliases it has more than",
+        ),
+        ("seeds: 1000000000", "less than or equal to 1000"),
+    ],
+    ids=["lists", "mappings", "a loop", "aliases", "seeds"],
+)
+def test_an_experiment_past_a_limit_is_refused(text, message):
+    with pytest.raises(InputError, match=message):
+        from_yaml(text)

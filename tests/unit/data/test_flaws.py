@@ -297,3 +297,35 @@ def test_a_real_table_is_left_as_it_is(real_data, file, roles):
     found = load(table, **dict(zip(("party", "label", "sensitive"), roles, strict=True)))
     assert len(inputs(found)) == len(table.columns) - 2
     assert "far beyond" not in said(found) and "copies" not in said(found)
+
+
+@pytest.mark.parametrize("spelled", ["002-{}", "{}", "7{:06}"])
+@pytest.mark.parametrize("visits", [2, 8])
+def test_a_key_under_any_heading_is_known_by_its_repeats(spelled, visits):
+    table, person = people(), np.arange(ROWS) // visits
+    lasting = table[["site", "sex", "origin"]].iloc[person * visits].reset_index(drop=True)
+    stay = np.arange(ROWS) // 2 + 50_000
+    found = load(table.assign(**lasting, pnr=[*map(spelled.format, person)], opname=stay))
+    assert f"one 'pnr' stay on one side of the split: {ROWS // visits} units" in said(found)
+    assert not {"pnr", "opname"} & {*inputs(found)}
+
+
+def test_a_number_that_recurs_by_chance_or_follows_the_groups_is_no_key():
+    table = people()
+    days = rng().integers(10_000, 10_600, ROWS)
+    found = load(table.assign(count=rng(1).integers(400, size=ROWS), days=days, sex=days < 10_300))
+    assert {"count", "days"} < {*inputs(found)} and "one side of the split" not in said(found)
+
+
+def test_a_value_that_marks_most_cases_and_nobody_else_is_left_out():
+    table = people().assign(outcome=(rng().random(ROWS) < 0.15) * 1)
+    left = np.where((table.outcome == 1) & (rng(1).random(ROWS) < 0.6), "Expired", "Alive")
+    assert "left" not in inputs(load(table.assign(left=left)))
+
+
+def test_a_blank_may_be_no_whichever_is_rarer():
+    table = people().assign(outcome=np.where(rng().random(ROWS) < 0.7, "Died", None))
+    found = load(table, blank_is_no="outcome")
+    assert found.schema.favourable == "Died"
+    assert sum(rows.labels.sum() for rows in found.parties.values()) == table.outcome.count()
+    assert sum(len(rows.labels) for rows in found.parties.values()) == ROWS
