@@ -10,7 +10,7 @@ from fedfair.base.files import atomic, writing
 from fedfair.base.text import suggest
 from fedfair.config.experiment import Experiment
 from fedfair.config.loading import resolve, with_given
-from fedfair.config.unused import OF_PREDICT, require_only
+from fedfair.config.unused import OF_PREDICT, require_a_file, require_only
 from fedfair.engines import local
 from fedfair.errors import InputError
 from fedfair.runs.committee import committee
@@ -19,7 +19,7 @@ from fedfair.runs.in_use import model_in_use
 from fedfair.runs.result import Result
 from fedfair.runs.written import require_free, require_table_format, write_rows, writing_to
 from fedfair.workflow import predict as predicting
-from fedfair.workflow.evaluate import ScoredRows, evaluation
+from fedfair.workflow.evaluate import ScoredTable, evaluation
 from fedfair.workflow.prepare import prepare
 from fedfair.workflow.progress import showing_progress
 
@@ -49,9 +49,10 @@ def predict(
     settings = with_given(set or {}, {"data.path": path})
     reading = resolve(None, settings).data
     require_only(OF_PREDICT, settings, "predict")
+    require_a_file(reading, settings)
     if out:
         require_table_format(out := Path(out).expanduser())
-        require_free(out, path)
+        require_free(out, path, predicting.ADDED)
     rows, notes = predicting.predict(used, frame, reading, party)
     if frame is not None and len(frame) == len(rows):
         rows.index = frame.index
@@ -89,7 +90,7 @@ def evaluate(
 
 
 def _audited(
-    experiment: Experiment, rows: ScoredRows, out: str | Path | None, report: bool, progress: bool
+    experiment: Experiment, rows: ScoredTable, out: str | Path | None, report: bool, progress: bool
 ) -> Result:
     with writing(), prepare(experiment, out, lambda _: rows.federation, report=report) as plan:
         with showing_progress(plan, progress):

@@ -20,7 +20,7 @@ from fedfair.deploy import consent
 from fedfair.deploy.folders import SiteFolder, SiteSettings
 from fedfair.deploy.ledger import NOT_APPROVED, Ledger
 from fedfair.deploy.own_terms import on_own_terms
-from fedfair.errors import DivergenceError, Refusal
+from fedfair.errors import DivergenceError, InputError, Refusal
 from fedfair.models.backends.device import Device, choose_device
 from fedfair.party.data import PartyData
 from fedfair.party.study import Study
@@ -155,10 +155,17 @@ class SiteRun:
         drafts = self._party.draft(body, store)
         keep_measurements(self._folder, self._parts.study, body, drafts)
         if isinstance(body, messages.Close):
-            if not (experiment := self._parts.experiment).score:
-                save_fingerprints(self._folder, self._table, experiment.data, at_site=True)
             publish_own(self._folder, self._party, self._parts, body, drafts, self._code)
+            if not self._parts.experiment.score:
+                self._keep_fingerprints()
         return drafts
+
+    def _keep_fingerprints(self) -> None:
+        """They are for the site's own later use, so the run does not fail for them."""
+        try:
+            save_fingerprints(self._folder, self._table, self._parts.experiment.data, at_site=True)
+        except (OSError, InputError) as error:
+            Ledger(self._site).record_unsent(error)
 
     def _read(self, experiment: Experiment) -> tuple[Federation, str]:
         """The site's table and its digest, which must be that with which the run began."""

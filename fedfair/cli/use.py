@@ -41,7 +41,7 @@ def predict(
     doubted = (rows["warning"] != "").sum()
     print(f"Wrote {counted(len(rows), 'row')} to {out}.", end=" ")
     print(
-        f"Do not trust {doubted:,}: the column `warning` says why."
+        f"Do not trust {doubted:,} of them: the column `warning` says why."
         if doubted
         else "None has a warning."
     )

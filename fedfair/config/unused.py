@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from fedfair.base.text import in_prose
+from fedfair.config.data import Data
 from fedfair.config.experiment import Experiment
 from fedfair.config.reading import LAYOUT, READING
 from fedfair.errors import InputError
@@ -27,9 +28,9 @@ OF_EVALUATE = (
 
 def require_used(experiment: Experiment, overrides: Mapping[str, Any]) -> None:
     """Of an audit's `overrides`. Its file may hold more, to serve with and without scores."""
-    unused = [
-        key for key in overrides if _is_among(key, OF_TRAINING if experiment.score else OF_SCORES)
-    ]
+    needless = OF_TRAINING if experiment.score else OF_SCORES
+    unused = [key for key in _dotted(overrides) if _is_among(key, needless)]
+    require_a_file(experiment.data, overrides)
     if not experiment.score and unused:
         raise InputError(f"{in_prose(unused)}: no score is audited. Name one with --score.")
     if experiment.score and str(overrides.get("seeds", 1)) not in ("1", str(experiment.seeds)):
@@ -40,7 +41,7 @@ def require_used(experiment: Experiment, overrides: Mapping[str, Any]) -> None:
 
 def require_only(allowed: Iterable[str], overrides: Mapping[str, Any], command: str) -> None:
     """For a command that uses a run's models, which have their settings already."""
-    if others := [key for key in overrides if not _is_among(key, allowed)]:
+    if others := [key for key in _dotted(overrides) if not _is_among(key, allowed)]:
         instead = (
             "The model keeps the settings that it was audited with. Audit again to change one."
         )
@@ -48,6 +49,22 @@ def require_only(allowed: Iterable[str], overrides: Mapping[str, Any], command: 
             instead = "A model decides by the cut that was saved with it. For another, audit again "
             instead += "with --threshold, or cut the scores that `predict` writes."
         raise InputError(f"{command} cannot set {in_prose(others)}. {instead}")
+
+
+def require_a_file(data: Data, overrides: Mapping[str, Any]) -> None:
+    """How a file is laid out says nothing of a DataFrame."""
+    layout = [f"data.{key}" for key in LAYOUT if key != "decimal"]
+    if not data.path and (keys := [key for key in _dotted(overrides) if key in layout]):
+        raise InputError(f"{in_prose(keys)}: no file is read. Leave that out.")
+
+
+def _dotted(overrides: Mapping[str, Any]) -> list[str]:
+    """A section may be given whole, as a mapping."""
+    return [
+        f"{key}.{inner}".removesuffix(".")
+        for key, value in overrides.items()
+        for inner in (_dotted(value) if isinstance(value, Mapping) else [""])
+    ]
 
 
 def _is_among(key: str, known: Iterable[str]) -> bool:

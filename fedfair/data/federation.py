@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,7 @@ class Federation:
     notes: list[str] = field(default_factory=list)  # each decision about the data, as a sentence
     table: Table | None = None
     label_values: tuple[str, ...] = ()  # as the table spells them
+    image_files: Sequence[Path] = ()  # by the table's rows, if its images came from files
 
     def fingerprint(self) -> str:
         """Of what the rows mean, whichever way their numbers were written."""

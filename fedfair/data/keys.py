@@ -45,14 +45,15 @@ def repeating_key(frame: pd.DataFrame, schema: Schema, data: Data) -> pd.Series 
 
 
 def identifying_column(frame: pd.DataFrame, schema: Schema, data: Data) -> str | None:
-    """The column by which a person, or at least a row, may be known again in a later table."""
+    """The column by which a person may be known again in a later table, even if none repeats."""
     if data.unit in frame.columns:
         return data.unit
     if data.repeats == "together" and (keys := repeating_key(frame, schema, data)) is not None:
         return str(keys.name)
-    unused = _unused(frame, schema, data)
-    names = *_named_for_people(unused), *_named_like_keys(unused)
-    return next((name for name in names if unused[name].is_unique), None)
+    # A record's number is a person's only for want of another.
+    names = _named_for_people(_unused(frame, schema, data))
+    names.sort(key=lambda name: words(name).startswith(("record", "case")))
+    return next((n for n in names if stated_keys(frame[n], data).dropna().is_unique), None)
 
 
 def _unused(frame: pd.DataFrame, schema: Schema, data: Data) -> dict[str, pd.Series]:

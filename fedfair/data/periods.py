@@ -12,7 +12,16 @@ from fedfair.base.arrays import Array
 from fedfair.base.text import counted, listed
 from fedfair.config.data import Data
 from fedfair.data.columns.cells import as_text, distinct, folded, place, plain, recode, tidy
-from fedfair.data.columns.dates import DAY_KEY, MONTH_KEY, YEAR_FIRST, Days, read_dates
+from fedfair.data.columns.dates import (
+    DAY_KEY,
+    MINUTE_KEY,
+    MONTH_KEY,
+    YEAR_FIRST,
+    YEAR_LAST_KEY,
+    Days,
+    are_dates,
+    read_dates,
+)
 from fedfair.data.columns.encoding import require_columns
 from fedfair.data.columns.numbers import parse
 from fedfair.errors import InputError
@@ -62,10 +71,10 @@ class Range(NamedTuple):
         return np.select([unread, inside, touching], [np.nan, 1, PARTLY], 0)
 
     def calendar_keys(self, texts: pd.Series) -> Array:
-        """Which texts are dates such as 202403, unless the ends are written in as many digits."""
-        keys = {MONTH_KEY: r"\d{6}", DAY_KEY: r"\d{8}"}
+        """Which texts are dates such as 202403, unless comparing them as numbers serves."""
+        keys = {MONTH_KEY: r"\d{6}", DAY_KEY: r"\d{8}", MINUTE_KEY: r"\d{12,14}"}
         patterns = [key for key, digits in keys.items() if not self.is_written_as(digits)]
-        return as_text(texts).str.fullmatch("|".join(patterns)).to_numpy(bool)
+        return as_text(texts).str.fullmatch("|".join([*patterns, YEAR_LAST_KEY])).to_numpy(bool)
 
 
 def within_period(frame: pd.DataFrame, data: Data, origin: str, notes: list[str]) -> pd.DataFrame:
@@ -83,11 +92,17 @@ def within_period(frame: pd.DataFrame, data: Data, origin: str, notes: list[str]
 def selected(cells: pd.Series, selection: str, origin: str, needed: bool = True) -> Array:
     """Both ends of a range are in it. A blank cell is in none."""
     where, (codes, texts) = f"{origin}, column '{cells.name}'", distinct(tidy(cells))
+    known = pd.Series(texts, dtype=object)
     chosen = np.zeros(len(texts))
     if texts and (ends := Range.read(selection)):
-        chosen = _between(pd.Series(texts, dtype=object), ends, where)
+        chosen = _between(known, ends, where)
+    # One value may be picked from among words. Among dates, a cell that is none is a slip.
+    is_range = ".." in selection or (
+        np.isfinite(chosen).sum() > len(texts) / 2 and are_dates(known)
+    )
     faults = {
-        f"is no date or number. Correct it. {AS_ISO}": np.isnan(chosen) & (".." in selection),
+        f"is no date or number as the others are. Correct or empty it. {AS_ISO}": np.isnan(chosen)
+        & is_range,
         f"is only partly in '{selection}'. Give the range in whole such periods.": chosen == PARTLY,
     }
     for fault, marked in faults.items():
@@ -128,7 +143,7 @@ def _between(texts: pd.Series, ends: Range, where: str) -> Array:
         return _numbers_between(numbers, ends, where)
     readings = [ends.of_dates(dates, order) for order, dates in _likeliest(read_dates(texts))]
     if np.isnan(ends.of_dates(Days(np.zeros(1), np.zeros(1)), YEAR_FIRST)).all():
-        raise InputError(f"{where}: cannot read the range. Write {FORMS}.")
+        raise InputError(f"{where}: cannot read the range as days. Write {FORMS}.")
     if not all(np.array_equal(readings[0], other, equal_nan=True) for other in readings):
         raise InputError(
             f"{where}: its dates, or the range's, may have the day first or the month first. "
@@ -142,10 +157,19 @@ def _numbers_between(numbers: Array, ends: Range, where: str) -> Array:
     if np.isnan(chosen).all():
         raise InputError(f"{where} holds numbers, so the ends of its range must be numbers.")
     # Days since 1900, say, which a range of years would keep every one of.
-    beyond = np.median(known) > YEARS[1] or known.max() < YEARS[0]
-    if ends.is_written_as(YEAR) and beyond and _may_be_years(known).mean() < 0.01:
+    given, middle = parse(pd.Series([end for end in ends if end])), np.median(known)
+    if ends.is_written_as(YEAR):
+        is_other = _may_be_years(known).mean() < 0.01 and (
+            middle > YEARS[1] or max(known) < YEARS[0]
+        )
+    else:
+        is_other = ends.is_written_as(f"{MONTH_KEY}|{DAY_KEY}") and np.ptp(chosen[chosen >= 0]) == 0
+        is_other = is_other and not given.min(initial=np.inf) / 2 < middle < 2 * given.max(
+            initial=0
+        )
+    if len(given) and is_other and not np.isin(given, known).all():
         raise InputError(
-            f"{where} holds numbers such as {known[0]:.12g}, and the range is in years. {AS_ISO} "
+            f"{where} holds numbers such as {known[0]:.12g}, and the range is of dates. {AS_ISO} "
             "Or give the range in the column's own numbers."
         )
     return chosen

@@ -110,6 +110,7 @@ def with_files(
     images = cache_files([present[int(at)] for at in used], decoding.size, backbone)
     absent = len(paths) - len(present)
     notes = [f"{absent:,} of the {len(paths):,} listed images are absent, and were left out."]
+    federation = replace(federation, image_files=present)
     return with_images(federation, images).after(notes if absent else [])
 
 

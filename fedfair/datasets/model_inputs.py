@@ -11,7 +11,16 @@ from fedfair.base.arrays import Array
 from fedfair.base.problems import Problems
 from fedfair.base.text import counted, listed
 from fedfair.config.data import Data
-from fedfair.data.columns.cells import as_text, distinct, match, plain, recode, verbatim
+from fedfair.data.columns.cells import (
+    UNKNOWN,
+    as_text,
+    distinct,
+    folded,
+    match,
+    plain,
+    recode,
+    verbatim,
+)
 from fedfair.data.columns.encoding import read_cells, require_columns
 from fedfair.data.columns.inference import without_markers
 from fedfair.data.columns.notation import notations
@@ -109,6 +118,15 @@ class ModelInputs:
         if len(unknown):
             said = f"'{title}' was not trained on these values of '{name}'"
             self.notes[f"{said}: {values} ({counted(len(unknown), 'row')})."] = None
+        blanks = ((found < 0) & typed.isna()).sum()
+        filler = next((each for each in known if folded(str(each)) in UNKNOWN - {"nan"}), None)
+        if blanks and filler:
+            said = (
+                f"'{name}' is blank in {counted(blanks, 'row')}, and '{title}' gets those as blank."
+            )
+            self.notes[f"{said} If its own blanks were filled with '{filler}', fill these too."] = (
+                None
+            )
         cells = cells.where(found >= 0, others)
         return cells if is_text else cells.infer_objects()
 

@@ -13,7 +13,7 @@ from fedfair.data.columns.labels import Outcome
 from fedfair.errors import InputError
 from fedfair.models.fitted.model import Outputs
 
-ZERO_AND_ONE = ["0", "1"]
+NUMBERED = ["0", "1"]  # the classes of a model that does not name them
 
 
 class RawScore(NamedTuple):
@@ -23,6 +23,7 @@ class RawScore(NamedTuple):
     scale: Scale | None  # None if only its numbers can tell
     rises_with: str | None  # a value of the label; None if nothing says, and so the predicted one
     is_sure: bool = False  # the model's classes leave no doubt of what it is a score of
+    is_numbered: bool = False  # they are 0 and 1
 
 
 def score_of(
@@ -30,14 +31,14 @@ def score_of(
 ) -> RawScore:
     """`declared` and `stated` are the user's data.scales and data.rises_with for this model."""
     scores, scale, schema = outputs.scores, declared or outputs.scale, outcome.schema
-    values, rises_with, is_sure = scores[:, 0], stated, False
+    values, rises_with, is_sure, classes = scores[:, 0], stated, False, []
     if outputs.classes is not None:
         classes = [plain(int(c) if isinstance(c, bool | np.bool_) else c) for c in outputs.classes]
         meant = _meanings(title, classes, outcome, stated)
-        is_sure = classes != ZERO_AND_ONE and meant == [*map(outcome.value, classes)]
+        is_sure = classes != NUMBERED and meant == [*map(outcome.value, classes)]
         if schema.classes:
             return RawScore(_likeliest(outputs, meant).rename(title), None, None, is_sure)
-        if classes != ZERO_AND_ONE and stated not in (None, schema.favourable):
+        if classes != NUMBERED and stated not in (None, schema.favourable):
             raise InputError(f"data.rises_with.{title}: the model says what its classes are.")
         if scores.shape[1] == 1:
             rises_with = meant[-1]
@@ -48,7 +49,7 @@ def score_of(
             values, rises_with = scores[:, meant.index(schema.favourable)], schema.favourable
     if scale == "log-odds" and not declared:  # so that it goes with other parties' probabilities
         values, scale = expit(values), "probability"
-    return RawScore(pd.Series(values, name=title), scale, rises_with, is_sure)
+    return RawScore(pd.Series(values, name=title), scale, rises_with, is_sure, classes == NUMBERED)
 
 
 def _meanings(title: str, classes: list[str], outcome: Outcome, stated: str | None) -> list[str]:
@@ -59,7 +60,7 @@ def _meanings(title: str, classes: list[str], outcome: Outcome, stated: str | No
     values, schema = outcome.values, outcome.schema
     found, are_codes = [*map(outcome.value, classes)], all(map(str.isdecimal, values))
     coded = f"'{title}' predicts {listed(classes)}, and '{schema.label}' has {listed(values)}."
-    if classes == ZERO_AND_ONE and (stated or None in found) and not schema.classes:
+    if classes == NUMBERED and (stated or None in found) and not schema.classes:
         if are_codes and not stated:
             raise InputError(
                 f"{coded} Recode the label, or say which value the model's 1 stands for, as in "

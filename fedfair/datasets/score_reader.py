@@ -105,13 +105,13 @@ class ScoreReader:
             said = "decisions" if scale == "decision" else "points"
             raise InputError(f"'{title}' holds {said}. Say so in the study's data.scales.{title}.")
         if stated is None:
-            self._require_forwards(title, values[rows], own, raw.is_sure)
+            self._require_forwards(title, values[rows], own, raw, scale)
         return Score(values, scale, raw.rises_with or self._schema.favourable)
 
     def _log_odds(
         self, title: str, raw: RawScore, rows: ScoredRows, agreed: Scale | None, is_column: bool
     ) -> tuple[Array, Scale]:
-        (cells, scale, rises_with, _), data = raw, self._data
+        (cells, scale, rises_with, *_), data = raw, self._data
         where = f"{self._origin}, column '{cells.name}'" if is_column else f"'{title}'"
         if (scale or agreed) == "decision" or not scale:
             if (decided := read_decisions(cells, self._outcome, rises_with, data)) is not None:
@@ -136,22 +136,25 @@ class ScoreReader:
         return -as_log_odds(numbers, scale), turned_round(scale)
 
     def _require_forwards(
-        self, title: str, log_odds: Array, rows: ScoredRows, is_sure: bool
+        self, title: str, log_odds: Array, rows: ScoredRows, raw: RawScore, scale: Scale
     ) -> None:
         if not (found := ranks_backwards(log_odds, rows)):
             return
         schema, setting = self._schema, f"--set data.rises_with.{title}"
-        other = next(each for each in self._outcome.values if each != schema.favourable)
+        zero, one = map(self._outcome.value, "01")
+        is_coded = zero and one and (raw.is_numbered or scale == "decision")
+        taken_for = one if is_coded else schema.favourable
+        other = next(each for each in self._outcome.values if each != taken_for)
         turning = f" If it rises with {schema.label} = {other}, add {setting}={other}."
-        if not self._data.predicted:
+        if not (self._data.predicted or is_coded):
             turning += f" If that is the outcome to audit, add --set data.positive={other} instead."
         if found.parties:
             turning = " If it is written the other way round there, correct it."
         raise InputError(
             f"'{title}' ranks backwards{f' at {in_prose(found.parties)}' * bool(found.parties)}: "
             f"its AUROC for {schema.outcome} is {found.auroc:.2f}."
-            f"{turning * (not is_sure)} To audit it as it is, add "
-            f"{setting}={schema.favourable}."
+            f"{turning * (not raw.is_sure)} To audit it as it is, add "
+            f"{setting}={taken_for}."
         )
 
     def _require_classes_in_order(self, title: str, predicted: Array, labels: Array) -> None:

@@ -53,7 +53,8 @@ def site_table(name: str, experiment: Experiment) -> Federation:
     rows, schema = found.parties[name], agreed_schema(experiment, found.schema.images)
     assert found.table
     used = found.table._replace(positions={name: np.flatnonzero(rows.labels >= 0)})
-    return Federation(schema, {name: rows.take(rows.labels >= 0)}, reader.cells.unread, used)
+    own = {name: rows.take(rows.labels >= 0)}
+    return replace(found, schema=schema, parties=own, notes=reader.cells.unread, table=used)
 
 
 def checked_table(name: str, experiment: Experiment) -> Federation:
@@ -101,8 +102,7 @@ def _encoded_rows(frame: pd.DataFrame, experiment: Experiment, encode: Encoder) 
         raise Refusal(f"it has no column '{options.column}'")
 
     def numbered(present: pd.DataFrame) -> Federation:
-        needed = *data.columns, data.unit, experiment.split.by, options.column
-        roles = present.columns.intersection(needed)
+        roles = present.columns.intersection([*data.columns, data.unit, experiment.split.by])
         return encode(present[roles].assign(**{images.INDEX: np.arange(len(present))}))
 
     try:

@@ -13,7 +13,7 @@ from fedfair.config.experiment import Experiment
 from fedfair.config.scores import Scale
 from fedfair.config.threshold import Threshold
 from fedfair.data.columns.by_cell import CellReader
-from fedfair.data.columns.cells import distinct, folded, match, plain, recode
+from fedfair.data.columns.cells import NO, YES, distinct, folded, match, plain, recode
 from fedfair.data.columns.declared import declared_columns, declared_labels, declared_schema
 from fedfair.data.columns.encoding import column_values, group_indices, means_missing
 from fedfair.data.columns.labels import Outcome
@@ -154,9 +154,10 @@ class RowReader:
 def _decision(text: str, outcome: Outcome, rises_with: str | None) -> int:
     """1 or 0, in the label's own values or as yes and no; or else -1."""
     predicted, (answer,) = outcome.schema.favourable, match([text], ["no", "yes"])
-    if rises_with and answer >= 0:
+    value, are_answers = outcome.value(text), {*map(folded, outcome.values)} <= YES | NO
+    if rises_with and answer >= 0 and (value is None or are_answers):
         return int(answer == (rises_with == predicted))
-    return answer if (value := outcome.value(text)) is None else int(value == predicted)
+    return answer if value is None else int(value == predicted)
 
 
 def _hashed(keys: pd.Series) -> Array:

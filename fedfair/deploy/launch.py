@@ -35,6 +35,8 @@ def study_text(folder: FederationFolder, source: str, overrides: Mapping[str, An
     deployment = folder.deployment()
     experiment = with_sites(resolve(source, {**overrides, "silos": True}), deployment.keys)
     examine(experiment, federation_of, deployment)
+    if experiment.score:  # one that has none yet may be given it by `run`
+        require_used(experiment, overrides)
     given = experiment.model_fields_set - {"silos"}
     tree = without_paths(experiment).model_dump(mode="json", include=given, exclude_unset=True)
     tree["data"] = {key: each for key, each in tree["data"].items() if key != "path" and each != {}}

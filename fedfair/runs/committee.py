@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fedfair.base.arrays import Array
+from fedfair.config import sweeps
 from fedfair.data.schema import Schema
 from fedfair.errors import InputError
 from fedfair.protocol.jobs import CENTRALIZED, STANDALONE
@@ -88,4 +89,6 @@ def provenance(result: Result, name: str) -> str:
     if name in passed_over(result):
         return f"{said} The sweep chose another point."
     is_swept = result.experiment.is_swept(name) and "sweep" in result.manifest["tables"]
-    return said + " It is the point that the sweep chose." * is_swept
+    value = sweeps.label(sweeps.conditions(result.experiment.sweep)[0])
+    within = f", in the run with {value}" * bool(value)
+    return said + f" It is the point that the sweep chose{within}." * is_swept

@@ -20,6 +20,7 @@ from fedfair.config.data import Data
 from fedfair.data.federation import Federation
 from fedfair.data.fingerprints import Fingerprints, fingerprints_of
 from fedfair.data.keys import identifying_column
+from fedfair.errors import InputError
 from fedfair.runs.folder import RunFolder
 
 KEY_FILE, KEY_VARIABLE = "fingerprints.key", "FEDFAIR_KEYS"
@@ -42,7 +43,10 @@ class Key(NamedTuple):
     @classmethod
     def read(cls, path: Path) -> Self:
         """The one that the file has."""
-        return cls(*codec.read(path, tuple[bytes, bytes]))
+        try:
+            return cls(*codec.read(path, tuple[bytes, bytes]))
+        except InputError as error:
+            raise InputError(f"Cannot read the key {path}. Restore it, or delete it.") from error
 
     @classmethod
     def read_or_make(cls, path: Path) -> Self:
@@ -55,20 +59,22 @@ class Key(NamedTuple):
 
 
 def key_path(folder: RunFolder, at_site: bool) -> Path:
-    """A site's run folder is `runs/ID` in the site's own, which has its key."""
+    """A site's run folder is `runs/ID` in the site's own, which has its key.
+
+    Links are not followed, since one may lead to where runs are shared.
+    """
     if at_site:
-        return folder.path.resolve().parent.parent / KEY_FILE
+        return Path(os.path.normpath(folder.path.absolute())).parent.parent / KEY_FILE
     return Path(os.environ.get(KEY_VARIABLE) or user_data_path("fedfair")).absolute() / KEY_FILE
 
 
 def save_fingerprints(folder: RunFolder, found: Federation, data: Data, at_site: bool) -> None:
     """Of all the rows that a run has, unless they came from no table that could grow."""
-    image_column = data.options.get("column", "file")
-    if not found.table or (found.schema.images and image_column not in found.table.frame):
+    if not found.table or (found.schema.images and not found.image_files):
         return
     key = Key.read_or_make(key_path(folder, at_site))
     key_column = identifying_column(found.table.frame, found.schema, data)
-    parties = fingerprints_of(found, key.hashing, data, key_column, image_column)
+    parties = fingerprints_of(found, key.hashing, data, key_column)
     nonce, contents = (
         secrets.token_bytes(NONCE_BYTES),
         codec.encode(TrainingRows(key_column, parties)),

@@ -19,7 +19,7 @@ def require_unedited(manifest: Manifest, name: str, path: Path) -> None:
 
 
 def _require_same(was: list[str], now: list[str], reference: str) -> None:
-    """Code that is not found has no digests, and fails with its own message when it is loaded."""
+    """A network that is not found has no digests, and fails by name when it is loaded."""
     if now and not {*was} <= {*now}:
         raise InputError(
             f"The code of '{reference}' has changed since the run, so the model may no longer "

@@ -1,13 +1,13 @@
 """A file that a command writes from a run: scored rows in the format that is asked, or a model."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pandas as pd
 
 from fedfair.base.files import atomic, writing
-from fedfair.data.reading.files import NO_TABLES, READERS
+from fedfair.data.reading.files import NO_TABLES, READERS, read_table
 from fedfair.data.reading.packing import PACKINGS, bare
 from fedfair.errors import InputError
 from fedfair.runs.folder import RunFolder
@@ -18,8 +18,11 @@ DELIMITERS = {".csv": ",", ".txt": ",", ".tsv": "\t", ".tab": "\t"}
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}
 
 
-def require_free(out: Path, source: Path | None = None) -> None:
-    """Writing to `out` must destroy neither the `source` of its rows nor a part of any run."""
+def require_free(out: Path, source: Path | None = None, columns: Sequence[str] = ()) -> None:
+    """Writing to `out` must destroy neither the `source` of its rows nor a part of any run.
+
+    It replaces only an earlier output: a table that ends in these `columns`, or else a model.
+    """
     with writing_to(out):
         target = out.resolve()
         is_source = source and out.exists() and source.exists() and out.samefile(source)
@@ -27,6 +30,16 @@ def require_free(out: Path, source: Path | None = None) -> None:
             raise InputError(
                 f"{out} is a folder, the data, or part of a run. Choose another --out."
             )
+        if out.is_file() and out.stat().st_size and not _is_earlier_output(out, columns):
+            raise InputError(f"{out} holds something else already. Choose another --out.")
+
+
+def _is_earlier_output(out: Path, columns: Sequence[str]) -> bool:
+    if not columns:
+        return out.suffix.lower() == ".onnx"
+    with suppress(InputError):
+        return list(read_table(out).columns[-len(columns) :]) == list(columns)
+    return False
 
 
 @contextmanager

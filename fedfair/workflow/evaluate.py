@@ -13,7 +13,7 @@ from fedfair.base.arrays import Array, stream
 from fedfair.base.text import listed
 from fedfair.config.experiment import Experiment
 from fedfair.config.loading import resolve
-from fedfair.config.unused import OF_EVALUATE, require_only
+from fedfair.config.unused import OF_EVALUATE, require_only, require_used
 from fedfair.data.federation import Federation
 from fedfair.data.schema import Column
 from fedfair.datasets.scored import complete
@@ -35,7 +35,7 @@ OF_THE_RUN = "threshold metric goal metrics groups"
 Scoring = Callable[[str, str | None, pd.DataFrame, Array], Array]
 
 
-class ScoredRows(NamedTuple):
+class ScoredTable(NamedTuple):
     """New rows with some models' scores, and by each one's name a digest of its files."""
 
     federation: Federation
@@ -50,8 +50,8 @@ class Evaluation(NamedTuple):
     """
 
     experiment: Experiment
-    in_use: ScoredRows
-    as_audited: ScoredRows | None
+    in_use: ScoredTable
+    as_audited: ScoredTable | None
 
 
 def evaluation(
@@ -75,7 +75,7 @@ def evaluation(
     with_own = set() if result.leaves_at_sites(STANDALONE) else {*alone} & {*own.values()}
     experiment = experiment.model_copy(update={"baseline": STANDALONE if with_own else None})
 
-    def scored(scoring: Scoring, seeds: Seeds) -> ScoredRows:
+    def scored(scoring: Scoring, seeds: Seeds) -> ScoredTable:
         assert found.table
         values = np.full((len(inputs), len(experiment.scores), 2), np.nan)
         for party, rows in found.table.positions.items():
@@ -87,7 +87,7 @@ def evaluation(
         columns = tuple(Column(name, tells=kind) for name in experiment.scores for kind in kinds)  # type: ignore[arg-type]
         scores = replace(found, schema=with_fields(result.schema, columns=columns, images=None))
         digests = {name: digest(result, name, seeds) for name in experiment.score}
-        return ScoredRows(complete(scores, values.reshape(len(values), -1), notes), digests)
+        return ScoredTable(complete(scores, values.reshape(len(values), -1), notes), digests)
 
     used, audited = seeds_in_use(result, model.name), result.experiment.seed_values
     in_use = scored(partial(_by_the_model_in_use, result), used)
@@ -116,7 +116,9 @@ def _experiment(model: InUse, overrides: Mapping[str, Any]) -> Experiment:
         "name": f"{old.name} on new rows",
         "score": [*dict.fromkeys([model.name, *others])],
     }
-    return resolve(Experiment.model_validate(settings), overrides)
+    experiment = resolve(Experiment.model_validate(settings), overrides)
+    require_used(experiment, overrides)
+    return experiment
 
 
 def _by_the_model_in_use(

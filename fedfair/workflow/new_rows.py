@@ -1,5 +1,7 @@
 """A later table, read as a run read its own."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
@@ -54,7 +56,8 @@ def read_new_rows(
     rows.units = find_units(frame, rows, schema, chosen, data, notes)
     parties = {name: rows.take(own) for name, own in chosen.items()}
     notes += shortcomings(parties, schema)
-    return Federation(schema, parties, notes, Table(frame, origin, chosen)), inputs
+    files = [*map(Path, inputs["file"])] if schema.images else []
+    return Federation(schema, parties, notes, Table(frame, origin, chosen), (), files), inputs
 
 
 def _labels(cells: pd.Series, result: Result, data: Data, origin: str, notes: list[str]) -> Array:

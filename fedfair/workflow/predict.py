@@ -11,6 +11,7 @@ from fedfair.base.arrays import Array
 from fedfair.base.text import counted, listed, suggest
 from fedfair.config.data import Data
 from fedfair.data.columns.cells import match
+from fedfair.data.columns.encoding import require_columns
 from fedfair.data.parties import party_codes
 from fedfair.data.reading.files import read_table, trimmed
 from fedfair.errors import InputError
@@ -35,15 +36,15 @@ def predict(model: InUse, frame: pd.DataFrame | None, data: Data, party: str | N
     inputs = ["file"] if schema.images else [column.name for column in schema.columns]
     # The reader finds a header by the label, which new rows need not have.
     named = {"label": inputs[0], "party": party or run.party, "categorical": inputs}
-    named["blank_is_no"] = [
-        each for each in (*run.blank_is_no, *data.blank_is_no) if each in inputs
-    ]
+    flags = [each for each in run.blank_is_no if each != schema.label]
+    named["blank_is_no"] = list(dict.fromkeys([*flags, *data.blank_is_no]))
     reading = reading_for(result, data).model_copy(update=named | {"sensitive": run.sensitive})
     if frame is None:
         assert data.path
         frame = read_table(data.path, reading, notes, keep_empty=True)
     else:
         frame = trimmed(frame, reading, origin, notes, keep_empty=True)
+    require_columns(frame, data.blank_is_no, origin)
     owners = _owners(frame, result, party, notes)
     if result.manifest["strategies"].get(name, {}).get("changes_risks") and not (
         party or run.party in frame or "site" in result.manifest

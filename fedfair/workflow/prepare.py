@@ -146,12 +146,12 @@ def prepare(
 
 
 def _keep_fingerprints(plan: Plan, federation: Federation) -> None:
-    """The audit itself needs none, so a home folder that cannot be written does not stop it."""
+    """The audit itself needs none, so a key that cannot be read or written does not stop it."""
     try:
         save_fingerprints(plan.folder, federation, plan.experiment.data, at_site=False)
-    except OSError as error:
-        said = f"Cannot keep the key by which `evaluate` knows this run's rows ({error})."
-        plan.journal.post(Notice(f"{said} Name a folder for it as {KEY_VARIABLE}."))
+    except (OSError, InputError) as error:
+        said = f"No fingerprints were kept, by which `evaluate` would know this run's rows: {error}"
+        plan.journal.post(Notice(f"{said} {KEY_VARIABLE} names another folder for their key."))
 
 
 def _set_aside(folder: RunFolder, manifest: Manifest, code: dict[str, list[str]]) -> Path:

@@ -1,5 +1,6 @@
 """Of a later table, only the rows that a run's models did not learn from."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,10 @@ from fedfair.base.arrays import Array
 from fedfair.base.text import counted, listed
 from fedfair.config.data import Data
 from fedfair.data.federation import Federation
-from fedfair.data.fingerprints import fingerprints_of, recognised
+from fedfair.data.fingerprints import fingerprints_of
 from fedfair.data.periods import Range, selected
 from fedfair.data.reading.header import respellings
+from fedfair.data.recognition import recognised
 from fedfair.data.rows import Rows
 from fedfair.errors import InputError
 from fedfair.runs.fingerprint_file import KEY_VARIABLE, key_path, open_fingerprints
@@ -26,11 +28,11 @@ def only_unseen(found: Federation, result: Result, data: Data) -> Federation:
     found, is_dated = _outside_its_period(found, result)
     spelled = {party: spelled[party] for party in found.parties}
     if result.folder.fingerprints.exists():
-        seen = _by_fingerprints(found, result, data, spelled, is_dated)
+        seen, limit = _by_fingerprints(found, result, data, spelled, is_dated)
     else:
-        seen = _by_counts(found, result, spelled)
-        if not is_dated:
-            found = found.keeping(_rest(found, {}), [_why_unchecked(result)])
+        seen, limit = _by_counts(found, result, spelled), _why_unchecked(result)
+    if limit and not is_dated:
+        found = replace(found, notes=[*found.notes, limit])
     if not any(own.any() for own in seen.values()):
         return found
     seen = _with_their_units(found, seen)
@@ -58,12 +60,13 @@ def _outside_its_period(found: Federation, result: Result) -> tuple[Federation, 
 
 def _by_fingerprints(
     found: Federation, result: Result, data: Data, spelled: dict[str, str | None], is_dated: bool
-) -> Seen:
+) -> tuple[Seen, str]:
+    """With a sentence on what they may have missed, if anything."""
     assert found.table
     at_site = "site" in result.manifest
     if not (opened := open_fingerprints(result.folder, at_site)):
         if is_dated or not any(spelled.values()):
-            return {}
+            return {}, ""
         raise InputError(
             "To leave out the rows that the models were trained on, evaluate needs the key that "
             f"the audit kept where it ran, and {key_path(result.folder, at_site)} is not that key. "
@@ -73,7 +76,17 @@ def _by_fingerprints(
     trained, key = opened
     headings = respellings(found.table.frame.columns, list(filter(None, [trained.key_column])))
     new = fingerprints_of(found, key.hashing, data, next(iter(headings), data.unit))
-    return recognised(new, trained.parties, spelled, not is_dated)
+    seen, is_estimate = recognised(new, trained.parties, spelled, not is_dated)
+    count = sum(own.sum() for own in seen.values())
+    had = sum(len(own.rows) for own in trained.parties.values())
+    if headings or count >= had:
+        return seen, ""
+    doubt = "a row whose inputs were edited may not be known again"
+    if is_estimate:
+        doubt = "that is an estimate, since different people have the same row"
+    return seen, (
+        f"This table has {count:,} of the run's {had:,} rows. With no key for a person, {doubt}."
+    )
 
 
 def _by_counts(found: Federation, result: Result, spelled: dict[str, str | None]) -> Seen:
@@ -99,12 +112,14 @@ def _has_counts(rows: Rows, result: Result, counts: Any) -> bool:
 
 
 def _why_unchecked(result: Result) -> str:
-    mend = "Each site can evaluate its own run folder, which has them."
-    if "run_id" not in result.manifest:
-        mend = "To add them, repeat the audit's command, which trains nothing again."
+    mend = ""
+    if "run_id" in result.manifest:
+        mend = " Each site can evaluate its own run folder, which has them."
+    elif result.experiment.data.source in ("table", "images") and "site" not in result.manifest:
+        mend = " To add them, repeat the audit's command, which trains nothing again."
     return (
         "This run has no fingerprints of its rows, so they are known only if they come first in "
-        f"this table. {mend}"
+        f"this table.{mend}"
     )
 
 
@@ -118,13 +133,6 @@ def _with_their_units(found: Federation, seen: Seen) -> Seen:
     return {party: np.isin(own, met) for party, own in units.items()}
 
 
-def _rest(found: Federation, seen: Seen) -> Seen:
-    return {
-        party: ~seen[party] if party in seen else np.ones(len(rows.labels), bool)
-        for party, rows in found.parties.items()
-    }
-
-
 def _without(found: Federation, seen: Seen, said: str) -> Federation:
     assert found.table
     if all(own.all() for own in seen.values()):
@@ -133,4 +141,4 @@ def _without(found: Federation, seen: Seen, said: str) -> Federation:
             "Give new ones. If they only look alike, add --all-new."
         )
     note = f"Left out, since the models were trained on them: {said} (--all-new)."
-    return found.keeping(_rest(found, seen), [note])
+    return found.keeping({party: ~own for party, own in seen.items()}, [note])

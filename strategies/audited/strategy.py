@@ -14,6 +14,7 @@ from flwr.serverapp import strategy as flower
 
 from fedfair.base.flower_api import legacy_arrays, legacy_order
 from fedfair.config.loading import resolve, with_given
+from fedfair.config.threshold import Threshold
 from fedfair.errors import InputError
 from fedfair.protocol.apps import LABEL
 from fedfair.protocol.jobs import STANDALONE
@@ -56,12 +57,16 @@ class Audited:
             raise InputError(
                 f"Audited has no setting '{key}'. It takes: {SETTINGS.replace(' ', ', ')}."
             )
+        for key in (key for key in given if key.startswith(("data.rises_with", "data.features"))):
+            raise InputError(f"Audited has no setting '{key}'. `measure` gives the score as it is.")
         own: dict[str, Any] = {"score": [type(strategy).__name__.lower()], "data.label": LABEL}
         own |= {"goal": "parity" if "metric" in given else "service"}
         own |= {"influence": "off" if influence is False else "sources"}
         self._experiment = resolve(
             None, given | own | {"baseline": STANDALONE if baseline else None}
         )
+        if Threshold.read(self._experiment.threshold).kind == "points":
+            raise InputError("threshold: a risk is cut between 0 and 1, as in 0.2 or 20%.")
         self._out, self._influence = Path(out).expanduser().absolute(), influence
         self.strategy = strategy
         self.result: Result | None = None

@@ -146,6 +146,7 @@ def test_points_are_cut_at_their_own_value_and_a_risk_flags_as_many(silos):
 )
 def test_predict_writes_the_format_that_the_name_says(run, name, read):
     rows = NEW.assign(**{"score (input)": ["a", 1, 2.5] * 300})
+    fedfair.predict(run, NEW.head(), out=name)
     expected = fedfair.predict(run, rows, out=name)
     found = read(name)
     np.testing.assert_allclose(found.score, expected.score)
@@ -155,7 +156,10 @@ def test_predict_writes_the_format_that_the_name_says(run, name, read):
 def test_nothing_is_written_over_a_run_into_a_file_or_under_a_false_name(run):
     Path("file").write_text("kept")
     checkpoint = next(run.path.glob("checkpoints/*.msgpack"))
+    with pytest.raises(fedfair.InputError, match="holds something else"):
+        fedfair.export(run, "file")
     for out in (
+        "file",
         checkpoint,
         run.folder.fingerprints,
         run.path / "metrics.csv",

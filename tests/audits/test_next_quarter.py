@@ -143,7 +143,7 @@ def test_every_discovery_is_in_the_headline_with_its_party_group_and_periods(inv
     worse = "Worse for sex = f at site-01, from year 2023 to year 2024: "
     assert status == 0 and "Nothing changed" not in page and worse in " ".join(out.split())
     assert any(line.startswith(worse) and "sensitivity fell from" in line for line in lines)
-    found = pd.read_csv("both/changes.csv").query("discovery").fillna({"group": "everyone"})
+    found = pd.read_csv("both/changes.csv").query("discovery").fillna({"group": ""})
     assert sum(line.count(";") + 1 for line in lines) == len(found)
     for row in found.itertuples():
         party = "all parties" if row.party == "(all)" else row.party

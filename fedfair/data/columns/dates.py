@@ -13,7 +13,8 @@ from fedfair.data.columns.personal import FEW
 
 MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 CLOCK = r"(?:[01]?\d|2[0-4]):[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?(?: ?[ap]\.?m\.?)?"
-TIME = rf"(?:,? +|t|:){CLOCK}(?: ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?))?| \d\d(?:\.\d+){{2}}.*"
+ZONE = r"z|utc|[a-z]{1,3}t|[+-]\d\d(?::?\d\d)?"
+TIME = rf"(?:,? +|t|:){CLOCK}(?: ?(?:{ZONE}))?| \d\d(?:\.\d+){{2}}.*"  # the last is Oracle's
 DATE = (
     rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]+(?:\d\d?|{MONTH})[-/. ]+(?:\d\d|\d{{4}})"
     rf"|\d\d?{MONTH}\d{{2,4}}|{MONTH} \d\d?,? \d{{4}})(?:,?[ T:]\d\d?[:.].*)?"
@@ -21,6 +22,8 @@ DATE = (
 )
 MONTH_KEY = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])"  # 202403
 DAY_KEY = rf"{MONTH_KEY}(?:0[1-9]|[12]\d|3[01])"  # 20240331
+YEAR_LAST_KEY = r"[0-3]?\d[0-3]\d(?:19|20)\d\d"  # 31032024, or 3312024
+MINUTE_KEY = rf"{DAY_KEY}[0-2]\d[0-5]\d(?:[0-5]\d)?"  # 202403312359, perhaps with seconds
 
 # These bring every way to write a date to numbers and three-letter months, parted by spaces.
 TIDYING = (
@@ -28,7 +31,10 @@ TIDYING = (
     (r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*", ""),
     (r"(\d)(?:st|nd|rd|th)\b", r"\1"),
     (r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*", r" \1 "),
-    (r"^(\d{4})(\d\d)(\d\d)?(?:t\d{4}.*)?$", r"\1 \2 \3"),
+    (rf"^(\d{{8}})t?\d{{4}}(?:\d\d)?(?:{ZONE})?$", r"\1"),
+    (r"^(\d\d?)(\d\d)((?:19|20)\d\d)$", r"\1 \2 \3"),
+    (r"^(\d{4})(\d\d)(\d\d)?$", r"\1 \2 \3"),
+    (r"(\d)t\d\d$", r"\1"),
     (r"^(q\d)\W*(\d{4})$", r"\2\1"),
     (r"(\d)\W*([qm])(\d)", r"\1 \2 \3"),
     (r"[-/., ]+", " "),
@@ -72,14 +78,14 @@ def read_dates(texts: pd.Series) -> dict[str, Days]:
     for pattern, replacement in TIDYING:
         tidied = tidied.str.replace(pattern, replacement, regex=True)
     codes, distinct = pd.factorize(tidied.str.strip())
-    by_shape = pd.Series(distinct, dtype=object).groupby([*map(_shape, distinct)])
+    days, shapes = pd.Series(distinct, dtype=object), np.array([*map(_shape, distinct)], str)
 
     def read(forms: Iterable[str]) -> Array:
         found = np.full((2, len(distinct)), np.nan)
         for form in forms:
-            if (shape := _shape(date.min.strftime(form))) in by_shape.indices:
-                at, days = by_shape.indices[shape], by_shape.get_group(shape)
-                found[:, at] = np.fmax(found[:, at], _days(days, form, CLEAR.get(form, 0)))
+            if (fits := shapes == _shape(date.min.strftime(form))).any():
+                spans = _days(days[fits], form, CLEAR.get(form, 0))
+                found[:, fits] = np.fmax(found[:, fits], spans)
         return found
 
     clear = read(CLEAR)

@@ -36,7 +36,8 @@ def read_numbers(cells: pd.Series, data: Data, origin: str) -> tuple[Array, str]
     written = notations(frame, [name], data.model_copy(update={"numeric": [name]}), origin)
     decimal, symbol = written.get(name, Notation())
     column = Column(name, decimal=decimal, symbol=symbol, missing=tuple(map(plain, data.missing)))
-    return column_values(frame, [column], origin, "Correct it, or leave it empty.")[:, 0], symbol
+    fix = "Correct it, or list it under data.missing. Give grades, such as Low and High, as points."
+    return column_values(frame, [column], origin, fix)[:, 0], symbol
 
 
 def inferred_scale(numbers: Array) -> Scale:

@@ -1,5 +1,6 @@
 """Inputs that all but give the label away, such as the ward that a patient was readmitted to."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,6 +17,7 @@ BINS, BIN_ROWS, RARE = 100, 30, 5
 LEAST_EVENTS = 10
 # One value, such as "Expired" on leaving a ward, may mark this many of the cases, and this surely.
 MOST_CASES, ONLY_CASES = 0.5, 0.95
+LATE = re.compile(r"discharge|death|outcome|follow.?up", re.IGNORECASE)
 
 
 def leaks(
@@ -51,6 +53,11 @@ def leaks(
         notes.append(
             f"Kept, though each tells much of the label by itself: {listed(strong, 30)}. "
             "Leave out any that is recorded after the outcome (data.drop)."
+        )
+    if late := [name for name in told if name not in (*found, *strong) and LATE.search(name)]:
+        notes.append(
+            f"Kept, though their headings suggest that they are recorded late: {listed(late, 30)}. "
+            "Leave out any that is not known when the model is to be used (data.drop)."
         )
     return found
 

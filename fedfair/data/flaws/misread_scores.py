@@ -45,8 +45,9 @@ def ranks_backwards(log_odds: Array, rows: ScoredRows) -> Backwards | None:
         clear = own["lead"] < ndtri(BY_CHANCE / tests) * np.sqrt(own["variance"])
         return bool(clear and 0.5 + own["lead"] / own["pairs"] < BACKWARDS)
 
-    failing = [] if fails(sums.sum(), 1) else [n for n, s in sums.iterrows() if fails(s, len(sums))]
-    if not (failing or fails(sums.sum(), 1)):
+    everywhere = fails(sums.sum(), 1)
+    failing = [] if everywhere else [name for name, own in sums.iterrows() if fails(own, len(sums))]
+    if not (everywhere or failing):
         return None
     total = (sums.loc[failing] if failing else sums).sum()
     return Backwards(0.5 + total["lead"] / total["pairs"], failing)

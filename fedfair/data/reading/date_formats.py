@@ -11,7 +11,10 @@ SAS_DAYS = (
     "date|day|ddmmyy.?|mmddyy.?|yymmdd.?|mmyy.?|yymm.?|yymon|monyy|month|monname|year|yyq.{0,2}|qtr"
     "|weekdat[ex]|worddat[ex]|julian|[be]8601da|is8601da|nldate[a-z]*|eurdfd[de]"
 )
-SAS_SECONDS = "datetime|dateampm|mdyampm|dt[a-z]+|[be]8601d[ntzx]|is8601d[ntz]|nldatm[a-z]*"
+SAS_SECONDS = (
+    "datetime|dateampm|mdyampm|dt(date|monyy|wkdatx|year|yyqc)|[be]8601d[ntzx]|is8601d[ntz]"
+    "|nldatm[a-z]*"
+)
 SPSS_SECONDS = "[aejs]?date|qyr|moyr|wkyr|datetime|ymdhms"
 STATA_1960 = np.datetime64("1960-01")
 DAY, SECOND = np.timedelta64(1, "D"), np.timedelta64(1, "s")

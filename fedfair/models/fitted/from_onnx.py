@@ -25,20 +25,23 @@ def read_file(path: Path) -> FittedModel:
     options.log_severity_level = ERRORS_ONLY
     session = runtime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     model = _Session(session, Graph(onnx.load(path, load_external_data=False).graph, onnx))
-    inputs, known = session.get_inputs(), model.vocabulary
+    inputs = session.get_inputs()
     if model.by_name:
-        texts = [at for at, each in enumerate(inputs) if _kind(each) == "string"]
-        return FittedModel(model.run, [e.name for e in inputs], None, dict.fromkeys(texts, known))
-    width = inputs[0].shape[-1] if isinstance(inputs[0].shape[-1], int) else -1
-    places = range(width if width > 0 else MAX_COLUMNS) if _kind(inputs[0]) == "string" else ()
-    return FittedModel(model.run, None, width, dict.fromkeys(places, known))
+        return FittedModel(model.run, [each.name for each in inputs], None, model.categories)
+    width = inputs[0].shape[-1]
+    return FittedModel(model.run, None, width if isinstance(width, int) else -1, model.categories)
 
 
 class _Session:
     def __init__(self, session: Any, graph: Graph) -> None:
         self._session, self._graph, self._inputs = session, graph, session.get_inputs()
         self.by_name = len(self._inputs) > 1 or len(self._inputs[0].shape) == 1
-        self.vocabulary, outputs = graph.vocabulary(), session.get_outputs()
+        places = {each.name: [at] for at, each in enumerate(self._inputs)}
+        if not self.by_name:
+            name, width = self._inputs[0].name, self._inputs[0].shape[-1]
+            places = {name: list(range(width if isinstance(width, int) else MAX_COLUMNS))}
+        texts = {each.name: places[each.name] for each in self._inputs if _kind(each) == "string"}
+        self.categories, outputs = graph.vocabularies(texts), session.get_outputs()
         self._scores = [e.name for e in outputs if "float" in e.type or "double" in e.type]
         self._label = next((e.name for e in outputs if e.name not in self._scores), None)
         self._classes = graph.classes(self._label) if self._label else None
@@ -74,10 +77,7 @@ class _Session:
         for each in self._inputs:
             cells, kind = rows[[each.name]] if self.by_name else rows, _kind(each)
             if kind == "string":
-                blank = "nan" if "nan" in self.vocabulary and "" not in self.vocabulary else ""
-                values = (
-                    cells.astype(object).where(cells.notna(), blank).astype(str).to_numpy(object)
-                )
+                values = np.column_stack([self._text(rows, name) for name in cells])
             else:
                 values, is_float = as_matrix(cells), kind in ("float", "double", "float16")
                 if not (is_float and self._graph.takes_blanks):
@@ -88,6 +88,12 @@ class _Session:
                 values = values.astype({"float": "float32"}.get(kind, kind))
             feed[each.name] = values if len(each.shape) == 2 else values[:, 0]
         return feed, scorable
+
+    def _text(self, rows: pd.DataFrame, name: str) -> Array:
+        """skl2onnx's imputers take "" for a blank, and its encoders "nan"."""
+        known, cells = self.categories[rows.columns.get_loc(name)], rows[name].astype(object)
+        blank = "nan" if "nan" in known and "" not in known else ""
+        return cells.where(cells.notna(), blank).astype(str).to_numpy(object)
 
     def _in_batches(self, feed: dict[str, Array], count: int) -> dict[str, Array]:
         """Each output by (row, column). A model may take only a fixed number of rows at once."""

@@ -89,6 +89,8 @@ def _categories(
     places = range(len(inputs)) if places is None else places
     if id(part) in seen or not hasattr(part, "get_params"):
         return
+    if getattr(part, "n_features_in_", None) != len(places):
+        return
     seen.add(id(part))
     if hasattr(part, "transformers_"):
         for _, transformer, chosen in part.transformers_:
@@ -98,7 +100,7 @@ def _categories(
             by_name |= isinstance(chosen, slice) and isinstance(chosen.start or chosen.stop, str)
             picked = own.loc[chosen] if by_name else own.iloc[chosen]
             yield from _categories(transformer, inputs, seen, list(picked))
-    elif hasattr(part, "categories_") and len(part.categories_) == len(places):
+    elif hasattr(part, "categories_"):
         for at, values in zip(places, part.categories_, strict=True):
             yield at, [each for each in values.tolist() if not pd.isna(each)]
     elif hasattr(part, "steps"):
@@ -107,8 +109,7 @@ def _categories(
     else:  # a search, a calibration or a vote, whose members each get all of its inputs
         members = [getattr(each, "estimator", None) for each in _fitted_parts(part)]
         for member in (*_fitted_parts(part), *members):
-            if getattr(member, "n_features_in_", None) == len(places):
-                yield from _categories(member, inputs, seen, places)
+            yield from _categories(member, inputs, seen, places)
 
 
 def _fitted_parts(estimator: Any) -> list[Any]:

@@ -65,7 +65,8 @@ def as_matrix(rows: pd.DataFrame, categories: Mapping[int, Sequence[Any]] = {}) 
             matrix[:, at] = np.where(codes < 0, np.nan, codes)
             continue
         try:
-            matrix[:, at] = cells.astype(object).where(cells.notna(), np.nan).to_numpy(float)
+            numbers = cells if pd.api.types.is_numeric_dtype(cells) else cells.astype(object)
+            matrix[:, at] = numbers.to_numpy(float, na_value=np.nan)
         except (TypeError, ValueError) as error:
             raise ValueError(f"it takes '{name}' as a number ({error})") from error
     return matrix

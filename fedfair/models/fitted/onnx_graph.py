@@ -10,6 +10,7 @@ PASSING = {"Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Sl
 LOOKUPS = {"ArrayFeatureExtractor", "Gather"}
 UNBOUNDED = {"Gemm", "MatMul", "Add", "Sub", "Neg", "Relu", "Exp", "ReduceSum", "ReduceMean"}
 READING_WORDS = {"Tokenizer", "StringNormalizer", "StringSplit", "StringConcat", "RegexFullMatch"}
+LOOKED_FOR = ("cats_strings", "keys_strings")
 TAKING_BLANKS = ("Imputer", "IsNaN", "TreeEnsemble")
 
 
@@ -41,22 +42,30 @@ class Graph:
         is_raw = kind.endswith(("Regressor", "TreeEnsemble")) or kind in UNBOUNDED
         return "points" if is_raw else None
 
-    def vocabulary(self) -> list[str]:
-        """The text that any of its nodes looks for. Nothing, if it reads words out of text."""
-        if READING_WORDS & {node.op_type for node in self._nodes}:
-            return []
-        looked_for = ("cats_strings", "keys_strings", "string_vocabulary")
-        found = [
-            text
-            for node in self._nodes
-            for key, values in self._attributes(node).items()
-            if key in looked_for
-            for text in _decoded(values)
-        ]
-        compared = (name for node in self._nodes if node.op_type == "Equal" for name in node.input)
-        constants = (self._constant(name) for name in compared if name in self._constants)
-        found += [each for values in constants for each in values if isinstance(each, str)]
-        return list(dict.fromkeys(found))
+    def vocabularies(self, columns: dict[str, list[int]]) -> dict[int, list[str]]:
+        """By a column's place, the text that it is looked up among. Nothing, if it is free text.
+
+        `columns` has the places of each text input's columns, which are followed through the graph.
+        """
+        found: dict[int, list[str]] = {at: [] for places in columns.values() for at in places}
+        columns = dict(columns)
+        for node in self._nodes:
+            places = [at for name in node.input for at in columns.get(name, ())]
+            if not places or node.op_type in READING_WORDS:
+                continue
+            fixed = [
+                c for name in node.input if name in self._constants for c in self._constant(name)
+            ]
+            listed = [v for k, v in self._attributes(node).items() if k in LOOKED_FOR]
+            if listed or node.op_type == "Equal":
+                for at in places:
+                    found[at] += _decoded(listed[0]) if listed else fixed
+            elif node.op_type in LOOKUPS and fixed and max(fixed) < len(places):
+                columns[node.output[0]] = [places[at] for at in fixed]
+            elif node.op_type in (*PASSING, *LOOKUPS, "Concat", "Where"):
+                columns[node.output[0]] = places
+        # An imputer looks for the blank alone.
+        return {at: list(dict.fromkeys(texts)) * any(texts) for at, texts in found.items()}
 
     @property
     def takes_blanks(self) -> bool:
@@ -71,7 +80,7 @@ class Graph:
 
     def _attributes(self, node: Any) -> dict[str, Any]:
         """But for a forest's nodes and weights, which are many."""
-        wanted = ("classlabels_", "post_transform", "cats_", "keys_", "string_")
+        wanted = ("classlabels_", "post_transform", "cats_", "keys_")
         read = self._onnx.helper.get_attribute_value
         return {each.name: read(each) for each in node.attribute if each.name.startswith(wanted)}
 

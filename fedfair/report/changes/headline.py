@@ -11,6 +11,7 @@ from fedfair.protocol.jobs import STANDALONE
 from fedfair.report.changes.table import BETTER, KEYS, MOVED, NEITHER, WORSE
 from fedfair.report.words import lowered, points
 
+PLAIN = ("auroc", "brier")
 OWN = "each party's own model"
 LEADS = {WORSE: "Worse", BETTER: "Better", NEITHER: "Neither better nor worse"}
 
@@ -50,11 +51,20 @@ def headline(changes: pd.DataFrame, titles: Mapping[str, str], periods: str) -> 
 
 def for_whom(row: Any) -> str:
     """Whose figure a row of the changes is, as in "for sex = F at North"."""
-    people = f"{row.attribute} = {row.group}" if row.group else "everyone"
-    return f"for {people} " + ("over all parties" if row.party == POOLED else f"at {row.party}")
+    people = f"for {row.attribute} = {row.group} " * bool(row.group)
+    return people + ("in all parties' rows together" if row.party == POOLED else f"at {row.party}")
+
+
+def figure(metric: str, value: float, signed: bool = False) -> str:
+    """As a report has it: AUROC and the Brier score as they are, and the rest times 100."""
+    return points(value / 100, signed, 3) if metric in PLAIN else points(value, signed)
 
 
 def _move(row: Any, titles: Mapping[str, str]) -> str:
     is_gap = row.attribute and not row.group
     title = lowered(titles.get(row.metric, row.metric)) + f" by {row.attribute}" * bool(is_gap)
-    return f"{title} {row.verdict} from {points(row.before)} to {points(row.after)}"
+    unit = (
+        "" if row.metric in PLAIN else " points" if is_gap or row.metric == "calibration" else "%"
+    )
+    before, after = (figure(row.metric, each) + unit for each in (row.before, row.after))
+    return f"{title} {row.verdict} from {before.removesuffix(' points')} to {after}"

@@ -11,12 +11,12 @@ from fedfair.base.files import atomic
 from fedfair.base.text import as_typed, in_prose
 from fedfair.data.rows import POOLED
 from fedfair.errors import InputError
-from fedfair.report.changes.headline import Headline, for_whom, headline
+from fedfair.report.changes.headline import Headline, figure, for_whom, headline
 from fedfair.report.changes.table import FIGURES, MOVED, WORSE, changes
 from fedfair.report.focus import Focus, focuses
 from fedfair.report.page import TEMPLATES
 from fedfair.report.sheets import Sheet
-from fedfair.report.words import lowered, points, span
+from fedfair.report.words import MISSING, lowered
 from fedfair.runs.committee import digest
 from fedfair.runs.folder import AS_AUDITED
 from fedfair.runs.in_use import InUse, model_in_use
@@ -119,8 +119,8 @@ def _like_with_like(
         if (was := _digest(before, models[0])) and was == _digest(after, models[1]):
             if (before, after) != (first, other):
                 notes.append(
-                    f"To set like beside like with {name}, both sides are of the seeds' models, "
-                    "which the audit tested. An evaluation's own report is of the model in use."
+                    f"{name} is compared by the models that the audit tested, one for each seed, "
+                    "so that only the rows differ. Its own report is of the model in use."
                 )
             return before, after
     if any(_digest(run, model) for run, model in zip((first, other), models, strict=True)):
@@ -171,16 +171,18 @@ def _sheet(title: str, first: str, names: list[str], rows: pd.DataFrame) -> Shee
     return Sheet(
         "changes",
         title,
-        "In percent, and gaps and changes in points.",
+        "In percent, and gaps and changes in points, but for AUROC and the Brier score.",
         [first, *HEADER],
         [
             [
                 name,
                 "possibly " * (r.verdict in MOVED and not r.discovery) + r.verdict,
-                points(r.before),
-                points(r.after),
-                points(r.change, True),
-                span(r.low, r.high),
+                figure(r.metric, r.before),
+                figure(r.metric, r.after),
+                figure(r.metric, r.change, True),
+                " to ".join(figure(r.metric, end, True) for end in (r.low, r.high))
+                if pd.notna(r.low)
+                else MISSING,
             ]
             for name, r in zip(names, rows.itertuples(), strict=True)
         ],

@@ -49,7 +49,8 @@ def changes(
     verdict = np.select([low > 0, high < 0, low <= 0], ["rose", "fell", "unclear"], "not estimable")
     found = both[["model", "first_model", *KEYS]]
     found = found.assign(before=was[0], after=now[0], change=now[0] - was[0], low=low, high=high)
-    found = found.assign(verdict=verdict, discovery=_discoveries(both, p_values, np.isfinite(low)))
+    stands = _discoveries(both, p_values, np.isfinite(low)) & np.isin(verdict, MOVED)
+    found = found.assign(verdict=verdict, discovery=stands)
     # Levelling down narrows a gap too, so that is for the better only where it is the goal.
     wanted = {first.manifest["metric"]: -1} if first.experiment.goal == "parity" else {}
     gain = found["change"] * found["metric"].map(GOOD | wanted)

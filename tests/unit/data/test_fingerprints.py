@@ -7,8 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import load, people
 
+from fedfair import InputError
 from fedfair.config.data import Data
-from fedfair.data.fingerprints import fingerprints_of, recognised
+from fedfair.data.fingerprints import fingerprints_of
+from fedfair.data.keys import identifying_column
+from fedfair.data.recognition import recognised
 
 SIZES = (300, 420, 240)
 OLD, NEW = people(SIZES), people((200, 150, 260), seed=1)
@@ -29,7 +32,7 @@ def seen(old, new, key=None):
     positions, fingerprints = marked(new, key)
     spelled = {party: party if party in set(old.site) else None for party in positions}
     found = np.zeros(len(new), bool)
-    for party, own in recognised(fingerprints, marked(old, key)[1], spelled).items():
+    for party, own in recognised(fingerprints, marked(old, key)[1], spelled).seen.items():
         found[positions[party]] = own
     return found
 
@@ -68,6 +71,42 @@ def test_a_person_is_known_by_a_key_at_any_party_and_without_its_zeros():
 def test_keys_that_each_extract_deals_anew_are_nobodys():
     old, new = (table.assign(id=np.arange(len(table)) + 1) for table in (OLD, NEW))
     assert not seen(old, new, "id").any()
+
+
+def test_one_party_may_deal_its_keys_anew_and_some_rows_may_have_none():
+    old = coarse(OLD, 4).assign(
+        mrn=np.where(np.arange(len(OLD)) % 3, np.arange(len(OLD)) + 1, np.nan)
+    )
+    kept, others = old[old.site != "site-02"], coarse(NEW, 4).query("site == 'site-02'")
+    table = pd.concat([kept, others.assign(mrn=np.arange(len(others)) + 721)])
+    assert list(seen(old, table, "mrn")) == [True] * len(kept) + [False] * len(others)
+
+
+def test_a_patients_key_comes_before_a_records_though_some_are_unknown():
+    numbers = np.arange(len(OLD)).astype(str).astype(object)
+    table = OLD.assign(record_id=numbers, patient_id=["unknown", "unknown", *numbers[2:]])
+    assert identifying_column(table, load(table).schema, Data()) == "patient_id"
+
+
+def test_a_table_of_very_few_kinds_is_judged_by_its_counts_or_its_order_or_refused():
+    old, new, more = (
+        people((count, count), seed)[["site", "sex", "origin", "outcome"]]
+        for seed, count in enumerate((3000, 3050, 6000))
+    )
+    assert not seen(old, new).any()
+    assert list(seen(old, pd.concat([old, more]))) == [True] * len(old) + [False] * len(more)
+    with pytest.raises(InputError, match="new people cannot be told from the run's"):
+        seen(old, more)
+
+
+def test_an_extract_that_was_added_to_is_known_though_its_inputs_were_edited():
+    table = pd.concat([OLD, NEW]).assign(score=lambda t: t.score.round() + 1)
+    assert list(seen(OLD, table)) == [True] * len(OLD) + [False] * len(NEW)
+
+
+def test_sorted_tables_of_other_people_do_not_begin_alike():
+    old, new = (people(SIZES, seed).sort_values(["site", "outcome", "sex"]) for seed in (0, 1))
+    assert not seen(old, new).any()
 
 
 def test_another_key_gives_other_fingerprints():

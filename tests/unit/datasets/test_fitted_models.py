@@ -203,6 +203,31 @@ def test_a_code_reaches_an_encoder_as_it_was_trained_whatever_became_of_its_zero
         assert_risks(model.predict_proba(rows)[:, 1], given, "t.csv")
 
 
+def test_each_text_input_has_its_own_spellings():
+    rows = CODED[["source"]].assign(other=GRADE.astype(str), a=X[:, 0]).astype({"source": object})
+    encode = make_column_transformer((OneHotEncoder(), ["source", "other"]), ("passthrough", ["a"]))
+    model = make_pipeline(encode, LogisticRegression()).fit(rows, Y)
+    file = saved(model, rows.astype({"other": object}))
+    table = TABLE.assign(source=SOURCE.astype(int), other=GRADE)
+    assert_risks(model.predict_proba(rows)[:, 1], file, table)
+
+
+def test_an_imputer_may_add_columns_before_a_transformer():
+    rows = TABLE[["a", "b"]].mask(X > 1)
+    encode = make_column_transformer((OneHotEncoder(), [2, 3]), remainder="passthrough")
+    model = make_pipeline(SimpleImputer(add_indicator=True), encode, LogisticRegression())
+    assert_risks(model.fit(rows, Y).predict_proba(rows)[:, 1], model, TABLE.assign(**rows))
+
+
+@pytest.mark.parametrize("positive", ["0", "1"])
+def test_the_setting_that_a_refusal_offers_audits_a_backwards_model_as_it_is(positive):
+    model = LogisticRegression().fit(X, 1 - Y)
+    with pytest.raises(fedfair.InputError, match=r"as it is, add --set data.rises_with.model=1"):
+        read_score(TABLE, model, positive=positive)
+    chances = model.predict_proba(X)[:, int(positive)]
+    assert_risks(chances, model, positive=positive, rises_with={"model": "1"})
+
+
 def test_a_function_gets_a_code_with_its_zero():
     CODED.to_csv("t.csv", index=False)
     expected = 0.2 + 0.5 * (SOURCE == "01")
