@@ -52,8 +52,7 @@ def named_parties(
             f"{f', as in {blank - 1:,} more' * bool(blank > 1)}. Fill it in, or leave such rows "
             "out with --set data.blank_party=drop."
         )
-    if folded(names[owners[-1]]) in TOTALS and (owners == owners[-1]).sum() == 1:
-        raise InputError(f"{where}: the last row holds totals. Remove it.")
+    require_no_totals(owners, names, where)
     spellings: dict[str, str] = {}
     for name in () if cells.name in data.keep_case else names:
         first = spellings.setdefault(PUNCTUATION.sub("", folded(name)), name)
@@ -65,6 +64,12 @@ def named_parties(
     if POOLED in names:
         raise InputError(f"{where}: the name '{POOLED}' is kept for pooled figures. Rename it.")
     return owners, names
+
+
+def require_no_totals(owners: Array, names: list[str], where: str) -> None:
+    """A last row whose party is called Total, say, is nobody's."""
+    if (last := owners[-1]) >= 0 and folded(names[last]) in TOTALS and (owners == last).sum() == 1:
+        raise InputError(f"{where}: the last row holds totals. Remove it.")
 
 
 def choose(

@@ -100,11 +100,9 @@ def selected(cells: pd.Series, selection: str, origin: str, needed: bool = True)
     is_range = ".." in selection or (
         np.isfinite(chosen).sum() > len(texts) / 2 and are_dates(known)
     )
-    faults = {
-        f"is no date or number as the others are. Correct or empty it. {AS_ISO}": np.isnan(chosen)
-        & is_range,
-        f"is only partly in '{selection}'. Give the range in whole such periods.": chosen == PARTLY,
-    }
+    unread = f"is no date or number as the others are. Correct it, or leave it empty. {AS_ISO}"
+    partly = f"is only partly in '{selection}'. Give the range in whole such periods."
+    faults = {unread: np.isnan(chosen) & is_range, partly: chosen == PARTLY}
     for fault, marked in faults.items():
         if marked.any():
             row = int(np.argmax(codes == marked.argmax()))
@@ -155,7 +153,9 @@ def _between(texts: pd.Series, ends: Range, where: str) -> Array:
 def _numbers_between(numbers: Array, ends: Range, where: str) -> Array:
     chosen, known = ends.of_numbers(numbers), numbers[np.isfinite(numbers)]
     if np.isnan(chosen).all():
-        raise InputError(f"{where} holds numbers, so the ends of its range must be numbers.")
+        raise InputError(
+            f"{where} holds numbers, so the ends of its range must be numbers. {AS_ISO}"
+        )
     # Days since 1900, say, which a range of years would keep every one of.
     given, middle = parse(pd.Series([end for end in ends if end])), np.median(known)
     if ends.is_written_as(YEAR):

@@ -65,6 +65,8 @@ class ModelInputs:
         columns = []
         for at, name in enumerate(self._headings(title, asked)):
             cells = self._typed[name].iloc[rows]
+            if self._typed[name].isna().all():
+                self.notes[f"'{name}', which '{title}' reads, is blank in every row."] = None
             if at in model.categories:
                 cells = self._as_categories(title, name, rows, model.categories[at])
             elif at in model.bare_codes and name not in self._data.numeric:

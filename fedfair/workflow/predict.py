@@ -12,7 +12,7 @@ from fedfair.base.text import counted, listed, suggest
 from fedfair.config.data import Data
 from fedfair.data.columns.cells import match
 from fedfair.data.columns.encoding import require_columns
-from fedfair.data.parties import party_codes
+from fedfair.data.parties import party_codes, require_no_totals
 from fedfair.data.reading.files import read_table, trimmed
 from fedfair.errors import InputError
 from fedfair.runs.committee import committee, provenance
@@ -106,6 +106,7 @@ def _owners(
     shared = "the shared model with the parties' mean cut, and no party's own repair"
     if column in frame.columns:
         codes, names = party_codes(frame[column], Data(), [])
+        require_no_totals(codes, names, f"Column '{column}'")
         own = np.array([*own_names(names, result), None], object)
         if new := [each for each, known in zip(names, own, strict=False) if known is None]:
             notes.append(f"New to the run, and so given {shared}: {listed(new)}.")

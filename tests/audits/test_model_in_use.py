@@ -173,3 +173,11 @@ def test_nothing_is_written_over_a_run_into_a_file_or_under_a_false_name(run):
         with pytest.raises(fedfair.InputError, match=r"End its name with \.csv"):
             fedfair.predict(run, NEW, out=out)
     assert len(fedfair.predict(run, NEW, out=run.path / "scored.csv")) == len(NEW)
+
+
+def test_predict_reads_full_width_digits_and_scores_no_row_of_totals(run):
+    wide = NEW.hours.astype(str).str.translate({at: at + 0xFEE0 for at in range(0x2D, 0x3A)})
+    found = fedfair.predict(run, NEW.assign(hours=wide.where(NEW.index < 5, NEW.hours.astype(str))))
+    np.testing.assert_allclose(found.score, fedfair.predict(run, NEW).score)
+    with pytest.raises(fedfair.InputError, match="the last row holds totals"):
+        fedfair.predict(run, pd.concat([NEW, NEW.tail(1).assign(site="Total")]))

@@ -35,6 +35,12 @@ def test_a_hospital_has_only_its_own_data_and_the_coordinator_none():
         assert "ports" not in service
 
 
+def test_the_image_has_what_every_kind_of_model_file_needs():
+    recipe = (ROOT / "docker" / "Dockerfile").read_text()
+    extras = re.search(r"/source\[(.*)\]", recipe)[1].split(",")
+    assert {"onnx", "xgboost", "lightgbm"} < {*extras} and "libgomp1" in recipe
+
+
 @pytest.mark.skipif(not version("flwr").startswith("1.39."), reason="needs the deploy extra")
 @pytest.mark.slow
 def test_its_commands_lead_to_the_report_of_a_local_run(real_data, tmp_path):

@@ -10,6 +10,7 @@ from fedfair.data.columns.cells import as_text
 SPACERS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
 BOUND = "^(?:[<>]=?|[\N{LESS-THAN OR EQUAL TO}\N{GREATER-THAN OR EQUAL TO}]) *|[+]$"  # <5, or 90+
 RANGE = "^([0-9][0-9.,]*) *(?:-|\N{EN DASH}|to) *<?([0-9][0-9.,]*)$"  # 5-24, or 20-<30
+NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF0B, 0xFF1A)}  # from full-width digits and signs
 
 
 def parse(cells: pd.Series, decimal: str = ".", symbol: str = "") -> Array:
@@ -35,9 +36,12 @@ def parse(cells: pd.Series, decimal: str = ".", symbol: str = "") -> Array:
 
 
 def approximate(texts: pd.Series, decimal: str = ".", symbol: str = "") -> Array:
-    """A bound such as <5 as that number, a range as its middle, and anything else as NaN."""
+    """A bound such as <5 as that number, a range as its middle, and anything else as NaN.
+
+    Full-width digits, as East Asian keyboards type them, are read here too.
+    """
     codes, found = pd.factorize(as_text(texts))
-    text = pd.Series(found).str.replace(symbol, "", regex=False).str.strip()
+    text = pd.Series(found).str.replace(symbol, "", regex=False).str.strip().str.translate(NARROW)
     low, high = (parse(ends, decimal) for _, ends in text.str.extract(RANGE).items())
     bounds = parse(text.str.replace(BOUND, "", regex=True), decimal)
     return np.append(np.where(low < high, (low + high) / 2, bounds), np.nan)[codes]

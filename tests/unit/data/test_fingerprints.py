@@ -1,10 +1,14 @@
 """A run's rows and people are known again in a later table, and new ones are not."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 from support import load, people
 
 from fedfair import InputError
@@ -107,6 +111,23 @@ def test_an_extract_that_was_added_to_is_known_though_its_inputs_were_edited():
 def test_sorted_tables_of_other_people_do_not_begin_alike():
     old, new = (people(SIZES, seed).sort_values(["site", "outcome", "sex"]) for seed in (0, 1))
     assert not seen(old, new).any()
+
+
+def test_an_image_is_known_by_its_bytes_and_not_its_name():
+    rng, table = (
+        np.random.default_rng(0),
+        people((20, 20)).assign(file=[f"{n}.png" for n in range(40)]),
+    )
+    for folder in ("first", "second"):
+        Path(folder).mkdir()
+        for name in table.file:
+            Image.fromarray(rng.integers(256, size=(8, 8, 3), dtype="u1")).save(Path(folder, name))
+    shutil.copy("first/3.png", "second/7.png")
+    first, second = (
+        fingerprints_of(load(table, source="images", options={"folder": each}), b"k", Data(), None)
+        for each in ("first", "second")
+    )
+    assert list(np.isin(second["site-00"].rows, first["site-00"].rows).nonzero()[0]) == [7]
 
 
 def test_another_key_gives_other_fingerprints():
