@@ -56,7 +56,8 @@ def publish(found: RunOutputs, closed: Close, parts: Parts, plan: Plan) -> None:
 
 def begin_tables(folder: RunFolder, manifest: Manifest, coming: Iterable[str]) -> None:
     """The `manifest` lists no tables. An earlier command's go, but for those that are `coming`."""
-    earlier = {*folder.read_manifest().get("tables", ())} - {*coming}
+    stored = folder.read_manifest() if (folder.path / "run.json").exists() else {}
+    earlier = {*stored.get("tables", ())} - {*coming}
     folder.write_manifest(manifest)
     for path in folder.path.glob("*.csv"):
         if path.stem in earlier:

@@ -60,7 +60,8 @@ def test_the_noise_is_the_systems_and_gaussian(monkeypatch):
 )
 def test_another_accountant_confirms_the_budget_from_the_noise_that_was_drawn(options, noise_draws):
     table = with_scores(people((300, 300, 300))).drop(columns="own")
-    result = audit(table, BUDGET | {"privacy.clip_norm": 0.7}, **options)
+    clipping = {} if "score" in options else {"privacy.clip_norm": 0.7}
+    result = audit(table, BUDGET | clipping, **options)
     inputs = [column for column in result.schema.columns if not column.tells]
     numbers = sum(column.is_standardised for column in inputs)
     # By hand, the square of the most that one row moves each. It leaves one cell of a histogram

@@ -75,7 +75,7 @@ def test_its_card_says_who_trained_and_who_corrected(updated):
 
 def test_it_is_judged_on_new_rows_beside_the_shared_model(updated):
     table = one_healthy_site().assign(d=lambda t: t.d[::-1].to_numpy())
-    later = fedfair.evaluate(updated[1], table, report=False)
+    later = fedfair.evaluate(updated[1], table, all_new=True, report=False)
     assert answer(later, "served").answer == "worse"
     assert answer(later, "remedy").names == "local-update"
 

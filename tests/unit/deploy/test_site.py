@@ -171,7 +171,9 @@ def test_a_site_reads_scores_by_the_agreed_scale_and_keeps_a_slip_to_itself(site
 
     (reply,) = hello("percent", **{"data.scales.score": "percent"})
     assert reply["hello"]["introduction"].open().make_up.any()
-    assert hello("probability").endswith("it cannot read its scores as data.scales has them.")
+    assert hello("probability").endswith(
+        "it cannot read its scores as data.scales and data.rises_with have them."
+    )
     assert "is not between 0 and 1" in Path("sites/north/errors.log").read_text()
 
 

@@ -50,7 +50,9 @@ def test_a_rule_as_people_type_it(typed, meant):
     assert str(Threshold.read(typed)) == meant
 
 
-@pytest.mark.parametrize("typed", [0, 1, "top", "top:10", "median", "nan", "prevalence:0.1"])
+@pytest.mark.parametrize(
+    "typed", ["100%", "points:inf", "top", "top:10", "median", "nan", "prevalence:0.1"]
+)
 def test_any_other_rule_is_refused(typed):
     with pytest.raises(ValueError, match="write prevalence"):
         Threshold.read(typed)
