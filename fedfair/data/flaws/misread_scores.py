@@ -31,12 +31,13 @@ class Backwards(NamedTuple):
 
 def ranks_backwards(log_odds: Array, rows: ScoredRows) -> Backwards | None:
     """By a Mann-Whitney test within parties, over all of them and then at each."""
-    table = pd.DataFrame({"score": log_odds, "label": rows.labels, "party": rows.parties})
+    codes, names = pd.factorize(rows.parties, sort=True)
+    table = pd.DataFrame({"score": log_odds, "label": rows.labels, "party": codes})
     table = table[(rows.labels >= 0) & ~np.isnan(log_odds)]
     by_party = table.groupby("party")
     ranks = by_party["score"].rank() - (by_party["score"].transform("size") + 1) / 2
     terms = {"rows": 1, "cases": table["label"], "lead": ranks * table["label"], "spread": ranks**2}
-    sums = pd.DataFrame(terms).groupby(table["party"]).sum()
+    sums = pd.DataFrame(terms).groupby(table["party"]).sum().rename(lambda at: names[at])
     sums["pairs"] = sums["cases"] * (sums["rows"] - sums["cases"])
     sums = sums[sums["pairs"] > 0]
     sums["variance"] = sums["spread"] * sums["pairs"] / sums["rows"] / (sums["rows"] - 1)
@@ -68,9 +69,9 @@ def better_order(predicted: Array, labels: Array, count: int) -> list[int]:
 
 def in_mixed_units(numbers: Array, rows: ScoredRows) -> tuple[list[str], list[str]]:
     """The parties that seem to write per cent and those that write shares, if there are both."""
-    known = pd.Series(numbers, rows.parties).dropna()
-    if known.min() < 0 or known.max() > 100:
+    if np.nanmin(numbers) < 0 or not 1 + ROUNDING < np.nanmax(numbers) <= 100:
         return [], []
+    known = pd.Series(numbers, rows.parties).dropna()
     above = (known > 1 + ROUNDING).groupby(level=0).agg(["sum", "size"])
     fractional = (known % 1 > 0).groupby(level=0).any()
     large = above[above["sum"] > 1]
