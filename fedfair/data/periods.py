@@ -156,23 +156,25 @@ def _numbers_between(numbers: Array, ends: Range, where: str) -> Array:
         raise InputError(
             f"{where} holds numbers, so the ends of its range must be numbers. {AS_ISO}"
         )
-    # Days since 1900, say, which a range of years would keep every one of.
-    given, middle = parse(pd.Series([end for end in ends if end])), np.median(known)
-    if ends.is_written_as(YEAR):
-        is_other = _may_be_years(known).mean() < 0.01 and (
-            middle > YEARS[1] or max(known) < YEARS[0]
-        )
-    else:
-        is_other = ends.is_written_as(f"{MONTH_KEY}|{DAY_KEY}") and np.ptp(chosen[chosen >= 0]) == 0
-        is_other = is_other and not given.min(initial=np.inf) / 2 < middle < 2 * given.max(
-            initial=0
-        )
-    if len(given) and is_other and not np.isin(given, known).all():
+    if _are_no_such_dates(known, ends):
         raise InputError(
             f"{where} holds numbers such as {known[0]:.12g}, and the range is of dates. {AS_ISO} "
             "Or give the range in the column's own numbers."
         )
     return chosen
+
+
+def _are_no_such_dates(numbers: Array, ends: Range) -> bool:
+    """Whether the ends are dates, and the numbers count something else, such as days since 1900."""
+    given, middle = parse(pd.Series([end for end in ends if end])), np.median(numbers)
+    if np.isin(given, numbers).all():  # codes, then
+        return False
+    if ends.is_written_as(YEAR):
+        is_far = middle > YEARS[1] or numbers.max() < YEARS[0]
+        return bool(is_far and _may_be_years(numbers).mean() < 0.01)
+    is_far = not given.min() / 2 < middle < 2 * given.max()
+    all_or_none = np.ptp(ends.of_numbers(numbers)) == 0
+    return bool(ends.is_written_as(f"{MONTH_KEY}|{DAY_KEY}") and is_far and all_or_none)
 
 
 def _may_be_years(numbers: Array) -> Array:

@@ -15,7 +15,7 @@ from fedfair.errors import InputError
 FINE = 0.01  # rows hardly coincide by chance if no more than this share has a twin
 CORRECTED = 0.005  # a cumulative extract may lack this share of the last one's rows
 EDITED = 0.1  # the labels or groups that may differ, as a share of those that would by chance
-SHIFTS = 25
+SHIFTS = 25  # the longest pattern of labels that is known for one
 DEVIATIONS, UNLIKELY = 4, 1e-3  # beyond which chance does not explain the rows that match
 
 
@@ -48,19 +48,15 @@ def recognised(
     """
     rows, trained = _as_table(new), _as_table(old)
     rows["party"] = rows["party"].map(spelled).fillna("")
-    seen, twins = _same_people(rows, trained), trained["rows"].duplicated(keep=False)
-    first = _same_beginning(rows, trained) & may_repeat_rows
-    is_estimate = may_repeat_rows and twins.mean() > FINE and not (seen | first).any()
-    seen |= first
+    seen, is_estimate = _same_people(rows, trained), False
     if may_repeat_rows:
-        if twins.any():
+        twins, first = trained["rows"].duplicated(keep=False).mean(), _same_beginning(rows, trained)
+        seen |= first
+        is_estimate = twins > FINE and not seen.any()
+        if twins:
             seen |= _same_rows(rows[~rows["party"].isin(rows["party"][first])], trained, seen)
-        # What is left may have been given another label or party since. By Good and Turing, the
-        # share of rows with a twin is the chance that a new person's row is like an earlier one.
-        alike = rows["rows"].isin(trained["rows"]).to_numpy() & ~seen
-        by_chance, scale = twins.mean() * (~seen).sum(), (~seen).sum() / len(trained)
-        most = by_chance + DEVIATIONS * np.sqrt(by_chance * (1 + 2 * scale))
-        seen |= alike & (twins.mean() <= FINE and alike.sum() > most)
+        if twins <= FINE:
+            seen[~seen] = _same_inputs(rows[~seen], trained, twins)
     ends = np.cumsum([len(each.rows) for each in new.values()])
     return Recognised(dict(zip(new, np.split(seen, ends[:-1]), strict=True)), is_estimate)
 
@@ -131,6 +127,16 @@ def _same_rows(rows: pd.DataFrame, trained: pd.DataFrame, by_key: Array) -> Arra
             each.is_real or in_sum or (each.is_real is None and True in told)
         )
     return seen
+
+
+def _same_inputs(rows: pd.DataFrame, trained: pd.DataFrame, twins: float) -> Array:
+    """Where few rows coincide: those that may have been given another label or party since.
+
+    By Good and Turing, the share of `twins` is the chance that a new row is like an earlier one.
+    """
+    alike, by_chance = rows["rows"].isin(trained["rows"]).to_numpy(), twins * len(rows)
+    deviation = np.sqrt(by_chance * (1 + 2 * len(rows) / len(trained)))
+    return alike & (alike.sum() > by_chance + DEVIATIONS * deviation)
 
 
 def _overlap(kinds: pd.Series, earlier: pd.Series) -> Overlap:
