@@ -56,3 +56,12 @@ def typed(arguments: Mapping[str, Any]) -> dict[str, Any]:
         with suppress(TypeError, ValueError):
             found[key] = json.loads(value)
     return found
+
+
+def flattened(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings by dotted key."""
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        dotted = f"{prefix}{key}"
+        flat |= flattened(value, f"{dotted}.") if isinstance(value, Mapping) else {dotted: value}
+    return flat

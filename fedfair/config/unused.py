@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from fedfair.base.settings import flattened
 from fedfair.base.text import in_prose
 from fedfair.config.data import Data
 from fedfair.config.experiment import Experiment
@@ -29,7 +30,7 @@ OF_EVALUATE = (
 def require_used(experiment: Experiment, overrides: Mapping[str, Any]) -> None:
     """Of an audit's `overrides`. Its file may hold more, to serve with and without scores."""
     needless = OF_TRAINING if experiment.score else OF_SCORES
-    unused = [key for key in _dotted(overrides) if _is_among(key, needless)]
+    unused = [key for key in flattened(overrides) if _is_among(key, needless)]
     require_a_file(experiment.data, overrides)
     if not experiment.score and unused:
         raise InputError(f"{in_prose(unused)}: no score is audited. Name one with --score.")
@@ -41,7 +42,7 @@ def require_used(experiment: Experiment, overrides: Mapping[str, Any]) -> None:
 
 def require_only(allowed: Iterable[str], overrides: Mapping[str, Any], command: str) -> None:
     """For a command that uses a run's models, which have their settings already."""
-    if others := [key for key in _dotted(overrides) if not _is_among(key, allowed)]:
+    if others := [key for key in flattened(overrides) if not _is_among(key, allowed)]:
         instead = (
             "The model keeps the settings that it was audited with. Audit again to change one."
         )
@@ -54,17 +55,8 @@ def require_only(allowed: Iterable[str], overrides: Mapping[str, Any], command: 
 def require_a_file(data: Data, overrides: Mapping[str, Any]) -> None:
     """How a file is laid out says nothing of a DataFrame."""
     layout = [f"data.{key}" for key in LAYOUT if key != "decimal"]
-    if not data.path and (keys := [key for key in _dotted(overrides) if key in layout]):
+    if not data.path and (keys := [key for key in flattened(overrides) if key in layout]):
         raise InputError(f"{in_prose(keys)}: no file is read. Leave that out.")
-
-
-def _dotted(overrides: Mapping[str, Any]) -> list[str]:
-    """A section may be given whole, as a mapping."""
-    return [
-        f"{key}.{inner}".removesuffix(".")
-        for key, value in overrides.items()
-        for inner in (_dotted(value) if isinstance(value, Mapping) else [""])
-    ]
 
 
 def _is_among(key: str, known: Iterable[str]) -> bool:

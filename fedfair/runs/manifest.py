@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from fedfair.base.settings import typed
+from fedfair.base.settings import flattened, typed
 from fedfair.base.text import as_typed
 from fedfair.config.experiment import Experiment
 from fedfair.config.scores import is_file
@@ -127,14 +127,3 @@ def difference(stored: Manifest, asked: Manifest, begun: Callable[[str], bool]) 
         return "made with other data, or with the table read otherwise"
     # No file can begin to import another without changing.
     return None if all({*was} <= {*now} for was, now in code) else "made with other code of yours"
-
-
-def flattened(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in tree.items():
-        flat |= (
-            flattened(value, f"{prefix}{key}.")
-            if isinstance(value, dict)
-            else {prefix + key: value}
-        )
-    return flat

@@ -12,11 +12,12 @@ from safetensors.numpy import load_file
 
 from fedfair.base import codec
 from fedfair.base.arrays import Array
+from fedfair.base.settings import flattened
 from fedfair.config.experiment import Experiment
 from fedfair.data.schema import Scaler
 from fedfair.metrics.gaps import Metrics
 from fedfair.protocol.statistics import Packed
-from fedfair.runs.manifest import Manifest, flattened, recipe
+from fedfair.runs.manifest import Manifest, recipe
 
 DEFAULTS = {"threshold": "0.5", "averaging": "gaps"}  # which format 1 had no settings for
 OTHER_LABELS = re.compile(r".* of rows\), against (.*?)(\. The DP.*)? \(data\.\w+\)\.")

@@ -14,6 +14,7 @@ from fedfair.base.text import listed
 from fedfair.config.experiment import Experiment
 from fedfair.config.loading import resolve
 from fedfair.config.unused import OF_EVALUATE, require_only, require_used
+from fedfair.data.columns.scores import class_margins
 from fedfair.data.federation import Federation
 from fedfair.data.schema import Column
 from fedfair.datasets.scored import complete
@@ -91,7 +92,7 @@ def evaluation(
 
     used, audited = seeds_in_use(result, model.name), result.experiment.seed_values
     in_use = scored(partial(_by_the_model_in_use, result), used)
-    if used == audited[:1] == audited:
+    if len(audited) == 1 and used == audited:
         return Evaluation(experiment, in_use, None)
     return Evaluation(experiment, in_use, scored(partial(_by_one_seed_each, result), audited))
 
@@ -102,7 +103,8 @@ def _experiment(model: InUse, overrides: Mapping[str, Any]) -> Experiment:
     result, old, schema = model.result, model.result.experiment, model.result.schema
     if model.name not in result.strategies:
         raise InputError(f"evaluate audits a strategy, and '{model.name}' is a baseline.")
-    others = (m for m in result.strategies if old.trains(m) and m not in passed_over(result))
+    unchosen = passed_over(result)
+    others = (m for m in result.strategies if old.trains(m) and m not in unchosen)
     settings = old.model_dump(include={*OF_THE_RUN.split()})
     settings["data"] = old.data.model_dump(include={*OF_THE_DATA.split()})
     settings["data"] |= {"label": schema.label, "positive": schema.favourable or None}
@@ -144,5 +146,5 @@ def _said(model: Committee, rows: pd.DataFrame, labels: Array) -> Array:
     """By row, the log-odds and the margin. With more classes, a margin above 0 is right."""
     logits, margins = model.say(rows)
     if model.schema.classes:
-        return np.where(logits.argmax(axis=1) == labels, 1.0, -1.0)[:, None]
+        return class_margins(logits.argmax(axis=1), labels)[:, None]
     return np.stack([logits[:, 1] - logits[:, 0], margins], axis=1)

@@ -43,7 +43,7 @@ def read_numbers(cells: pd.Series, data: Data, origin: str) -> tuple[Array, str]
 def inferred_scale(numbers: Array) -> Scale:
     """Of scores whose scale nothing states: probability, or else points."""
     known = numbers[~np.isnan(numbers) & ~absurd(numbers)]
-    outside = known[np.abs(known - 0.5) > 0.5 + ROUNDING]
+    outside = known[beyond_its_scale(known, "probability")]
     if not (known % 1).any():
         return "points" if len(outside) else "probability"
     are_codes = len(np.unique(outside)) <= MOST_CODES and not (outside % 1).any()
