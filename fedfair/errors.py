@@ -13,6 +13,10 @@ class Refusal(InputError):  # noqa: N818
     """A site cannot take part as asked. The message holds none of its data, so it may be sent."""
 
 
+class DamagedFileError(InputError):
+    """A file that a run stored is missing, or is not as it was written."""
+
+
 class DivergenceError(RunError):
     """A model turned non-finite. The message holds no data, so a site may send it."""
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from fedfair.base.arrays import Array
 from fedfair.base.files import atomic
-from fedfair.errors import InputError
+from fedfair.errors import DamagedFileError
 
 MARK = b"fedfair2"  # a stored file is this, the SHA-256 of the rest, and the rest
 _ARRAY = 1
@@ -74,6 +74,6 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, KeyError, TypeError, struct.error) as error:
-        raise InputError(
+        raise DamagedFileError(
             f"{path} is missing or damaged ({error}). Restore it, or start again with a new --out."
         ) from error

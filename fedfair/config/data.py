@@ -18,6 +18,7 @@ from pydantic import (
 from fedfair.base.limits import MAX_PARTIES
 from fedfair.base.settings import Names, Settings
 from fedfair.config.scores import Scale
+from fedfair.config.translation import Codes, Factor, Quantity
 
 Source = Literal[
     "table",
@@ -105,6 +106,7 @@ class Data(Settings):
     titles: dict[str, str] = {}  # columns in words, for the report
     sensitive: Names = []
     columns: dict[str, Declared] = {}  # if given, nothing is inferred
+    quantities: dict[str, Quantity] = {}  # the unit and the range of a number
     bands: dict[str, Cuts] = {}
     period: Period = {}  # only the rows that this column has in this range
     scales: dict[str, Scale] = {}  # of scores, by name
@@ -127,6 +129,9 @@ class Data(Settings):
     header: Names = []  # of a file that has none
     header_row: PositiveInt | None = None
     sheet: str | None = None
+    rename: dict[str, str] = {}  # from the table's own headings to those of the other settings
+    recode: dict[str, Codes] = {}  # by column
+    factor: dict[str, Factor] = {}  # by column, from its own unit to the study's
     parties: Names = []
     unlabelled: Names = []
     blank_party: Literal["refuse", "drop"] = "refuse"
@@ -148,9 +153,15 @@ class Data(Settings):
             *self.blank_is_no,
             *self.bands,
             *self.columns,
+            *self.quantities,
             *self.period,
         )
         return list(dict.fromkeys(filter(None, names)))
+
+    def renamed(self, heading: str) -> str:
+        """What the settings call the table's column of that heading."""
+        in_any_case = {theirs.casefold(): ours for theirs, ours in self.rename.items()}
+        return self.rename.get(heading) or in_any_case.get(heading.casefold(), heading)
 
     @property
     def predicted(self) -> str | None:
@@ -164,6 +175,13 @@ class Data(Settings):
             raise ValueError(
                 "positive, favourable and adverse all name the predicted value. Set one."
             )
+        return self
+
+    @model_validator(mode="after")
+    def _quantities_are_numbers(self) -> Self:
+        for name in self.quantities:
+            if self.columns and self.columns.get(name) != "number":
+                raise ValueError(f"quantities.{name}: data.columns has no number of that name.")
         return self
 
 

@@ -25,6 +25,7 @@ from fedfair.config.data import Data, Split
 from fedfair.config.mode import OPEN, SECURE, SUPPRESSED, Mode, noised
 from fedfair.config.privacy import Privacy
 from fedfair.config.scores import score_name
+from fedfair.config.sequels import Evaluated, StartFrom
 from fedfair.config.sweeps import Variant
 from fedfair.config.threshold import Threshold, ThresholdText
 from fedfair.config.training import IMAGES_RATE, PIXELS_NETWORK, Training
@@ -109,6 +110,9 @@ class Experiment(Settings):
     silos: bool = False  # parties behave as real sites do, which a deployment always sets
     privacy: Privacy = Privacy()
     sites: dict[str, str] = {}  # of a deployment: the fingerprint of each one's key
+    left: Names = []  # sites that the run goes on without
+    start_from: StartFrom = None
+    evaluates: Evaluated | None = None  # then each score is a stored model of that run
 
     @model_validator(mode="before")
     @classmethod
@@ -172,6 +176,11 @@ class Experiment(Settings):
         privacy = self.privacy
         exact = SECURE if privacy.secure else SUPPRESSED if self.silos else OPEN
         return noised(exact, privacy.epsilon, privacy.delta) if privacy.epsilon else exact
+
+    @property
+    def sets_rows_aside(self) -> bool:
+        """Whether sites must keep its sums from differing from earlier ones by one site's part."""
+        return self.privacy.secure and bool(self.left or self.start_from)
 
     @property
     def scores(self) -> dict[str, str]:
@@ -275,9 +284,11 @@ class Experiment(Settings):
             raise ValueError("strategies: name one or more.")
         if self.baseline and not self.score:
             raise ValueError("a baseline is what a score is compared with. Name that with --score.")
-        if self.score and (self.without or self.final):
-            asked = "--without" if self.without else "--final"
-            raise ValueError(f"{asked} needs training, and an audit of scores trains nothing.")
+        trained = {"--without": self.without, "--final": self.final, "--from": self.start_from}
+        for option in (option for option, asked in trained.items() if asked and self.score):
+            raise ValueError(f"{option} needs training, and an audit of scores trains nothing.")
+        if self.evaluates and (self.strategies or self.baseline != "standalone"):
+            raise ValueError("evaluates: only `fedfair deploy evaluate` writes such a study.")
         if self.score and self.sweep and len(self.score) > 1:
             raise ValueError("a sweep chooses a repair for one score. Name only one.")
         if Threshold.read(self.threshold).kind == "points" and not self.score:

@@ -5,6 +5,7 @@ from fedfair.config.privacy import FEWEST_SITES, PLAIN
 from fedfair.errors import InputError
 
 FEWER = "a sum over fewer sites would, by subtraction, show the others' parts"
+FLAGGED = ["flagged"]  # in place of party names, in a what-if
 
 
 def require_keepable(experiment: Experiment, parties: list[str]) -> None:
@@ -14,11 +15,17 @@ def require_keepable(experiment: Experiment, parties: list[str]) -> None:
         raise InputError(f"privacy.keep_verdict: there is no site '{name}'.")
     if privacy.keep_verdict and not privacy.secure:
         raise InputError("A site can keep its verdict only under privacy.aggregation=secure.")
+    if experiment.left and not experiment.silos:
+        raise InputError("left is for real sites, or silos=true. Choose parties with data.parties.")
+    staying = sites - len(experiment.without)
     unsummable = {
         f"{sites} sites: each could work out the other's part": sites < FEWEST_SITES,
         f"--influence {experiment.influence}: it needs each site's update, though --influence "
         "sources does not": experiment.pairwise,
-        f"--without: {FEWER}": experiment.without,
+        f"--without each: {FEWER}": experiment.without == ["each"],
+        f"--without, which must leave {FEWEST_SITES} sites to train": (
+            experiment.without and staying < FEWEST_SITES
+        ),
         f"training.parties_per_round: {FEWER}": any(
             (each.parties_per_round or sites) < sites for each in trainings
         ),
@@ -29,6 +36,8 @@ def require_keepable(experiment: Experiment, parties: list[str]) -> None:
     unaccounted = {
         f"--influence {experiment.influence}": experiment.influence != "off",
         "--without": experiment.without,
+        "--leave": experiment.left,
+        "--from": experiment.start_from,
         "a sweep": experiment.sweep,
         "analyses or scorers of your own": experiment.analyses or experiment.scorers,
         "data.unlabelled": data.unlabelled,

@@ -4,12 +4,14 @@ from fedfair.base.text import in_prose
 from fedfair.config.data import Data
 from fedfair.config.experiment import Experiment
 from fedfair.config.scores import is_file
+from fedfair.config.translation import TRANSLATION
 from fedfair.errors import Refusal
 
-# Keys of `data`. With the first, a study could have one column sent under another's name. With
-# the second, it could blank or keep chosen cells, and so count them.
+# Keys of `data`. With the layout or a translation, a study could have one column sent under
+# another's name. With the rest, it could blank or keep chosen cells, and so count them.
 LAYOUT = ("header", "header_row", "sheet", "delimiter", "decimal", "encoding")
-READING = (*LAYOUT, "missing", "not_missing", "blank_is_no", "keep_extreme", "repeats")
+CELLS = ("missing", "not_missing", "blank_is_no", "keep_extreme", "repeats")
+READING = (*LAYOUT, *TRANSLATION, *CELLS)
 
 
 def reading_settings(data: Data) -> list[str]:
@@ -23,7 +25,7 @@ def require_no_reading(study: Experiment) -> None:
     if keys := [*reading_settings(study.data), *swept]:
         raise Refusal(
             f"only a site says how its file is read, so a study cannot set {in_prose(keys, 20)}. "
-            "Each site gives its own with `fedfair deploy join --set`"
+            "Each site has its own, in table.yaml in its folder"
         )
     if study.mode.budget:
         _require_reading_by_row(study)

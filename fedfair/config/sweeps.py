@@ -44,7 +44,14 @@ def by_section(given: Any) -> Any:
 
 
 def split_key(key: str) -> list[str]:
-    """A strategy named as `package.module:Class` is one part, dots and all."""
+    """A strategy named as `package.module:Class` is one part, dots and all. So is a heading."""
+    for pattern in (
+        r"(data)\.(rename|factor)\.(.+)",
+        r"(data)\.(recode)\.([^.]+)\.(.+)",
+        r"(data)\.(quantities)\.(.+)\.(unit|range)",
+    ):
+        if of_a_column := re.fullmatch(pattern, key):
+            return list(of_a_column.groups())
     named = re.fullmatch(r"(?:(settings|sweep)\.)?([\w.]+:\w+)\.(.+)", key)
     return [*filter(None, named.groups()[:2]), *named[3].split(".")] if named else key.split(".")
 

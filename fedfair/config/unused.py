@@ -8,6 +8,7 @@ from fedfair.base.text import in_prose
 from fedfair.config.data import Data
 from fedfair.config.experiment import Experiment
 from fedfair.config.reading import LAYOUT, READING
+from fedfair.config.translation import TRANSLATION
 from fedfair.errors import InputError
 
 # By dotted key. A section stands for all of its settings.
@@ -18,7 +19,9 @@ OF_TRAINING = (
     *("privacy.steps", "privacy.learning_rate", "privacy.clip_norm"),
 )
 OF_SCORES = ("data.scales", "data.rises_with", "data.features")
-OF_PREDICT = tuple(f"data.{key}" for key in ("path", *LAYOUT, "missing", "blank_is_no"))
+OF_PREDICT = tuple(
+    f"data.{key}" for key in ("path", *LAYOUT, *TRANSLATION, "missing", "blank_is_no")
+)
 OF_EVALUATE = (
     *(f"data.{key}" for key in ("path", *READING, "party", "parties", "period", "unit")),
     *(f"data.{key}" for key in ("blank_party", "min_party_rows", "keep_case", "outcome", "titles")),

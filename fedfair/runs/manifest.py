@@ -27,13 +27,13 @@ LIBRARIES = ("fedfair", "flwr", "numpy", "numba", "torch", "captum", "pandas", "
 
 # These say which jobs there are and what to make of them. No job's training depends on them.
 _CHOICES = "description seeds strategies settings sweep accuracy_tolerance without final sites"
-_CHOICES += " seed_list card"
+_CHOICES += " seed_list card left"
 _MEASURES = "metric goal metrics analyses scorers averaging"
 _UNSHARED: dict[str, Any] = dict.fromkeys(f"{_CHOICES} {_MEASURES}".split(), True)
 
 # These only say how the table is read, and its fingerprint shows what came of that.
 _READING = "path header categorical numeric keep_extreme own_codes repeats blank_party not_missing"
-_READING += " positive favourable adverse titles blank_is_no rises_with"
+_READING += " positive favourable adverse titles blank_is_no rises_with rename recode factor"
 
 Manifest = dict[str, Any]
 
@@ -73,7 +73,9 @@ def without_paths(experiment: Experiment) -> Experiment:
     data = data.model_copy(update={"path": path, "options": options})
     scores = {"score": list(map(_file_name, experiment.score))}
     baseline = experiment.baseline and _file_name(experiment.baseline)
-    return experiment.model_copy(update={"data": data, "baseline": baseline, **scores})
+    start = experiment.start_from and experiment.start_from.model_copy(update={"path": None})
+    located = {"data": data, "baseline": baseline, "start_from": start}
+    return experiment.model_copy(update=located | scores)
 
 
 def _file_name(reference: str) -> str:
@@ -101,6 +103,9 @@ def difference(stored: Manifest, asked: Manifest, begun: Callable[[str], bool]) 
         Experiment.model_validate(side["config"]).model_dump(exclude=_UNSHARED | {"data": reading})
         for side in (stored, asked)
     )
+    sites = [*stored["parties"], *stored["config"].get("left", ())]
+    for name in (name for name in asked["config"].get("left", ()) if name not in sites):
+        return f"it has no site '{name}' that could leave"
     code = [(stored.get("code_fingerprint", []), asked["code_fingerprint"])]
     for model in filter(begun, sorted(stored.get("recipes", {}).keys() & asked["recipes"])):
         for tree, side in ((old, stored), (new, asked)):
