@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from hashlib import blake2b
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from fedfair.base.arrays import Array
 from fedfair.config.data import Data
@@ -25,6 +26,24 @@ class Fingerprints(Struct):
     people: np.ndarray  # of the key, such as a patient's number
     labels: np.ndarray
     groups: np.ndarray  # as one number, which shows whether a key is still the same person's
+    # For a later study: the run's split follows from the units, unless it had these folds.
+    units: np.ndarray | UnsetType | None = UNSET
+    folds: np.ndarray | None = None
+
+    def take(self, rows: Array) -> Self:
+        """Those rows, whose split must be given by their `folds`."""
+        assert self.folds is not None
+        own = self.rows[rows], self.people[rows], self.labels[rows], self.groups[rows]
+        return type(self)(*own, folds=self.folds[rows])
+
+    def followed_by(self, others: Self) -> Self:
+        """With those `others` as further rows."""
+        mine, theirs = ((e.rows, e.people, e.labels, e.groups) for e in (self, others))
+        joined = type(self)(*map(np.append, mine, theirs))
+        joined.units = None
+        if self.folds is not None and others.folds is not None:
+            joined.folds = np.vstack([self.folds, others.folds[:, : self.folds.shape[1]]])
+        return joined
 
 
 def fingerprints_of(
@@ -49,7 +68,8 @@ def fingerprints_of(
             contents = (_some_of(found.image_files[at]) for at in places)
         groups = rows.groups[:, lasting] if any(lasting) else rows.groups
         joined = groups.astype(np.int64) @ 128 ** (np.arange(groups.shape[1]) % 8)
-        made[party] = Fingerprints(_digests(contents, secret), people[places], rows.labels, joined)
+        own = _digests(contents, secret), people[places], rows.labels, joined
+        made[party] = Fingerprints(*own, rows.units, None if rows.folds is UNSET else rows.folds)
     return made
 
 

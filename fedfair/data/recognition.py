@@ -62,7 +62,7 @@ def recognised(
 
 
 def _as_table(parties: Mapping[str, Fingerprints]) -> pd.DataFrame:
-    fields = Fingerprints.__struct_fields__
+    fields = "rows", "people", "labels", "groups"
     table = {name: np.concatenate([getattr(e, name) for e in parties.values()]) for name in fields}
     owners = np.repeat(np.array(list(parties), object), [len(e.rows) for e in parties.values()])
     kinds = table["rows"] + table["labels"].astype(np.uint64)

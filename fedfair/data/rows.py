@@ -24,6 +24,7 @@ class Rows(Struct):
     units: np.ndarray | None = None  # each row's patient, say; negative if other parties share it
     parts: np.ndarray | UnsetType = UNSET  # each row's index into PARTS, if a column gives it
     lots: np.ndarray | UnsetType = UNSET  # at a site under a budget: a hash that places the row
+    folds: np.ndarray | UnsetType = UNSET  # (row, seed): an index into PARTS, from an earlier run
 
     def take(self, rows: Array) -> "Rows":
         return Rows(
@@ -34,6 +35,7 @@ class Rows(Struct):
             None if self.units is None else self.units[rows],
             UNSET if self.parts is UNSET else self.parts[rows],
             UNSET if self.lots is UNSET else self.lots[rows],
+            UNSET if self.folds is UNSET else self.folds[rows],
         )
 
 

@@ -14,6 +14,7 @@ from fedfair.data.columns.groups import sensitive_columns
 from fedfair.data.columns.inference import Inference, without_markers
 from fedfair.data.federation import Federation, assemble, role_columns
 from fedfair.data.flaws.codes import input_mismatches
+from fedfair.data.flaws.ranges import within_ranges
 from fedfair.data.parties import mismatches, with_a_party
 from fedfair.data.periods import within_period
 from fedfair.data.reading.files import read_table, trimmed
@@ -43,7 +44,10 @@ def read(
         frame, data = read_folder(path, data, notes)
     else:
         frame = read_table(path, data, notes)
-    return with_a_party(within_period(frame, data, origin, notes), data, notes), data, origin
+    frame, faults = within_ranges(within_period(frame, data, origin, notes), data, origin, notes)
+    if faults:
+        raise InputError("\n".join(faults.values()))
+    return with_a_party(frame, data, notes), data, origin
 
 
 def without_calendar(data: Data, *others: str) -> Data:

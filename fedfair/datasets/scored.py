@@ -75,6 +75,13 @@ def scored_schema(schema: Schema, scales: Mapping[str, Scale], experiment: Exper
     return with_fields(schema, columns=tuple(columns))
 
 
+def evaluated_schema(schema: Schema, experiment: Experiment) -> Schema:
+    """With two columns for each stored model: what it says, and the margin by which it decides."""
+    kinds = "decision" if schema.classes else "risk", "margin"
+    columns = tuple(Column(name, tells=kind) for name in experiment.scores for kind in kinds)  # type: ignore[arg-type]
+    return with_fields(schema, columns=columns, images=None)
+
+
 def _require_cuttable(columns: list[Column], experiment: Experiment) -> None:
     rule, in_points = Threshold.read(experiment.threshold), [c for c in columns if c.span]
     if rule.kind == "points" and not in_points:

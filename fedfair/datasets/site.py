@@ -20,6 +20,7 @@ from fedfair.data.columns.declared import (
 from fedfair.data.columns.encoding import column_values, group_indices, require_columns
 from fedfair.data.federation import Federation, Table
 from fedfair.data.flaws.extremes import blank_absurd
+from fedfair.data.flaws.ranges import within_ranges
 from fedfair.data.holdout import only_test_rows, with_given_split
 from fedfair.data.parties import party_codes
 from fedfair.data.periods import within_period
@@ -43,7 +44,9 @@ def site_table(name: str, experiment: Experiment) -> Federation:
     if not experiment.mode.budget:
         return checked_table(name, experiment)
     try:
-        frame = _whole_table(name, agreed_columns(experiment), []).rename_axis("row")
+        # Each cell is converted by itself, when it is read.
+        unconverted = agreed_columns(experiment).model_copy(update={"factor": {}})
+        frame = _whole_table(name, unconverted, []).rename_axis("row")
     except InputError as error:
         raise Refusal("it cannot read its table") from error
     frame = frame.rename(columns=respellings(frame.columns, list(experiment.scores.values())))
@@ -89,6 +92,10 @@ def _declared_rows(name: str, experiment: Experiment) -> Federation:
         frame = within_period(_own_table(name, data, notes), data, origin, notes)
     except InputError as error:
         raise Refusal("it cannot read its table") from error
+    frame, faults = within_ranges(frame, data.model_copy(update={"party": None}), origin, notes)
+    if faults:
+        said = (f"its column '{n}' is not {data.quantities[n].in_words()}" for n in faults)
+        raise Refusal("; ".join(said)) from InputError("\n".join(faults.values()))
     return _encoded_rows(frame, experiment, lambda rows: _encoded(name, rows, experiment, notes))
 
 

@@ -13,6 +13,7 @@ from fedfair.config.data import Data, Source
 from fedfair.config.defaults import KindOfRows, settled
 from fedfair.config.experiment import Experiment
 from fedfair.config.scores import score_name
+from fedfair.config.translation import TRANSLATION
 from fedfair.data.columns.cells import plain
 from fedfair.data.columns.declared import declared_schema
 from fedfair.data.columns.groups import sensitive_columns
@@ -41,6 +42,8 @@ def federation_of(
 ) -> Federation:
     """With its scores, or with the split that its table gives."""
     data, split = experiment.data, experiment.split
+    if experiment.evaluates:
+        raise InputError("evaluates is for real sites. Use `fedfair evaluate`.")
     if (experiment.score or split.by or data.period) and data.source not in OWN_TABLES:
         raise InputError(
             f"Scores, periods and split.by need a table of your own, and not '{data.source}'."
@@ -64,6 +67,8 @@ def with_defaults(experiment: Experiment, schema: Schema, parties: int) -> Exper
 def agreed_schema(experiment: Experiment, own: Images | None = None) -> Schema:
     """A site that has images gives its `own`. A coordinator knows only their shape."""
     schema = declared_schema(agreed_columns(experiment))
+    if experiment.evaluates:
+        return scored.evaluated_schema(schema, experiment)
     if experiment.data.source == "images":
         return as_asked(images.as_images(schema, own or images.unseen(experiment.data)), experiment)
     if not experiment.score:
@@ -100,9 +105,11 @@ def agreed_columns(experiment: Experiment) -> Data:
     columns = {
         name: kind for name, kind in data.columns.items() if name in (data.label, *sensitive)
     }
+    quantities = {name: each for name, each in data.quantities.items() if name in columns}
+    data = data.model_copy(update={"columns": columns, "quantities": quantities})
     if data.source == "images":
-        return images.reading_numbers(data.model_copy(update={"columns": columns}), sensitive)
-    return data.model_copy(update={"columns": columns, "drop": []})
+        return images.reading_numbers(data, sensitive)
+    return data.model_copy(update={"drop": []})
 
 
 def load_federation(data: Data, frame: pd.DataFrame | None = None) -> Federation:
@@ -112,6 +119,9 @@ def load_federation(data: Data, frame: pd.DataFrame | None = None) -> Federation
         )
     if data.columns and data.source not in AT_SITES:
         raise InputError(f"data.columns: the source '{data.source}' has its own.")
+    for key in (key for key in (*TRANSLATION, "quantities") if getattr(data, key)):
+        if data.source not in ("table", *["images"] * (key in TRANSLATION)):
+            raise InputError(f"data.{key} is for a table of your own, and not for '{data.source}'.")
     if data.unscaled:  # they are numbers, however few values they have or however large
         forced = ("numeric", "keep_extreme")
         more = {key: [*dict.fromkeys([*getattr(data, key), *data.unscaled])] for key in forced}

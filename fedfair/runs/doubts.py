@@ -1,6 +1,6 @@
 """New rows as a model can read them, and which of them it should not be trusted on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -9,8 +9,10 @@ from msgspec.structs import replace
 from fedfair.base.arrays import Array
 from fedfair.base.text import listed
 from fedfair.config.data import Data
+from fedfair.config.translation import Quantity
 from fedfair.data.columns.declared import as_written
 from fedfair.data.columns.encoding import read_cells, require_columns
+from fedfair.data.flaws.ranges import outside
 from fedfair.data.schema import Column
 from fedfair.errors import InputError
 from fedfair.runs.committee import Committee
@@ -51,10 +53,12 @@ def readable(
     return clean, unread
 
 
-def doubts(clean: pd.DataFrame, unread: pd.DataFrame, model: Committee) -> list[str]:
+def doubts(
+    clean: pd.DataFrame, unread: pd.DataFrame, model: Committee, quantities: Mapping[str, Quantity]
+) -> list[str]:
     """For each row, why its score should not be trusted, or nothing."""
     said: list[list[str]] = [[] for _ in range(len(clean))]
-    found = [*_unreadable(unread)]
+    found = [*_unreadable(unread), *_out_of_range(clean, quantities)]
     if not model.schema.images:
         found += [*_far_out(clean, model.members[0]), *_missing(clean, unread, model)]
     for rows, texts in found:
@@ -67,6 +71,13 @@ def _unreadable(unread: pd.DataFrame) -> Iterator[Doubt]:
     for name, cells in unread.items():
         texts = [f"{name} = {cell} is unknown to the model" for cell in cells.dropna()]
         yield np.flatnonzero(cells.notna()), texts
+
+
+def _out_of_range(clean: pd.DataFrame, quantities: Mapping[str, Quantity]) -> Iterator[Doubt]:
+    for name in clean.columns.intersection(list(quantities)):
+        values, wanted = clean[name].to_numpy(), quantities[name].in_words()
+        rows = np.flatnonzero(outside(values, quantities[name]))
+        yield rows, [f"{name} = {value:g} is not {wanted}" for value in values[rows]]
 
 
 def _far_out(clean: pd.DataFrame, model: Predictor) -> Iterator[Doubt]:

@@ -1,7 +1,7 @@
 """Score new rows with a run's model."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,11 @@ from scipy.special import softmax
 from fedfair.base.arrays import Array
 from fedfair.base.text import counted, listed, suggest
 from fedfair.config.data import Data
-from fedfair.data.columns.cells import match
+from fedfair.config.translation import TRANSLATION
+from fedfair.data.columns.cells import folded, match
 from fedfair.data.columns.encoding import require_columns
 from fedfair.data.parties import party_codes, require_no_totals
-from fedfair.data.reading.files import read_table, trimmed
+from fedfair.data.reading.files import read_file, trimmed
 from fedfair.errors import InputError
 from fedfair.runs.committee import committee, provenance
 from fedfair.runs.doubts import doubts, readable
@@ -21,6 +22,7 @@ from fedfair.runs.in_use import InUse
 from fedfair.runs.result import Result
 
 ADDED = ("score", "decision", "warning")
+UNTRANSLATED: dict[str, Any] = {key: {} for key in TRANSLATION}
 
 
 class Predicted(NamedTuple):
@@ -41,9 +43,10 @@ def predict(model: InUse, frame: pd.DataFrame | None, data: Data, party: str | N
     reading = reading_for(result, data).model_copy(update=named | {"sensitive": run.sensitive})
     if frame is None:
         assert data.path
-        frame = read_table(data.path, reading, notes, keep_empty=True)
-    else:
-        frame = trimmed(frame, reading, origin, notes, keep_empty=True)
+        frame = read_file(data.path, reading, notes)
+    translation = _needed_translation(result, reading)
+    as_written = trimmed(frame, reading.model_copy(update=UNTRANSLATED), origin, [], True)
+    frame = trimmed(frame, reading.model_copy(update=translation), origin, notes, keep_empty=True)
     require_columns(frame, data.blank_is_no, origin)
     owners = _owners(frame, result, party, notes)
     if result.manifest["strategies"].get(name, {}).get("changes_risks") and not (
@@ -65,10 +68,25 @@ def predict(model: InUse, frame: pd.DataFrame | None, data: Data, party: str | N
             said = chances.max(axis=1), np.array(schema.classes, object)[chances.argmax(axis=1)]
         else:
             said = chances[:, 1], (margins > 0).astype(int)
-        warnings = doubts(clean.iloc[rows], unread.iloc[rows], models[each])
+        warnings = doubts(clean.iloc[rows], unread.iloc[rows], models[each], run.quantities)
         added.append(pd.DataFrame(dict(zip(ADDED, (*said, warnings), strict=True)), own))
-    moved = {each: _unused_name(each, frame) for each in ADDED}
-    return Predicted(frame.rename(columns=moved).join(pd.concat(added)), notes)
+    moved = {each: _unused_name(each, as_written) for each in ADDED}
+    return Predicted(as_written.rename(columns=moved).join(pd.concat(added)), notes)
+
+
+def _needed_translation(result: Result, data: Data) -> dict[str, Any]:
+    """Of the columns that a model reads. New rows may lack the others, such as the label."""
+    schema = result.schema
+    read = *schema.columns, *(column for each in schema.attributes for column in each.columns)
+    needed = {folded(name) for name in (*(c.name for c in read), data.party or "", "file")}
+    return {
+        key: {
+            n: each
+            for n, each in getattr(data, key).items()
+            if needed & {folded(n), folded(data.renamed(n))}
+        }
+        for key in TRANSLATION
+    }
 
 
 def _unused_name(name: str, frame: pd.DataFrame) -> str:

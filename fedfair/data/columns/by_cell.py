@@ -10,9 +10,11 @@ import pandas as pd
 from fedfair.base.arrays import Array
 from fedfair.base.text import counted
 from fedfair.config.data import Data
-from fedfair.data.columns.cells import MISSING, as_text, distinct, match, place, recode
+from fedfair.data.columns.cells import MISSING, as_text, distinct, folded, match, place, recode
 from fedfair.data.columns.encoding import means_missing, read_cells
 from fedfair.data.columns.notation import MARKS, SYMBOL
+from fedfair.data.flaws.ranges import outside
+from fedfair.data.reading.translation import times
 from fedfair.data.schema import Column
 
 
@@ -21,6 +23,8 @@ class CellReader:
 
     def __init__(self, data: Data) -> None:
         self._origin, self._decimal = str(data.path), MARKS[data.decimal or "point"]
+        self._factors = {folded(data.renamed(name)): each for name, each in data.factor.items()}
+        self._quantities = data.quantities
         self.unread: list[str] = []
 
     def tidied(self, cells: pd.Series, column: Column) -> pd.Series:
@@ -38,6 +42,9 @@ class CellReader:
             bare, Column("", decimal=self._decimal, missing=column.missing)
         )
         self.report(cells, unread, "a number. If commas are decimal marks, set data.decimal=comma")
+        if factor := self._factors.get(folded(str(cells.name))):
+            numbers = times(numbers, factor)
+        numbers[outside(numbers, self._quantities.get(str(cells.name)))] = np.nan
         return pd.Series(numbers, cells.index)
 
     def report(self, cells: pd.Series, rows: Array, wanted: str) -> None:

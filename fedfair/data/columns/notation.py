@@ -9,8 +9,9 @@ import pandas as pd
 
 from fedfair.base.problems import Problems
 from fedfair.config.data import Data
-from fedfair.data.columns.cells import UNKNOWN, as_text, tidy
+from fedfair.data.columns.cells import UNKNOWN, as_text, plain, tidy
 from fedfair.data.columns.numbers import parse
+from fedfair.data.schema import Column
 from fedfair.errors import InputError
 
 MARKS = {"point": ".", "comma": ","}
@@ -63,6 +64,15 @@ def notations(
     if gathering is None:
         problems.refuse()
     return found
+
+
+def as_numbers(frame: pd.DataFrame, name: str, data: Data, origin: str) -> Column:
+    """How to read that one column as numbers. The others may show the table's decimal mark."""
+    problems, numeric = Problems(), data.model_copy(update={"numeric": [name]})
+    found = notations(frame, frame.columns, numeric, origin, problems).get(name, Notation())
+    if name in problems:
+        raise InputError(problems.found[name])
+    return Column(name, missing=tuple(map(plain, data.missing)), **found._asdict())
 
 
 def _in_doubt(frame: pd.DataFrame) -> bool:

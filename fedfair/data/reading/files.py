@@ -27,6 +27,7 @@ from fedfair.data.reading.header import (
 )
 from fedfair.data.reading.packing import DAMAGED, Packed, require_size
 from fedfair.data.reading.statistical import FUNCTIONS, read_statistical, statistical_shape
+from fedfair.data.reading.translation import renamed, translated
 from fedfair.errors import InputError
 
 NO_TABLES = ".json", ".jsonl", ".xml", ".html", ".pdf", ".pkl", ".pickle", ".rds", ".rdata", ".tar"
@@ -71,14 +72,18 @@ READERS = {
 
 
 def read_table(
-    path: Path, data: Data | None = None, notes: list[str] | None = None, keep_empty: bool = False
+    path: Path, data: Data | None = None, notes: list[str] | None = None
 ) -> pd.DataFrame:
-    """Typed files as they are typed; CSV with every cell as text."""
+    """The file's table, `trimmed`."""
     data, notes = data or Data(), [] if notes is None else notes
+    return trimmed(read_file(path, data, notes), data, str(path), notes)
+
+
+def read_file(path: Path, data: Data, notes: list[str]) -> pd.DataFrame:
+    """Typed files as they are typed; CSV with every cell as text."""
     count_rows(path)
     with _reading(path) as file:
-        frame = READERS.get(file.kind, read_delimited)(file, data, notes)
-    return trimmed(frame, data, str(path), notes, keep_empty)
+        return READERS.get(file.kind, read_delimited)(file, data, notes)
 
 
 def count_rows(path: Path) -> int:
@@ -115,7 +120,10 @@ def _reading(path: Path) -> Iterator[Packed]:
 def trimmed(
     frame: pd.DataFrame, data: Data, origin: str, notes: list[str], keep_empty: bool = False
 ) -> pd.DataFrame:
-    """A copy without nameless or doubled columns, empty rows, or the header where it recurs."""
+    """A copy without nameless or doubled columns, empty rows, or the header where it recurs.
+
+    It has the headings, codes and units that the settings ask for.
+    """
     require_shape(len(frame), len(frame.columns), origin)
     named_levels = [name for name in frame.index.names if name and name not in frame.columns]
     frame = frame.reset_index(named_levels) if named_levels else frame
@@ -138,10 +146,11 @@ def trimmed(
         notes.append(f"Left out for repeating the header: {counted(headers.size, 'row')}.")
     if empty.size or headers.size:
         frame = frame.iloc[np.delete(np.arange(len(frame)), [*empty, *headers])]
+    frame = renamed(frame, data, origin, notes)
     spelled = respellings(frame.columns, data.named_columns)
     if other := [f"{own} as {asked}" for own, asked in spelled.items() if own != asked]:
         notes.append(f"Headings in another case are read as they were asked for: {listed(other)}.")
-    frame = frame.rename(columns=spelled).reset_index(drop=True)
+    frame = translated(frame.rename(columns=spelled).reset_index(drop=True), data, origin, notes)
     for name in frame.columns.intersection(data.blank_is_no):
         blank = _blank(frame[name])
         frame[name] = as_text(frame[name]).mask(blank, "no")

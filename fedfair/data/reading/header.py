@@ -59,7 +59,7 @@ def _fills(row: Sequence[object], filled: int, data: Data) -> bool:
 
 def _is_data(row: Sequence[object], below: Sequence[Sequence[object]], data: Data) -> bool:
     """It names no column that is asked for, and most of its cells are numbers or recur below."""
-    if respellings(map(column_name, row), data.named_columns):
+    if respellings(_headings(row, data), data.named_columns):
         return False
     alike = [
         bool(re.fullmatch(r"\s*-?[\d.,]+\s*", str(cell)))
@@ -70,7 +70,11 @@ def _is_data(row: Sequence[object], below: Sequence[Sequence[object]], data: Dat
 
 
 def names_label(row: Sequence[object], data: Data) -> bool:
-    return bool(data.label and respellings(map(column_name, row), [data.label]))
+    return bool(data.label and respellings(_headings(row, data), [data.label]))
+
+
+def _headings(row: Sequence[object], data: Data) -> Iterable[str]:
+    return (data.renamed(column_name(cell)) for cell in row)
 
 
 def respellings(names: Iterable[str], asked: Sequence[str]) -> dict[str, str]:

@@ -38,15 +38,17 @@ def read_statistical(file: Packed, data: Data, notes: list[str]) -> pd.DataFrame
         beside = file.path.with_suffix(".sas7bcat"), file.path.with_name("formats.sas7bcat")
         if catalog := next((path for path in beside if path.is_file()), None):
             sets = _call(Packed(catalog), data)[1].value_labels
-    numeric, worded = {folded(name) for name in (*data.numeric, *data.bands)}, []
+    asked = {folded(data.renamed(name)) for name in data.factor}
+    asked |= {folded(name) for name in (*data.numeric, *data.bands)}
+    numeric, worded = {name for name in frame if folded(data.renamed(name)) in asked}, []
     for name, form in about.original_variable_types.items():
-        if form and folded(name) not in numeric and pd.api.types.is_numeric_dtype(frame[name]):
+        if form and name not in numeric and pd.api.types.is_numeric_dtype(frame[name]):
             frame[name] = as_dates(frame[name], form, file.kind)
     for name, chosen in about.variable_to_label.items():
-        if chosen in sets and folded(name) not in numeric:
+        if chosen in sets and name not in numeric:
             frame[name] = _labelled(frame[name], sets[chosen])
             worded += [name] * (frame[name].dtype == TEXT)
-            if folded(name) == folded(data.label or "") and frame[name].dtype == TEXT:
+            if folded(data.renamed(name)) == folded(data.label or "") and frame[name].dtype == TEXT:
                 frame.attrs[CODES] = {plain(code): text for code, text in sets[chosen].items()}
         elif chosen in sets:
             frame[name] = _answers(frame[name], sets[chosen])
