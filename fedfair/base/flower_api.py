@@ -1,11 +1,11 @@
-"""Every use of what Flower does not promise to keep. A test holds each to the form used here.
+"""Uses of what Flower does not promise to keep. A test holds each to the form used here.
 
 Imports wait inside the functions, since deployment's are in Flower 1.39 alone.
 """
 
 import hashlib
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,6 @@ from flwr.app import ArrayRecord, Message, MetricRecord, RecordDict
 from flwr.common.constant import ErrorCode
 
 BACKOFF_SECONDS = 0.05  # for a message's body, which follows its head. Flower's own is 1.
-OUTAGE_SECONDS = 20  # for which a node tries a call again, before it ends
 LOST = (
     ErrorCode.MESSAGE_UNAVAILABLE,
     ErrorCode.REPLY_MESSAGE_UNAVAILABLE,
@@ -134,74 +133,3 @@ def control_port(address: str, authority: bytes) -> Iterator[ControlPort]:
     )
     with closing(client):
         yield ControlPort(client)
-
-
-class Fleet:
-    """A node's side of the SuperLink's port for sites. It has no way to fetch a bundle."""
-
-    def __init__(self, calls: tuple[Any, ...]) -> None:
-        self.node, self._receive, self._send, _, _, self._pull, self._push, self._confirm = calls
-
-    def serve(self, answer: Callable[[Message], Message]) -> bool:
-        """Answer one message, if there is any. One whose run has ended is dropped."""
-        from flwr.supercore.inflatable import inflatable_utils as objects
-        from flwr.supercore.run import RunNotRunningException
-
-        with suppress(RunNotRunningException, objects.ObjectPullError, objects.ObjectPushError):
-            if not (received := self._receive()):
-                return False
-            run, tree = received[0].metadata.run_id, received[1]
-            identify(run, self.node)
-            message = objects.pull_and_inflate_object_from_tree(
-                tree,
-                partial(self._pull, run),
-                partial(self._confirm, run),
-                return_type=Message,
-                initial_backoff=BACKOFF_SECONDS,
-            )
-            number(message, tree.object_id)
-            self._reply(run, answer(message))
-        return True
-
-    def _reply(self, run: int, reply: Message) -> None:
-        from flwr.supercore.inflatable import inflatable_object as trees
-        from flwr.supercore.inflatable.inflatable_utils import push_objects
-
-        number(reply, reply.object_id)
-        with trees.no_object_id_recompute():
-            wanted, session = self._send(reply, trees.get_object_tree(reply), 0.0)
-            push = partial(self._push, run, session)
-            push_objects(trees.get_all_nested_objects(reply), push, object_ids_to_push=wanted)
-
-
-@contextmanager
-def fleet(address: str, authority: bytes, key: Any, left: int | None) -> Iterator[Fleet]:
-    """`left` is the node's id, if it ended with no goodbye. Flower would keep it out a minute."""
-    import grpc
-    from flwr.client.grpc_rere_client import connection
-
-    keys = key, key.public_key()
-    if left is not None:
-        signing = [connection.NodeAuthClientInterceptor(*keys)]
-        channel = connection.create_channel(address, False, authority, interceptors=signing)
-        with channel, suppress(grpc.RpcError):
-            goodbye = connection.DeactivateNodeRequest(node_id=left)
-            connection.FleetStub(channel).DeactivateNode(goodbye, timeout=10)
-    with connection.grpc_request_response(
-        address, False, _retrying(), root_certificates=authority, authentication_keys=keys
-    ) as calls:
-        yield Fleet(calls)
-
-
-def _retrying() -> Any:
-    """Flower's own backs off for ever longer, and interrupts the process if it is turned away."""
-    import grpc
-    from flwr.supercore.retry import RetryInvoker, constant
-    from flwr.supercore.run import RunNotRunningException
-
-    def is_final(error: Any) -> bool:
-        if error.code() == grpc.StatusCode.PERMISSION_DENIED:
-            raise RunNotRunningException
-        return bool(error.code() != grpc.StatusCode.UNAVAILABLE)
-
-    return RetryInvoker(constant, grpc.RpcError, None, OUTAGE_SECONDS, should_giveup=is_final)

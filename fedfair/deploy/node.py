@@ -6,19 +6,19 @@ import sys
 import threading
 import time
 import traceback
-from contextlib import suppress
 from pathlib import Path
 
 from flwr.app import Context, Error, Message, RecordDict
 
 from fedfair.base.files import atomic
-from fedfair.base.flower_api import fleet
+from fedfair.base.flower_link import ClockError, LinkLostError, fleet
 from fedfair.base.registry import CLIENT_APP, load_object
 from fedfair.deploy.credentials import site_key
 from fedfair.deploy.folders import SITE_VARIABLE, SiteFolder
 from fedfair.protocol.messages import SITE_REFUSED
 
-JOINED = "Joined as node"
+# How lines of node.log begin, which `join` looks for.
+JOINED, CLOCK_AHEAD, LINK_LOST = "Joined as node", "Seconds ahead:", "The link is lost."
 QUICKEST, SLOWEST = 0.05, 1.0  # seconds between asking for work, which grow while there is none
 
 
@@ -52,6 +52,10 @@ def serve(folder: SiteFolder, address: str) -> None:
 def _abandon(error: BaseException | None) -> None:
     """At once, so that `join` starts a new node. Flower's threads can outlast a lost SuperLink."""
     traceback.print_exception(error)
+    if isinstance(error, ClockError):
+        print(CLOCK_AHEAD, error.ahead, file=sys.stderr)
+    elif isinstance(error, LinkLostError):
+        print(LINK_LOST, file=sys.stderr)
     sys.stderr.flush()
     os._exit(1)
 
@@ -59,5 +63,9 @@ def _abandon(error: BaseException | None) -> None:
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     threading.excepthook = lambda failed: _abandon(failed.exc_value)  # the heartbeat's, say
-    with suppress(KeyboardInterrupt):
+    try:
         serve(SiteFolder(Path(os.environ[SITE_VARIABLE])), sys.argv[1])
+    except (ClockError, LinkLostError) as error:
+        _abandon(error)
+    except KeyboardInterrupt:
+        pass

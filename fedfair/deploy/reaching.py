@@ -3,6 +3,7 @@
 import base64
 import ssl
 from contextlib import closing
+from datetime import UTC, datetime
 from http.client import HTTPException, HTTPSConnection
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -12,6 +13,7 @@ from fedfair.deploy.folders import Invitation
 from fedfair.errors import InputError
 
 CONNECT_SECONDS = 5
+OUT_OF_DATE = 9, 10  # OpenSSL's codes for a certificate that is not yet valid, or no longer
 
 
 def proxy_for(address: str) -> str:
@@ -51,6 +53,12 @@ def obstacle(invitation: Invitation) -> str:
         try:
             connection.connect()
         except ssl.SSLCertVerificationError as error:
+            if error.verify_code in OUT_OF_DATE:
+                raise InputError(
+                    f"By this machine's clock, which says {datetime.now(UTC):%Y-%m-%d %H:%M} UTC, "
+                    f"the coordinator's {error.verify_message}. Set the clock if it is wrong, or "
+                    "else ask the coordinator for a new invitation."
+                ) from error
             raise InputError(
                 f"The server at {invitation.address} is not the invitation's coordinator "
                 f"({error.verify_message}). Nothing was sent."

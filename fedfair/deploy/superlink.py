@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 
 from fedfair.base.flower_api import run_superlink
+from fedfair.base.flower_link import prepare_superlink
 
 Address = tuple[str, int]
 ESTABLISHED = "01"
@@ -34,4 +35,5 @@ def _as_listed(address: Address) -> str:
 
 
 if __name__ == "__main__":
+    prepare_superlink()
     run_superlink(is_this_user)

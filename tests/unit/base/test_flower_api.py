@@ -1,4 +1,4 @@
-"""Flower's private API is used in one module, and is as that module expects."""
+"""Flower's private API is used in two modules, and is as they expect."""
 
 import ast
 import inspect
@@ -8,11 +8,12 @@ from importlib.metadata import version
 import pytest
 from support import ROOT
 
-from fedfair.base import flower_api
+from fedfair.base import flower_api, flower_link
 
 pytestmark = pytest.mark.newest
 
 PUBLIC = {"app", "clientapp", "common", "server", "serverapp", "serverapp.strategy"}
+PRIVATE = ROOT / "fedfair/base/flower_api.py", ROOT / "fedfair/base/flower_link.py"
 OBJECTS = "supercore.inflatable.inflatable_utils"
 CONNECTION = "client.grpc_rere_client.connection"
 ANYWHERE = {
@@ -66,7 +67,7 @@ def test_no_other_module_imports_what_flower_does_not_export():
     paths = (
         path for top in ("fedfair", "clients", "strategies") for path in (ROOT / top).rglob("*.py")
     )
-    uses = {use for path in paths if path.name != "flower_api.py" for use in imported(path)}
+    uses = {use for path in paths if path not in PRIVATE for use in imported(path)}
     assert len(uses) > 10
     for module, name in uses:
         assert module.removeprefix("flwr.") in PUBLIC
@@ -86,8 +87,11 @@ def test_what_a_deployment_uses_takes_the_same_parameters(reference):
 
 @deployed
 def test_all_that_it_imports_is_there_and_works_in_the_order_that_it_assumes():
-    for module, name in imported(ROOT / "fedfair/base/flower_api.py"):
-        pkgutil.resolve_name(f"{module}.{name}")
+    for module, name in (each for path in PRIVATE for each in imported(path)):
+        pkgutil.resolve_name(f"{module}.{name}".rstrip("."))
+    assert f'_unary_unary_rpc_terminator("{flower_link.WRONG_CLOCK}")' in inspect.getsource(
+        pkgutil.resolve_name("flwr.server.superlink.fleet.grpc_rere.node_auth_server_interceptor")
+    )
     source = inspect.getsource(pkgutil.resolve_name(f"flwr.{CONNECTION}:grpc_request_response"))
     calls = "node_id,receive,send,get_run,get_fab,pull_object,push_object,confirm_message_received"
     assert f"yield({calls},)" in "".join(source.split())
