@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from fedfair.analyses.base import Analysis, Tested, seeds_of
 from fedfair.analyses.frames import columns, long, name_groups, stack
 from fedfair.analyses.outputs import RunOutputs
-from fedfair.analyses.paired import Judgement, Paired, pooled
+from fedfair.analyses.paired import Judgement, Paired, followed_figures, pooled
 from fedfair.analyses.risks import CURVE_HEADER, SLOPE_COLUMNS, Risks, decision_curves
 from fedfair.analyses.withheld import Withheld
 from fedfair.base.arrays import Array
@@ -18,8 +18,7 @@ from fedfair.data.rows import POOLED
 from fedfair.metrics.bars import merged
 from fedfair.metrics.comparison import counting, level_figures
 from fedfair.metrics.gaps import ACCURACY, SELECTION, Metrics
-from fedfair.metrics.intervals import Interval, level_interval
-from fedfair.metrics.metric import Rate
+from fedfair.metrics.intervals import Interval
 from fedfair.party.context import PartyContext
 from fedfair.party.folds import Folds, in_turn, with_cut
 from fedfair.protocol.jobs import STANDALONE, TWIN, Job
@@ -200,6 +199,7 @@ class Estimates(Analysis):
             for at, name in enumerate(metrics.columns[each] for each in level_figures(metrics)):
                 levels = [Interval(*each.overall[at]).after for each in by_party.values()]
                 overall[name] = np.repeat(levels, len(found.attributes))
+            self._add_followed(overall, by_party)
         found_gaps = Interval(
             *np.moveaxis(np.array([each.gaps for each in by_party.values()]), -1, 0)
         )
@@ -214,16 +214,26 @@ class Estimates(Analysis):
             overall["outcome_gap"] = np.array([outcome_gaps.get(p, unknown) for p in by_party])
         return groups, long(about | {"attribute": found.attributes}, overall)
 
+    def _add_followed(
+        self, overall: dict[str, Array], by_party: Mapping[str, Paired | Judgement]
+    ) -> None:
+        """Fill in the levels that sites send beside the sums, with their intervals."""
+        names = [self.study.metrics.columns[at] for at in followed_figures(self.study.rules())]
+        owners = np.repeat(np.arange(len(by_party)), len(self.schema.attributes))
+        for at, own in enumerate(by_party.values()):
+            if isinstance(own, Judgement) and own.levels is not None:
+                figures = dict(zip(names, own.levels, strict=True))
+                if "true_positive_rate" in figures:
+                    figures["sensitivity"] = figures["true_positive_rate"]
+                for name, level in figures.items():
+                    for end, value in zip(("", "_low", "_high"), level, strict=True):
+                        overall[name + end] = np.where(owners == at, value, overall[name + end])
+
     def _figures(self, paired: Paired) -> Array:
         """By (attribute, group, figure): the value, its interval and its rows, if it has enough."""
         moments, found = paired.moments, []
-        for at, figure in enumerate(self.study.metrics.figures):
-            own = moments[:, at]
-            values = np.stack(
-                [own.values(), *level_interval(own, figure.signed, isinstance(figure, Rate))], -1
-            )[..., 1, :]
-            if paired.ends is not None:
-                values[..., 1:] = paired.ends[:, at]
+        for at in range(len(self.study.metrics.figures)):
+            own, values = moments[:, at], paired.level(at, self.study.metrics)
             shown = own.units[..., 1] >= self.experiment.groups.min_rows
             meant = at == ACCURACY or not self.schema.classes
             found.append(

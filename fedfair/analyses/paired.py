@@ -15,7 +15,9 @@ from fedfair.base.arrays import Array, significant
 from fedfair.metrics.bars import Bars
 from fedfair.metrics.calibration_slope import slopes_by_group
 from fedfair.metrics.comparison import counting, floors, judge_with_levels, level_figures
-from fedfair.metrics.gaps import SELECTION, Metrics, Tally
+from fedfair.metrics.gaps import BY_LABEL, SELECTION, Metrics, Tally
+from fedfair.metrics.intervals import level_interval
+from fedfair.metrics.metric import Rate
 from fedfair.metrics.moments import Moments, rebinned
 from fedfair.metrics.tabulator import Rules, Said
 from fedfair.party.context import PartyContext
@@ -24,15 +26,19 @@ from fedfair.protocol.policy import Policy, Rows, fewest
 from fedfair.protocol.statistics import Counted, Statistic, axes
 
 ROUNDED = 2  # significant digits, which keep each end's sign and so the verdict
+# The figures of all its rows by which a site is followed from one period to the next.
+FOLLOWED = ("true_positive_rate", "auroc", "calibration")
 
 
 class Judgement(Statistic):
-    """The party's verdicts: its gaps, accuracy and (with no budget) AUROC, with intervals."""
+    """The party's verdicts: gaps, accuracy, sensitivity and (with no budget) AUROC, calibration."""
 
     gaps: Annotated[np.ndarray, axes("attribute metric interval")]
     overall: Annotated[np.ndarray, axes("level interval")]
     floors: Annotated[np.ndarray, axes("attribute metric")]
     kept: bool = False  # the site keeps its verdicts to itself, so every figure is NaN
+    # The second model's, for those of FOLLOWED that the run has.
+    levels: Annotated[np.ndarray | None, axes("figure value-low-high")] = None
 
     def release(self, policy: Policy) -> "Judgement":
         if not policy.keeps_verdict:
@@ -84,9 +90,18 @@ class Paired(Counted):
         bars = folds.tabulator(metrics).bars(second)
         return cls(moments, folds.among, gaps, overall, noise, counted, counts, bars=bars)
 
-    @property
-    def judgement(self) -> Judgement:
-        return Judgement(self.gaps, self.overall, self.floors)
+    def judgement(self, rules: Rules) -> Judgement:
+        """Its verdicts and its levels, as they are."""
+        return Judgement(self.gaps, self.overall, self.floors, levels=self._levels(rules))
+
+    def level(self, at: int, metrics: Metrics) -> Array:
+        """By (attribute, group), the second model's value of that figure, and its interval."""
+        own, figure = self.moments[:, at], metrics.figures[at]
+        ends = level_interval(own, figure.signed, isinstance(figure, Rate))
+        values = np.stack([own.values(), *ends], -1)[..., 1, :]
+        if self.ends is not None:
+            values[..., 1:] = self.ends[:, at]
+        return values
 
     def release(self, policy: Policy) -> Self:
         shown = self._shown(policy)
@@ -107,10 +122,26 @@ class Paired(Counted):
         return replace(counts_only, among="folds", bars=bars, flagged=None)
 
     def aside(self, policy: Policy) -> Judgement | None:
+        if not (found := self.rough_verdicts(policy)) or found.kept:
+            return found
+        values, low, high = self._levels(policy.rules._replace(min_rows=policy.floor)).T
+        rough = policy.dithered(values, np.array(policy.countless.widest_noise))
+        below, above = (significant(each, ROUNDED) for each in (values - low, high - values))
+        return replace(found, levels=np.stack([rough, rough - below, rough + above], axis=-1))
+
+    def rough_verdicts(self, policy: Policy) -> Judgement | None:
+        """Blurred, so that no count follows from them."""
         if not self.gaps.size:
             return None
         everything = np.ones(self.moments.hits.shape[:3], bool)
         return Judgement(*self._roughened(policy.countless, everything)).release(policy)
+
+    def _levels(self, rules: Rules) -> Array:
+        """Each tells of the labels, so there are none unless both labels have enough rows."""
+        places = followed_figures(rules)
+        enough = (self.moments.units[-1, :, :1, 1][BY_LABEL] >= rules.min_rows).all()
+        levels = [self.level(at, rules.metrics)[-1, 0] for at in places]
+        return np.where(enough, np.reshape(levels, (-1, 3)), np.nan)
 
     def totalled(self, policy: Policy) -> Self:
         """Its gaps are those that rest on a withheld group, blurred. The others are NaN."""
@@ -190,11 +221,17 @@ class Series(Statistic):
         return Series([each.summand(policy) for each in self.pairs])
 
     def aside(self, policy: Policy) -> Judgements | None:
-        pairs = list(filter(None, (each.aside(policy) for each in self.pairs)))
+        pairs = list(filter(None, (each.rough_verdicts(policy) for each in self.pairs)))
         return Judgements(pairs) if pairs and not policy.keeps_verdict else None
 
     def totalled(self, policy: Policy) -> "Series":
         return Series([each.totalled(policy) for each in self.pairs])
+
+
+def followed_figures(rules: Rules) -> list[int]:
+    """The places of those of FOLLOWED that the run has. A label of more classes has none."""
+    columns = [] if rules.classes else rules.metrics.columns
+    return [columns.index(name) for name in FOLLOWED if name in columns]
 
 
 def at_place(at: int, several: Series | Judgements) -> Paired | Judgement:

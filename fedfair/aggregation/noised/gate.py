@@ -150,7 +150,10 @@ class NoisedGate(Gate):
             exact |= {kind: count(False), f"{kind} overall": count(True)}
         asked = close.models, pooled
         counts = {kind: self._noisy(kind, each, job.model, asked) for kind, each in exact.items()}
-        return {**counts, "levels": NoisyAudit(counts, self.study).paired().judgement}
+        return {
+            **counts,
+            "levels": NoisyAudit(counts, self.study).paired().judgement(self.study.rules()),
+        }
 
     def _noisy(self, kind: str, counts: Counts, of: str = "", asked: object = None) -> Noisy:
         """The counts of that kind, `of` some model, with the noise that they were first given."""
