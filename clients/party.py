@@ -30,6 +30,7 @@ from fedfair.protocol.messages import (
     Objective,
     Pooled,
     Round,
+    Scales,
     Survey,
     Task,
 )
@@ -62,7 +63,7 @@ class Party:
         match body:
             case Hello():
                 return [self.gate.introduce(self.introduce())]
-            case Survey():  # which the gate answers by itself
+            case Scales() | Survey():  # which the site, or its gate, answers by itself
                 return []
             case Round():
                 return [self._do(task, body, store) for task in body.tasks]
@@ -115,6 +116,7 @@ class Party:
         self, task: Task, request: Round, store: StateStore
     ) -> tuple[PartyContext, PartyState]:
         party = self.context(task.job, task.round, request.pooled, store)
+        party.data = self.gate.trains_on(task.job)
         state = PartyState(min(task.round + 1, self._last), None)
         if self._has_own(party) and task.round:
             before = store.recall(task.job, task.round)
@@ -137,7 +139,8 @@ class Party:
 
     def _do(self, task: Task, request: Round, store: StateStore) -> Draft:
         (party, state), method = self._resumed(task, request, store), self._method(task.job)
-        objective, draft = task.objectives.get(party.name), Draft()
+        objective = None if party.name in task.job.without else task.objectives.get(party.name)
+        draft = Draft()
         if task.query:
             return {"query": {"answer": self._answer(party, task, state)}} if objective else {}
 

@@ -15,7 +15,7 @@ from fedfair.party.context import Pool
 from fedfair.party.data import PartyData
 from fedfair.party.study import Study
 from fedfair.protocol.messages import Answer, Close, Reply, Request, Round, Task
-from fedfair.protocol.sums import masked, occasion
+from fedfair.protocol.sums import masked
 from fedfair.runs.plan import read_plan
 from fedfair.workflow.parts import Parts
 
@@ -31,12 +31,21 @@ class Simulation:
         if (device := plan.device) == "auto":  # on Ray, whose GPUs only a client can try
             device = choose_device(plan.experiment.model, plan.schema).name
         self._parts = Parts(
-            Study(plan.experiment, plan.schema, followed=plan.followed, device=device)
+            Study(
+                plan.experiment,
+                plan.schema,
+                followed=plan.followed,
+                device=device,
+                parties=plan.parties,
+            )
         )
         self._pools_rows = plan.experiment.mode.offers("pooled rows")
         self._method = cache(self._parts.method)
         self._parties: dict[str, Party] = {}
-        self._folders = {name: plan.folder.party_state(at) for at, name in enumerate(plan.parties)}
+        at_first = (
+            sorted([*plan.parties, *plan.experiment.left]) if plan.experiment.left else plan.parties
+        )
+        self._folders = {name: plan.folder.party_state(at) for at, name in enumerate(at_first)}
         self._pools: dict[tuple[int, bool], tuple[Sample, int]] = {}
         self._seeds: set[int] = set()
         self._held: dict[str, int] = {}  # of a large federation: the bytes that parties keep
@@ -84,7 +93,7 @@ class Simulation:
             party.data.forget_samples()
         if not party.gate.masks:
             return answer
-        return masked(answer, name, self._secrets(name), occasion(request, name), len(plan.parties))
+        return masked(answer, name, self._secrets(name), request, len(plan.parties))
 
     def _secrets(self, name: str) -> dict[str, bytes]:
         """Masks with its two neighbours give the sums that masks with every site would."""

@@ -10,7 +10,9 @@ from fedfair.base.files import atomic, writing
 from fedfair.base.text import suggest
 from fedfair.config.experiment import Experiment
 from fedfair.config.loading import resolve, with_given
+from fedfair.config.reading import LAYOUT
 from fedfair.config.unused import OF_PREDICT, require_a_file, require_only
+from fedfair.deploy.site_file import later_reading
 from fedfair.engines import local
 from fedfair.errors import InputError
 from fedfair.runs.committee import committee
@@ -47,7 +49,8 @@ def predict(
     """
     used, (frame, path) = model_in_use(_opened(run), model), _frame_or_path(data)
     settings = with_given(set or {}, {"data.path": path})
-    reading = resolve(None, settings).data
+    usual = {k: v for k, v in _usual_reading(used.result, path).items() if k in OF_PREDICT}
+    reading = resolve(None, usual | settings).data
     require_only(OF_PREDICT, settings, "predict")
     require_a_file(reading, settings)
     if out:
@@ -82,7 +85,8 @@ def evaluate(
     """
     used, (frame, path) = model_in_use(_opened(run), model), _frame_or_path(data)
     given = {"data.path": path, "data.party": party, "data.period": period}
-    found = evaluation(used, frame, with_given(set or {}, given), all_new)
+    settings = _usual_reading(used.result, path) | with_given(set or {}, given)
+    found = evaluation(used, frame, settings, all_new)
     result = _audited(found.experiment, found.in_use, out, report, progress)
     if found.as_audited:
         _audited(found.experiment, found.as_audited, result.path / AS_AUDITED, False, False)
@@ -127,6 +131,12 @@ def export(
     with writing_to(out), atomic(out) as partial:
         partial.write_bytes(data)
     return out
+
+
+def _usual_reading(result: Result, path: Path | None) -> dict[str, Any]:
+    """By dotted key. With no `path` there is no file, and so no layout."""
+    own = later_reading(result).items()
+    return {f"data.{k}": v for k, v in own if path or k == "decimal" or k not in LAYOUT}
 
 
 def _opened(run: Run) -> Result:

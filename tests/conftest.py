@@ -17,6 +17,7 @@ from fedfair.party import budget
 from fedfair.protocol import messages as wire
 from fedfair.report import figures
 from fedfair.workflow import publish
+from fedfair_strategies.server import sites as real_sites
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -56,6 +57,12 @@ def draw_figures():
         mock.patch.object(publish, "warming_up", nullcontext),
     ):
         yield drawing
+
+
+@pytest.fixture(scope="session", autouse=True)
+def sites_in_this_process_answer_at_once():
+    with mock.patch.multiple(real_sites, POLL_SECONDS=0, LOOK_SECONDS=0.05):
+        yield
 
 
 def opened(reply):

@@ -55,7 +55,7 @@ class RunKey:
         when, covered = occasion(request, self._name), digest(answer)
         if self._covered.setdefault(when, covered) != covered:
             raise Refusal("its answer to a repeated request has changed. Repeat the command")
-        return masked(answer, self._name, self._secrets, when, len(self._brief.keys))
+        return masked(answer, self._name, self._secrets, request, len(self._brief.keys))
 
     def _secret(self, peer: str, key: SignedKey | None) -> bytes:
         public, signature = (key.public, key.signature) if key else (b"", b"")

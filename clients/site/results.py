@@ -3,13 +3,17 @@
 from fedfair.aggregation.gate import Draft, released, whole
 from fedfair.analyses.outputs import ByName, Inquired, RunOutputs
 from fedfair.base import codec
+from fedfair.config.experiment import Experiment
+from fedfair.deploy.evaluation import has_second_part
 from fedfair.party.study import Study
 from fedfair.protocol.jobs import Job
 from fedfair.protocol.messages import Body, Close, Inquiry, Round
 from fedfair.protocol.statistics import Packed, Statistic
-from fedfair.runs.folder import RunFolder
+from fedfair.runs.folder import AS_AUDITED, CHANGES, RunFolder
+from fedfair.runs.result import Result
 from fedfair.workflow.parts import Parts
 from fedfair.workflow.publish import publish_site
+from fedfair.workflow.stored_scores import digests
 
 from ..party import Party
 
@@ -35,8 +39,12 @@ def publish_own(
     request: Close,
     drafts: list[Draft],
     code: dict[str, list[str]],
+    evaluated: Result | None,
 ) -> None:
-    """From the measurements that it kept, and the `drafts` of its last reply."""
+    """From the measurements that it kept, and the `drafts` of its last reply.
+
+    An evaluation names the site's own run that is `evaluated`, and also gets a page of changes.
+    """
     name, measured, compared = party.data.name, {}, {}
 
     def own(found: dict[str, Statistic | None]) -> ByName:
@@ -63,3 +71,17 @@ def publish_own(
         parts.study, [name], {name: party.introduce()}, {}, measured, compared, inquiries
     )
     publish_site(found, request, parts, folder, code)
+    if evaluated:
+        _publish_changes(folder, parts.experiment, evaluated)
+
+
+def _publish_changes(folder: RunFolder, experiment: Experiment, evaluated: Result) -> None:
+    """Once the last part of the evaluation is there, as `fedfair compare` would."""
+    from fedfair.report.changes.page import compare  # which is slow to import
+
+    as_audited = folder.path.name == AS_AUDITED
+    models = digests(evaluated, experiment.score, as_audited)
+    folder.write_manifest(folder.read_manifest() | {"evaluated": models})
+    if as_audited or not has_second_part(evaluated, experiment):
+        whole = folder.path.parent if as_audited else folder.path
+        compare([evaluated, Result(whole)], whole / CHANGES)

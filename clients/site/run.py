@@ -14,21 +14,26 @@ from fedfair.base import codec
 from fedfair.base.files import atomic
 from fedfair.base.text import printable
 from fedfair.config.experiment import Experiment
-from fedfair.data.federation import Federation
-from fedfair.datasets.site import site_table
+from fedfair.config.sequels import RUN_ID
+from fedfair.data.flaws.scales import other_scales
 from fedfair.deploy import consent
+from fedfair.deploy.evaluation import has_second_part
 from fedfair.deploy.folders import SiteFolder, SiteSettings
 from fedfair.deploy.ledger import NOT_APPROVED, Ledger
 from fedfair.deploy.own_terms import on_own_terms
-from fedfair.errors import DivergenceError, InputError, Refusal
+from fedfair.deploy.site_file import in_force
+from fedfair.deploy.site_rows import rows_for
+from fedfair.deploy.unseen_rows import own_run
+from fedfair.errors import DamagedFileError, DivergenceError, InputError, Refusal
 from fedfair.models.backends.device import Device, choose_device
 from fedfair.party.data import PartyData
 from fedfair.party.study import Study
 from fedfair.protocol import messages
-from fedfair.protocol.messages import Answer, Body, Brief, Request, SignedKey
+from fedfair.protocol.messages import Answer, Body, Brief, Request, Scales, SignedKey
 from fedfair.runs.fingerprint_file import save_fingerprints
-from fedfair.runs.folder import RunFolder
+from fedfair.runs.folder import AS_AUDITED, RunFolder
 from fedfair.runs.migration import upgrade_site_run
+from fedfair.workflow.earlier_rows import Inherited
 from fedfair.workflow.parts import Parts, fingerprints
 
 from ..party import Party
@@ -40,6 +45,11 @@ from .scope import Scope
 from .steps import choices, questions
 
 NO_RUN = "the request is not part of a deployed run"
+BEHIND = (
+    "its folder lacks what it stored earlier in this run, as when it is restored from a backup. "
+    "Put back the newer copy of runs/{run} and steps.sqlite there. Or go on without the site "
+    "(--leave), or start again with a new --out"
+)
 
 
 def answer_at_site(folder: SiteFolder, message: Message) -> Message:
@@ -56,7 +66,7 @@ def answer_at_site(folder: SiteFolder, message: Message) -> Message:
             return Message(Error(messages.UNAPPROVED, said), reply_to=message)
         if isinstance(request.body, messages.Hello) and not request.run_keys:  # a start or a resume
             _run.cache_clear()
-        answer = _run(folder, codec.encode((brief, folder.settings()))).answer(request, ledger)
+        answer = _run(folder, codec.encode((brief, _settings(folder)))).answer(request, ledger)
         if isinstance(answer, SignedKey):
             offer = msgspec.json.encode(answer).decode()
             ledger.record_key(brief.run, offer)
@@ -78,6 +88,13 @@ def answer_at_site(folder: SiteFolder, message: Message) -> Message:
         return Message(reply, reply_to=message)
 
 
+def _settings(folder: SiteFolder) -> SiteSettings:
+    try:
+        return in_force(folder, folder.settings())
+    except InputError as error:
+        raise Refusal(f"it cannot read its {folder.table_file.name}") from error
+
+
 def _opened(message: Message) -> tuple[Request, Brief]:
     try:
         request = messages.unpack_request(message.content)
@@ -87,7 +104,7 @@ def _opened(message: Message) -> tuple[Request, Brief]:
         raise Refusal(
             f"it has fedfair {__version__}, and the server has {printable(request.version)}"
         )
-    if isinstance(request.plan, str) or not re.fullmatch(r"[a-z0-9-]{1,60}", request.plan.run):
+    if isinstance(request.plan, str) or not re.fullmatch(RUN_ID, request.plan.run):
         raise Refusal(NO_RUN)
     return request, request.plan
 
@@ -97,21 +114,28 @@ class SiteRun:
 
     def __init__(self, site: SiteFolder, brief: Brief, settings: SiteSettings) -> None:
         self._site, self._name, self._brief = site, settings.name, brief
-        self._folder = RunFolder(site.run(brief.run))
-        study = Experiment.model_validate_json(brief.experiment_json)
+        study, own = Experiment.model_validate_json(brief.experiment_json), site.run(brief.run)
+        self._folder = RunFolder(own / AS_AUDITED if brief.as_audited else own)
         require_approved_keys(site, settings.name, study, brief)
         self._study_id, experiment = consent.study_id(study), on_own_terms(study, settings)
         code = fingerprints(experiment)  # which drops any older version of a part that is loaded
         upgrade_site_run(self._folder.path)
+        self._evaluated = own_run(site, experiment) if experiment.evaluates else None
+        if brief.as_audited and not (self._evaluated and has_second_part(self._evaluated, study)):
+            raise Refusal("the request is no part of the study that it approved")
         self._pinned = self._folder.path / "checkpoints" / "fingerprint.msgpack"
-        table, self._rows_digest = self._read(experiment)
-        self._table, self._code = table, code
+        self._rows, self._rows_digest = self._read(experiment)
+        table, self._code = self._rows.federation, code
+        self._has_fingerprints = bool(experiment.score)  # which needs none
         device = Device() if experiment.score else choose_device(experiment.model, table.schema)
-        self._parts = parts = Parts(Study(experiment, table.schema, True, device=device.name))
+        known = Study(experiment, table.schema, True, device=device.name, parties=[*study.sites])
+        self._parts = parts = Parts(known)
         self._method = cache(parts.method)
         self._scope = Scope(parts, self._method)
         # Another study, code or release may ask otherwise. Only the site can bring one about.
-        run = brief.run, self._study_id, code, __version__
+        # A final model is no other study, since one approval may cover both.
+        without_final = consent.study_id(study.model_copy(update={"final": False}))
+        run = brief.run, brief.as_audited, without_final, code, __version__
         self._record = StepRecord(site.path / "steps.sqlite", run, (settings, self._rows_digest))
         budget = site.budget(brief.run, settings.cap)
         data = PartyData(self._name, table.parties[self._name], parts.study)
@@ -121,6 +145,8 @@ class SiteRun:
         """What to send: the answer, or a new key if the request's keys can give it no masks."""
         body, parts, key = request.body, self._parts, None
         self._scope.require(body)
+        if isinstance(body, Scales):
+            return self._compare_scales(body, ledger)
         if self._party.gate.masks:
             key = held_key(self._site, self._brief.run)
             if not (key and key.agrees(self._study_id, request.run_keys)):
@@ -134,18 +160,42 @@ class SiteRun:
         ledger.record(self._brief.run, parts.study, body, answer)
         return sent
 
+    def _compare_scales(self, body: Scales, ledger: Ledger) -> Answer:
+        """Refuse if a column is on another scale. Under a budget, only the operator is told."""
+        parts, rows = self._parts, self._party.data.rows
+        answer = self._record.answer(questions(body, parts, self._method), (), list)
+        odd = dict(
+            other_scales(rows.values, parts.study.schema, body.scaler, parts.experiment.data)
+        )
+        if odd and parts.experiment.mode.budget:
+            ledger.record_note(odd.values())
+        elif odd:
+            if self._record.start_over():
+                self._pinned.unlink(missing_ok=True)
+            said = (f"its column '{name}' is on another scale than other sites'" for name in odd)
+            cause = InputError("\n".join(odd.values()))
+            raise Refusal(f"{'; '.join(said)}, as in another unit") from cause
+        ledger.record(self._brief.run, parts.study, body, answer)
+        return answer
+
     def _work(self, body: Body, ledger: Ledger) -> Answer:
         try:
             drafts = self._draft(body)
         except Exception as error:
-            if self._party.gate.sends_drafts:
+            if not self._party.gate.sends_drafts:
+                # One row can make this fail, so nothing of that may reach the coordinator.
+                ledger.record_unsent(error)
+                drafts = []
+            elif isinstance(error, DamagedFileError):
+                raise Refusal(BEHIND.format(run=self._brief.run)) from error
+            else:
                 raise
-            # One row can make this fail, so nothing of that may reach the coordinator.
-            ledger.record_unsent(error)
-            drafts = []
         answer = self._party.gate.release(body, drafts)
         if not self._pinned.exists():  # only now, so that a site which refused may mend its table
             codec.save(self._pinned, self._rows_digest)
+        # Before any model has learned from them, since the site may leave in the middle.
+        if isinstance(body, messages.Round) and not self._has_fingerprints:
+            self._keep_fingerprints(ledger)
         return answer
 
     def _draft(self, body: Body) -> list[Draft]:
@@ -155,21 +205,23 @@ class SiteRun:
         drafts = self._party.draft(body, store)
         keep_measurements(self._folder, self._parts.study, body, drafts)
         if isinstance(body, messages.Close):
-            publish_own(self._folder, self._party, self._parts, body, drafts, self._code)
-            if not self._parts.experiment.score:
-                self._keep_fingerprints()
+            own = self._folder, self._party, self._parts
+            publish_own(*own, body, drafts, self._code, self._evaluated)
         return drafts
 
-    def _keep_fingerprints(self) -> None:
+    def _keep_fingerprints(self, ledger: Ledger) -> None:
         """They are for the site's own later use, so the run does not fail for them."""
+        (table, lacking), self._has_fingerprints = self._rows, True
         try:
-            save_fingerprints(self._folder, self._table, self._parts.experiment.data, at_site=True)
-        except (OSError, InputError) as error:
-            Ledger(self._site).record_unsent(error)
+            save_fingerprints(self._folder, table, self._parts.experiment.data, True, lacking)
+        except Exception as error:  # under a budget, no row may change whether the site answers
+            said = "No fingerprints were kept, by which a later audit would know this run's rows"
+            ledger.record_note([f"{said}: {error}"])
 
-    def _read(self, experiment: Experiment) -> tuple[Federation, str]:
+    def _read(self, experiment: Experiment) -> tuple[Inherited, str]:
         """The site's table and its digest, which must be that with which the run began."""
-        table = site_table(self._name, experiment)
+        rows = rows_for(self._site, self._name, experiment, self._brief.as_audited)
+        table = rows.federation
         images = table.schema.images.digest.encode() if table.schema.images else b""
         digest = hashlib.sha256(codec.encode(table.parties[self._name]) + images).hexdigest()
         if self._pinned.exists() and codec.read(self._pinned, str) != digest:
@@ -181,8 +233,8 @@ class SiteRun:
             with atomic(self._folder.path / "reading.txt") as partial:
                 partial.write_text("\n".join([*table.notes, ""]), encoding="utf-8")
             if experiment.mode.budget:  # the table has changed since it was found to fit
-                Ledger(self._site).record_unread(table.notes)
-        return table, digest
+                Ledger(self._site).record_note(table.notes)
+        return rows, digest
 
 
 @lru_cache(maxsize=1)

@@ -6,6 +6,9 @@ import numpy as np
 
 from fedfair.base import codec
 from fedfair.base.arrays import Array
+from fedfair.config.privacy import FEWEST_SITES
+from fedfair.config.promises import FLAGGED
+from fedfair.data.schema import Scaler
 from fedfair.errors import Refusal
 from fedfair.methods.local_rule import LocalRule
 from fedfair.methods.method import Method
@@ -22,12 +25,12 @@ from fedfair.protocol.messages import (
     Objective,
     Pooled,
     Round,
+    Scales,
     Survey,
     Task,
 )
 from fedfair.protocol.rounds import State
 from fedfair.workflow.parts import Parts, built_in_analyses
-from fedfair.workflow.schedule import FLAGGED
 
 
 class Scope:
@@ -45,7 +48,11 @@ class Scope:
 
     def require(self, body: Body) -> None:
         """Refuse any other request."""
-        if not (isinstance(body, Hello) or self._allows(body)):
+        if isinstance(body, Scales):
+            allowed = self._has_width(body.scaler)
+        else:
+            allowed = isinstance(body, Hello) or self._allows(body)
+        if not allowed:
             raise Refusal("the request is no part of the study that it approved")
 
     def _allows(self, body: Survey | Round | Inquiry | Close) -> bool:
@@ -73,7 +80,10 @@ class Scope:
         experiment, left_out = self._experiment, list(job.without)
         if not (left_out and job.model in experiment.variants and 0 <= job.seed < experiment.seeds):
             return False
-        if experiment.only_tries(job.model) or left_out != sorted(left_out):
+        if experiment.only_tries(job.model) or left_out != sorted({*left_out}):
+            return False
+        staying = {*experiment.sites} - {*left_out}
+        if len(staying) < FEWEST_SITES and not experiment.mode.offers("single updates"):
             return False
         if experiment.without == FLAGGED:
             return {*left_out} <= {*experiment.sites}
@@ -84,12 +94,14 @@ class Scope:
     def _is_pooled_for(self, jobs: set[Job], pooled: Pooled) -> bool:
         """Scalers of other seeds, which a stored run may have, are never read."""
         scaled = self._experiment.pools_scaling and not all(job.alone for job in jobs)
-        arrays = (array for each in pooled.scalers.values() for array in (each.mean, each.scale))
         return (
             (not scaled or pooled.scalers.keys() >= {*all_seeds(self._experiment)})
-            and all(array.shape == (self._schema.width,) for array in arrays)
+            and all(map(self._has_width, pooled.scalers.values()))
             and all(0 <= each <= 1 for each in pooled.prevalences.values())
         )
+
+    def _has_width(self, scaler: Scaler) -> bool:
+        return scaler.mean.shape == scaler.scale.shape == (self._schema.width,)
 
     def _allows_inquiry(self, inquiry: Inquiry) -> bool:
         job, experiment = inquiry.job, self._experiment

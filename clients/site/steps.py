@@ -5,13 +5,16 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from fedfair.config.promises import FLAGGED
 from fedfair.methods.method import Method
-from fedfair.protocol.jobs import Job
-from fedfair.protocol.messages import Body, Close, Hello, Inquiry, Round, Survey, Task
+from fedfair.protocol.jobs import Job, all_seeds
+from fedfair.protocol.messages import Body, Close, Hello, Inquiry, Round, Scales, Survey, Task
 from fedfair.workflow.parts import Parts
-from fedfair.workflow.schedule import FLAGGED
 
 from .scope import models_of
+
+INTRODUCTION, SCALING = "the introduction", "the pooled scaling"
+MOST_COMPARISONS = 3  # with pooled figures, which change each time that another site mends a unit
 
 
 class Step(NamedTuple):
@@ -25,9 +28,12 @@ class Step(NamedTuple):
 
 def questions(body: Body, parts: Parts, method: Callable[[Job], Method]) -> list[Step]:
     """The steps that a request answers: one for each task of a round, or else one in all."""
+    final = " with a final model" * parts.experiment.final  # which may be added to a run
     match body:
         case Hello():
-            return [Step("the introduction", None)]
+            return [Step(INTRODUCTION + final, None)]
+        case Scales():
+            return [Step("the comparison of scales", body.scaler, times=MOST_COMPARISONS)]
         case Survey():
             of = "".join(f" of {job.key}" for job, _ in body.models)
             return [Step(f"the survey of the {body.about}{of}", (body.edges, body.models))]
@@ -41,14 +47,19 @@ def questions(body: Body, parts: Parts, method: Callable[[Job], Method]) -> list
             what = f"the {body.analysis} inquiry into {body.job.key}"
             return [Step(what, (body.question, body.own), times=times)]
         case Close():
-            return [Step("the close", ([job for job, _ in body.models], body.pooled.cuts))]
+            return [Step(f"the close{final}", ([job for job, _ in body.models], body.pooled.cuts))]
 
 
 def choices(body: Body, parts: Parts) -> Iterator[Step]:
     """What several requests carry, and which must be the same in all of them."""
-    if isinstance(body, Hello) or (isinstance(body, Survey) and not body.models):
+    if isinstance(body, Hello | Scales) or (isinstance(body, Survey) and not body.models):
         return
-    yield Step("the pooled scaling", replace(body.pooled, cuts={}))
+    pooled = body.pooled
+    yield Step(SCALING, pooled.pace)
+    for seed in all_seeds(parts.experiment):
+        yield Step(
+            f"{SCALING} of seed {seed}", (pooled.scalers.get(seed), pooled.prevalences.get(seed))
+        )
     if isinstance(body, Survey) and body.about == "calibration":  # which makes the final model
         return
     experiment = parts.experiment

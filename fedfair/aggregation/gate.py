@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from fedfair.methods.strategy import Strategy
 from fedfair.party.data import PartyData
 from fedfair.party.study import Study
+from fedfair.protocol.jobs import Job
 from fedfair.protocol.messages import Answer, Body, Reply, Task
 from fedfair.protocol.policy import Policy
 from fedfair.protocol.rounds import Update
@@ -30,6 +31,10 @@ class Gate(ABC):
     def introduce(self, introduction: Introduction) -> Draft:
         """The draft of the party's first reply."""
         return {"hello": {"introduction": introduction}}
+
+    def trains_on(self, job: Job) -> PartyData:
+        """The rows that the party uses in the job's rounds."""
+        return self.data
 
     def update(self, strategy: Strategy, task: Task, own: Update) -> Named:
         """What stands for the party's training in that round."""

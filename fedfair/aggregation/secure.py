@@ -15,11 +15,12 @@ from fedfair.methods.strategy import Strategy
 from fedfair.party.budget import Budget
 from fedfair.party.data import PartyData
 from fedfair.party.study import Study
-from fedfair.protocol.messages import Answer, Hello, Reply, Task
+from fedfair.protocol.jobs import Job
+from fedfair.protocol.messages import Answer, Body, Hello, Reply, Round, Task
 from fedfair.protocol.policy import Policy
 from fedfair.protocol.rounds import State, Update
 from fedfair.protocol.statistics import Introduction, Packed, Statistic
-from fedfair.protocol.sums import SUMMED, digest, totals
+from fedfair.protocol.sums import SITS_OUT, SUMMED, digest, totals
 from fedfair.protocol.words import arrays_of, fieldwise_sum, mapped
 
 
@@ -42,6 +43,16 @@ class SecureGate(SiteGate):
         assert task.model is not None
         strategy.layout = self.study.backend.layout
         return {"model": strategy.share(State(task.model, task.memory), own)}
+
+    def trains_on(self, job: Job) -> PartyData:
+        return self.data.without(job.without) if job.without else self.data
+
+    def release(self, body: Body, drafts: list[Draft]) -> Answer:
+        answer = super().release(body, drafts)
+        for at, task in enumerate(body.tasks if isinstance(body, Round) else ()):
+            if self.data.name in task.job.without:
+                answer[at] = {SITS_OUT: {}}
+        return answer
 
     def rules(self, policy: Policy) -> dict[str, Rule]:
         def aside(statistic: Statistic) -> Statistic | None:

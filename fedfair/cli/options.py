@@ -53,3 +53,10 @@ Baseline = Annotated[str | None, option("NAME", "The same, for each party's own 
 Final = Annotated[bool, typer.Option("--final", help="Also train on all rows, for use.")]
 Model = Annotated[ModelKind | None, typer.Option(help="The built-in model to train.")]
 Period = Annotated[str | None, option("COL=FROM..TO", "Read only these rows: year=1991..1994.")]
+ModelInUse = Annotated[
+    str | None,
+    option("NAME", "One of the run's models. Default: its first strategy, as any sweep chose it."),
+]
+AllNew = Annotated[
+    bool, typer.Option("--all-new", help="No row is of anyone whom the run had: keep all.")
+]

@@ -13,10 +13,6 @@ use = typer.Typer()
 
 Run = Annotated[Path, typer.Argument(metavar="RUN", help="A finished run.")]
 NewRows = Annotated[Path, option("PATH", "The new table.")]
-Model = Annotated[
-    str | None,
-    option("NAME", "One of the run's models. Default: its first strategy, as any sweep chose it."),
-]
 
 
 @use.command()
@@ -24,7 +20,7 @@ def predict(
     run: Run,
     data: NewRows,
     out: Annotated[Path, option("FILE", "The CSV, TSV or Parquet file to write.")],
-    model: Model = None,
+    model: options.ModelInUse = None,
     party: Annotated[
         str | None, option("NAME", "Whose rows they are, or the column that says.")
     ] = None,
@@ -51,12 +47,10 @@ def predict(
 def evaluate(
     run: Run,
     data: NewRows,
-    model: Model = None,
+    model: options.ModelInUse = None,
     party: options.Party = None,
     period: options.Period = None,
-    all_new: Annotated[
-        bool, typer.Option("--all-new", help="No row is of anyone whom the run had: keep all.")
-    ] = False,
+    all_new: options.AllNew = False,
     assignments: options.Assignments = None,
     out: options.Out = None,
 ) -> None:
@@ -96,7 +90,7 @@ def compare(
 def export(
     run: Run,
     out: Annotated[Path, option("FILE", "The ONNX file to write.")],
-    model: Model = None,
+    model: options.ModelInUse = None,
     party: Annotated[str | None, option("NAME", "The party whose cut and repair it has.")] = None,
 ) -> None:
     """Write a run's model as ONNX, from raw columns to score and decision."""

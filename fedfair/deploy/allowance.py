@@ -44,13 +44,17 @@ class Allowance(Struct):
     def expired(self) -> bool:
         return date.today() > self.until
 
+    def covers(self, run: str) -> bool:
+        """Whether the run has already been counted."""
+        return run in (*self.begun, *self.resumable)
+
     def claim(self, run: str) -> bool:
         """Whether the run may be answered. A new one is counted."""
         if self.expired:
             return False
-        if run not in (*self.begun, *self.resumable) and len(self.begun) < self.runs:
+        if not self.covers(run) and len(self.begun) < self.runs:
             self.begun.append(run)
-        return run in (*self.begun, *self.resumable)
+        return self.covers(run)
 
     def in_words(self) -> str:
         if self.expired:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ UNBINDING: dict[str, Any] = {
     "card": True,
     "goal": True,
     "data": {"path": True, "parties": True, "titles": True},
+    "start_from": {"path": True},
 }
 
 
@@ -73,10 +75,13 @@ def as_sent(experiment: Experiment) -> Experiment:
     require_no_reading(experiment)
     named = experiment.data.parties or experiment.sites
     sites = {name: key for name, key in experiment.sites.items() if name in named}
+    sites = {name: key for name, key in sites.items() if name not in experiment.left}
     if not sites:
         return experiment
     experiment = experiment.model_copy(update={"sites": sites})
-    experiment = with_defaults(experiment, agreed_schema(experiment), len(sites))
+    experiment = with_defaults(
+        experiment, agreed_schema(experiment), len({*sites, *experiment.left})
+    )
     require_keepable(experiment, list(sites))
     return Experiment.model_validate_json(without_paths(experiment).model_dump_json())
 
@@ -92,7 +97,8 @@ def approve(folder: SiteFolder, experiment: Experiment, extent: Extent = ONE_RUN
         allowance.resumable = [*allowance.resumable, *allowance.begun] if in_force else []
         allowance.runs, allowance.until, allowance.begun = extent.runs, extent.last_day(), []
     write_json(file_of(folder, experiment), approval)
-    if (asked := waiting(folder)) and study_id(asked) == study_id(experiment):
+    covered = [experiment, experiment.model_copy(update={"final": False})]
+    if (asked := waiting(folder)) and study_id(asked) in map(study_id, covered):
         folder.waiting.unlink()
 
 
@@ -108,12 +114,29 @@ def approve_on_joining(folder: SiteFolder, experiment: Experiment, extent: Exten
 
 
 def is_approved(folder: SiteFolder, experiment: Experiment, run: str) -> bool:
-    """Whether the site may answer this run. A run's first request takes one of the approval's."""
+    """Whether the site may answer this run. A run's first request takes one of the approval's.
+
+    An approval of a study with a final model also covers it without, so that one can be added.
+    """
     require_no_reading(experiment)
-    if not _is_on_file(folder, experiment):
-        return False
-    with allowance_of(folder, study_id(experiment)) as allowance:
-        return allowance.claim(run)
+    versions = [experiment, *([with_final(experiment)] if _may_add_final(experiment) else [])]
+    on_file = [study_id(each) for each in versions if _is_on_file(folder, each)]
+    for may_begin, study in product((False, True), on_file):
+        with allowance_of(folder, study) as allowance:
+            if (may_begin or allowance.covers(run)) and allowance.claim(run):
+                return True
+    return False
+
+
+def with_final(experiment: Experiment) -> Experiment:
+    """The study with a model of all rows."""
+    if not (experiment.final or _may_add_final(experiment)):
+        raise InputError("--final cannot be added to an audit of scores, or under a budget.")
+    return experiment.model_copy(update={"final": True})
+
+
+def _may_add_final(experiment: Experiment) -> bool:
+    return not (experiment.final or experiment.score or experiment.mode.budget)
 
 
 def standing(folder: SiteFolder, experiment: Experiment) -> str:

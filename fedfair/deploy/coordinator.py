@@ -83,7 +83,7 @@ def serve(
     control_port: int | None,
 ) -> None:
     """Until it is stopped. A SuperLink that dies is started again."""
-    settings, log = folder.settings(), folder.path / "superlink.log"
+    settings, log = folder.settings(), folder.log
     host, port = host_and_port(settings.address)
     local = host in ("localhost", "127.0.0.1")
     host = "127.0.0.1" if local else "::" if ":" in host else "0.0.0.0"

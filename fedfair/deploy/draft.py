@@ -7,12 +7,16 @@ import yaml
 
 from fedfair.config.data import Partition
 from fedfair.config.experiment import Experiment
-from fedfair.config.reading import reading_settings
+from fedfair.config.reading import READING, reading_settings
 from fedfair.data.columns.cells import UNKNOWN, categorise
 from fedfair.data.columns.inference import without_markers
+from fedfair.data.flaws.ranges import within_ranges
 from fedfair.data.reading.files import read_table
 from fedfair.data.table import from_frame
 from fedfair.datasets.images import indexed, options_of
+from fedfair.deploy.folders import SiteFolder
+from fedfair.deploy.site_file import with_site_file
+from fedfair.errors import InputError
 
 HEADING = """\
 # Every site must have these columns, with no category but those listed.
@@ -21,10 +25,16 @@ HEADING = """\
 """
 
 
-def draft(experiment: Experiment) -> str:
-    data = experiment.data
+def draft(experiment: Experiment, site: SiteFolder | None = None) -> str:
+    """In the names, codes and units that the `site`'s own file gives its table, if it has one."""
+    data, given = experiment.data, reading_settings(experiment.data)
+    if site:
+        own = data.model_dump(include={*READING}, exclude_unset=True)
+        data = data.model_copy(update=with_site_file(site, own))
     assert data.path
-    frame = read_table(data.path, data)
+    frame, faults = within_ranges(read_table(data.path, data), data, str(data.path), [])
+    if faults:
+        raise InputError("\n".join(faults.values()))
     if data.party in frame.columns:
         frame = frame.drop(columns=data.party)
     dealt = data.model_copy(update={"party": None, "partition": Partition(parties=2)})
@@ -45,9 +55,9 @@ def draft(experiment: Experiment) -> str:
     columns[schema.label] = categorise(without_markers(frame[data.label], data), [], absent=absent)[
         1
     ]
-    kept = {"party", "label", "sensitive", "unit", "drop", "source", "options"}
+    kept = {"party", "label", "sensitive", "unit", "drop", "source", "options", "quantities"}
     found = {
-        **data.model_dump(include=kept, exclude_defaults=True),
+        **data.model_dump(mode="json", include=kept, exclude_defaults=True),
         next(
             (k for k in ("favourable", "adverse") if getattr(data, k)), "positive"
         ): schema.favourable,
@@ -61,8 +71,10 @@ def draft(experiment: Experiment) -> str:
         if name not in (*columns, data.unit, pictured and options_of(data).column)
     ]
     comment = f"# Left out: {json.dumps(unused, ensure_ascii=False)}\n" if unused else ""
-    if own := reading_settings(data):
-        comment += f"# No part of a study, so give these to `check` and `join`: {', '.join(own)}\n"
+    if given:
+        comment += (
+            f"# No part of a study, so put these in the site's table.yaml: {', '.join(given)}\n"
+        )
     return HEADING + comment + as_yaml(tree)
 
 

@@ -38,7 +38,7 @@ class SiteSettings(Struct):
     name: str
     data: str | None
     floor: int
-    reading: dict[str, Any]  # keys of `data` that say how its file is written
+    reading: dict[str, Any]  # keys of `data` that `join --set` laid over table.yaml
     images: str | None = None  # their folder, if that is not the table's
     keep_verdict: bool = False
     cap: tuple[float, float] | None = None  # on epsilon and delta, over all its runs
@@ -81,6 +81,16 @@ class FederationFolder:
         """Each admitted site's public key, in a file named after it."""
         return self.path / "admitted"
 
+    @property
+    def log(self) -> Path:
+        """The SuperLink's, which also has the cause if a run's server fails."""
+        return self.path / "superlink.log"
+
+    @property
+    def board(self) -> Path:
+        """A file for each run, which says where it stands."""
+        return self.path / "status"
+
     def settings(self) -> FederationSettings:
         advice = "Start a federation with `fedfair deploy init`, or name its --folder."
         return read_json(self.path / "federation.json", FederationSettings, advice)
@@ -89,9 +99,8 @@ class FederationFolder:
         return {path.stem: path for path in sorted(self.keys.glob("*.pub"))}
 
     def deployment(self, wait: float = WAIT_SECONDS) -> Deployment:
-        return Deployment(
-            {name: path.read_text("utf-8") for name, path in self.admitted().items()}, wait
-        )
+        keys = {name: path.read_text("utf-8") for name, path in self.admitted().items()}
+        return Deployment(keys, wait, board=str(self.board))
 
 
 @dataclass(frozen=True)
@@ -109,6 +118,16 @@ class SiteFolder:
     def settings(self) -> SiteSettings:
         advice = "Run `fedfair deploy join` with the site's limits, after deleting a damaged file."
         return read_json(self.settings_file, SiteSettings, advice)
+
+    @property
+    def table_file(self) -> Path:
+        """How its table is written, as its operator says."""
+        return self.path / "table.yaml"
+
+    @property
+    def state(self) -> Path:
+        """What `join` last said of the node."""
+        return self.path / "state.txt"
 
     def run(self, name: str) -> Path:
         return self.path / "runs" / name

@@ -6,6 +6,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
+from fedfair.config.experiment import Experiment
 from fedfair.config.loading import resolve
 from fedfair.config.unused import require_used
 from fedfair.datasets.sources import federation_of
@@ -13,34 +16,56 @@ from fedfair.deploy.consent import as_sent, study_id
 from fedfair.deploy.control import Control, UnreachableError
 from fedfair.deploy.daemon import require_flower
 from fedfair.deploy.draft import as_yaml
+from fedfair.deploy.evaluation import evaluation_study, has_second_part
 from fedfair.deploy.folders import FederationFolder
 from fedfair.engines.runtime import write_app
 from fedfair.errors import RunError
 from fedfair.protocol.roster import with_sites
+from fedfair.runs.folder import AS_AUDITED
+from fedfair.runs.in_use import InUse
 from fedfair.runs.journal import Done, Entry, Failure, Journal, Notice, Progress
 from fedfair.runs.manifest import without_paths
-from fedfair.runs.plan import Plan
+from fedfair.runs.plan import Deployment, Plan
 from fedfair.runs.result import Result
+from fedfair.workflow.later_study import earlier_run, same_settings, starting_point, with_start
 from fedfair.workflow.prepare import examine, prepare
 from fedfair.workflow.progress import showing_progress
+from fedfair.workflow.stored_scores import digests
 
 POLL_SECONDS = 0.2
 START_SECONDS = 60  # for the SuperLink to answer, and then for its ServerApp to begin
 MOST_FRUITLESS = 3  # starts in a row that get no further
 
 
-def study_text(folder: FederationFolder, source: str, overrides: Mapping[str, Any]) -> str:
-    """It is checked as a run would be, so that no site approves what cannot start."""
+def study_text(folder: FederationFolder, source: str | None, overrides: Mapping[str, Any]) -> str:
+    """It is checked as a run would be, so that no site approves what cannot start.
+
+    With no `source`, it has the settings of the run that it starts from.
+    """
     folder.settings()
     deployment = folder.deployment()
-    experiment = with_sites(resolve(source, {**overrides, "silos": True}), deployment.keys)
-    examine(experiment, federation_of, deployment)
+    draft = source or _next_study(
+        earlier_run(Experiment(start_from=overrides["start_from.path"])), deployment
+    )
+    experiment = with_start(resolve(draft, {**overrides, "silos": True}))
+    experiment = with_sites(experiment, deployment.keys)
+    federation, parts, _ = examine(experiment, federation_of, deployment)
+    starting_point(parts.experiment, federation.schema)
     if experiment.score:  # one that has none yet may be given it by `run`
         require_used(experiment, overrides)
     given = experiment.model_fields_set - {"silos"}
-    tree = without_paths(experiment).model_dump(mode="json", include=given, exclude_unset=True)
+    shared = without_paths(experiment).model_copy(update={"start_from": experiment.start_from})
+    tree = shared.model_dump(mode="json", include=given, exclude_unset=True)
     tree["data"] = {key: each for key, each in tree["data"].items() if key != "path" and each != {}}
+    tree = {key: each for key, each in tree.items() if each is not None}
     return f"# The study's fingerprint is {study_id(as_sent(experiment))}\n{as_yaml(tree)}"
+
+
+def _next_study(earlier: Result, deployment: Deployment) -> Experiment:
+    """For all the sites that are admitted, but for any that left the earlier runs."""
+    left = {name for stage in earlier.manifest.get("took_part", ()) for name in stage["left"]}
+    keys = {name: key for name, key in deployment.keys.items() if name not in left}
+    return with_sites(same_settings(earlier), keys)
 
 
 def run(
@@ -50,12 +75,41 @@ def run(
     out: Path | None,
     wait: float,
 ) -> Result:
-    require_flower()
-    control, resolved = Control(folder), resolve(experiment, {**overrides, "silos": True})
+    """Run a study at the sites, or the part of it that `out` does not hold yet."""
+    resolved = resolve(experiment, {**overrides, "silos": True})
     require_used(resolved, overrides)
+    return _at_sites(folder, resolved, out, folder.deployment(wait))
+
+
+def evaluate(
+    folder: FederationFolder,
+    model: InUse,
+    overrides: Mapping[str, Any],
+    all_new: bool,
+    out: Path | None,
+    wait: float,
+) -> Result:
+    """Have the sites audit a run's models on the rows that those did not learn from."""
+    study, evaluated = evaluation_study(model, overrides, all_new), model.result
+    result = _at_sites(folder, study, out, folder.deployment(wait))
+    parts = {False: result}
+    if has_second_part(evaluated, study):  # the same run to the sites, and so one approval
+        again = replace(folder.deployment(wait), run=result.manifest["run_id"], as_audited=True)
+        parts[True] = _at_sites(folder, study, result.path / AS_AUDITED, again)
+    for as_audited, part in parts.items():
+        models = digests(evaluated, study.score, as_audited)
+        part.folder.write_manifest(part.manifest | {"evaluated": models})
+    return Result(result.path)
+
+
+def _at_sites(
+    folder: FederationFolder, experiment: Experiment, out: Path | None, deployment: Deployment
+) -> Result:
+    require_flower()
+    control, leads = Control(folder), not deployment.as_audited
     with (
-        prepare(resolved, out, deployment=folder.deployment(wait)) as plan,
-        showing_progress(plan, True),
+        prepare(experiment, out, report=leads, deployment=deployment) as plan,
+        showing_progress(plan, leads),
     ):
         app, journal, fruitless = Path(plan.scratch, "fedfair"), plan.journal, 0
         write_app(app, plan.path)
@@ -69,7 +123,7 @@ def run(
             rounds = {str(entry) for entry in entries if isinstance(entry, Progress)}
             fruitless = 0 if len(rounds) > 1 else fruitless + 1
             journal.post(Notice("The SuperLink lost the run. Resuming from its checkpoint."))
-    raise RunError(f"The run keeps stopping. See {folder.path / 'superlink.log'}.")
+    raise RunError(f"The run keeps stopping. See {folder.log}.")
 
 
 def _submit(control: Control, app: Path, journal: Journal) -> None:

@@ -11,11 +11,12 @@ import numpy as np
 from fedfair.deploy.folders import SiteFolder
 from fedfair.errors import Refusal
 from fedfair.party.study import Study
-from fedfair.protocol.messages import Answer, Body, Close, Hello, Round, Survey
+from fedfair.protocol.messages import Answer, Body, Close, Hello, Round, Scales, Survey
 from fedfair.protocol.statistics import KINDS, Packed
 from fedfair.protocol.sums import SUMMED
 
 FIELD = re.compile(rb'(?<=[{,])"\w+":')  # each starts a line; indenting would give every number one
+SENT = re.compile(r"(?P<time>\S+ \S+)Z (?P<run>[a-z0-9-]+) (?P<stage>[\w -]+): .*\.json\)$")
 NOT_APPROVED = "it has not approved the study."
 MASKED, UNMASKED = "Masked", "In this site's name"
 
@@ -49,12 +50,15 @@ class Ledger:
         ]
         record = msgspec.json.encode({"key": key, "sent": sent}, enc_hook=np.ndarray.tolist)
         path.write_bytes(FIELD.sub(rb"\n\g<0>", record))
-        if isinstance(body, Round):
+        if isinstance(body, Round) and study.experiment.score:
+            when = "measuring"
+        elif isinstance(body, Round):
             when = f"after round {min(study.experiment.rounds, *(t.round for t in body.tasks))}"
         elif isinstance(body, Survey) and not body.models:
             when = "before training"
         else:
-            when = {Hello: "pre-flight", Close: "closing"}.get(type(body), "after training")
+            stages = {Hello: "pre-flight", Scales: "pre-flight", Close: "closing"}
+            when = stages.get(type(body), "after training")
         said = [f"{how}: {' '.join(abouts)}" for how, abouts in contents([answer]).items()]
         said += ["All of it has the budget's noise."] * bool(said and study.experiment.mode.budget)
         what = f"{when}: {' '.join(said) or 'nothing'}"
@@ -81,13 +85,23 @@ class Ledger:
         said = "The site's own model or page failed. The run goes on, and nobody is told."
         self._append("errors.log", f"{said}\n{cause}")
 
-    def record_unread(self, notes: Iterable[str]) -> None:
-        """Of cells that a run under a budget takes as missing."""
+    def record_note(self, notes: Iterable[str]) -> None:
+        """Of what the site's operator should know, and nobody else is told."""
         self._append("errors.log", "\n".join(notes))
 
     def _append(self, name: str, text: str) -> None:
         with (self._folder.path / name).open("a", encoding="utf-8") as log:
             log.write(f"{self._now:%Y-%m-%d %H:%M:%S}Z {text}\n")
+
+
+def last_sent(folder: SiteFolder) -> dict[str, str]:
+    """By run, the latest first: when the site last answered it, and at which point."""
+    log, found = folder.path / "sent.log", dict[str, str]()
+    lines = log.read_text("utf-8", errors="replace").splitlines() if log.exists() else []
+    for sent in filter(None, map(SENT.match, reversed(lines))):
+        stage = "finished" if sent["stage"] == "closing" else f"last answered ({sent['stage']})"
+        found.setdefault(sent["run"], f"{stage} at {sent['time']} UTC")
+    return found
 
 
 def contents(answers: Iterable[Answer]) -> dict[str, list[str]]:

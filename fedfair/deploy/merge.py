@@ -1,9 +1,10 @@
 """Join the drafts that several sites made of their own tables."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from fedfair.config.data import Data
 from fedfair.config.loading import resolve
 from fedfair.config.reading import READING, reading_settings
 from fedfair.data.columns.cells import folded, plain
@@ -11,62 +12,113 @@ from fedfair.deploy.draft import as_yaml
 from fedfair.errors import InputError
 
 AGREED = "source", "label", "predicted", "sensitive", "unit"
+WORTH = {"favourable": "good", "adverse": "bad"}
+
+Drafts = dict[str, Data]  # by path, the first one first
+Kinds = dict[str, dict[str, Any]]  # by column and by draft: its kind, or its categories
 
 
 def merge(paths: Sequence[str]) -> str:
     """The columns that all have, with everyone's categories. Other settings are the first's."""
-    drafts = {path: resolve(path, {}) for path in paths}
-    first, others = drafts[paths[0]].data, {path: each.data for path, each in drafts.items()}
-    for path, data in others.items():
-        if not data.columns:
-            raise InputError(f"{path} has no data.columns. `fedfair deploy schema` drafts them.")
-        for key in (
-            key for key in AGREED if _spelled(getattr(data, key)) != _spelled(getattr(first, key))
-        ):
-            raise InputError(
-                f"The drafts differ in their {key}: {getattr(first, key)} in {paths[0]}, and "
-                f"{getattr(data, key)} in {path}."
-            )
-    kinds: dict[str, dict[str, Any]] = {}
-    for path, data in others.items():
+    experiments = {path: resolve(path, {}) for path in paths}
+    drafts = {path: each.data for path, each in experiments.items()}
+    _require_agreement(drafts)
+    first, kinds = drafts[paths[0]], Kinds()
+    for path, data in drafts.items():
         for name, kind in data.columns.items():
-            known = next((each for each in kinds if folded(each) == folded(name)), name)
-            kinds.setdefault(known, {})[path] = kind
-    tree = drafts[paths[0]].model_dump(
+            kinds.setdefault(_as_first_spelled(name, kinds), {})[path] = kind
+    # The audit is about these, so they stay even if a draft lacks one.
+    parts = (part for name in first.sensitive for part in (name, *name.split("+")))
+    needed = {_as_first_spelled(name, kinds) for name in (str(first.label), *parts)}
+    columns = {
+        name: _kind(name, each)
+        for name, each in kinds.items()
+        if len(each) == len(drafts) or name in needed
+    }
+    tree = experiments[paths[0]].model_dump(
         mode="json", exclude_unset=True, exclude={"name": True, "data": {"path", *READING}}
     )
-    columns = {name: _kind(name, each) for name, each in kinds.items() if len(each) == len(others)}
-    if dropped := list(dict.fromkeys(name for data in others.values() for name in data.drop)):
-        tree["data"]["drop"] = dropped
-    tree["data"]["columns"] = columns
-    remarks = [
-        f"Left out, for the site of {json.dumps(path)} to give with `join --set`: {', '.join(own)}"
-        for path, data in others.items()
-        if (own := reading_settings(data))
-    ]
-    if left_out := [name for name in kinds if name not in columns]:
-        remarks.append(
-            f"Left out, as some drafts lack them: {json.dumps(left_out, ensure_ascii=False)}"
-        )
-    if any(data.bands != first.bands for data in others.values()):
-        remarks.append("The drafts' bands differ. These are the first one's.")
-    for name, by_draft in kinds.items():
-        sets = [
-            {_spelled(each) for each in kind}
-            for kind in by_draft.values()
-            if isinstance(kind, list)
-        ]
-        if (
-            name in columns
-            and len(sets) > 1
-            and any(sum(bool(a & b) for b in sets) == 1 for a in sets)
-        ):
-            if name in (first.label, *first.sensitive) and min(map(len, sets)) > 1:
-                raise InputError(
-                    f"The drafts code '{name}' in different ways. Recode it at those sites."
-                )
-            remarks.append(f"Check {json.dumps(name)}: one draft shares no category with the rest.")
+    bands = (each for data in reversed(drafts.values()) for each in data.bands.items())
+    merged = {
+        "drop": list(dict.fromkeys(name for data in drafts.values() for name in data.drop)),
+        "bands": {_as_first_spelled(name, kinds): cuts for name, cuts in bands},
+        "quantities": _quantities(drafts, columns),
+        "columns": columns,
+    }
+    for key in (*merged, *["positive"] * bool(worth := _worth(drafts))):
+        tree["data"].pop(key, None)
+    tree["data"] |= worth | {key: value for key, value in merged.items() if value}
+    remarks = _remarks(drafts, kinds, columns, needed)
     return "".join(f"# {each}\n" for each in remarks) + as_yaml(tree)
+
+
+def _require_agreement(drafts: Drafts) -> None:
+    first_path, first = next(iter(drafts.items()))
+    for path, data in drafts.items():
+        if not data.columns:
+            raise InputError(f"{path} has no data.columns. `fedfair deploy schema` drafts them.")
+        for key in AGREED:
+            if _spelled(getattr(data, key)) != _spelled(getattr(first, key)):
+                raise InputError(
+                    f"The drafts differ in their {key}: {getattr(first, key)} in {first_path}, and "
+                    f"{getattr(data, key)} in {path}."
+                )
+
+
+def _worth(drafts: Drafts) -> dict[str, str]:
+    """The setting that says whether the outcome is good, if any draft has one."""
+    stated = {key: path for path, data in drafts.items() for key in WORTH if getattr(data, key)}
+    if len(stated) > 1:
+        said = " and ".join(f"{WORTH[key]} in {path} ({key})" for key, path in stated.items())
+        raise InputError(f"The drafts disagree on the outcome: it is {said}. Correct one.")
+    return {key: getattr(drafts[path], key) for key, path in stated.items()}
+
+
+def _quantities(drafts: Drafts, columns: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """One unit for each number, and a range that holds every draft's."""
+    merged: dict[str, dict[str, Any]] = {}
+    for path, data in drafts.items():
+        for name, quantity in data.quantities.items():
+            own = merged.setdefault(_as_first_spelled(name, columns), {})
+            if quantity.unit and folded(own.setdefault("unit", quantity.unit)) != folded(
+                quantity.unit
+            ):
+                raise InputError(
+                    f"'{name}' is in {quantity.unit} in {path}, and in {own['unit']} in an earlier "
+                    "draft. Convert it at one site, with data.factor in its table.yaml."
+                )
+            if quantity.range:
+                ends = [*own.get("range", ()), *quantity.range]
+                own["range"] = [min(ends), max(ends)]
+    return {name: each for name, each in merged.items() if name in columns}
+
+
+def _remarks(
+    drafts: Drafts, kinds: Kinds, columns: dict[str, Any], needed: set[str]
+) -> Iterator[str]:
+    for path, data in drafts.items():
+        if own := reading_settings(data):
+            yield f"Left out, for the table.yaml of {json.dumps(path)}'s site: {', '.join(own)}"
+    if left_out := [name for name in kinds if name not in columns]:
+        yield f"Left out, as some drafts lack them: {json.dumps(left_out, ensure_ascii=False)}"
+    if len({json.dumps(list(data.bands.values())) for data in drafts.values()}) > 1:
+        yield "The drafts' bands differ. These are the first one's."
+    for name in columns:
+        if lacking := [path for path in drafts if path not in kinds[name]]:
+            yield f"Every site needs {json.dumps(name)}, and {json.dumps(lacking)} lacks it."
+        listed = (kind for kind in kinds[name].values() if isinstance(kind, list))
+        sets = [{_spelled(each) for each in kind} for kind in listed]
+        if len(sets) > 1 and any(sum(bool(a & b) for b in sets) == 1 for a in sets):
+            if name in needed and min(map(len, sets)) > 1:
+                raise InputError(
+                    f"The drafts code '{name}' in different ways. Recode it at those sites, with "
+                    "data.recode in table.yaml."
+                )
+            yield f"Check {json.dumps(name)}: one draft shares no category with the rest."
+
+
+def _as_first_spelled(name: str, known: Iterable[str]) -> str:
+    return next((each for each in known if folded(each) == folded(name)), name)
 
 
 def _kind(name: str, by_draft: dict[str, Any]) -> str | list[str]:

@@ -9,9 +9,12 @@ from fedfair.config.experiment import Experiment
 from fedfair.config.privacy import Privacy
 from fedfair.config.promises import require_keepable
 from fedfair.config.reading import LAYOUT, require_no_reading
+from fedfair.config.translation import TRANSLATION
 from fedfair.data.federation import Federation
-from fedfair.datasets.site import checked_table, site_table
+from fedfair.datasets.site import checked_table
 from fedfair.deploy.folders import SiteFolder, SiteSettings
+from fedfair.deploy.site_rows import rows_for
+from fedfair.deploy.unseen_rows import as_for_training
 from fedfair.errors import InputError, Refusal
 from fedfair.party.budget import Budget, cost_of, epsilon_of
 
@@ -79,7 +82,8 @@ def cost_in_words(folder: SiteFolder, settings: SiteSettings, study: Experiment)
 def on_own_terms(study: Experiment, settings: SiteSettings) -> Experiment:
     """The experiment that the site runs for a study, or a `Refusal` if it is beyond its limits."""
     require_no_reading(study)
-    if study.data.source == "heart" and settings.reading.keys() & {*LAYOUT}:
+    own_way = any(settings.reading.get(key) for key in (*LAYOUT, *TRANSLATION))
+    if study.data.source == "heart" and own_way:
         raise Refusal("it lays out its file itself, and data.source=heart names columns by place")
     budget, tree = study.mode.budget, study.model_dump()
     masked = not study.mode.offers("single updates")
@@ -107,7 +111,7 @@ def on_own_terms(study: Experiment, settings: SiteSettings) -> Experiment:
 
 
 def tried(
-    study: Experiment, settings: SiteSettings, account: Budget | None = None
+    folder: SiteFolder, study: Experiment, settings: SiteSettings, account: Budget | None = None
 ) -> tuple[Experiment, Federation]:
     """The site's experiment and rows, beforehand, for an operator who may see a refusal's cause.
 
@@ -117,8 +121,10 @@ def tried(
         experiment = on_own_terms(study, settings)
         if account and study.mode.budget:
             account.require_room(cost_of(*study.mode.budget))
-        table = checked_table(settings.name, experiment)
-        if study.mode.budget and (table := site_table(settings.name, experiment)).notes:
+        if study.mode.budget:  # a run itself can refuse for no cell
+            checked_table(settings.name, as_for_training(experiment))
+        table = rows_for(folder, settings.name, experiment).federation
+        if study.mode.budget and table.notes:
             cause = InputError("\n".join(table.notes))
             raise Refusal("under a budget each cell must be clear by itself") from cause
         return experiment, table

@@ -10,13 +10,14 @@ from flwr.app import Context, Message
 
 from fedfair.base.files import cache_folder
 from fedfair.base.registry import CLIENT_APP, load_object
-from fedfair.base.text import counted, suggest
+from fedfair.base.text import counted, printable, suggest
 from fedfair.config.experiment import Experiment
 from fedfair.config.privacy import FEWEST_SITES
 from fedfair.data.federation import Federation
 from fedfair.deploy.consent import as_sent
 from fedfair.deploy.folders import SiteFolder, SiteSettings
 from fedfair.deploy.ledger import Ledger, contents
+from fedfair.deploy.overview import overview
 from fedfair.deploy.own_terms import limits_in_words, tried
 from fedfair.deploy.terms import in_words
 from fedfair.engines.grid import serve
@@ -29,6 +30,7 @@ from fedfair.protocol.words import from_words
 from fedfair.workflow.prepare import prepare
 
 UNNAMED = "this site"
+ALONE = {"rounds": 1, "without": [], "left": [], "start_from": None}  # a study at one site
 
 
 def rehearse(
@@ -59,10 +61,11 @@ def rehearse(
         yield f"Decoded images are kept in {folder.cache}, where `join` uses them too."
     with _caching_in(folder.cache):
         account = folder.budget(cap=settings.cap) if settings.cap else None
-        experiment, table = tried(study, settings, account)
-        rows = len(table.parties[settings.name].labels)
-        yield f"The table fits the study: {counted(rows, 'row')}."
-        yield from (f"  - {note}" for note in table.notes)
+        experiment, table = tried(folder, study, settings, account)
+        rows = table.parties[settings.name]
+        yield f"The table fits the study: {counted(len(rows.labels), 'row')}."
+        yield from (printable(f"  - {note}") for note in table.notes)
+        yield from overview(rows, table.schema, experiment.data, experiment.groups.min_rows)
         answers = _one_round(experiment, table, out)
     for how, abouts in contents(answers).items():
         yield f"{how}, a run would send these"
@@ -74,7 +77,7 @@ def rehearse(
 
 
 def _one_round(experiment: Experiment, table: Federation, out: Path | None) -> list[Answer]:
-    experiment = experiment.model_copy(update={"rounds": 1, "without": []})
+    experiment = experiment.model_copy(update=ALONE)
     app, answers = load_object(CLIENT_APP), list[Answer]()
 
     def recording(message: Message, context: Context) -> Message:

@@ -37,7 +37,7 @@ def in_words(
         ),
         "Read here": [*_explained(read), *_reads(study)],
         "Run here": _runs(study),
-        "Leaves this site": _leaves(study, keeps_verdict),
+        "Leaves this site": [*_leaves(study, keeps_verdict), *_subtractable(study, earlier)],
         "The study's other settings": [
             *_explained([each for each in chosen if each not in read]),
             "At fedfair's defaults: "
@@ -85,14 +85,22 @@ def _reads(study: Experiment) -> Iterator[str]:
     if any(map(is_file, study.scores.values())):
         yield "Any column of the table that a model file asks for."
     yield (
-        "No other column is used."
+        "Any other column serves only to know a person again in a later table, and stays here."
         if study.mode.budget
         else "Any other column serves only to find copies of a row, and rows of one person."
     )
 
 
 def _runs(study: Experiment) -> Iterator[str]:
-    if study.score:
+    if stored := study.evaluates:
+        rows = "all rows, which the coordinator says are new" if stored.all_new else "new rows"
+        yield (
+            f"No training. This site's stored models of the run '{stored.run}', with its own cuts "
+            f"and updates, are audited on {rows}: {in_prose(study.score, ALL)}."
+        )
+        if not study.mode.budget:
+            yield "So are the seeds' models, so that the figures can be compared with that run's."
+    elif study.score:
         yield "No training." + f" Repairs: {in_prose(study.strategies, ALL)}." * bool(
             study.strategies
         )
@@ -101,6 +109,10 @@ def _runs(study: Experiment) -> Iterator[str]:
         yield f"Training by {in_prose(study.variants, ALL)}, for {length}."
         if study.mode.budget:
             yield "The shared model learns from the validation rows too."
+    if study.start_from:
+        yield "It starts from the shared models of an earlier run."
+    if study.left:
+        yield f"It goes on from its last checkpoint, WITHOUT {in_prose(study.left, ALL)}."
     if study.model.factory:
         yield f"The network {study.model.factory}."
     own = [each for each in references(study).values() if not _is_ours(each)]
@@ -152,7 +164,7 @@ def _leaves(study: Experiment, keeps_verdict: bool) -> Iterator[str]:
             f"All of it with noise ({mode.noise}) for each row, each time that the study is run. "
             "That covers the number of rows too, and takes the place of the floor."
         )
-        named += ["its gaps and accuracy, from the noisy counts"] * (not keeps_verdict)
+        named += ["its gaps, accuracy and sensitivity, from the noisy counts"] * (not keeps_verdict)
         named.append("what it spent")
     else:
         yield (
@@ -162,7 +174,10 @@ def _leaves(study: Experiment, keeps_verdict: bool) -> Iterator[str]:
             if masked
             else f"No count under {floor} or this site's floor, and none that would give one away."
         )
-        verdicts = "its verdicts, with its gaps, accuracy, AUROC, cut and how each group is served"
+        verdicts = (
+            "its verdicts, with its gaps, accuracy, sensitivity, AUROC, calibration, cut and how "
+            "each group is served"
+        )
         named += [verdicts] * (not keeps_verdict)
     skews = "how its groups' outcomes and missing inputs differ from each other, to two digits"
     named += [skews] * (study.influence != "off")
@@ -171,9 +186,41 @@ def _leaves(study: Experiment, keeps_verdict: bool) -> Iterator[str]:
         "Margins of error tell roughly how many people lie behind a figure. The site also says why "
         "it refuses a request, in a fixed sentence, and sends any public key for its masks."
     )
+    if masked and not mode.budget:
+        yield from _other_sums(study)
     if study.influence == "exact" or (len(study.sites) == 2 and not study.score):
         yield "OTHER SITES can work out this site's changes to the model."
     yield "Never a row, one row's score, or this site's own model."
+
+
+def _other_sums(study: Experiment) -> Iterator[str]:
+    """What a coordinator could subtract, once it has sums over other sites."""
+    if study.without:
+        yield "The model is also trained without some sites, from sums over the rest."
+    if study.without or study.sets_rows_aside:
+        yield (
+            "Since the sites in a sum change, each sets aside about one row in twenty, which only "
+            "it knows. Two sums then give no site's part exactly, but THEY DO GIVE IT ROUGHLY."
+        )
+    else:
+        yield (
+            "If this site leaves, the rest may approve going on without it. The coordinator could "
+            "then estimate this site's part of the sums."
+        )
+
+
+def _subtractable(study: Experiment, earlier: Sequence[Experiment]) -> Iterator[str]:
+    """A study that starts anew sets no rows aside, so nothing hides the one site that differs."""
+    if study.mode.offers("single updates") or study.mode.budget or study.sets_rows_aside:
+        return
+    for each in earlier:
+        is_alike = not each.sets_rows_aside and bool(each.evaluates) == bool(study.evaluates)
+        if is_alike and len(differing := {*each.sites} ^ {*study.sites}) == 1:
+            yield (
+                f"WARNING: with the same rows, its sums and those of '{each.name}' differ by "
+                f"exactly the part of {min(differing)}. --leave and --from set rows aside for that."
+            )
+            return
 
 
 def _changes(before: Experiment, after: Experiment) -> Iterator[str]:

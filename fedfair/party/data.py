@@ -1,7 +1,7 @@
 """A party's rows, split and encoded once for each seed."""
 
 import hashlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -10,12 +10,13 @@ from msgspec import UNSET
 
 from fedfair.base.arrays import Array, stream
 from fedfair.config.data import Split
-from fedfair.data.rows import Part, Rows, split_as_given, split_by_lot, split_rows
+from fedfair.data.rows import PARTS, Part, Rows, split_as_given, split_by_lot, split_rows
 from fedfair.data.sample import Sample
 from fedfair.data.schema import Scaler, Sums
 from fedfair.data.shield import shielded_classes, shielded_groups, shielded_values
 from fedfair.metrics.gaps import Metrics
 from fedfair.metrics.tabulator import Tabulator, with_everyone
+from fedfair.party.set_aside import rows_kept
 from fedfair.party.study import Study
 from fedfair.protocol.jobs import ALL_ROWS, TWIN, Job
 
@@ -23,9 +24,16 @@ T = TypeVar("T")
 
 
 class PartyData:
-    def __init__(self, name: str, rows: Rows, study: Study) -> None:
-        self.name, self.rows, self.study = name, rows, study
+    """Its `rows` are those that it uses: all, but for any that it sets aside."""
+
+    def __init__(self, name: str, rows: Rows, study: Study, without: Sequence[str] = ()) -> None:
+        """Name the sites that it is to be `without`, for a what-if under secure aggregation."""
+        self.name, self.rows, self.study, self._all = name, rows, study, rows
         self._experiment, self._schema = study.experiment, study.schema
+        self._places: Array | None = None  # of each row among those that it uses, or -1
+        if without or self._experiment.sets_rows_aside:
+            kept = rows_kept(len(rows.labels), self.secret, {*study.parties} - {*without})
+            self.rows, self._places = rows.take(kept), np.where(kept, kept.cumsum() - 1, -1)
         # Under a budget, noise does that work, and no row may change what another adds.
         mode = self._experiment.mode
         self._shields = mode.offers("exact counts") and not mode.offers("pooled rows")
@@ -35,10 +43,17 @@ class PartyData:
 
     def indices(self, seed: int, part: Part) -> Array:
         if seed not in self._splits:
-            self._splits[seed] = {
-                name: rows.astype(np.int32) for name, rows in self._split(seed).items()
-            }
+            parts, places = self._split(seed), self._places
+            if places is not None:  # all rows are split, so that none changes its part
+                parts = {name: places[rows][places[rows] >= 0] for name, rows in parts.items()}
+            self._splits[seed] = {name: rows.astype(np.int32) for name, rows in parts.items()}
         return self._splits[seed][part]
+
+    def without(self, sites: Sequence[str]) -> "PartyData":
+        """As it trains for a secure sum that those sites are not in."""
+        return self.kept(
+            ("without", *sites), lambda: type(self)(self.name, self._all, self.study, sites)
+        )
 
     def sums(self, seed: int, part: Part = "train", shielded: bool = False) -> Sums:
         values = self._values(self.indices(seed, part), shielded)
@@ -96,10 +111,10 @@ class PartyData:
     @cached_property
     def secret(self) -> str:
         """Seeds draws that the party can repeat, and nobody else can."""
-        return hashlib.sha256(self.rows.labels.tobytes() + self.rows.groups.tobytes()).hexdigest()
+        return hashlib.sha256(self._all.labels.tobytes() + self._all.groups.tobytes()).hexdigest()
 
     def _split(self, seed: int) -> dict[Part, Array]:
-        experiment, rows, split = self._experiment, self.rows, self._experiment.split
+        experiment, rows, split = self._experiment, self._all, self._experiment.split
         everyone = np.arange(len(rows.labels))
         if seed == ALL_ROWS:
             everyone = stream("all rows", self.name).permutation(everyone)
@@ -111,6 +126,9 @@ class PartyData:
             split = Split(train=experiment.seeds - 1 - held, validation=held, test=1)
         elif rows.parts is not UNSET:
             return split_as_given(rows.parts, split, self.name, experiment.seed(seed), rows.units)
+        if rows.folds is not UNSET and seed < rows.folds.shape[1]:
+            order = stream("inherited split", seed, self.name).permutation(everyone)
+            return {part: order[rows.folds[order, seed] == at] for at, part in enumerate(PARTS)}
         if rows.lots is not UNSET:
             return split_by_lot(rows.lots, split, self.name, experiment.seed(seed))
         return split_rows(len(everyone), split, self.name, experiment.seed(seed), rows.units)

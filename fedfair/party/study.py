@@ -1,6 +1,6 @@
 """What every party of a run, and its server, work from. Parties in one process share it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
@@ -31,6 +31,7 @@ class Study:
     at_site: bool = False  # a real one, whose own tables are exact
     followed: bool = False  # by a callback, which wants every round's figures
     device: str = "cpu"  # for PyTorch
+    parties: Sequence[str] = ()  # as a party knows them
     # By party, job and whether it is the party's own model: what a node has trained together.
     ahead: dict[tuple[str, Job, bool], Trained] = field(default_factory=dict)
     _comparers: dict[Job, tuple[Array, Comparer]] = field(default_factory=dict)

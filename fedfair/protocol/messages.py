@@ -97,6 +97,12 @@ class Pooled(Struct):
     pace: Pace = Pace()
 
 
+class Scales(Struct, tag=True):
+    """Before any training, the pooled scaling, for each real site to compare its numbers with."""
+
+    scaler: Scaler
+
+
 class Round(Struct, tag=True):
     tasks: list[Task]
     pooled: Pooled
@@ -131,7 +137,7 @@ class Close(Struct, tag=True):
     own: dict[str, bytes] = {}  # by party: what the inquiries found of it
 
 
-Body = Hello | Survey | Round | Inquiry | Close
+Body = Hello | Scales | Survey | Round | Inquiry | Close
 
 
 class Brief(Struct):
@@ -140,6 +146,7 @@ class Brief(Struct):
     run: str  # names the run's folder at the site
     experiment_json: str
     keys: dict[str, str] = {}  # each site's permanent public one, whose fingerprint the study has
+    as_audited: bool = False  # the second part of an evaluation, which is of the seeds' models
 
 
 class SignedKey(Struct):
@@ -164,7 +171,7 @@ Answer = list[Reply]
 
 def addressed(body: Body, parties: list[str]) -> Body:
     """The request for a node that hosts these parties, with nothing that is meant for another."""
-    if isinstance(body, Hello | Survey):
+    if isinstance(body, Hello | Scales | Survey):
         return body
     if not isinstance(body, Round):
         return replace(body, own={party: body.own[party] for party in parties if party in body.own})

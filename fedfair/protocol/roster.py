@@ -19,9 +19,11 @@ def key_fingerprint(line: str) -> str:
 
 
 def with_sites(experiment: Experiment, keys: Mapping[str, str]) -> Experiment:
-    """With the sites that it names, or else all that have these public keys."""
+    """With the sites that it names, or else all that have these keys, but any that left."""
     names, sites = experiment.data.parties or list(experiment.sites or keys), {}
-    for name in sorted(names):
+    for name in (name for name in experiment.left if experiment.sites and name not in names):
+        raise InputError(f"--leave: the study has no site '{name}'. {suggest(name, names)}")
+    for name in sorted({*names} - {*experiment.left}):
         if name not in keys:
             raise InputError(f"The site '{name}' is not admitted. {suggest(name, keys)}")
         sites[name] = key_fingerprint(keys[name])

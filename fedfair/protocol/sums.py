@@ -20,6 +20,8 @@ from fedfair.protocol.messages import (
     Inquiry,
     Reply,
     Request,
+    Round,
+    Scales,
     Survey,
     Task,
 )
@@ -27,6 +29,7 @@ from fedfair.protocol.statistics import Packed, Statistic
 from fedfair.protocol.words import added, from_words, mapped, negated, to_words
 
 SUMMED = " sum"  # ends the name of a reply's section that holds summands
+SITS_OUT = "sits out"  # the one section, and an empty one, of a site that a what-if is without
 
 
 def digest(value: object) -> bytes:
@@ -40,9 +43,17 @@ def occasion(request: Request, party: str) -> bytes:
 
 
 def masked(
-    answer: Answer, party: str, secrets: Mapping[str, bytes], when: bytes, parties: int
+    answer: Answer, party: str, secrets: Mapping[str, bytes], request: Request, parties: int
 ) -> Answer:
-    """`secrets` are those that the party shares with each peer."""
+    """`secrets` are those that the party shares with each peer.
+
+    A what-if's sums are of the sites that train it, so only they mask for each other there.
+    """
+    when, tasks = (
+        occasion(request, party),
+        request.body.tasks if isinstance(request.body, Round) else (),
+    )
+    absent = [task.job.without for task in tasks] or [()] * len(answer)
     streams = {
         peer: Cipher(
             algorithms.ChaCha20(
@@ -53,12 +64,12 @@ def masked(
         for peer, secret in secrets.items()
     }
 
-    def hidden(name: str, packed: Packed) -> Packed:
+    def hidden(name: str, packed: Packed, without: Sequence[str]) -> Packed:
         try:
             words = to_words(summand := packed.open(), parties)
         except OverflowError as error:
             raise Refusal(f"its '{name}' holds a number that is too large for a sum") from error
-        for peer, stream in streams.items():
+        for peer, stream in (each for each in streams.items() if each[0] not in without):
             for at, each in enumerate(words):
                 mask = np.frombuffer(stream.update(bytes(each.nbytes)), "<u8").reshape(each.shape)
                 words[at] = added(each, mask if party < peer else negated(mask))
@@ -66,17 +77,18 @@ def masked(
 
     return [
         {
-            section: {name: hidden(name, each) for name, each in named.items()}
+            section: {name: hidden(name, each, without) for name, each in named.items()}
             if section.endswith(SUMMED)
             else named
             for section, named in reply.items()
         }
-        for reply in answer
+        for reply, without in zip(answer, absent, strict=True)
     ]
 
 
 def totals(replies: Sequence[Reply]) -> Iterator[tuple[str, str, Statistic]]:
     """From every site's reply to one task: each sum, with its section and its name."""
+    replies = [reply for reply in replies if SITS_OUT not in reply]
     for section, name in dict.fromkeys(_summands(replies)):
         found = [reply.get(section, {}).get(name) for reply in replies]
         parts = [each for each in found if each and each.words]
@@ -95,7 +107,7 @@ def _summands(replies: Sequence[Reply]) -> Iterator[tuple[str, str]]:
 
 def _nameless(body: Body, party: str) -> Body:
     """A finding at the close is for the site's own page, and changes nothing that it sends."""
-    if isinstance(body, Hello | Survey):
+    if isinstance(body, Hello | Scales | Survey):
         return body
     if isinstance(body, Close):
         return replace(body, own={})

@@ -13,6 +13,7 @@ from fedfair.data.rows import POOLED
 from fedfair.errors import InputError
 from fedfair.metrics.gaps import ALWAYS_TRACED
 from fedfair.protocol.jobs import STANDALONE
+from fedfair.report.participation import SET_ASIDE, who_took_part
 from fedfair.report.titles import TITLES
 from fedfair.report.words import seeds_caveat
 from fedfair.runs.result import Result
@@ -128,9 +129,18 @@ class Focus(Evidence):
                 f"Each site added noise to all that it sent ({budget}). The intervals include it.",
                 "This is a simulation, so its files carry no guarantee of privacy." * (not real),
             )
-        if not experiment.score:
-            return seeds_caveat(experiment.seeds)
-        return "The figures hold only if no model was trained on these rows."
+        usual = "The figures hold only if no model was trained on these rows."
+        if experiment.evaluates and not experiment.evaluates.all_new:
+            usual = "Each site left out the rows that the models learned from."
+        return paragraph(
+            usual if experiment.score else seeds_caveat(experiment.seeds),
+            SET_ASIDE * experiment.sets_rows_aside,
+        )
+
+    @property
+    def participation(self) -> str:
+        """Who took part when, if sites have left or joined."""
+        return paragraph(*who_took_part(self.result.manifest.get("took_part", [])))
 
     @property
     def exact_figures(self) -> str:

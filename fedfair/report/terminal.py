@@ -59,7 +59,9 @@ def _print_run(console: Console, first: Focus, *others: Focus) -> None:
         console.print(
             printable(paragraph(f"Parties with no verdict by {first.name}:", *short)) + "\n"
         )
-    for caveat in filter(None, (convergence_notice(first), first.caveat)):
+    for caveat in filter(
+        None, (convergence_notice(first), printable(first.participation), first.caveat)
+    ):
         console.print(f"{caveat}\n")
 
 

@@ -22,6 +22,7 @@ class Checkpoint(Struct):
     measured_by: str = ""  # a digest of what measured the final model
     measured: dict[str, dict[str, Packed]] = {}  # by analysis, and then by party
     best: Best | None = None  # if a round is being chosen
+    left: dict[str, int] = {}  # by each site that has left: the rounds trained with it
 
 
 class PartyState(Struct):

@@ -2,14 +2,17 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace as with_fields
 
 from fedfair.base.arrays import Array
 from fedfair.config import sweeps
-from fedfair.data.schema import Schema
+from fedfair.data.sample import Sample
+from fedfair.data.schema import Images, Schema
 from fedfair.errors import InputError
 from fedfair.protocol.jobs import CENTRALIZED, STANDALONE
 from fedfair.runs.in_use import passed_over
@@ -31,6 +34,16 @@ class Committee(NamedTuple):
         """As `Predictor.say`."""
         logits, margins = zip(*(member.say(rows) for member in self.members), strict=True)
         return np.mean(logits, axis=0, dtype=float), np.mean(margins, axis=0)
+
+    def say_of(self, rows: Sample) -> tuple[Array, Array]:
+        """As `Predictor.say_of`."""
+        logits, margins = zip(*(member.say_of(rows) for member in self.members), strict=True)
+        return np.mean(logits, axis=0, dtype=float), np.mean(margins, axis=0)
+
+    def reading(self, images: Images | None) -> "Committee":
+        """For rows that point into those decoded images, and not into the run's own."""
+        schema = with_fields(self.schema, images=images)
+        return Committee([replace(member, schema=schema) for member in self.members])
 
     def decide(self, rows: pd.DataFrame) -> Array:
         """The index of each row's class."""

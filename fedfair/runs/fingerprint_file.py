@@ -6,6 +6,7 @@ is shared, never holds the key: it is with the user's own files, or in a real si
 
 import os
 import secrets
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -59,22 +60,29 @@ class Key(NamedTuple):
 
 
 def key_path(folder: RunFolder, at_site: bool) -> Path:
-    """A site's run folder is `runs/ID` in the site's own, which has its key.
-
-    Links are not followed, since one may lead to where runs are shared.
-    """
+    """A real site has its own."""
     if at_site:
-        return Path(os.path.normpath(folder.path.absolute())).parent.parent / KEY_FILE
+        return folder.site / KEY_FILE
     return Path(os.environ.get(KEY_VARIABLE) or user_data_path("fedfair")).absolute() / KEY_FILE
 
 
-def save_fingerprints(folder: RunFolder, found: Federation, data: Data, at_site: bool) -> None:
-    """Of all the rows that a run has, unless they came from no table that could grow."""
+def save_fingerprints(
+    folder: RunFolder,
+    found: Federation,
+    data: Data,
+    at_site: bool,
+    earlier: Mapping[str, Fingerprints] = {},
+) -> None:
+    """Of all the rows that a run has, unless they came from no table that could grow.
+
+    `earlier` has, by party, any further rows that the models which it starts from learned from.
+    """
     if not found.table or (found.schema.images and not found.image_files):
         return
     key = Key.read_or_make(key_path(folder, at_site))
     key_column = identifying_column(found.table.frame, found.schema, data)
     parties = fingerprints_of(found, key.hashing, data, key_column)
+    parties |= {name: parties[name].followed_by(rows) for name, rows in earlier.items()}
     nonce, contents = (
         secrets.token_bytes(NONCE_BYTES),
         codec.encode(TrainingRows(key_column, parties)),

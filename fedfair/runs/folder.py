@@ -1,6 +1,7 @@
 """The run folder: where its files lie, and who may write there."""
 
 import json
+import os
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -21,11 +22,12 @@ from fedfair.runs.migration import upgraded_manifest
 
 SECRET = ".secret"
 AS_AUDITED = "as-audited"  # in an evaluation: the same audit, of the seeds' models
+CHANGES = "changes"  # in an evaluation at a real site: its own page of what changed
 FINGERPRINTS = "fingerprints.sealed"
 # Beside its tables and its hidden files.
 OWN = (
     *("run.json", "report.html", "card.html", "reading.txt", FINGERPRINTS),
-    *("checkpoints", "models", "figures", "parties", "runs", AS_AUDITED),
+    *("checkpoints", "models", "figures", "parties", "runs", AS_AUDITED, CHANGES),
 )
 
 
@@ -50,6 +52,14 @@ class RunFolder:
         """Of the run's rows."""
         return self.path / FINGERPRINTS
 
+    @property
+    def site(self) -> Path:
+        """Of a run at a real site, which is `runs/ID` there: the site's own folder.
+
+        Links are not followed, since one may lead to where runs are shared.
+        """
+        return Path(os.path.normpath(self.path.absolute())).parent.parent
+
     def owns(self, path: Path) -> bool:
         """Whether this is a run, and a file at `path`, which is under it, would be part of it."""
         try:
@@ -65,6 +75,11 @@ class RunFolder:
     @property
     def has_checkpoints(self) -> bool:
         return any(self.path.glob("checkpoints/*.msgpack"))
+
+    def has_begun_seed(self, place: int) -> bool:
+        """Whether any job of that seed has a checkpoint."""
+        ending = "final" if place == ALL_ROWS else f"seed{place}"
+        return any(self.path.glob(f"checkpoints/*-{ending}.msgpack"))
 
     def inquiry(self, job: Job, analysis: str) -> Path:
         """At a site, its last answer to that analysis."""
@@ -173,7 +188,7 @@ class RunFolder:
     def _other_seeds(self, stored: list[int], asked: list[int]) -> str | None:
         for place, seed in enumerate(asked):
             was = stored[place] if place < len(stored) else place
-            if was != seed and any(self.path.glob(f"checkpoints/*-seed{place}.msgpack")):
+            if was != seed and self.has_begun_seed(place):
                 return f"it has seed {was} where this has {seed}; list new seeds after its own"
         return None
 

@@ -14,7 +14,7 @@ from fedfair.base import codec
 from fedfair.base.registry import import_from
 from fedfair.config.experiment import Experiment
 from fedfair.data.rows import Rows
-from fedfair.data.schema import Schema
+from fedfair.data.schema import Scaler, Schema
 from fedfair.runs.folder import RunFolder
 from fedfair.runs.journal import Journal
 from fedfair.runs.manifest import Manifest
@@ -28,6 +28,15 @@ class Deployment(Struct):
     keys: dict[str, str]  # each admitted site's public one
     wait: float  # seconds for which one may be away
     run: str = ""  # by which sites know the run, however often it resumes
+    as_audited: bool = False  # the second part of an evaluation, which is of the seeds' models
+    board: str = ""  # the folder in which the server notes how far each run is
+
+
+class StartingPoint(Struct):
+    """What a later study takes from the run that it starts from."""
+
+    models: dict[str, np.ndarray]  # by each job's key
+    scalers: dict[int, Scaler]  # by seed
 
 
 class Plan(Struct, dict=True):
@@ -45,6 +54,7 @@ class Plan(Struct, dict=True):
     followed: bool = False  # by a callback
     device: str = "cpu"  # of simulated parties
     spent: bool = False  # an earlier release finished it under a budget, so nothing can be asked
+    start: StartingPoint | None = None
 
     @cached_property
     def manifest(self) -> Manifest:

@@ -149,6 +149,8 @@ class Result:
             return pd.concat(named, names=["condition"]).reset_index(0).reset_index(drop=True)
         if "run_id" in self.manifest or "site" in self.manifest or self.experiment.score:
             raise InputError("Predictions are of models that a simulation has trained.")
+        if self.experiment.left or self.experiment.start_from:
+            raise InputError("Predictions are of a run that had the same parties from its start.")
         if not self._rows:
             raise InputError("A run folder holds no rows. Give them: fedfair.load(DIR, data=...).")
         found = Predictions(self, self._rows(self.experiment))

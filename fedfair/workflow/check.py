@@ -36,7 +36,7 @@ class Checked:
 def check_table(experiment: Experiment, read: Reader) -> Checked:
     federation, parts, _ = examine(experiment, read)
     study, parties = parts.study, federation.parties
-    groups = pd.concat(_groups(name, rows, study.schema) for name, rows in parties.items())
+    groups = pd.concat(group_counts(name, rows, study.schema) for name, rows in parties.items())
     pooled = groups.groupby(["attribute", "group"], sort=False)[["rows", "events"]].sum(min_count=1)
     groups = pd.concat([groups, pooled.reset_index().assign(party=POOLED)], ignore_index=True)
 
@@ -51,7 +51,8 @@ def check_table(experiment: Experiment, read: Reader) -> Checked:
     return Checked(study.experiment, study.schema, federation.notes, groups, table)
 
 
-def _groups(party: str, rows: Rows, schema: Schema) -> pd.DataFrame:
+def group_counts(party: str, rows: Rows, schema: Schema) -> pd.DataFrame:
+    """A party's `rows` and `events` in each group of each attribute."""
     found = []
     for attribute, codes in zip(schema.attributes, rows.groups.T, strict=True):
         for code, group in [*enumerate(attribute.groups), (-1, UNKNOWN)]:

@@ -137,7 +137,8 @@ def references(experiment: Experiment) -> dict[str, str]:
         "scorer": experiment.scorers,
     }
     found = {n: registered(kind).get(n, n) for kind, names in named.items() for n in names}
-    found |= {name: name for name in filter(None, [experiment.model.factory])}
+    stored = experiment.evaluates.code if experiment.evaluates else []
+    found |= {name: name for name in filter(None, [experiment.model.factory, *stored])}
     return {
         name: each
         for name, each in found.items()

@@ -18,7 +18,7 @@ from fedfair.base.processes import usable_cores
 from fedfair.base.registry import find
 from fedfair.base.text import listed, suggest
 from fedfair.config.experiment import Experiment, Model
-from fedfair.config.promises import require_keepable
+from fedfair.config.promises import FLAGGED, require_keepable
 from fedfair.config.reading import require_no_reading
 from fedfair.data.federation import Federation
 from fedfair.data.schema import Column, Schema
@@ -41,8 +41,10 @@ from fedfair.workflow.conditions import require_one_run
 from fedfair.workflow.costs import exact_influence_cost, is_large
 from fedfair.workflow.descriptions import described_models
 from fedfair.workflow.earlier_defaults import earlier_defaults, with_earlier
+from fedfair.workflow.earlier_rows import Inherited, with_earlier_split
+from fedfair.workflow.later_study import earlier_run, starting_point, took_part, with_start
+from fedfair.workflow.leaving import rounds_before_leaving, without_leavers
 from fedfair.workflow.parts import Parts, fingerprints
-from fedfair.workflow.schedule import FLAGGED
 
 Reader = Callable[[Experiment], Federation]
 Examined = tuple[Federation, Parts, Manifest]
@@ -71,7 +73,7 @@ def prepare(
 ) -> Iterator[Plan]:
     """The plan of a run, whose folder is held meanwhile. `in_memory` writes none of its rows."""
     require_one_run(experiment)
-    code = fingerprints(experiment)
+    experiment, code = with_start(experiment), fingerprints(experiment)
     if deployment:
         experiment = with_sites(experiment, deployment.keys)
     folder, inherited, (federation, parts, manifest) = _placed(
@@ -81,17 +83,25 @@ def prepare(
     device = (
         Device() if deployment or experiment.score else place(experiment.model, federation.schema)
     )
+    start, rows = starting_point(experiment, federation.schema), Inherited(federation)
+    if start and not deployment:  # where each site does this with its own
+        rows = with_earlier_split(federation, experiment, earlier_run(experiment).folder, False)
+        federation, manifest["notes"] = rows.federation, rows.federation.notes
 
     with folder.claim(manifest), ExitStack() as stack:
         current, set_aside = folder.path / "run.json", _set_aside(folder, manifest, code)
         if set_aside.exists() and not current.exists():
             set_aside.rename(current)
         stored = _take_over(folder, manifest)
+        leavers = rounds_before_leaving(folder, experiment, stored)
+        if stages := took_part(experiment, list(federation.parties), leavers):
+            manifest["took_part"] = stages
         manifest["what_ifs"] += [each for each in what_ifs if each not in manifest["what_ifs"]]
         if deployment:
             manifest["what_ifs"] = what_ifs  # sites answer for no earlier study's
             name = re.sub(r"[^a-z0-9]+", "-", experiment.name.lower())[:40]
-            deployment.run = manifest.setdefault("run_id", f"{name}-{secrets.token_hex(4)}")
+            run_id = deployment.run or f"{name}-{secrets.token_hex(4)}"
+            deployment.run = manifest.setdefault("run_id", run_id)
         # Until this command publishes, the folder goes on describing the tables that it has.
         kept = {key: manifest[key] for key in (*CARRIED, "format_version") if key in manifest}
         folder.write_manifest(stored | kept if stored.get("tables") else manifest)
@@ -113,11 +123,12 @@ def prepare(
                 followed,
                 device.name,
                 bool(stored) and stored.get("budget_version") != manifest.get("budget_version"),
+                start,
             )
             stack.callback(plan.unstage)
             plan.stage(federation.parties, in_memory)
             if not (experiment.score or in_memory) and experiment.data.source in GROWING:
-                _keep_fingerprints(plan, federation)
+                _keep_fingerprints(plan, rows)
             if device.said:
                 plan.journal.post(Notice(device.said))
             if cost := exact_influence_cost(parts.study, federation, plan.workers):
@@ -132,7 +143,7 @@ def prepare(
             ]:
                 said = "The tables will leave out {}. Its jobs stay, for when it is named again."
                 plan.journal.post(Notice(said.format(listed(left))))
-            del federation, parts
+            del federation, parts, rows
             pa.default_memory_pool().release_unused()  # workers can use what reading took
             with plan.lock("launcher"):
                 yield plan
@@ -145,10 +156,10 @@ def prepare(
             shutil.rmtree(folder.scratch, ignore_errors=True)
 
 
-def _keep_fingerprints(plan: Plan, federation: Federation) -> None:
+def _keep_fingerprints(plan: Plan, rows: Inherited) -> None:
     """The audit itself needs none, so a key that cannot be read or written does not stop it."""
     try:
-        save_fingerprints(plan.folder, federation, plan.experiment.data, at_site=False)
+        save_fingerprints(plan.folder, rows.federation, plan.experiment.data, False, rows.lacking)
     except (OSError, InputError) as error:
         said = f"No fingerprints were kept, by which `evaluate` would know this run's rows: {error}"
         plan.journal.post(Notice(f"{said} {KEY_VARIABLE} names another folder for their key."))
@@ -173,12 +184,11 @@ def examine(
     if deployment:
         require_no_reading(experiment)
     code = fingerprints(experiment) if code is None else code
-    federation = (
-        agreed_federation(experiment, list(experiment.sites)) if deployment else read(experiment)
-    )
-    count = len(experiment.sites or federation.parties)
+    sites = [*experiment.sites, *experiment.left]
+    federation = agreed_federation(experiment, sites) if deployment else read(experiment)
+    count = len({*sites} if experiment.sites else federation.parties)
     experiment = with_defaults(experiment, federation.schema, count)
-    require_keepable(experiment, list(federation.parties))
+    require_keepable(experiment, list(without_leavers(federation, experiment).parties))
     _require_something_to_cut(experiment, federation.schema)
     parts = Parts(Study(experiment, federation.schema))
     if not experiment.score:
@@ -188,7 +198,11 @@ def examine(
             parts = Parts(Study(experiment, federation.schema))
     elif experiment.pairwise:
         raise InputError("Influence needs training, and an audit of scores trains nothing.")
-    return federation, parts, checked_manifest(parts, federation, code)
+    staying = without_leavers(federation, experiment)
+    manifest = checked_manifest(parts, staying, code)
+    if experiment.left:  # it is still the run of all those rows
+        manifest["data_fingerprint"] = federation.fingerprint()
+    return staying, parts, manifest
 
 
 def _require_something_to_cut(experiment: Experiment, schema: Schema) -> None:

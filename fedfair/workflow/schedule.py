@@ -5,19 +5,24 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import replace
 
 from fedfair.base import codec
+from fedfair.base.text import in_prose
+from fedfair.config.privacy import FEWEST_SITES
+from fedfair.config.promises import FLAGGED
 from fedfair.party.study import Study
 from fedfair.protocol.jobs import ALL_ROWS, Job, main_jobs
 from fedfair.runs.checkpoints import Checkpoint, read_checkpoint
+from fedfair.runs.journal import Notice
 from fedfair.runs.plan import Plan
+from fedfair.workflow.leaving import going_on
 from fedfair.workflow.parts import Parts
 
-FLAGGED = ["flagged"]  # in place of party names, in a what-if
 Flagged = Callable[[str], tuple[str, ...]]  # from a model to its flagged parties
 
 
 class Schedule:
     def __init__(self, plan: Plan) -> None:
         self.parts = Parts(Study(plan.experiment, plan.schema), plan.code)
+        _ = self.parts.analyses  # loading them defines the statistics that parties will send
         self._plan, self._experiment = plan, plan.experiment
         self._methods = {name: self.parts.method(Job(0, name)) for name in plan.experiment.variants}
         self.jobs: list[Job] = []  # all of them, once the stages are through
@@ -43,6 +48,7 @@ class Schedule:
     def usable(self, job: Job) -> Checkpoint | None:
         """The job's checkpoint, unless its rounds must be run again to measure more in them."""
         stored, wanted = read_checkpoint(self._plan.folder, job), self.parts.watched(job)
+        stored = stored and going_on(stored, self._experiment, self._plan.parties)
         if stored and stored.round > self._experiment.rounds:
             return stored if {*wanted} <= {*stored.watched} else None
         return stored if stored and stored.resumable and wanted == stored.watched else None
@@ -88,7 +94,10 @@ class Schedule:
 
     def _left_out(self, model: str, flagged: Flagged) -> Iterator[tuple[str, ...]]:
         for asked in self._plan.manifest["what_ifs"]:
-            if asked == FLAGGED:
-                yield flagged(model)
+            names = flagged(model) if asked == FLAGGED else tuple(asked)
+            staying = len(self._plan.parties) - len(names)
+            if staying >= FEWEST_SITES or self._experiment.mode.offers("single updates"):
+                yield names
             else:
-                yield tuple(asked)
+                said = f"{model} is not trained without {in_prose(names)}: a secure sum needs"
+                self._plan.journal.post(Notice(f"{said} {FEWEST_SITES} sites."))

@@ -22,6 +22,10 @@ from fedfair.workflow.predict import own_names
 Seen = dict[str, Array]  # by party, which of its rows
 
 
+class AllSeenError(InputError):
+    """The table has only rows that the models learned from."""
+
+
 def only_unseen(found: Federation, result: Result, data: Data) -> Federation:
     """Without the run's own rows, the other rows of their people, and the run's own period."""
     spelled = dict(zip(found.parties, own_names(list(found.parties), result), strict=True))
@@ -136,7 +140,7 @@ def _with_their_units(found: Federation, seen: Seen) -> Seen:
 def _without(found: Federation, seen: Seen, said: str) -> Federation:
     assert found.table
     if all(own.all() for own in seen.values()):
-        raise InputError(
+        raise AllSeenError(
             f"The models were trained on these very rows: {found.table.origin} gives only {said}. "
             "Give new ones. If they only look alike, add --all-new."
         )

@@ -4,6 +4,7 @@ import contextlib
 import gc
 import os
 import shlex
+import traceback
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from fedfair.base.processes import claim
 from fedfair.config.loading import parse_assignments, resolve
+from fedfair.deploy.folders import FEDERATION_VARIABLE, FederationFolder
 from fedfair.engines.runtime import OUTCOME_VARIABLE
 from fedfair.errors import InputError, RunError
 from fedfair.protocol.jobs import Job
@@ -43,6 +45,7 @@ def main(grid: Grid, context: Context) -> None:
         if plan.deployment:
             stack.enter_context(plan.lock("server"))
             stack.enter_context(contextlib.chdir(plan.directory))
+            stack.enter_context(_logging_faults())
             plan.journal.post(Stage("Checking the sites"))
         with _telling(plan.journal):
             if config.get("jobs"):
@@ -57,6 +60,19 @@ def _telling(journal: Journal) -> Iterator[None]:
         yield
     except (InputError, RunError) as error:
         journal.post(Failure(str(error), isinstance(error, InputError)))
+        raise
+
+
+@contextlib.contextmanager
+def _logging_faults() -> Iterator[None]:
+    """In the federation's log, since Flower throws away what a ServerApp prints."""
+    try:
+        yield
+    except Exception as error:
+        folder = os.environ.get(FEDERATION_VARIABLE)
+        if folder and not isinstance(error, InputError | RunError):
+            with FederationFolder(Path(folder)).log.open("a", encoding="utf-8") as log:
+                traceback.print_exception(error, file=log)
         raise
 
 
@@ -102,7 +118,6 @@ def _lots(jobs: list[Job], plan: Plan) -> list[list[Job]]:
 
 def _serve_flwr_run(grid: Grid, config: Mapping[str, Any]) -> Path:
     """Started by `flwr run`, with no `fedfair` command to prepare the run."""
-    from fedfair.deploy.folders import FEDERATION_VARIABLE, FederationFolder
     from fedfair.workflow.prepare import prepare
 
     overrides = parse_assignments(shlex.split(config["set"]))

@@ -88,9 +88,14 @@ class JobRun:
         )
         if self._experiment.trains(job.model):
             self._strategy.layout = self._parts.study.backend.layout
+        self._first = plan.start.models.get(Job(job.seed, job.model).key) if plan.start else None
         stored = schedule.usable(job)
         if not stored or (stored.round <= self._rounds and holds_state(self._strategy)):
             stored = self._begin()
+        elif stored.state and self._has_lost_sites(stored):
+            self.checkpoint = stored
+            with self._calling_strategy("begin"):
+                stored.state = self._strategy.begin(stored.state.model)
         self.checkpoint, self._confirmed, self.done = stored, stored.round, False
         self._pooled: Packed | None = None
         self._asked = 0  # times, by the post-processor
@@ -120,6 +125,13 @@ class JobRun:
         else:
             with self._calling_strategy("task"):
                 self._instruct(task, _frozen(state))
+        # Masks cancel only if all sites are asked the same, even those that sit the job out.
+        if (
+            self.job.without
+            and task.objectives
+            and not self._experiment.mode.offers("single updates")
+        ):
+            task.objectives = dict.fromkeys(self._index, next(iter(task.objectives.values())))
         return task
 
     def absorb(self, task: Task, replies: dict[str, Reply]) -> None:
@@ -158,6 +170,11 @@ class JobRun:
         self.checkpoint.resumable = not holds_state(self._strategy)
         codec.save(self._folder.checkpoint(self.job), self.checkpoint)
         self._confirmed = self.checkpoint.round
+
+    def _has_lost_sites(self, stored: Checkpoint) -> bool:
+        """Since that checkpoint, whose state may then have a place for each that it had."""
+        training = stored.round <= self._rounds and stored.round in stored.left.values()
+        return training and self._strategy.reads_single_updates
 
     def _round_of_the_seeds(self) -> int:
         """A model of all rows has none to choose a round on, so it takes its seeds' middle one."""
@@ -199,8 +216,10 @@ class JobRun:
         self.checkpoint = Checkpoint(
             (self._rounds + 1) * ready, None, self._parts.watched(self.job)
         )
+        self.checkpoint.left = dict.fromkeys(self._experiment.left, 0)
         if not (ready or self.job.alone):
             first = self._aggregator.first_model(self._parts.study.backend.initial(self._seed))
+            first = first if self._first is None else self._first.copy()
             with self._calling_strategy("begin"):
                 self.checkpoint.state = self._strategy.begin(first)
         return self.checkpoint

@@ -11,7 +11,7 @@ from fedfair.analyses.sources import flagged_parties
 from fedfair.base import codec
 from fedfair.data.schema import Scaler
 from fedfair.protocol.jobs import Job
-from fedfair.protocol.messages import Answer, Body, Close, Hello, Round
+from fedfair.protocol.messages import Answer, Body, Close, Hello, Round, Scales
 from fedfair.runs.checkpoints import Checkpoint, read_checkpoint
 from fedfair.runs.journal import Progress
 from fedfair.runs.plan import Plan
@@ -35,8 +35,12 @@ class RoundLoop:
         introduced = self._aggregator.introduce(Hello(plan.folder.has_checkpoints), self._ask)
         self._introductions, self._pooled, self.notices = introduced
         self._parties = {party: self._introductions.get(party) for party in plan.parties}
-        if plan.folder.pinned_scalers.exists():
-            self._pooled.scalers |= codec.read(plan.folder.pinned_scalers, dict[int, Scaler])
+        self._pooled.scalers |= (plan.start.scalers if plan.start else {}) | self._pinned()
+        self._must_pin = not (
+            plan.experiment.mode.offers("pooled rows") or plan.experiment.mode.budget
+        )
+        if plan.deployment and self._pooled.scalers and not plan.folder.has_checkpoints:
+            self._transport.ask(Scales(self._pooled.scalers[0]))
         self._inquiries: dict[str, dict[str, Inquired]] = {}
 
     def run(self, jobs: Sequence[Job]) -> None:
@@ -50,6 +54,9 @@ class RoundLoop:
             due = bool(self._plan.deployment) or time.monotonic() - saved_at > CHECKPOINT_SECONDS
             save, tasks = due or any(run.ending for run in active), [run.task() for run in active]
             answers = self._ask(Round(tasks, self._pooled, save))
+            if self._must_pin:  # a site may leave, and the rest could not give this scaling again
+                codec.save(self._plan.folder.pinned_scalers, self._pooled.scalers)
+                self._must_pin = False
             for at, (run, task) in enumerate(zip(active, tasks, strict=True)):
                 run.absorb(task, {name: answer[at] for name, answer in answers.items()})
                 if save or run.done:
@@ -87,6 +94,14 @@ class RoundLoop:
             self._study, parties, introductions, traces, measured, compared, inquiries
         )
         return self._aggregator.outputs(found, request), request
+
+    def _pinned(self) -> dict[int, Scaler]:
+        """The stored scaling of each seed that has begun."""
+        folder = self._plan.folder
+        if not folder.pinned_scalers.exists():
+            return {}
+        stored = codec.read(folder.pinned_scalers, dict[int, Scaler])
+        return {seed: each for seed, each in stored.items() if folder.has_begun_seed(seed)}
 
     def _ask(self, body: Body) -> dict[str, Answer]:
         return self._aggregator.collect(self._transport.ask(body))

@@ -1,16 +1,23 @@
 """Ask real sites, which may be away, or may not have approved the study yet."""
 
+import shlex
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 from flwr.app import Message
 from flwr.serverapp import Grid
+from msgspec.structs import replace
 
 from fedfair.base import flower_api
+from fedfair.config.experiment import Experiment
+from fedfair.deploy.board import Standing, post
+from fedfair.deploy.consent import study_id
 from fedfair.errors import RunError
 from fedfair.protocol import messages
+from fedfair.protocol.jobs import ALL_ROWS
 from fedfair.protocol.messages import Answer, Body, Brief, SignedKey
 from fedfair.runs.journal import Notice
 from fedfair.runs.plan import Plan
@@ -41,7 +48,7 @@ JOIN = Delay(
     "has joined",
     (
         "Away for over {wait:g} s: {sites}. Once all have joined, repeat the command to resume "
-        "the run."
+        "the run. {instead}"
     ),
 )
 APPROVE = Delay(
@@ -49,7 +56,7 @@ APPROVE = Delay(
     "has approved the study",
     (
         "The study is not approved at {sites}. Repeat the command after `fedfair deploy approve` "
-        "there."
+        "there. {instead}"
     ),
 )
 
@@ -64,11 +71,17 @@ class RealSites(Transport):
         assert plan.deployment
         experiment = plan.experiment.model_dump_json(exclude={"data": {"path"}})
         keys = {name: plan.deployment.keys[name] for name in plan.parties}
-        super().__init__(grid, plan, Brief(plan.deployment.run, experiment, keys))
+        super().__init__(
+            grid, plan, Brief(plan.deployment.run, experiment, keys, plan.deployment.as_audited)
+        )
+        self._standing = Standing(
+            plan.deployment.run, study_id(plan.experiment), plan.out, plan.scratch, plan.parties
+        )
         self._patience = BODY_SECONDS
         self._wait, self._since = plan.deployment.wait, dict[tuple[str, Delay], float]()
 
     def _gather(self, body: Body) -> dict[str, Answer]:
+        self._post(stage=_stage(body, self._plan.experiment))
         replies, answers = self._replies_with_keys(body), {}
         opened = self._open([([name], reply) for name, reply in replies.items()])
         for name, by_party in zip(replies, opened, strict=True):
@@ -77,7 +90,15 @@ class RealSites(Transport):
                 raise RunError(f"The key admitted as '{name}' has joined as '{claimed}'.")
         if isinstance(body, messages.Close):
             self._plan.folder.forget_secret()
+            self._post(finished=True)
         return answers
+
+    def _post(self, **changes: Any) -> None:
+        """For `fedfair deploy status`."""
+        assert self._plan.deployment
+        before, self._standing = self._standing, replace(self._standing, **changes)
+        if self._plan.deployment.board and self._standing != before:
+            post(Path(self._plan.deployment.board), self._standing)
 
     def _explain(self, parties: list[str], reply: Message) -> str:
         cause = f"Flower's error {reply.error.code}. Its node.log has the cause."
@@ -132,6 +153,8 @@ class RealSites(Transport):
                     self._patience *= 2
                 else:
                     replies[name] = reply
+            approved = {*self._standing.approved} - unapproved | {*replies}
+            self._post(approved=sorted(approved))
             if not sent and len(replies) < len(sites):
                 time.sleep(LOOK_SECONDS)
         self._note_delays({})
@@ -168,6 +191,27 @@ class RealSites(Transport):
                 if d is delay and now - since > self._wait
             ]
             if late:
-                raise RunError(
-                    delay.late.format(wait=self._wait, sites=named(late, "site", "sites"))
-                )
+                sites, instead = named(late, "site", "sites"), self._going_on_without(late)
+                raise RunError(delay.late.format(wait=self._wait, sites=sites, instead=instead))
+
+    def _going_on_without(self, sites: list[str]) -> str:
+        """What to do if they are gone for good."""
+        experiment = self._plan.experiment
+        if experiment.mode.budget:
+            return "To go without a site, name the others as data.parties, in a new run."
+        option = shlex.quote(",".join([*experiment.left, *sites]))
+        return f"If a site is gone for good, add --leave {option}: the rest then approve going on."
+
+
+def _stage(body: Body, experiment: Experiment) -> str:
+    if isinstance(body, messages.Round) and not experiment.score:
+        first = min(body.tasks, key=lambda task: task.round)
+        of = (
+            " of the final model"
+            if first.job.seed == ALL_ROWS
+            else " of a what-if" * bool(first.job.without)
+        )
+        return f"after round {min(first.round, experiment.rounds)} of {experiment.rounds}{of}"
+    if isinstance(body, messages.Hello | messages.Scales):
+        return "at the check of the sites"
+    return "at the verdicts" if isinstance(body, messages.Close) else "at the measurements"

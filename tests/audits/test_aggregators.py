@@ -141,7 +141,7 @@ def test_blurred_gaps_cannot_be_averaged_for_the_one_persons_outcome(monkeypatch
 
 
 def test_the_coordinator_stores_no_census(with_one_rare_person):
-    paths = list((with_one_rare_person[0].path / "checkpoints").glob("*.msgpack"))
+    paths = list((with_one_rare_person[0].path / "checkpoints").glob("*-seed*.msgpack"))
     measured = [by for path in paths for by in codec.read(path, Checkpoint).measured.values()]
     kinds = {packed.kind.partition(":")[2] for by in measured for packed in by.values()}
     assert "FinalMetrics" in kinds and "Census" not in kinds

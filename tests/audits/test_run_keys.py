@@ -15,7 +15,7 @@ import fedfair
 from fedfair.base import codec, flower_api
 from fedfair.deploy import credentials
 from fedfair.protocol import messages as wire
-from fedfair.protocol.sums import masked, occasion
+from fedfair.protocol.sums import masked
 from fedfair.protocol.words import added, from_words, negated
 from fedfair_clients.site import keys
 from fedfair_strategies.server import sites as server
@@ -29,7 +29,7 @@ def unmasked_rows(sites, secrets):
     summands = codec.decode(data, dict[str, wire.Answer])[name][0]["hello sum"]
     sent = summands["introduction"]
     zeros = [{"hello sum": {key: replace(each, words=None) for key, each in summands.items()}}]
-    (masks,) = masked(zeros, name, secrets, occasion(request, name), 3)
+    (masks,) = masked(zeros, name, secrets, request, 3)
     masks = masks["hello sum"]["introduction"].words
     words = [added(each, negated(mask)) for each, mask in zip(sent.words, masks, strict=True)]
     return from_words(words, sent.open()).rows

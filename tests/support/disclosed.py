@@ -21,6 +21,7 @@ from fedfair.party.reweighing import balancing_weights
 from fedfair.party.study import Study
 from fedfair.protocol import messages as wire
 from fedfair.runs.checkpoints import Checkpoint
+from fedfair.runs.folder import RunFolder
 
 FLAG = "rare"  # the column that holds a planted flag
 GAPS = {"dp_gap": "selection_rate", "opportunity_gap": "sensitivity", "accuracy_gap": "accuracy"}
@@ -213,7 +214,7 @@ def stored(truth):
             TABLES[name](known, name, table)
         else:
             assert name in HARMLESS_TABLES or (name in EMPTY_TABLES and table.empty), name
-    for path in sorted(folder.rglob("*.msgpack")):
+    for path in sorted({*folder.rglob("*.msgpack")} - {RunFolder(folder).pinned_scalers}):
         model, seed = path.stem.rsplit("-seed", 1)
         checkpoint = codec.read(path, Checkpoint)
         assert not checkpoint.traces.keys() - HARMLESS_TRACES.keys(), path

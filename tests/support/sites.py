@@ -49,7 +49,7 @@ class Sites(LocalGrid):
         }
         super().__init__(self._answer, len(self.folders))
         self._names, self.received = dict(zip(self.get_node_ids(), self.folders, strict=True)), []
-        self._run_keys = {}
+        self._run_keys, self.away = {}, set()
         Path("study.yaml").write_text(study)
         for name, folder in self.folders.items():
             site.make_key(folder, name, Path(f"{name}.pub"))
@@ -123,6 +123,7 @@ class Sites(LocalGrid):
         return [
             SimpleNamespace(name=n, node_id=at, last_activated_at="")
             for at, n in self._names.items()
+            if n not in self.away
         ]
 
     def _answer(self, message, context):

@@ -96,6 +96,8 @@ class Noised(Aggregator):
             cuts[job.key] = float(logit(rule.value)) if rule.kind == "probability" else 0.0
             if self._costs.fits_cut(job):
                 cuts[job.key] = self._fitted_cut(job, model, ask)
+            elif stored := self.study.experiment.evaluates:
+                cuts[job.key] = stored.cuts[job.model]
         pooled = msgspec.structs.replace(request.pooled, cuts=cuts)
         return Close(request.models, pooled, request.own)
 

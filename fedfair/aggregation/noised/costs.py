@@ -70,5 +70,5 @@ class Costs:
 
     def fits_cut(self, job: Job) -> bool:
         score = self._study.score_of(job.model)
-        decided = score is not None and score.tells == "decision"
+        decided = self._study.experiment.evaluates or (score and score.tells == "decision")
         return self._study.threshold.kind != "probability" and not decided

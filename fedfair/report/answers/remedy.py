@@ -11,6 +11,7 @@ from fedfair.analyses.answers.sources import sources_answer
 from fedfair.analyses.answers.trials import Moved, Trial
 from fedfair.base.text import in_prose, paragraph
 from fedfair.config.experiment import LOCAL_UPDATE
+from fedfair.config.privacy import FEWEST_SITES
 from fedfair.data.rows import POOLED
 from fedfair.report.answers.answer import Answer, Figure
 from fedfair.report.answers.people import futility, people, summarised
@@ -287,7 +288,8 @@ def _advice(focus: Focus, found: RemedyAnswer) -> tuple[str, str]:
     names = sources_answer(focus).names
     step, options = f"Test what training without {in_prose(names, 4)} would do", "--without "
     options += shlex.quote(",".join(names))
-    if not focus.experiment.mode.offers("single updates"):
+    too_few = len(focus.parties) - len(names) < FEWEST_SITES
+    if too_few and not focus.experiment.mode.offers("single updates"):
         plain = f"{options} --set privacy.aggregation=plain"
         return f"{step}, once the sites approve plain aggregation.", plain
     return f"{step}.", options

@@ -8,8 +8,9 @@ import pytest
 from support import ROOT
 
 import fedfair
-from fedfair.deploy import allowance, consent, site
+from fedfair.deploy import allowance, consent
 from fedfair.deploy.folders import SiteFolder
+from fedfair.deploy.news import News
 from fedfair.protocol import messages as wire
 
 STUDY = "--study", "study.yaml"
@@ -39,7 +40,7 @@ def wait(monkeypatch):
 def test_an_approval_is_for_one_run_with_its_resumes(sites, invoke):
     sites.approve()
     told = []
-    news = site._News(sites.folders["site-00"], told.append)
+    news = News(sites.folders["site-00"], told.append)
     assert [answers(sites, run) for run in ("one", "two", "one")] == [True, False, True]
     news.follow()
     assert any("is used up" in line and "deploy approve" in line for line in told)

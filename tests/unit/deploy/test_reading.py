@@ -10,7 +10,7 @@ from sites import logged
 import fedfair
 from fedfair.config.loading import resolve
 from fedfair.deploy import consent, launch, site
-from fedfair.deploy.folders import FORMAT_VERSION, write_json
+from fedfair.deploy.folders import FORMAT_VERSION, SiteFolder, write_json
 from fedfair.deploy.own_terms import tried
 from fedfair.protocol import messages as wire
 
@@ -25,6 +25,9 @@ SITES_OWN = {
     "data.not_missing": "NA",
     "data.keep_extreme": "hours",
     "data.repeats": "apart",
+    "data.rename": {"hiv": "outcome"},
+    "data.recode": {"sex": {"f": "m"}},
+    "data.factor": {"hours": 2},
     "sweep.data.sheet": "a,b",
 }
 
@@ -39,10 +42,10 @@ def test_a_site_refuses_a_study_that_says_how_its_file_is_read(sites, key):
     approval.code = consent.own_code(study)
     write_json(folder.approved / f"{consent.study_id(study)}.json", approval)
     said = sites.ask(wire.Hello(), asked)
-    assert f"cannot set {key}." in said and "join --set" in said
+    assert f"cannot set {key}." in said and "table.yaml" in said
     assert not list(logged(folder.path)) and not folder.waiting.exists()
     with pytest.raises(fedfair.InputError, match=f"cannot set {key}"):
-        tried(study, folder.settings())
+        tried(folder, study, folder.settings())
 
 
 def test_every_command_refuses_such_a_study_before_any_site_is_asked(
@@ -67,7 +70,7 @@ def test_the_heart_source_cannot_rename_columns_that_a_site_has_named():
     header = {"data.header": list("abcdefghijklmn")}
     settings = site.site_settings("VA", Path("rows.csv"), 10, header)
     with pytest.raises(fedfair.InputError, match="it lays out its file itself"):
-        tried(resolve("heart", {}), settings)
+        tried(SiteFolder(Path("VA")), resolve("heart", {}), settings)
 
 
 def test_a_site_and_a_rehearsal_still_say_how_their_own_files_are_read(sites):
@@ -77,7 +80,7 @@ def test_a_site_and_a_rehearsal_still_say_how_their_own_files_are_read(sites):
     )
     own = {"data.header": list(table.columns), "data.missing": "-1"}
     settings = site.site_settings("site-00", Path("bare.csv"), 10, own)
-    _, found = tried(consent.as_sent(sites.study()), settings)
+    _, found = tried(sites.folders["site-00"], consent.as_sent(sites.study()), settings)
     assert pd.isna(found.parties["site-00"].values).sum() == 20
     sites.table.to_csv("bare.csv", index=False, header=False)
     quiet = {"workers": 1, "report": False, "progress": False}

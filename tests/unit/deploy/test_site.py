@@ -143,7 +143,7 @@ def test_setting_up_twice_changes_no_key_and_secrets_are_private():
         (["admit", "sites/north/key"], "as a site's public key"),
         (["admit", "other.pub"], "'north' has another key"),
         (["join", "south"], "holds no key"),
-        (["join", "north", "--set", "data.path=x"], "A site cannot set data.path"),
+        (["join", "north", "--set", "data.path=x"], "a site cannot set data.path"),
         (["join", "north", "--max-epsilon", "0"], "the cap: epsilon"),
         (["join", "north", "--max-delta", "1e-6"], "Give --max-epsilon too"),
         (["join", "north", "--max-epsilon", "1", "--no-cap"], "--no-cap lifts the cap"),

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from fedfair.errors import Refusal
+from fedfair.protocol.messages import Hello, Request
 from fedfair.protocol.statistics import Packed, Share
 from fedfair.protocol.sums import SUMMED, masked, totals
 
@@ -24,7 +25,7 @@ def summed(values):
             [{SUMMED: {"x": Packed.of(Share(1.0, {"x": own}))}}],
             name,
             {peer: pairs[frozenset((name, peer))] for peer in names if peer != name},
-            b"now",
+            Request("", "plan", Hello(), b"now"),
             len(names),
         )[0]
         for name, own in zip(names, values, strict=True)

@@ -1,0 +1,44 @@
+"""Where each of a federation's runs stands, as its server last noted that."""
+
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from msgspec import Struct
+
+from fedfair.deploy.folders import FORMAT_VERSION, read_json, write_json
+
+
+class Standing(Struct):
+    """Of one run. The coordinator learns that a site has approved when it first answers."""
+
+    run: str
+    study: str  # its fingerprint
+    out: str
+    scratch: str  # which the command that runs it holds a lock in
+    sites: list[str]
+    stage: str = ""  # as in "at round 3 of 50"
+    approved: list[str] = []
+    finished: bool = False
+    format_version: int = FORMAT_VERSION
+
+    @property
+    def is_running(self) -> bool:
+        """Whether its command is still there."""
+        if not (lock := Path(self.scratch, "launcher.lock")).exists():
+            return False
+        try:
+            with FileLock(lock).acquire(blocking=False):
+                return False
+        except Timeout:
+            return True
+
+
+def post(board: Path, standing: Standing) -> None:
+    """In place of what was there for that run."""
+    write_json(board / f"{standing.run}.json", standing)
+
+
+def standings(board: Path) -> list[Standing]:
+    """The latest first."""
+    paths = sorted(board.glob("*.json"), key=lambda path: -path.stat().st_mtime_ns)
+    return [read_json(path, Standing, "Delete it.") for path in paths]

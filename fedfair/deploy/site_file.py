@@ -1,0 +1,92 @@
+"""table.yaml, in which a site says how its table is written: its headings, codes and units."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from fedfair.base.text import suggest
+from fedfair.config import sweeps
+from fedfair.config.data import Data
+from fedfair.config.loading import validated
+from fedfair.config.reading import READING
+from fedfair.config.translation import TRANSLATION
+from fedfair.config.yaml_text import parse_yaml
+from fedfair.deploy.folders import SiteFolder, SiteSettings
+from fedfair.errors import InputError
+from fedfair.runs.result import Result
+
+Reading = dict[str, Any]  # by key of `data`
+
+TEMPLATE = """\
+# How this site's table differs from the study's columns. It never leaves the site.
+# `fedfair deploy schema`, `check` and `join` read it, and so do `fedfair predict` and `evaluate`.
+data:
+#  rename: {Geschlecht: sex, RR_syst: systolic}   # your heading: the study's
+#  recode:
+#    sex: {1: Male, 2: Female, 9: null}           # your code: the study's, or null for missing
+#  factor: {systolic: 7.50062}                    # your number times this is the study's
+#  encoding: cp1252
+"""
+
+
+def write_template(folder: SiteFolder) -> None:
+    """Unless the site has the file already."""
+    if not folder.table_file.exists():
+        folder.table_file.write_text(TEMPLATE, "utf-8")
+
+
+def reading_of(assignments: Mapping[str, Any], origin: str) -> Reading:
+    """From dotted keys, such as those of `--set`. It refuses any that is not a site's to set."""
+    tree: dict[str, Any] = {}
+    allowed = [f"data.{key}" for key in READING]
+    for key, value in assignments.items():
+        if ".".join(key.split(".")[:2]) not in allowed:
+            raise InputError(f"{origin}: a site cannot set {key}. {suggest(key, allowed)}")
+        try:
+            sweeps.assign(tree, key, value)
+        except ValueError as error:
+            raise InputError(f"{origin}: {error}") from None
+    return validated(Data, tree.get("data", {}), origin).model_dump(exclude_unset=True)
+
+
+def with_site_file(folder: SiteFolder, given: Reading) -> Reading:
+    """The site's file, with the settings that a command was `given` laid over it."""
+    stored = _read(folder)
+    return (
+        stored
+        | given
+        | {
+            key: stored[key] | given[key]
+            for key in TRANSLATION
+            if stored.get(key) and given.get(key)
+        }
+    )
+
+
+def in_force(folder: SiteFolder, settings: SiteSettings) -> SiteSettings:
+    """The settings of a command, with all that the site's file now says."""
+    return replace(settings, reading=with_site_file(folder, settings.reading))
+
+
+def later_reading(result: Result) -> Reading:
+    """How the next table for a run's models is written, unless the command says otherwise.
+
+    At a site, that is as it now reads its own. Elsewhere it is translated as the run's was.
+    """
+    site = SiteFolder(result.folder.site)
+    if "site" in result.manifest and site.settings_file.exists():
+        return {key: {} for key in TRANSLATION} | in_force(site, site.settings()).reading
+    return result.experiment.data.model_dump(include={*TRANSLATION})
+
+
+def _read(folder: SiteFolder) -> Reading:
+    path = folder.table_file
+    try:
+        tree = parse_yaml(path.read_bytes(), str(path)) if path.exists() else None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    tree = {} if tree is None else tree
+    if not isinstance(tree, dict) or not isinstance(data := tree.pop("data", None) or {}, dict):
+        raise InputError(f"{path} must hold `data:`, with keys such as `rename` under it.")
+    return reading_of(tree | {f"data.{key}": value for key, value in data.items()}, str(path))

@@ -1,0 +1,30 @@
+"""A site's rows for a study, with what it needs of the site's earlier runs."""
+
+from fedfair.config.experiment import Experiment
+from fedfair.datasets.site import site_table
+from fedfair.deploy.folders import SiteFolder
+from fedfair.deploy.unseen_rows import scored_new_rows
+from fedfair.errors import InputError, Refusal
+from fedfair.runs.folder import RunFolder
+from fedfair.workflow.earlier_rows import Inherited, with_earlier_split
+
+
+def rows_for(
+    site: SiteFolder, name: str, experiment: Experiment, as_audited: bool = False
+) -> Inherited:
+    """As a run reads them. `as_audited` is for the second part of an evaluation."""
+    if experiment.evaluates:
+        return Inherited(scored_new_rows(site, name, experiment, as_audited))
+    found, start = site_table(name, experiment), experiment.start_from
+    if not (start and name in start.sites):
+        return Inherited(found)
+    folders = [RunFolder(site.run(run)) for run in start.runs]
+    if not (kept := [each for each in folders if each.fingerprints.exists()]):
+        raise Refusal(
+            "it has no record of which rows the earlier models learned from. Restore its folder "
+            "of that run, or train anew without --from"
+        )
+    try:
+        return with_earlier_split(found, experiment, kept[0], at_site=True)
+    except InputError as error:
+        raise Refusal("it cannot tell which rows the earlier models learned from") from error
