@@ -21,6 +21,7 @@ from fedfair.party.context import Model, PartyContext
 from fedfair.party.data import PartyData
 from fedfair.party.training import train
 from fedfair.protocol.jobs import ALL_ROWS, Job, all_seeds
+from fedfair.protocol.magnitudes import Magnitudes
 from fedfair.protocol.messages import (
     Body,
     Close,
@@ -63,7 +64,12 @@ class Party:
         match body:
             case Hello():
                 return [self.gate.introduce(self.introduce())]
-            case Scales() | Survey():  # which the site, or its gate, answers by itself
+            case Scales():
+                data, floor = self.data, self._experiment.groups.min_rows
+                return [
+                    {"hello": {"scales": Magnitudes.of(data.rows.values, data.study.schema, floor)}}
+                ]
+            case Survey():  # which the gate answers by itself
                 return []
             case Round():
                 return [self._do(task, body, store) for task in body.tasks]

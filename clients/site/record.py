@@ -10,7 +10,7 @@ from fedfair.errors import InputError, Refusal
 from fedfair.protocol.messages import Answer
 from fedfair.protocol.sums import digest
 
-from .steps import INTRODUCTION, SCALING, Step
+from .steps import Step
 
 KEY = "run, what, round, asked"
 TABLE = f"steps ({KEY}, answered, conditions, answer, PRIMARY KEY ({KEY}))"
@@ -44,16 +44,6 @@ class StepRecord:
             by_step = [answer] if len(keys) == 1 else [[reply] for reply in answer]
             settled = [self._settle(database, *each) for each in zip(keys, by_step, strict=True)]
         return [reply for each in settled for reply in each]
-
-    def start_over(self) -> bool:
-        """Forget the introduction, so that a mended table may give another. Not after training."""
-        with transaction(self._path, TABLE) as database:
-            asked = "SELECT 1 FROM steps WHERE run = ? AND what = ?"
-            if database.execute(asked, (self._run, SCALING)).fetchone():
-                return False
-            forgetting = "DELETE FROM steps WHERE run = ? AND what LIKE ?"
-            database.execute(forgetting, (self._run, f"{INTRODUCTION}%"))
-        return True
 
     def _claim(self, database: sqlite3.Connection, step: Step) -> tuple:
         """Note what the step asks, and return its row's key."""

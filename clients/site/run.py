@@ -15,7 +15,7 @@ from fedfair.base.files import atomic
 from fedfair.base.text import printable
 from fedfair.config.experiment import Experiment
 from fedfair.config.sequels import RUN_ID
-from fedfair.data.flaws.scales import other_scales
+from fedfair.data.flaws.scales import require_same_scales
 from fedfair.deploy import consent
 from fedfair.deploy.evaluation import has_second_part
 from fedfair.deploy.folders import SiteFolder, SiteSettings
@@ -29,7 +29,7 @@ from fedfair.models.backends.device import Device, choose_device
 from fedfair.party.data import PartyData
 from fedfair.party.study import Study
 from fedfair.protocol import messages
-from fedfair.protocol.messages import Answer, Body, Brief, Request, Scales, SignedKey
+from fedfair.protocol.messages import Answer, Body, Brief, Hello, Request, Scales, SignedKey
 from fedfair.runs.fingerprint_file import save_fingerprints
 from fedfair.runs.folder import AS_AUDITED, RunFolder
 from fedfair.runs.migration import upgrade_site_run
@@ -64,7 +64,7 @@ def answer_at_site(folder: SiteFolder, message: Message) -> Message:
             if consent.keep_waiting(folder, study):
                 ledger.record_waiting()
             return Message(Error(messages.UNAPPROVED, said), reply_to=message)
-        if isinstance(request.body, messages.Hello) and not request.run_keys:  # a start or a resume
+        if isinstance(request.body, Scales | Hello) and not request.run_keys:  # a start or a resume
             _run.cache_clear()
         answer = _run(folder, codec.encode((brief, _settings(folder)))).answer(request, ledger)
         if isinstance(answer, SignedKey):
@@ -145,40 +145,26 @@ class SiteRun:
         """What to send: the answer, or a new key if the request's keys can give it no masks."""
         body, parts, key = request.body, self._parts, None
         self._scope.require(body)
-        if isinstance(body, Scales):
-            return self._compare_scales(body, ledger)
         if self._party.gate.masks:
             key = held_key(self._site, self._brief.run)
             if not (key and key.agrees(self._study_id, request.run_keys)):
                 return renew_key(self._site, self._name, self._study_id, self._brief)
-        answer = self._record.answer(
-            questions(body, parts, self._method),
-            choices(body, parts),
-            lambda: self._work(body, ledger),
-        )
+        if steps := questions(body, parts, self._method):
+            answer = self._record.answer(
+                steps, choices(body, parts), lambda: self._work(body, ledger)
+            )
+        else:  # which binds the site to no rows yet
+            answer = self._party.gate.release(body, self._draft(body))
         sent = key.mask(answer, request) if key else answer
         ledger.record(self._brief.run, parts.study, body, answer)
         return sent
 
-    def _compare_scales(self, body: Scales, ledger: Ledger) -> Answer:
-        """Refuse if a column is on another scale. Under a budget, only the operator is told."""
-        parts, rows = self._parts, self._party.data.rows
-        answer = self._record.answer(questions(body, parts, self._method), (), list)
-        odd = dict(
-            other_scales(rows.values, parts.study.schema, body.scaler, parts.experiment.data)
-        )
-        if odd and parts.experiment.mode.budget:
-            ledger.record_note(odd.values())
-        elif odd:
-            if self._record.start_over():
-                self._pinned.unlink(missing_ok=True)
-            said = (f"its column '{name}' is on another scale than other sites'" for name in odd)
-            cause = InputError("\n".join(odd.values()))
-            raise Refusal(f"{'; '.join(said)}, as in another unit") from cause
-        ledger.record(self._brief.run, parts.study, body, answer)
-        return answer
-
     def _work(self, body: Body, ledger: Ledger) -> Answer:
+        if isinstance(body, Hello) and body.usual:
+            study, values = self._parts.study, self._party.data.rows.values
+            require_same_scales(
+                values, study.schema, body.usual, study.experiment.data, "other sites'"
+            )
         try:
             drafts = self._draft(body)
         except Exception as error:
@@ -223,7 +209,8 @@ class SiteRun:
         rows = rows_for(self._site, self._name, experiment, self._brief.as_audited)
         table = rows.federation
         images = table.schema.images.digest.encode() if table.schema.images else b""
-        digest = hashlib.sha256(codec.encode(table.parties[self._name]) + images).hexdigest()
+        own = replace(table.parties[self._name], folds=msgspec.UNSET)  # which seeds may be added to
+        digest = hashlib.sha256(codec.encode(own) + images).hexdigest()
         if self._pinned.exists() and codec.read(self._pinned, str) != digest:
             raise Refusal(
                 "its rows have changed since this run began, or are read otherwise by this "

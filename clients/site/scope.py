@@ -17,6 +17,7 @@ from fedfair.methods.postprocessor import PostProcessor
 from fedfair.methods.strategy import Consortium, Strategy
 from fedfair.protocol.capabilities import require
 from fedfair.protocol.jobs import Job, all_seeds, main_jobs
+from fedfair.protocol.magnitudes import compares_scales
 from fedfair.protocol.messages import (
     Body,
     Close,
@@ -49,9 +50,13 @@ class Scope:
     def require(self, body: Body) -> None:
         """Refuse any other request."""
         if isinstance(body, Scales):
-            allowed = self._has_width(body.scaler)
+            allowed = compares_scales(self._experiment, self._schema)
+        elif isinstance(body, Hello):
+            allowed = body.usual is None or (
+                compares_scales(self._experiment, self._schema) and self._has_width(body.usual)
+            )
         else:
-            allowed = isinstance(body, Hello) or self._allows(body)
+            allowed = self._allows(body)
         if not allowed:
             raise Refusal("the request is no part of the study that it approved")
 

@@ -13,7 +13,6 @@ from fedfair.workflow.parts import Parts
 
 from .scope import models_of
 
-INTRODUCTION, SCALING = "the introduction", "the pooled scaling"
 MOST_COMPARISONS = 3  # with pooled figures, which change each time that another site mends a unit
 
 
@@ -31,9 +30,9 @@ def questions(body: Body, parts: Parts, method: Callable[[Job], Method]) -> list
     final = " with a final model" * parts.experiment.final  # which may be added to a run
     match body:
         case Hello():
-            return [Step(INTRODUCTION + final, None)]
-        case Scales():
-            return [Step("the comparison of scales", body.scaler, times=MOST_COMPARISONS)]
+            return [Step(f"the introduction{final}", None)]
+        case Scales():  # whose answer may change, until the site has introduced its rows
+            return []
         case Survey():
             of = "".join(f" of {job.key}" for job, _ in body.models)
             return [Step(f"the survey of the {body.about}{of}", (body.edges, body.models))]
@@ -52,13 +51,16 @@ def questions(body: Body, parts: Parts, method: Callable[[Job], Method]) -> list
 
 def choices(body: Body, parts: Parts) -> Iterator[Step]:
     """What several requests carry, and which must be the same in all of them."""
+    if isinstance(body, Hello) and body.usual:
+        yield Step("the usual scales", body.usual, times=MOST_COMPARISONS)
     if isinstance(body, Hello | Scales) or (isinstance(body, Survey) and not body.models):
         return
     pooled = body.pooled
-    yield Step(SCALING, pooled.pace)
+    yield Step("the pace", pooled.pace)
     for seed in all_seeds(parts.experiment):
         yield Step(
-            f"{SCALING} of seed {seed}", (pooled.scalers.get(seed), pooled.prevalences.get(seed))
+            f"the pooled scaling of seed {seed}",
+            (pooled.scalers.get(seed), pooled.prevalences.get(seed)),
         )
     if isinstance(body, Survey) and body.about == "calibration":  # which makes the final model
         return

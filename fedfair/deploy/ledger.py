@@ -58,7 +58,9 @@ class Ledger:
             when = "before training"
         else:
             stages = {Hello: "pre-flight", Scales: "pre-flight", Close: "closing"}
-            when = stages.get(type(body), "after training")
+            when = stages.get(
+                type(body), "measuring" if study.experiment.score else "after training"
+            )
         said = [f"{how}: {' '.join(abouts)}" for how, abouts in contents([answer]).items()]
         said += ["All of it has the budget's noise."] * bool(said and study.experiment.mode.budget)
         what = f"{when}: {' '.join(said) or 'nothing'}"
@@ -102,6 +104,13 @@ def last_sent(folder: SiteFolder) -> dict[str, str]:
         stage = "finished" if sent["stage"] == "closing" else f"last answered ({sent['stage']})"
         found.setdefault(sent["run"], f"{stage} at {sent['time']} UTC")
     return found
+
+
+def last_error(folder: SiteFolder) -> str:
+    """What the site last sent, if that was an error."""
+    log = folder.path / "sent.log"
+    lines = log.read_text("utf-8", errors="replace").splitlines() if log.exists() else []
+    return "".join(line.partition("Z error: ")[2] for line in lines[-1:])
 
 
 def contents(answers: Iterable[Answer]) -> dict[str, list[str]]:

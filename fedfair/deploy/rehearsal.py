@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from flwr.app import Context, Message
+from msgspec.structs import replace
 
 from fedfair.base.files import cache_folder
 from fedfair.base.registry import CLIENT_APP, load_object
@@ -24,7 +25,8 @@ from fedfair.engines.grid import serve
 from fedfair.errors import InputError
 from fedfair.party.study import Study
 from fedfair.protocol import messages
-from fedfair.protocol.messages import Answer
+from fedfair.protocol.magnitudes import compares_scales
+from fedfair.protocol.messages import Answer, Hello, Scales
 from fedfair.protocol.statistics import Packed
 from fedfair.protocol.words import from_words
 from fedfair.workflow.prepare import prepare
@@ -54,6 +56,8 @@ def rehearse(
         )
     yield in_words(study, keeps_verdict=settings.keep_verdict)
     yield limits_in_words(folder, settings)
+    if not folder.table_file.exists():
+        yield f"There is no {folder.table_file}, so the table must have the study's own columns."
     if study.data.source == "images":
         if settings.name == UNNAMED:
             raise InputError("Name the site. Its decoded images are kept only in its own folder.")
@@ -81,13 +85,17 @@ def _one_round(experiment: Experiment, table: Federation, out: Path | None) -> l
     app, answers = load_object(CLIENT_APP), list[Answer]()
 
     def recording(message: Message, context: Context) -> Message:
+        request = messages.unpack_request(message.content)
+        # Only real sites are asked this, so the rehearsal's server leaves it out.
+        if isinstance(request.body, Hello) and compares_scales(experiment, table.schema):
+            scales = messages.pack(replace(request, body=Scales()))
+            recording(Message(scales, context.node_id, message.metadata.message_type), context)
         if not (reply := app(message, context)).has_error():
             (answer,) = messages.unpack_answers(reply.content).values()
             answers.append(answer := _unmasked(answer))
             if out:
-                body = messages.unpack_request(message.content).body
                 Ledger(SiteFolder(out)).record(
-                    "check", Study(experiment, table.schema), body, answer
+                    "check", Study(experiment, table.schema), request.body, answer
                 )
         return reply
 

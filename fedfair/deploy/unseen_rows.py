@@ -10,15 +10,17 @@ from fedfair.base.arrays import Array
 from fedfair.config.experiment import Experiment
 from fedfair.data.federation import Federation
 from fedfair.data.fingerprints import NOBODY, fingerprints_of
+from fedfair.data.flaws.scales import other_scales, require_same_scales
 from fedfair.data.rows import Rows
 from fedfair.data.sample import Sample
-from fedfair.data.schema import Schema
+from fedfair.data.schema import Scaler, Schema
 from fedfair.datasets.site import site_table
 from fedfair.datasets.sources import agreed_schema
 from fedfair.deploy.evaluation import NO_BUDGET, stored_models
 from fedfair.deploy.folders import SiteFolder
 from fedfair.errors import InputError, Refusal
 from fedfair.models.row_by_row import margins_apart
+from fedfair.protocol.jobs import STANDALONE
 from fedfair.runs.committee import Committee, committee
 from fedfair.runs.fingerprint_file import open_fingerprints
 from fedfair.runs.result import Result
@@ -74,9 +76,19 @@ def scored_new_rows(
     else:
         found, score = _unseen(found, result, experiment), _scored
     rows = found.parties[name]
+    then = rows.values, found.schema, _own_scaling(result), experiment.data, "its earlier rows'"
+    if experiment.mode.budget:  # such notes stop `approve`, and a run only logs them
+        found = replace(found, notes=[*found.notes, *other_scales(*then).values()])
+    else:
+        require_same_scales(*then)
     scores = [score(result, model, rows, found.schema, as_audited) for model in experiment.scores]
     own = {name: with_fields(rows, values=np.nan_to_num(np.hstack(scores)))}
     return replace(found, schema=agreed_schema(experiment), parties=own)
+
+
+def _own_scaling(result: Result) -> Scaler:
+    """That of the rows which the site's own model learned from."""
+    return committee(result, STANDALONE, result.manifest["site"]).members[0].scaler
 
 
 def _meaning(schema: Schema) -> Schema:

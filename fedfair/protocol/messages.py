@@ -77,6 +77,7 @@ class Task(Struct):
 
 class Hello(Struct, tag=True):
     resumed: bool = False  # so a site under a budget must have paid for the run's first counts
+    usual: Scaler | None = None  # what came of `Scales`, for each site to compare its own with
 
 
 class Pace(Struct, frozen=True):
@@ -98,9 +99,7 @@ class Pooled(Struct):
 
 
 class Scales(Struct, tag=True):
-    """Before any training, the pooled scaling, for each real site to compare its numbers with."""
-
-    scaler: Scaler
+    """Before a run greets real sites, it asks how large their numbers roughly are."""
 
 
 class Round(Struct, tag=True):

@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Sequence
+from functools import reduce
+from operator import add
 
 from flwr.serverapp import Grid
 
@@ -11,6 +13,7 @@ from fedfair.analyses.sources import flagged_parties
 from fedfair.base import codec
 from fedfair.data.schema import Scaler
 from fedfair.protocol.jobs import Job
+from fedfair.protocol.magnitudes import compares_scales
 from fedfair.protocol.messages import Answer, Body, Close, Hello, Round, Scales
 from fedfair.runs.checkpoints import Checkpoint, read_checkpoint
 from fedfair.runs.journal import Progress
@@ -32,15 +35,14 @@ class RoundLoop:
         self._transport = (RealSites if plan.deployment else SimulatedNodes)(grid, plan)
         self._study = self.schedule.parts.study
         self._aggregator = choose_aggregator(self._study)
-        introduced = self._aggregator.introduce(Hello(plan.folder.has_checkpoints), self._ask)
+        hello = Hello(plan.folder.has_checkpoints, self._usual_scales())
+        introduced = self._aggregator.introduce(hello, self._ask)
         self._introductions, self._pooled, self.notices = introduced
         self._parties = {party: self._introductions.get(party) for party in plan.parties}
         self._pooled.scalers |= (plan.start.scalers if plan.start else {}) | self._pinned()
         self._must_pin = not (
             plan.experiment.mode.offers("pooled rows") or plan.experiment.mode.budget
         )
-        if plan.deployment and self._pooled.scalers and not plan.folder.has_checkpoints:
-            self._transport.ask(Scales(self._pooled.scalers[0]))
         self._inquiries: dict[str, dict[str, Inquired]] = {}
 
     def run(self, jobs: Sequence[Job]) -> None:
@@ -94,6 +96,15 @@ class RoundLoop:
             self._study, parties, introductions, traces, measured, compared, inquiries
         )
         return self._aggregator.outputs(found, request), request
+
+    def _usual_scales(self) -> Scaler | None:
+        """Of real sites' numbers, before a run begins. A simulation compares them as it reads."""
+        plan = self._plan
+        is_new = plan.deployment and not plan.folder.has_checkpoints
+        if not (is_new and compares_scales(plan.experiment, plan.schema)):
+            return None
+        replies = (reply for (reply,) in self._ask(Scales()).values() if reply)
+        return reduce(add, (reply["hello"]["scales"].open() for reply in replies)).scaler()
 
     def _pinned(self) -> dict[int, Scaler]:
         """The stored scaling of each seed that has begun."""

@@ -192,9 +192,11 @@ def test_check_shows_what_would_be_sent_and_leaves_nothing_behind(sites, invoke)
     assert "change to the model" in masked and "verdicts" in named and "skew" in named
     assert "Did you mean 'site-00'" in invoke("deploy", "check", "site00", *check[3:])[2]
     assert_nothing_ran(sites)
+    sites.ask(wire.Scales())
     sites.ask(wire.Hello())
-    tried, real = (list(logged(folder))[1][2] for folder in ("tried", "sites/site-00"))
-    assert tried["make_up"] == real["make_up"]
+    tried, real = ({k: sent for _, k, sent in logged(each)} for each in ("tried", "sites/site-00"))
+    assert tried["Introduction"]["make_up"] == real["Introduction"]["make_up"]
+    assert tried["Magnitudes"] == real["Magnitudes"]
     sites.table.query("site == 'site-00'").replace("east", "far east").to_csv("site-00.csv")
     status, _, said = invoke(*check)
     assert (

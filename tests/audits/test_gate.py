@@ -117,6 +117,7 @@ def test_a_statistic_has_its_own_rule_and_holds_only_numbers(kind):
 def test_these_runs_try_every_statistic(passed):
     tried = {each.kind() for drafted, _ in passed.values() for each in drafted}
     only_with_sums_or_noise = {"Share", "Noisy", "Spent", "Census", "Judgement", "Judgements"}
+    only_with_sums_or_noise.add("Magnitudes")  # or only at real sites
     assert {OURS[name].__name__ for name in OURS.keys() ^ tried} == only_with_sums_or_noise
 
 

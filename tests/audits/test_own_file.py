@@ -79,25 +79,26 @@ def test_a_column_in_another_unit_stops_the_run_until_the_site_converts_it(
     invoke, monkeypatch, factor
 ):
     sites = Consortium(invoke, monkeypatch, TABLE)
-    own_file = in_another_unit(sites, "site-02", factor)
+    own_file = in_another_unit(sites, "site-00", factor)  # the largest
     said = sites.approved(*RUN, status=2)
-    assert "Site 'site-02' cannot take part: its column 'score' is on another scale" in said
-    assert "site-00' cannot" not in said and "site-01' cannot" not in said
+    assert "Site 'site-00' cannot take part: its column 'score' is on another scale" in said
+    assert "site-02' cannot" not in said and "site-01' cannot" not in said
     assert "data.factor.score" in (own_file.parent / "errors.log").read_text()
     assert not any(isinstance(request.body, wire.Round) for _, request, _ in sites.received)
+    for status in (sites.command("status"), sites.command("status", "site-00")):
+        assert "its column 'score' is on another scale" in status
     own_file.write_text(f"data: {{factor: {{score: {factor}}}}}")
     sites.command(*RUN, "--wait", 0)  # on the same approvals
+    # Two exact sums would differ by a multiple of that site's own.
+    assert [name for _, name, _ in sites.sums()].count("introduction") == 1
     expected = rehearsal(TABLE, "simulated").model("fedavg").weights
     np.testing.assert_allclose(fedfair.load("run").model("fedavg").weights, expected, atol=1e-6)
 
 
-def test_a_site_may_vouch_for_its_unit_and_under_a_budget_is_only_told(invoke, monkeypatch):
+def test_a_site_may_vouch_for_its_unit(invoke, monkeypatch):
     sites = Consortium(invoke, monkeypatch, TABLE, STUDY + "strategies: fedavg\n")
-    own_file = in_another_unit(sites, "site-02")
-    sites.approved("run", "study.yaml", "--set", "privacy.epsilon=50", "--out", "private")
-    assert "data.factor.score" in (own_file.parent / "errors.log").read_text()
-    own_file.write_text("data: {factor: {score: 1}}")
-    sites.approved(*RUN)
+    in_another_unit(sites, "site-02").write_text("data: {factor: {score: 1}}")
+    assert "Report:" in sites.approved(*RUN)
 
 
 @pytest.mark.parametrize("budget", ["", "privacy: {epsilon: 3}\n"])

@@ -25,7 +25,7 @@ SETTINGS = {"strategies": "fedavg"}
 
 def unmasked_rows(sites, secrets):
     """The rows of site-00, from its recorded introduction and its secret with each peer."""
-    name, request, data = sites.received[0]
+    name, request, data = next(x for x in sites.received if isinstance(x[1].body, wire.Hello))
     summands = codec.decode(data, dict[str, wire.Answer])[name][0]["hello sum"]
     sent = summands["introduction"]
     zeros = [{"hello sum": {key: replace(each, words=None) for key, each in summands.items()}}]

@@ -77,7 +77,7 @@ def test_a_summand_is_noise_and_nothing_beside_it_is_a_count(run):
 
 
 def test_the_parts_of_fewer_than_all_sites_add_up_to_nothing(run):
-    hellos = list(replies(run[0]))[:3]
+    hellos = list(replies(run[0]))[3:6]  # after those about scales
     _, (_, _, total) = totals(hellos)
     assert total.rows == len(run[0].table)
     with pytest.raises(ValueError, match="did not cancel"):

@@ -389,7 +389,7 @@ def test_an_exception_at_a_site_stops_the_run_by_name(failed):
 def test_plain_flwr_run_equals_the_local_run_in_one_exchange_a_round(world, plain):
     expected = local_run(world, PLAIN, seeds=2, rounds=1, strategy="fedavg,fade")
     assert table_bytes(plain.path) == table_bytes(expected.path)
-    assert plain.answers == 1 + 3 + 1 + 2  # one to keep the best round, and a source test each
+    assert plain.answers == 2 + 3 + 1 + 2  # one to keep the best round, and a source test each
     assert "unavailable" in (plain.path / "report.html").read_text()
 
 

@@ -55,7 +55,7 @@ def column_values(
             )
             if column.categories and not column.cuts:
                 expected = f"one of {listed(column.categories)}"
-                usual = "Correct it, or leave the cell empty."
+                usual = "Correct it, recode it (data.recode), or leave the cell empty."
             raise InputError(
                 f"{place(cells, bad[0], origin)}: '{cells.iloc[bad[0]]}' is not {expected}. "
                 f"{fix or usual}"

@@ -61,8 +61,7 @@ def _require_same(
     agreeing = sum(own == usual for own in held.values())
     if is_label and 2 * agreeing < len(held) and len(values) > 4 and _numerals(values):
         return  # classes that are dealt a few to each party
-    two_valued = is_label or bool(SEX.search(name)) or all(len(each) == 1 for each in values)
-    odd = _otherwise(held, two_valued)
+    odd = coded_otherwise(held, has_two_values(name, values, is_label))
     if is_label and len(usual) == 2 and agreeing > 1:  # it would be a third class
         shared = frozenset().union(*(own for own in held.values() if len(own) > 1))
         odd += [party for party, own in held.items() if own and not own & shared]
@@ -73,6 +72,11 @@ def _require_same(
             f"{'/'.join(sorted(usual)[:6])}. Recode it. If these are truly other values, list the "
             "column under data.own_codes; or choose parties with data.parties."
         )
+
+
+def has_two_values(name: str, values: Sequence[str], is_label: bool) -> bool:
+    """Whether two values at one party, and another two at the next, are likely the same two."""
+    return is_label or bool(SEX.search(name)) or all(len(each) == 1 for each in values)
 
 
 def input_mismatches(parties: dict[str, Rows], schema: Schema) -> list[str]:
@@ -94,7 +98,7 @@ def _mismatch(column: Column, cells: dict[str, Array]) -> list[str]:
     alone = [name for name, own in held.items() if own and all(holders[v] == 1 for v in own)]
     if sum(map(bool, held.values())) < 2:
         alone = [] if held else _out_of_range(cells)
-    if not (odd := sorted({*alone, *_otherwise(held, two_valued=False)})):
+    if not (odd := sorted({*alone, *coded_otherwise(held, two_valued=False)})):
         return []
     return [
         f"Check how '{column.name}' is coded at {listed(odd)}: its values there are not those of "
@@ -128,7 +132,7 @@ def _usual(held: Held) -> frozenset[str]:
     return max(varied, key=lambda own: (varied[own], len(own)), default=frozenset())
 
 
-def _otherwise(held: Held, two_valued: bool) -> list[str]:
+def coded_otherwise(held: Held, two_valued: bool) -> list[str]:
     """Those with several values that share none with most, or stand where theirs should."""
     usual, kinds = _usual(held), {own for own in held.values() if len(own) > 1}
     linked = usual

@@ -1,6 +1,8 @@
 """A table's own headings, codes and units, and the ranges that a study declares."""
 
 from fractions import Fraction
+from functools import reduce
+from operator import add
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +17,10 @@ from fedfair import InputError
 from fedfair.config.data import Data
 from fedfair.config.loading import parse_assignments, resolve
 from fedfair.data.columns.by_cell import CellReader
-from fedfair.data.flaws.scales import scale_factor
+from fedfair.data.flaws.scales import other_scales
 from fedfair.data.reading.files import read_table, trimmed
-from fedfair.data.schema import Column
+from fedfair.data.schema import Column, Schema
+from fedfair.protocol.magnitudes import Magnitudes
 
 CODES = ["1", "2", "3", "x", "Y"]
 RANGE = {"score": {"unit": "mmHg", "range": "5,95"}}
@@ -109,18 +112,22 @@ def test_cells_that_name_another_unit_need_a_factor():
     assert load(table, quantities=RANGE, factor={"score": 1.01}).schema.columns[0].name == "score"
 
 
+def stopping(sites):
+    """Of each site's numbers, whether it finds them to be on another scale."""
+    schema, columns = Schema((Column("x"),), (), "y", "1"), [own[:, None] for own in sites]
+    usual = reduce(add, (Magnitudes.of(own, schema, 10) for own in columns)).scaler()
+    return [bool(other_scales(own, schema, usual, Data(), "")) for own in columns]
+
+
 @given(
-    st.floats(0.02, 0.35),
+    st.lists(st.integers(100, 5000), min_size=3, max_size=12),
     st.sampled_from([1, 1.3, 7.5, 1 / 7.5, 18, 88, 1 / 1000]),
     st.integers(0, 10**6),
 )
-def test_only_the_site_on_another_scale_finds_that_it_is(share, factor, seed):
+def test_only_the_site_on_another_scale_finds_that_it_is(sizes, factor, seed):
     rng = np.random.default_rng(seed)
-    usual = [rng.lognormal(5 + rng.normal(0, 0.03), 0.2, 2000) for _ in range(3)]
-    odd = factor * rng.lognormal(5, 0.2, int(6000 * share / (1 - share)))
-    everyone = np.concatenate([odd, *usual])
-    found = [scale_factor(own, everyone.mean(), everyone.std()) for own in (odd, *usual)]
-    assert [bool(each) for each in found] == [not 0.5 < factor < 2, False, False, False]
+    odd, *usual = (rng.lognormal(5 + rng.normal(0, 0.03), 0.2, size) for size in sizes)
+    assert stopping([factor * odd, *usual]) == [not 0.5 < factor < 2, *[False] * len(usual)]
 
 
 def test_no_hospital_of_the_real_tables_is_on_another_scale(real_data):
@@ -128,11 +135,12 @@ def test_no_hospital_of_the_real_tables_is_on_another_scale(real_data):
     tables[next(real_data.glob("eicu/pat*")).relative_to(real_data)] = "hospitalid"
     for path, party in tables.items():
         table = pd.read_csv(real_data / path)
-        numbers = (
-            table.select_dtypes("number")
-            .filter(regex="^(?!.*id$)")
-            .drop(columns=party, errors="ignore")
-        )
+        numbers = table.drop(columns=party).select_dtypes("number").filter(regex="^(?!.*id$)")
         for name, cells in numbers.loc[:, numbers.nunique() > 2].items():
-            for _, own in cells.dropna().groupby(table[party]):
-                assert not scale_factor(own.to_numpy(), cells.mean(), cells.std()), name
+            sites = [own.to_numpy(float) for _, own in cells.groupby(table[party])]
+            assert not any(stopping(sites)), name
+
+
+def test_a_site_that_fills_a_column_with_zeros_stops_nobody():
+    usual = list(np.random.default_rng(0).lognormal(5, 0.2, (2, 300)))
+    assert not any(stopping([*usual, *np.zeros((3, 300))]))
