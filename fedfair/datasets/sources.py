@@ -142,5 +142,5 @@ def agreed_federation(experiment: Experiment, admitted: Sequence[str]) -> Federa
     return Federation(
         schema,
         dict.fromkeys(names, nothing),
-        [f"The sites are {listed(names, 100)}."],
+        [f"The sites are {listed((n for n in names if n not in experiment.left), 100)}."],
     )

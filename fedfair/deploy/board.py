@@ -12,13 +12,13 @@ class Standing(Struct):
     """Of one run. The coordinator learns that a site has approved when it first answers."""
 
     run: str
-    study: str  # its fingerprint
     out: str
     scratch: str  # which the command that runs it holds a lock in
     sites: list[str]
     stage: str = ""  # as in "at round 3 of 50"
     approved: list[str] = []
-    finished: bool = False
+    finished: bool = False  # once, so that it has its report
+    fault: str = ""  # that stopped its last command
     format_version: int = FORMAT_VERSION
 
     @property

@@ -55,7 +55,17 @@ def draft(experiment: Experiment, site: SiteFolder | None = None) -> str:
     columns[schema.label] = categorise(without_markers(frame[data.label], data), [], absent=absent)[
         1
     ]
-    kept = {"party", "label", "sensitive", "unit", "drop", "source", "options", "quantities"}
+    kept = {
+        "party",
+        "label",
+        "sensitive",
+        "unit",
+        "drop",
+        "source",
+        "options",
+        "quantities",
+        "own_codes",
+    }
     found = {
         **data.model_dump(mode="json", include=kept, exclude_defaults=True),
         next(

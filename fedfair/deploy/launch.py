@@ -106,6 +106,7 @@ def _at_sites(
     folder: FederationFolder, experiment: Experiment, out: Path | None, deployment: Deployment
 ) -> Result:
     require_flower()
+    folder.settings()
     control, leads = Control(folder), not deployment.as_audited
     with (
         prepare(experiment, out, report=leads, deployment=deployment) as plan,

@@ -8,6 +8,7 @@ from fedfair.config.data import Data
 from fedfair.config.loading import resolve
 from fedfair.config.reading import READING, reading_settings
 from fedfair.data.columns.cells import folded, plain
+from fedfair.data.flaws.codes import coded_otherwise, has_two_values
 from fedfair.deploy.draft import as_yaml
 from fedfair.errors import InputError
 
@@ -96,6 +97,7 @@ def _quantities(drafts: Drafts, columns: dict[str, Any]) -> dict[str, dict[str, 
 def _remarks(
     drafts: Drafts, kinds: Kinds, columns: dict[str, Any], needed: set[str]
 ) -> Iterator[str]:
+    first = next(iter(drafts.values()))
     for path, data in drafts.items():
         if own := reading_settings(data):
             yield f"Left out, for the table.yaml of {json.dumps(path)}'s site: {', '.join(own)}"
@@ -106,15 +108,21 @@ def _remarks(
     for name in columns:
         if lacking := [path for path in drafts if path not in kinds[name]]:
             yield f"Every site needs {json.dumps(name)}, and {json.dumps(lacking)} lacks it."
-        listed = (kind for kind in kinds[name].values() if isinstance(kind, list))
-        sets = [{_spelled(each) for each in kind} for kind in listed]
-        if len(sets) > 1 and any(sum(bool(a & b) for b in sets) == 1 for a in sets):
-            if name in needed and min(map(len, sets)) > 1:
-                raise InputError(
-                    f"The drafts code '{name}' in different ways. Recode it at those sites, with "
-                    "data.recode in table.yaml."
-                )
-            yield f"Check {json.dumps(name)}: one draft shares no category with the rest."
+        listed = {path: kind for path, kind in kinds[name].items() if isinstance(kind, list)}
+        held = {path: frozenset(map(_spelled, kind)) for path, kind in listed.items()}
+        is_label = folded(name) == folded(str(first.label))
+        odd = coded_otherwise(
+            held, has_two_values(name, [*frozenset().union(*held.values())], is_label)
+        )
+        if odd and name in needed and not any(name in each.own_codes for each in drafts.values()):
+            said = "; ".join(f"{'/'.join(kind[:6])} in {path}" for path, kind in listed.items())
+            raise InputError(
+                f"The drafts code '{name}' in different ways: {said}. Recode it with data.recode "
+                "in a site's table.yaml. If the values truly differ, draft it with data.own_codes."
+            )
+        alone = [a for a in held.values() if sum(bool(a & b) for b in held.values()) == 1]
+        if len(held) > 1 and (odd or alone):
+            yield f"Check {json.dumps(name)}: one draft's categories are not those of the rest."
 
 
 def _as_first_spelled(name: str, known: Iterable[str]) -> str:

@@ -67,7 +67,10 @@ def own_fingerprint(folder: SiteFolder, name: str) -> str:
     if not folder.private_key.exists():
         others = [key.parent.name for key in folder.path.parent.glob("*/key")]
         hint = f"{suggest(name, others)} " if others else ""
-        raise InputError(f"{folder.path} holds no key. {hint}`fedfair deploy key` makes one.")
+        raise InputError(
+            f"{folder.path} holds no key. {hint}Give the site's --folder if it is elsewhere. "
+            "For a new site, `fedfair deploy key` makes one."
+        )
     return key_fingerprint(credentials.site_public_key(folder.private_key).decode())
 
 

@@ -47,6 +47,12 @@ def reading_of(assignments: Mapping[str, Any], origin: str) -> Reading:
             sweeps.assign(tree, key, value)
         except ValueError as error:
             raise InputError(f"{origin}: {error}") from None
+    for key in ("rename", "factor"):
+        if isinstance(own := tree.get("data", {}).get(key), dict) and None in own.values():
+            raise InputError(
+                f"{origin}: each entry of {key} needs a space after its colon, as in "
+                "{PAS: RSBP}, and a number needs a decimal point, as in {RSBP: 7.5}."
+            )
     return validated(Data, tree.get("data", {}), origin).model_dump(exclude_unset=True)
 
 

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from filelock import FileLock, Timeout
 
-from fedfair.base.text import in_prose
+from fedfair.base.text import counted, in_prose
+from fedfair.config.experiment import Experiment
 from fedfair.deploy import consent
 from fedfair.deploy.board import Standing, standings
 from fedfair.deploy.control import Control, UnreachableError
 from fedfair.deploy.folders import FederationFolder, SiteFolder
-from fedfair.deploy.ledger import last_sent
+from fedfair.deploy.ledger import last_error, last_sent
 from fedfair.deploy.own_terms import limits_in_words
 from fedfair.runs.folder import CHANGES, RunFolder
 
@@ -45,12 +46,13 @@ def at_site(folder: SiteFolder) -> Iterator[str]:
         yield f"{settings.name}: `fedfair deploy join` is running. {said}"
     else:
         yield f"{settings.name}: not connected. Start `fedfair deploy join`."
+    if error := last_error(folder):
+        yield f"Its last reply was an error: {error} See {folder.path / 'errors.log'}"
     yield from limits_in_words(folder, settings).splitlines()
     if not sum(folder.budget().spent()):
         yield "  - It has spent no privacy budget."
     approvals = [
-        f"{consent.standing(folder, study)} Its fingerprint is {consent.study_id(study)}."
-        for study in consent.approved(folder)
+        f"{consent.standing(folder, study)} {_about(study)}" for study in consent.approved(folder)
     ]
     if study := consent.waiting(folder):
         approvals.insert(0, f"'{study.name}' is WAITING. To read it, run `fedfair deploy approve`.")
@@ -60,14 +62,26 @@ def at_site(folder: SiteFolder) -> Iterator[str]:
 
 
 def _run(run: Standing) -> str:
-    if run.finished:
-        return f"{run.out} ({run.run}): finished, with {in_prose(run.sites, ALL)}."
-    state = "running" if run.is_running else "stopped"
-    said = f"{run.out} ({run.run}): {state} {run.stage}."
-    said += " Repeat its command to resume it." * (state == "stopped")
+    if run.finished and not run.is_running:
+        later = f" A later command for it stopped: {run.fault}" * bool(run.fault)
+        return f"{run.out} ({run.run}): finished, with {in_prose(run.sites, ALL)}.{later}"
+    said = f"{run.out} ({run.run}): {'running' if run.is_running else 'stopped'} {run.stage}."
+    if not run.is_running:
+        said += f" {run.fault or 'Repeat its command to resume it.'}"
     said += f" Approved by {in_prose(run.approved, ALL) or 'no site yet'}."
     awaited = [name for name in run.sites if name not in run.approved]
     return said + f" No approval yet from {in_prose(awaited, ALL)}." * bool(awaited)
+
+
+def _about(study: Experiment) -> str:
+    """What tells it from others of its name."""
+    said = {
+        f"without {in_prose(study.left, ALL)}": study.left,
+        "from an earlier run's models": study.start_from,
+        "with a final model": study.final,
+    }
+    kind = ", ".join([counted(len(study.sites), "site"), *filter(said.get, said)])
+    return f"It is of {kind}, and its fingerprint is {consent.study_id(study)}."
 
 
 def _own_run(folder: SiteFolder, run: str, when: str) -> str:

@@ -29,8 +29,9 @@ def in_words(
     read = [each for each in chosen if each.key.partition(".")[0] in OF_THE_TABLE]
     sections = {
         f"Study '{study.name}', fingerprint {study_id(study)}": [
+            *_without_final(study),
             f"An approval is for {counted(extent.runs, 'run')}, until {extent.last_day()}. A run "
-            "that stops may resume up to that day."
+            "that stops may resume up to that day.",
         ],
         "Sites, and their keys' fingerprints. Check each with that site itself": _sites(
             study, earlier
@@ -45,7 +46,7 @@ def in_words(
         ],
         **{
             f"Differs from '{each.name}', which you approved": _changes(each, study)
-            for each in earlier[:1]
+            for each in [e for e in earlier if bool(e.evaluates) == bool(study.evaluates)][:1]
             if terms(each) != terms(study)
         },
     }
@@ -53,6 +54,12 @@ def in_words(
         line for title, items in sections.items() for line in (title, *(f"  - {i}" for i in items))
     )
     return "\n".join(map(printable, lines))
+
+
+def _without_final(study: Experiment) -> Iterator[str]:
+    if study.final and not study.mode.budget:
+        plain = study_id(study.model_copy(update={"final": False}))
+        yield f"An approval also covers it without a final model, whose fingerprint is {plain}."
 
 
 def _sites(study: Experiment, earlier: Sequence[Experiment]) -> Iterator[str]:
@@ -112,7 +119,7 @@ def _runs(study: Experiment) -> Iterator[str]:
     if study.start_from:
         yield "It starts from the shared models of an earlier run."
     if study.left:
-        yield f"It goes on from its last checkpoint, WITHOUT {in_prose(study.left, ALL)}."
+        yield f"It goes on from any checkpoint that it has, WITHOUT {in_prose(study.left, ALL)}."
     if study.model.factory:
         yield f"The network {study.model.factory}."
     own = [each for each in references(study).values() if not _is_ours(each)]
@@ -147,8 +154,8 @@ def _leaves(study: Experiment, keeps_verdict: bool) -> Iterator[str]:
     what = "counts of rows by group, label, decision and score"
     if study.explain.enabled and not (study.score or mode.budget):
         what += ", and attributions, which say how much each input adds to each group's scores"
+    what += ", and sums of the model's errors"
     if mode.budget:
-        what += ", and sums of the model's errors"
         what = "changes to the model, counts of each column's values, " * (not study.score) + what
     elif not study.score:
         what = f"changes to the model, sums of numeric columns, gradients, losses, {what}"

@@ -13,9 +13,9 @@ from msgspec.structs import replace
 
 from fedfair.base import flower_api
 from fedfair.config.experiment import Experiment
+from fedfair.config.privacy import FEWEST_SITES
 from fedfair.deploy.board import Standing, post
-from fedfair.deploy.consent import study_id
-from fedfair.errors import RunError
+from fedfair.errors import InputError, RunError
 from fedfair.protocol import messages
 from fedfair.protocol.jobs import ALL_ROWS
 from fedfair.protocol.messages import Answer, Body, Brief, SignedKey
@@ -74,14 +74,21 @@ class RealSites(Transport):
         super().__init__(
             grid, plan, Brief(plan.deployment.run, experiment, keys, plan.deployment.as_audited)
         )
-        self._standing = Standing(
-            plan.deployment.run, study_id(plan.experiment), plan.out, plan.scratch, plan.parties
-        )
+        out = plan.folder.path.parent if plan.deployment.as_audited else plan.folder.path
+        about = plan.deployment.run, str(out), plan.scratch, plan.parties
+        self._standing = Standing(*about, finished=bool(plan.folder.read_manifest().get("tables")))
         self._patience = BODY_SECONDS
         self._wait, self._since = plan.deployment.wait, dict[tuple[str, Delay], float]()
 
-    def _gather(self, body: Body) -> dict[str, Answer]:
+    def ask(self, body: Body) -> dict[str, Answer]:
         self._post(stage=_stage(body, self._plan.experiment))
+        try:
+            return super().ask(body)
+        except (InputError, RunError) as error:
+            self._post(fault=str(error))
+            raise
+
+    def _gather(self, body: Body) -> dict[str, Answer]:
         replies, answers = self._replies_with_keys(body), {}
         opened = self._open([([name], reply) for name, reply in replies.items()])
         for name, by_party in zip(replies, opened, strict=True):
@@ -192,11 +199,16 @@ class RealSites(Transport):
             ]
             if late:
                 sites, instead = named(late, "site", "sites"), self._going_on_without(late)
-                raise RunError(delay.late.format(wait=self._wait, sites=sites, instead=instead))
+                raise RunError(
+                    delay.late.format(wait=self._wait, sites=sites, instead=instead).strip()
+                )
 
     def _going_on_without(self, sites: list[str]) -> str:
         """What to do if they are gone for good."""
         experiment = self._plan.experiment
+        fewest = 2 if experiment.mode.offers("single updates") else FEWEST_SITES
+        if len(self._plan.parties) - len(sites) < fewest:
+            return ""
         if experiment.mode.budget:
             return "To go without a site, name the others as data.parties, in a new run."
         option = shlex.quote(",".join([*experiment.left, *sites]))

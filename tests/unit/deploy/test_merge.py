@@ -63,6 +63,13 @@ def test_an_attribute_that_a_draft_lacks_stays_and_that_draft_is_named():
     assert 'Every site needs "sex", and ["0.yaml"] lacks it' in said
 
 
+def test_a_forgotten_recoding_makes_no_third_sex():
+    polish = lambda table: table.replace({"sex": {"f": "k"}})  # noqa: E731
+    with pytest.raises(InputError, match=r"code 'sex' in different ways: .*k/m in 2\.yaml"):
+        merged({}, {}, ({}, polish))
+    assert merged({}, ({"data.own_codes": "sex"}, polish)).data.columns["sex"] == ["f", "m", "k"]
+
+
 def test_units_must_agree_and_a_range_holds_every_drafts():
     ranges = [{"data.quantities.score": {"unit": "mmHg", "range": e}} for e in ("0,100", "5,120")]
     assert merged(*ranges, {}).data.quantities["score"].in_words() == "0 to 120 mmHg"
