@@ -84,4 +84,4 @@ def _publish_changes(folder: RunFolder, experiment: Experiment, evaluated: Resul
     folder.write_manifest(folder.read_manifest() | {"evaluated": models})
     if as_audited or not has_second_part(evaluated, experiment):
         whole = folder.path.parent if as_audited else folder.path
-        compare([evaluated, Result(whole)], whole / CHANGES)
+        compare([evaluated, Result(whole)], whole / CHANGES, ["the study", "the evaluation"])

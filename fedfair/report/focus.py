@@ -268,7 +268,9 @@ def _first_model(result: Result) -> str:
     first = result.strategies[0]
     if not (variant := result.experiment.variants.get(first)) or not variant.point:
         return first
-    chosen = result.read("sweep", strategy=variant.family).query("chosen")["model"]
+    chosen = []
+    if "sweep" in result.manifest["tables"]:  # which a real site does not have
+        chosen = list(result.read("sweep", strategy=variant.family).query("chosen")["model"])
     return next(each for each in (variant.family, *chosen, first) if each in result.strategies)
 
 

@@ -24,5 +24,5 @@ def who_took_part(stages: Sequence[dict[str, Any]]) -> Iterator[str]:
             yield f"{in_prose(new, ALL)} joined for it."
         for name, rounds in stage["left"].items():
             when = f"after round {rounds}" if rounds else "before any training"
-            when = when if stage["rounds"] else "before the end"
+            when = when if rounds < stage["rounds"] else "before the last stage of the run"
             yield f"{name} left {when}" + ", and no figure here is of its rows" * is_last + "."

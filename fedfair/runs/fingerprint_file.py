@@ -82,7 +82,8 @@ def save_fingerprints(
     key = Key.read_or_make(key_path(folder, at_site))
     key_column = identifying_column(found.table.frame, found.schema, data)
     parties = fingerprints_of(found, key.hashing, data, key_column)
-    parties |= {name: parties[name].followed_by(rows) for name, rows in earlier.items()}
+    for name, rows in earlier.items():
+        parties[name] = parties[name].followed_by(rows) if name in parties else rows
     nonce, contents = (
         secrets.token_bytes(NONCE_BYTES),
         codec.encode(TrainingRows(key_column, parties)),

@@ -42,25 +42,27 @@ def with_earlier_split(
     headings = respellings(found.table.frame.columns, list(filter(None, [trained.key_column])))
     key_column = next(iter(headings), experiment.data.unit)
     parties, lacking, known = dict(found.parties), {}, 0
-    for name, new in fingerprints_of(found, key.hashing, experiment.data, key_column).items():
-        if (old := trained.parties.get(name)) is None:
-            continue
+    fingerprints = fingerprints_of(found, key.hashing, experiment.data, key_column)
+    for name, old in trained.parties.items():
+        new = fingerprints.get(name)
         if old.folds is None:
             old.folds = folds_of(len(old.rows), _old_units(new, old), split, name, seeds)
-        if not split.by:  # or else the table itself says which rows are tested
-            folds = inherited_folds(new, old, split, name, seeds)
+        lacking[name] = old
+        if new:
+            folds, places = inherited_folds(new, old, split, name, seeds), same_rows(new, old)
             parties[name] = with_fields(parties[name], folds=folds)
-        places = same_rows(new, old)
-        lacking[name] = old.take(np.setdiff1d(np.arange(len(old.rows)), places))
-        known += (places >= 0).sum()
+            lacking[name] = old.take(np.setdiff1d(np.arange(len(old.rows)), places))
+            known += (places >= 0).sum()
     note = f"The earlier run had {counted(known, 'row')} of these, and each keeps its part."
     return Inherited(replace(found, parties=parties, notes=[*found.notes, note]), lacking)
 
 
-def _old_units(new: Fingerprints, old: Fingerprints) -> np.ndarray | None:
+def _old_units(new: Fingerprints | None, old: Fingerprints) -> np.ndarray | None:
     """Release 0.6 did not store which rows are of one person."""
     if old.units is not UNSET:
         return old.units
+    if new is None:  # a party that this study lacks
+        return None
     assert new.units is not UNSET
     if new.units is not None and not np.array_equal(new.rows, old.rows):
         raise InputError(

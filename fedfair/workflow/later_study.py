@@ -44,10 +44,11 @@ def with_start(experiment: Experiment) -> Experiment:
     result = earlier_run(experiment)
     own_id, before = result.manifest.get("run_id"), result.experiment.start_from or Start()
     files = "".join(digest(result, name, _seeds(result)) for name in result.experiment.variants)
+    left = result.manifest.get("took_part", [{"left": {}}])[-1]["left"]  # each with its rounds
     start = Start(
         path=asked.path,
         runs=[own_id, *before.runs] if own_id else [],
-        sites=sorted({*before.sites, *result.manifest["parties"], *result.experiment.left}),
+        sites=sorted({*before.sites, *result.manifest["parties"], *filter(left.get, left)}),
         models=hashlib.sha256(files.encode()).hexdigest()[:16],
     )
     if asked.models and asked != start:
@@ -60,7 +61,7 @@ def with_start(experiment: Experiment) -> Experiment:
 
 def same_settings(result: Result) -> Experiment:
     """The run's own experiment, without its sites, as a draft of the next."""
-    whole, own = result.experiment, {"sites", "left", "start_from", "silos"}
+    whole, own = result.experiment, {"sites", "left", "start_from", "silos", "without"}
     tree = whole.model_dump(exclude_defaults=True, exclude={**dict.fromkeys(own, True)})
     for key in SETTLED:
         section, _, name = key.rpartition(".")
@@ -117,10 +118,11 @@ def _require_same_models(experiment: Experiment, schema: Schema, result: Result)
     differing = [key for key in was | now if was.get(key) != now.get(key) and key not in FREE]
     faults = {
         **{f"{key} was {was.get(key)} there, and cannot change": True for key in differing},
-        "its models have other inputs or another outcome": _shape(result.schema) != _shape(schema),
+        "its inputs, groups or outcome are others": _shape(result.schema) != _shape(schema),
         f"its seeds are {old.seed_values}, and each starts from its own model": (
             experiment.seed_values != old.seed_values[: experiment.seeds]
         ),
+        "with split.by the table could test people whom its models learned from": old.split.by,
         "each of its parties has a scaling of its own": old.data.scaling == "per-party",
         f"each site's own model starts anew, so it needs the {old.rounds} rounds that the shared "
         "one has had": experiment.rounds < old.rounds,
@@ -131,4 +133,6 @@ def _require_same_models(experiment: Experiment, schema: Schema, result: Result)
 
 def _shape(schema: Schema) -> object:
     inputs = [replace(each, decimal=".", symbol="", missing=()) for each in schema.columns]
-    return inputs, schema.label, schema.favourable, schema.classes
+    # A row is known again by its inputs and its groups.
+    groups = [(each.name, each.groups) for each in schema.attributes]
+    return inputs, groups, schema.label, schema.favourable, schema.classes

@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace as with_fields
 
 from fedfair.base.text import in_prose, suggest
 from fedfair.config.experiment import Experiment
@@ -74,8 +73,11 @@ def going_on(stored: Checkpoint, experiment: Experiment, staying: list[str]) -> 
     if "figures" in learning:
         places = [sorted([*staying, *leavers]).index(name) for name in leavers]
         learning["figures"] = np.delete(learning["figures"], places, axis=1)
-    return with_fields(
-        Checkpoint(stored.round, state, stored.watched, resumable=stored.resumable),
+    return Checkpoint(
+        stored.round,
+        state,
+        stored.watched,
+        resumable=stored.resumable,
         traces={"learning": learning} if learning else {},
         left=stored.left | dict.fromkeys(leavers, _trained(stored, experiment)),
     )

@@ -158,6 +158,8 @@ def prepare(
 
 def _keep_fingerprints(plan: Plan, rows: Inherited) -> None:
     """The audit itself needs none, so a key that cannot be read or written does not stop it."""
+    if plan.experiment.left and plan.folder.fingerprints.exists():  # with the leavers' rows too
+        return
     try:
         save_fingerprints(plan.folder, rows.federation, plan.experiment.data, False, rows.lacking)
     except (OSError, InputError) as error:

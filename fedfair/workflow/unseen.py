@@ -83,7 +83,7 @@ def _by_fingerprints(
     seen, is_estimate = recognised(new, trained.parties, spelled, not is_dated)
     count = sum(own.sum() for own in seen.values())
     had = sum(len(own.rows) for own in trained.parties.values())
-    if headings or count >= had:
+    if headings or count >= had or data.period:  # which may leave the run's rows unread
         return seen, ""
     doubt = "a row whose inputs were edited may not be known again"
     if is_estimate:
@@ -144,5 +144,5 @@ def _without(found: Federation, seen: Seen, said: str) -> Federation:
             f"The models were trained on these very rows: {found.table.origin} gives only {said}. "
             "Give new ones. If they only look alike, add --all-new."
         )
-    note = f"Left out, since the models were trained on them: {said} (--all-new)."
+    note = f"Left out, since the models were trained on them: {said}. --all-new would keep them."
     return found.keeping({party: ~own for party, own in seen.items()}, [note])

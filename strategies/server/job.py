@@ -88,7 +88,7 @@ class JobRun:
         )
         if self._experiment.trains(job.model):
             self._strategy.layout = self._parts.study.backend.layout
-        self._first = plan.start.models.get(Job(job.seed, job.model).key) if plan.start else None
+        self._first = _inherited_model(plan, job)
         stored = schedule.usable(job)
         if not stored or (stored.round <= self._rounds and holds_state(self._strategy)):
             stored = self._begin()
@@ -337,3 +337,11 @@ def _frozen(state: State) -> State:
         if isinstance(array, np.ndarray):
             array.flags.writeable = False
     return state
+
+
+def _inherited_model(plan: Plan, job: Job) -> np.ndarray | None:
+    """The earlier run's, unless that learned from a site that this job is to be without."""
+    earlier = plan.experiment.start_from
+    if earlier and plan.start and {*job.without}.isdisjoint(earlier.sites):
+        return plan.start.models.get(Job(job.seed, job.model).key)
+    return None

@@ -37,6 +37,9 @@ def test_each_site_judges_its_own_models_on_its_new_rows_and_sends_sums(sites):
     sites.command(*EVALUATE, "--wait", 0, status=1)
     refused = sites.command("approve", "site-00", "--yes", status=2)
     assert "its table has no row that the models did not learn from" in refused
+    sites.save(pd.concat([OLD, NEW.assign(score=NEW["score"] / 7.5)]))
+    refused = sites.command("approve", "site-00", "--yes", status=2)
+    assert "'score' is on another scale than its earlier rows'" in refused
     sites.save(CUMULATIVE)
     read = sites.ask_approval(*EVALUATE)["site-00"]
     assert "are audited on new rows" in read and "The table fits the study: 400 rows" in read
@@ -66,10 +69,24 @@ def test_each_site_judges_its_own_models_on_its_new_rows_and_sends_sums(sites):
     assert (
         compared.changes.query("party == 'site-01' and metric == 'sensitivity'").low.notna().all()
     )
+    row = compared.changes.query("party == '(all)' and metric == 'sensitivity' and group == ''")
+    figures = result.performance.query("party == '(all)'").set_index("model")["sensitivity"]
+    assert dict(zip(row["model"], row["in_use"], strict=True)) == dict(figures)
     own = sites.own("site-01", result).path / "changes"
     assert set(pd.read_csv(own / "changes.csv")["party"]) == {"site-01"}
     assert "site-00" not in (own / "report.html").read_text()
     assert "changes/report.html" in sites.command("status", "site-01")
+
+
+def test_the_point_that_a_sweep_chose_is_evaluated(invoke, monkeypatch):
+    study = STUDY + "strategies: fedavg\nsweep: {training.learning_rate: [0.01, 0.1]}\n"
+    sites = Consortium(invoke, monkeypatch, OLD, study)
+    sites.approved(*TRAIN)
+    sites.save(CUMULATIVE)
+    sites.approved(*EVALUATE)
+    assert fedfair.load("next").strategies == list(
+        fedfair.load("first").sweep.query("chosen").model
+    )
 
 
 def test_a_site_with_few_cases_sends_no_sensitivity(sites):

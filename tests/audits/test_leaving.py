@@ -173,11 +173,30 @@ def test_no_seed_of_a_later_study_tests_a_person_that_its_model_learned_from(uni
         assert 0.12 < len(tested) / (table["site"] == site).sum() < 0.28
 
 
+def test_a_site_that_never_trained_can_join_later_and_a_what_if_of_an_old_one_starts_anew(four):
+    four.away.add(LAST)
+    four.approved(*RUN, "--leave", LAST, "--strategy", "fedavg")
+    four.away.clear()
+    four.write_study("later.yaml", "study.yaml", "--from", "run", "--set", "strategies=fedavg")
+    before = len(four.received)
+    four.approved("run", "later.yaml", "--without", "site-00", "--out", "later")
+    tasks = (t for _, r, _ in four.received[before:] for t in getattr(r.body, "tasks", ()))
+    starts = {t.job.without: t.model for t in tasks if t.job.model == "fedavg" and not t.round}
+    first = next(
+        t.model
+        for _, r, _ in four.received
+        for t in getattr(r.body, "tasks", ())
+        if t.job.model == "fedavg"
+    )
+    assert np.array_equal(starts["site-00",], first) and not np.array_equal(starts[()], first)
+
+
 def test_a_later_study_needs_the_same_models(four):
     four.approved(*RUN)
     for setting, fault in (
         ("model.hidden=4", "model.hidden was 8"),
-        ("data.drop=ward", "other inputs"),
+        ("data.drop=ward", "its inputs, groups or outcome"),
+        ("data.sensitive=sex,ward", "its inputs, groups or outcome"),
         ("split.test=0.3", "split.test was 0.2"),
         ("seeds=2", "its seeds are [0]"),
         ("rounds=2", "needs the 5 rounds"),

@@ -67,4 +67,6 @@ def _move(row: Any, titles: Mapping[str, str]) -> str:
         "" if row.metric in PLAIN else " points" if is_gap or row.metric == "calibration" else "%"
     )
     before, after = (figure(row.metric, each) + unit for each in (row.before, row.after))
-    return f"{title} {row.verdict} from {before.removesuffix(' points')} to {after}"
+    used = figure(row.metric, row.in_use) + unit if pd.notna(row.in_use) else after
+    beside = f" ({used} with the model in use)" * (used != after)
+    return f"{title} {row.verdict} from {before.removesuffix(' points')} to {after}{beside}"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from fedfair.base.files import atomic
@@ -12,7 +13,7 @@ from fedfair.base.text import as_typed, in_prose
 from fedfair.data.rows import POOLED
 from fedfair.errors import InputError
 from fedfair.report.changes.headline import Headline, figure, for_whom, headline
-from fedfair.report.changes.table import FIGURES, MOVED, WORSE, changes
+from fedfair.report.changes.table import FIGURES, MOVED, WORSE, changes, levels_at
 from fedfair.report.focus import Focus, focuses
 from fedfair.report.page import TEMPLATES
 from fedfair.report.sheets import Sheet
@@ -37,20 +38,24 @@ class Compared:
     report: Path
 
 
-def compare(results: Sequence[Result], out: Path) -> Compared:
-    """Each of the `results` against the first, written to the folder `out`."""
+def compare(results: Sequence[Result], out: Path, titles: Sequence[str] = ()) -> Compared:
+    """Each of the `results` against the first, written to the folder `out`.
+
+    They are called by their `titles`, or else by their folders' names.
+    """
     if len(results) < 2:
         raise InputError("Give two runs or more. The others are compared with the first.")
     held = {each.name for each in out.iterdir() if each.name[0] != "."} if out.is_dir() else set()
     if out.is_file() or (held and not {TABLE} <= held <= {TABLE, PAGE}):
         raise InputError(f"{out} holds other files, and was left as it is. Choose another --out.")
-    (first, *others), (base, *names) = map(_leading, results), _names(results)
+    (first, *others), (base, *names) = map(_leading, results), titles or _names(results)
     frames, notes, chapters = [], list[str](), {}
     for other, name in zip(others, names, strict=True):
         attributes = _comparable(first.result, other.result, name, notes)
         pairs = list(_pairs(first, other))
         before, after = _like_with_like(first.result, other.result, pairs[0], name, notes)
         found = changes(before, after, pairs, attributes)
+        found["in_use"] = np.nan if after is other.result else levels_at(other.result, found)
         frames.append(found.assign(run=name)[["run", *found.columns]])
         focus, (was, now) = focuses(before)[0], pairs[0]
         periods = f"from {_period(before, base)} to {_period(after, name)}"

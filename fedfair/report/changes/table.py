@@ -60,6 +60,14 @@ def changes(
     return found.assign(direction=np.where(found["verdict"].isin(MOVED), direction, ""))
 
 
+def levels_at(result: Result, figures: pd.DataFrame) -> Array:
+    """That run's own value of each of those `changes`' figures, if it has one."""
+    own = pd.concat(
+        _levels(result, model).assign(model=model) for model in figures["model"].unique()
+    )
+    return figures[["model", *KEYS]].merge(own, "left", ["model", *KEYS])["value"].to_numpy(float)
+
+
 def _discoveries(figures: pd.DataFrame, p_values: Array, tested: Array) -> Array:
     """One correction for the whole table, since the headline has every discovery.
 
