@@ -1,6 +1,8 @@
+import gc
 import os
 import sys
 from contextlib import chdir, contextmanager, nullcontext
+from functools import lru_cache
 from pathlib import Path
 from unittest import mock
 
@@ -9,6 +11,7 @@ import pytest
 from hypothesis import settings
 from support import people
 
+from fedfair.base.processes import YOUNG_OBJECTS
 from fedfair.cli import main as cli
 from fedfair.engines.grid import LocalGrid
 from fedfair.party import budget
@@ -17,6 +20,7 @@ from fedfair.party import budget
 from fedfair.protocol import messages as wire
 from fedfair.report import figures
 from fedfair.workflow import publish
+from fedfair_clients.site import run as site_run
 from fedfair_strategies.server import sites as real_sites
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -35,6 +39,14 @@ def real_data():
 def modules_fixtures_in_scratch_folder(tmp_path_factory):
     with chdir(tmp_path_factory.mktemp("module")):
         yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def collections_skip_the_libraries():
+    """Flower's strategies collect in every round, and walking all imports takes 0.3 s."""
+    gc.set_threshold(YOUNG_OBJECTS)
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -62,6 +74,13 @@ def draw_figures():
 @pytest.fixture(scope="session", autouse=True)
 def sites_in_this_process_answer_at_once():
     with mock.patch.multiple(real_sites, POLL_SECONDS=0, LOOK_SECONDS=0.05):
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def sites_in_this_process_each_keep_their_rows():
+    """From request to request, as each does in a process of its own."""
+    with mock.patch.object(site_run, "_run", lru_cache(8)(site_run._run.__wrapped__)):
         yield
 
 

@@ -1,7 +1,6 @@
 """A coordinator's and its sites' own commands, with the sites called in this process."""
 
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 from flwr.app import Context, RecordDict
@@ -13,7 +12,6 @@ from fedfair.deploy import consent, launch
 from fedfair.errors import InputError, RunError
 from fedfair.protocol import messages as wire
 from fedfair.protocol.sums import totals
-from fedfair_clients.site import run as site_run
 from fedfair_strategies.server import job, loop
 from fedfair_strategies.server.app import app as server_app
 
@@ -27,8 +25,6 @@ class Consortium(Sites):
         monkeypatch.setattr(launch, "require_flower", lambda: None)
         monkeypatch.setattr(launch, "_submit", self._serve)
         monkeypatch.setattr(launch, "POLL_SECONDS", 0)
-        # Each real site has a process of its own, and so keeps its rows from request to request.
-        monkeypatch.setattr(site_run, "_run", cache(site_run._run.__wrapped__))
         self.command("init", "localhost")
         self.command("admit", *(f"{name}.pub" for name in admitted or self.folders))
 

@@ -15,7 +15,7 @@ class Relay(socketserver.ThreadingTCPServer):
     def __init__(self, port):
         super().__init__(("127.0.0.1", 0), _Carrier)
         self.far, self.era, self.is_down = ("127.0.0.1", port), 0, False
-        self.port = self.server_address[1]
+        self.port, self.carried = self.server_address[1], set()  # the eras in which it did
 
     def silence(self, new_ones_too=False):
         self.is_down, self.era = new_ones_too, self.era + 1
@@ -33,6 +33,7 @@ class _Carrier(socketserver.BaseRequestHandler):
             while data := (ready := select.select(list(other), [], [])[0][0]).recv(65536):
                 if era == relay.era:
                     other[ready].sendall(data)
+                    relay.carried.add(era)
 
 
 @contextmanager

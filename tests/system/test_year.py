@@ -55,7 +55,7 @@ def year(rows, tmp_path_factory):
     with ExitStack() as stack:
         world = Machines(tmp_path_factory.mktemp("year"), stack)
         said = world.said = {}
-        relay = stack.enter_context(relay_to(world.port))
+        relay = world.relay = stack.enter_context(relay_to(world.port))
         joins = first_study(world, rows, relay)
         later_study(world, rows, relay, joins)
         for out, new in (("runs/q1", rows.new), ("runs/planted", rows.planted)):
@@ -194,4 +194,4 @@ def test_the_report_and_the_status_say_who_took_part_when(year):
 def test_a_fast_clock_is_named_and_a_silent_link_is_replaced(year):
     assert "this machine's clock is 7 s ahead of the coordinator's" in year.said["SWED"]
     assert "not admitted" not in year.said["SWED"]
-    assert re.search(r"The link to the coordinator is lost.*Joined", year.said["POLA"], re.S)
+    assert year.relay.carried == {0, 1}  # and the run, which needs every site, went on to its end
