@@ -28,8 +28,9 @@ def noise_floor(hits: NDArray[np.number], totals: NDArray[np.number]) -> float:
     groups = present.sum(axis=-1)
     if (groups < 2).any():
         return math.nan
-    sizes = np.rint(totals).astype(np.int64)
-    all_hits = np.rint((hits * present).sum(axis=-1)).astype(np.int64)
+    # Counts under a budget are fractions, which may round to no rows, or to more hits than rows.
+    sizes = np.rint(totals).clip(1).astype(np.int64) * present
+    all_hits = np.rint((hits * present).sum(axis=-1)).astype(np.int64).clip(0, sizes.sum(axis=-1))
     shuffles = max(FEWEST_SHUFFLES, SHUFFLED_COUNTS // int(groups.sum()))
     # Seeded by the counts, so that simulation error averages out over parties and seeds.
     rng = np.random.default_rng([int(all_hits.sum()), int(sizes.sum())])

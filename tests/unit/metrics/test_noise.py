@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from fedfair.metrics.noise import noise_floor
 
@@ -35,3 +37,13 @@ def test_noise_floor_matches_shuffling_rows(hits: list[list[int]], totals: list[
     floor = noise_floor(np.array(hits, dtype=float), np.array(totals, dtype=float))
     assert floor == pytest.approx(np.max(gaps, axis=0).mean(), rel=0.08)
     assert floor == noise_floor(np.array(hits), np.array(totals))
+
+
+def test_fractions_of_rows_never_round_to_more_hits_than_rows():
+    assert noise_floor(np.array([[10.4, 10.4]]), np.array([[10.4, 10.4]])) == 0
+
+
+@given(st.lists(st.tuples(st.floats(0.01, 30), st.floats(0, 1)), min_size=2, max_size=5))
+def test_any_estimated_counts_have_a_floor(groups):
+    totals, rates = np.array(groups).T[:, None]
+    assert 0 <= noise_floor(rates * totals, totals) <= 1
