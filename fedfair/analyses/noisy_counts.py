@@ -13,6 +13,7 @@ from fedfair.analyses.frames import long, name_groups
 from fedfair.analyses.paired import Paired
 from fedfair.analyses.served import HEADER, HIGHEST_CUT
 from fedfair.base.arrays import Array
+from fedfair.base.table_rows import marked
 from fedfair.data.rows import POOLED
 from fedfair.metrics import noisy_ratios
 from fedfair.metrics.comparison import level_figures
@@ -108,7 +109,7 @@ class NoisyAudit:
             {"attribute": [each.name for each in attributes], "group": groups},
             {name: each[:-1] for name, each in values.items()},
         )
-        frame = pd.concat([everyone, name_groups(by_group, self._study.schema)]).query("kept")
+        frame = marked(pd.concat([everyone, name_groups(by_group, self._study.schema)]), "kept")
         frame = frame.assign(party=POOLED, measure=measure, verdict="not estimable")
         return frame.reindex(columns=["model", *HEADER.split(), "joined_low", "joined_high"])
 

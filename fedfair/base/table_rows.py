@@ -24,3 +24,8 @@ def rows_by(table: pd.DataFrame, column: str) -> dict[str, list[Row]]:
 
 def on_metric(rows: list[Row], metric: str) -> Row:
     return next(row for row in rows if row.metric == metric)
+
+
+def marked(table: pd.DataFrame, flag: str) -> pd.DataFrame:
+    """The rows for which that column is true. `query` warns or fails where numexpr is installed."""
+    return table[table[flag].to_numpy(bool, na_value=False)]

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from fedfair.base.table_rows import marked
 from fedfair.base.text import in_prose
 from fedfair.data.rows import POOLED
 from fedfair.report.focus import Focus
@@ -10,7 +11,7 @@ from fedfair.report.words import MISSING, model_name, points
 
 
 def strategies(focus: Focus) -> Sheet:
-    rows, chosen = focus.compared(), set(focus.result.sweep.query("chosen")["model"])
+    rows, chosen = focus.compared(), set(marked(focus.result.sweep, "chosen")["model"])
     others = [name for name in focus.result.experiment.data.sensitive if name != focus.attribute]
     elsewhere = [focus.compared(name)["gap"] for name in others]
 

@@ -44,7 +44,7 @@ def learning(focus: Focus) -> Chart | None:
         if len(
             known := table.reindex(columns=["round", f"{part}_{figure}"])
             .dropna()
-            .query("round > 0")
+            .loc[lambda rows: rows["round"] > 0]
         )
         >= FEWEST_ROUNDS
     }
@@ -105,7 +105,7 @@ def tug_of_war(focus: Focus) -> Chart | None:
                     "Round": own["round"] + (own["stage"] == "local"),
                 }
             )
-            rows = rows.assign(**{GAP: 100 * own[focus.metric]}).query("Round <= @last")
+            rows = rows.assign(**{GAP: 100 * own[focus.metric]})[rows["Round"] <= last]
             if rows["Round"].nunique() >= FEWEST_ROUNDS:
                 alone = (
                     100 * focus.table("metrics", model=STANDALONE, party=party)[focus.metric].mean()

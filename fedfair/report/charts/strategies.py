@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from fedfair.base.table_rows import marked
 from fedfair.base.text import paragraph
 from fedfair.report.charts import chart
 from fedfair.report.charts.chart import PANEL, Chart, Spec, layer, number, panel
@@ -21,7 +22,7 @@ def trade_off(focus: Focus) -> Chart | None:
     if len(focus.result.strategies) < 2 or points.empty or len(focus.table("front")):
         return None
     families = [variants[m].family if m in variants else model_name(m) for m in points.index]
-    chosen = points.index.isin(focus.result.sweep.query("chosen")["model"])
+    chosen = points.index.isin(marked(focus.result.sweep, "chosen")["model"])
     rows = pd.DataFrame({"Strategy": families, "Model": points.index.map(model_name)})
     rows[[GAP, ACCURACY]], rows["_chosen"] = 100 * points.to_numpy(), chosen.astype(str)
     return Chart(
