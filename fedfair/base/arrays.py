@@ -53,6 +53,16 @@ def share(numerator: Array, denominator: Array) -> Array:
     return numerator / np.where(denominator > 0, denominator, np.inf)
 
 
+def weighed(values: Array, weights: Array | None) -> Array:
+    """The values times each row's weight, on the last axis. Rows with no weights weigh 1."""
+    return values if weights is None else values * weights
+
+
+def subset(weights: Array | None, rows: Array | slice | int) -> Array | None:
+    """The weights of those rows, if there are any."""
+    return None if weights is None else weights[rows]
+
+
 def significant(numbers: Array, digits: int) -> Array:
     """Rounded to that many significant digits."""
     return np.vectorize(lambda number: float(f"{number:.{digits}g}"), otypes=[float])(numbers)
