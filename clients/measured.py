@@ -34,8 +34,9 @@ from fedfair.data.rows import Rows
 from fedfair.datasets.scored import agreed_scales
 from fedfair.datasets.sources import agreed_schema
 from fedfair.errors import Refusal
-from fedfair.metrics.gaps import Metrics, Tally
+from fedfair.metrics.gaps import Metrics
 from fedfair.metrics.tabulator import Rules, Said, Tabulator
+from fedfair.metrics.tally import Tally
 from fedfair.party.data import PartyData
 from fedfair.party.study import Study
 from fedfair.protocol.apps import LABEL, SCORE, Greeting, Vocabulary

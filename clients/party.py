@@ -19,8 +19,9 @@ from fedfair.party.baseline import chosen_so_far
 from fedfair.party.budget import Budget
 from fedfair.party.context import Model, PartyContext
 from fedfair.party.data import PartyData
+from fedfair.party.introducing import introduction
 from fedfair.party.training import train
-from fedfair.protocol.jobs import ALL_ROWS, Job, all_seeds
+from fedfair.protocol.jobs import ALL_ROWS, Job
 from fedfair.protocol.magnitudes import Magnitudes
 from fedfair.protocol.messages import (
     Body,
@@ -36,7 +37,7 @@ from fedfair.protocol.messages import (
     Task,
 )
 from fedfair.protocol.rounds import Update
-from fedfair.protocol.statistics import Introduction, Mean, Statistic
+from fedfair.protocol.statistics import Mean, Statistic
 from fedfair.runs.checkpoints import PartyState
 from fedfair.runs.model_files import Cut, OwnModel
 from fedfair.workflow.parts import Parts
@@ -63,7 +64,7 @@ class Party:
     def draft(self, body: Body, store: StateStore) -> list[Draft]:
         match body:
             case Hello():
-                return [self.gate.introduce(self.introduce())]
+                return [self.gate.introduce(introduction(self.data))]
             case Scales():
                 data, floor = self.data, self._experiment.groups.min_rows
                 return [
@@ -77,28 +78,6 @@ class Party:
                 return [self._inquired(body, store)]
             case Close():
                 return self._close(body, store)
-
-    def introduce(self) -> Introduction:
-        data, experiment, seeds = self.data, self._experiment, all_seeds(self._experiment)
-        pooled, classes = experiment.pools_scaling, data.study.schema.logits
-
-        def by_class(rows: Array | slice) -> Array:
-            return np.bincount(data.rows.labels[rows] + 1, minlength=classes + 1)[1:]
-
-        return Introduction(
-            labelled=data.rows.labelled,
-            rows=len(data.rows.labels),
-            train_rows=[len(data.indices(seed, "train")) for seed in seeds],
-            sums=[data.sums(seed, shielded=True) for seed in seeds if pooled],
-            make_up=data.tabulator(np.s_[:], data.study.metrics.core).totals,
-            class_rows=by_class(np.s_[:]),
-            fitting_rows=np.array(
-                [
-                    by_class(data.indices(s, "train")) + by_class(data.indices(s, "validation"))
-                    for s in seeds
-                ]
-            ),
-        )
 
     def context(self, job: Job, round_: int, pooled: Pooled, store: StateStore) -> PartyContext:
         round_ = min(round_, self._experiment.rounds)
@@ -304,11 +283,13 @@ def update(
         trained = train(party, model, plan)
         sent: Named = {**method.local.reply(party, model, objective, trained)}
     rows, steps = len(plan.targets), len(plan.bounds) - 1
+    sample = party.training_sample()
+    # A rule of the user's may plan on other rows.
+    weight = rows if sample.weights is None else rows * sample.weight / len(sample)
     if "losses" in method.needs:
-        sample = party.training_sample()
         losses = party.study.backend.row_losses(model, sample.features, sample.labels)
-        sent["loss"] = Mean(float(losses.mean()), rows)
-    own = Update(party.name, trained.model, rows, steps, plan.learning_rate, sent)
+        sent["loss"] = Mean(sample.mean(losses), rows, weight=weight)
+    own = Update(party.name, trained.model, rows, steps, plan.learning_rate, sent, weight)
     return gate.update(method.strategy, task, own), trained.model
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from fedfair.base.files import writing
 from fedfair.base.registry import LENT, load_object
 from fedfair.base.text import as_typed
-from fedfair.config.data import Data
+from fedfair.config.data import OF_THE_OUTCOME, Data
 from fedfair.config.experiment import Experiment
 from fedfair.config.loading import model_paths, resolve, with_given
 from fedfair.config.unused import require_used
@@ -35,6 +35,7 @@ from fedfair.workflow.progress import showing_progress
 
 SETTINGS = {"strategy": "strategies"} | {"model": "model.kind"}
 SETTINGS |= {name: f"data.{name}" for name in ("party", "label", "sensitive", "period")}
+SETTINGS |= {name: f"data.{name}" for name in OF_THE_OUTCOME}
 # Options that say where and how a run is made, and change no result.
 RUNNING = "engine workers ray_address client_cpus client_gpus out report progress on_round"
 
@@ -48,6 +49,11 @@ def audit(
     party: str | None = None,
     label: str | None = None,
     sensitive: str | Sequence[str] | None = None,
+    above: float | None = None,
+    time: str | None = None,
+    horizon: float | None = None,
+    competing: str | int | Sequence[str | int] | None = None,
+    weight: str | None = None,
     strategy: Any = None,
     seeds: int | str | Sequence[int] | None = None,
     rounds: int | None = None,
@@ -82,6 +88,9 @@ def audit(
     partitioner. `test` gives rows that every seed tests. `strategy` takes classes and instances
     beside names, and `model` a function that makes a network. `on_round` is told of each round.
 
+    `above` makes a yes or no of an amount. With `time` and `horizon`, the label is an event, and
+    `competing` names any that rules it out. `weight` is the column of sampling weights.
+
     With `score`, nothing is trained. It names columns or model files, or is a fitted model or a
     function, or maps names to those. `baseline` is one such, or maps each party to its own.
 
@@ -101,6 +110,11 @@ def audit(
         "party": party,
         "label": label,
         "sensitive": sensitive,
+        "above": above,
+        "time": time,
+        "horizon": horizon,
+        "competing": competing,
+        "weight": weight,
         "strategy": strategy,
         "seeds": seeds,
         "rounds": rounds,
@@ -217,7 +231,9 @@ def load(path: str | Path, data: Any = None, **rows: Any) -> Result:
     result = Result(path)
     if data is None and result.experiment.data.source != "demo":
         return result
-    roles = result.experiment.data.model_dump(include={"party", "label", "sensitive"})
+    roles = result.experiment.data.model_dump(
+        include={"party", "label", "sensitive", "time", "weight"}
+    )
     asked = {f"data.{key}": value for key, value in roles.items()}
     frame, _ = _table(data, rows.get("test"), rows.get("parties"), asked)
     located = resolve(result.experiment, {"data.path": data if frame is None else None})

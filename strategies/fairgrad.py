@@ -47,7 +47,7 @@ class FairGrad(FedAvg):
         settings, (first, *others) = self.settings, answers.values()
         tally, rates = sum(others, first).tally[list(self.attributes)], RATES[settings.metric]
         everyone = tally.totals[:, SELECTION].sum(axis=-1)[:, None, None]
-        tally = tally.keep(tally.totals >= self.consortium.experiment.groups.min_rows)
+        tally = tally.keep(tally.rows >= self.consortium.experiment.groups.min_rows)
         hits, totals = tally.hits[:, list(rates)], tally.totals[:, list(rates)]
         rows = totals.sum(axis=-1, keepdims=True)
         excess = np.nan_to_num(ratio(hits, totals) - ratio(hits.sum(axis=-1, keepdims=True), rows))

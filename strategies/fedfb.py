@@ -8,35 +8,42 @@ Each round's step has a fixed length. The paper measures d from one group, and w
 mean, which is the same for two.
 """
 
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from msgspec.structs import replace
 from pydantic import NonNegativeFloat
 
 from fedfair.base.arrays import Array, ratio
+from fedfair.data.sample import Sample
 from fedfair.methods.local_rule import LocalRule
 from fedfair.methods.part import Mitigation
 from fedfair.party.context import PartyContext
 from fedfair.protocol.messages import Objective, Query
 from fedfair.protocol.policy import Policy
 from fedfair.protocol.rounds import State
-from fedfair.protocol.statistics import Additive, Counted, GroupSums, axes
+from fedfair.protocol.statistics import GroupSums, Headcounted, axes
+from fedfair.protocol.words import mapped
 
 from .fedavg import FedAvg
 from .simplex import projected
 
 
-class CellLosses(Counted, Additive):
+class CellLosses(Headcounted):
     """Losses on the training rows, summed by group and label."""
 
     sums: Annotated[np.ndarray, axes("attribute group label")]
     rows: Annotated[np.ndarray, axes("attribute group label")]
 
+    @property
+    def headcounts(self) -> Array:
+        return self.rows if self.people is None else self.people
+
     def release(self, policy: Policy) -> Self:
-        withheld = policy.withheld_labels(self.rows, "train")
-        sums, rows = (each * ~withheld[..., None] for each in (self.sums, self.rows))
-        return replace(self, sums=sums, rows=rows, withheld={"rows": withheld})
+        withheld = policy.withheld_labels(self.headcounts, "train")
+        shown = mapped(self, lambda each: each * ~withheld[..., None])
+        shown.withheld = {"rows": withheld}
+        return shown
 
 
 class ByCell(LocalRule):
@@ -47,11 +54,15 @@ class ByCell(LocalRule):
         else:
             losses = party.study.backend.row_losses(model, sample.features, sample.labels)
         labels = sample.labels[:, None] == np.arange(2)
-        sums, rows = (
-            np.stack([GroupSums.of(each, sample, "train").sums for each in values.T], axis=-1)
-            for values in (labels * losses[:, None], labels)
-        )
-        return CellLosses(sums, rows.astype(int))
+
+        def by_cell(values: Array, rows: Sample) -> Array:
+            return np.stack([GroupSums.of(each, rows, "train").sums for each in values.T], axis=-1)
+
+        sums = by_cell(labels * losses[:, None], sample)
+        people = by_cell(labels, replace(sample, weights=None)).astype(int)
+        if sample.weights is None:
+            return CellLosses(sums, people)
+        return CellLosses(sums, by_cell(labels, sample), people=people)
 
 
 class FedFB(FedAvg):
@@ -74,22 +85,23 @@ class FedFB(FedAvg):
         first, *others = answers.values()
         pooled, places = sum(others, first), list(self.attributes)
         before = state.memory.get("weights", np.ones(pooled.rows[places].shape))
-        cells = zip(before, pooled.sums[places], pooled.rows[places], strict=True)
+        totals = pooled.sums[places], pooled.rows[places], pooled.headcounts[places]
+        cells = zip(before, *totals, strict=True)
         return State(state.model, {"weights": np.array([self._moved(*each) for each in cells])})
 
     def objective(self, state: State, party: str) -> Objective:
         return Objective(self.attributes, state.memory["weights"])
 
-    def _moved(self, weights: Array, sums: Array, rows: Array) -> Array:
+    def _moved(self, weights: Array, sums: Array, rows: Array, people: Array) -> Array:
         """All are by (group, label). A group under the floor keeps its weights."""
-        floor, everyone = self.consortium.experiment.groups.min_rows, max(rows.sum(), 1)
+        floor, everyone = self.consortium.experiment.groups.min_rows, rows.sum() or 1
         if self.settings.metric == "dp_gap":
             sizes = rows.sum(axis=1)
             rates = ratio(sums[:, 0] + rows[:, 1] - sums[:, 1], sizes)
-            step = self._step(rates, sizes >= floor)
+            step = self._step(rates, people.sum(axis=1) >= floor)
             against = (weights[:, 0] + np.nan_to_num(ratio(step, sizes / everyone))).clip(0, 2)
             return np.stack([against, 2 - against], axis=1)
-        present = (rows >= floor) & [self.settings.metric == "eo_gap", True]
+        present = (people >= floor) & [self.settings.metric == "eo_gap", True]
         shares, moved = rows * present / everyone, weights.copy()
         raised = weights * shares + self._step(ratio(sums, rows), present)
         for label, own in enumerate(present.T):

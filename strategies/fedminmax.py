@@ -46,13 +46,13 @@ class FedMinMax(FedAvg):
 
     def receive(self, state: State, answers: dict[str, Any]) -> State:
         """Several attributes' groups share the one simplex."""
-        sums, rows = (
+        sums, rows, people = (
             np.sum([getattr(each, name) for each in answers.values()], axis=0)[
                 list(self.attributes)
             ]
-            for name in ("sums", "rows")
+            for name in ("sums", "rows", "headcounts")
         )
-        present = rows >= self.consortium.experiment.groups.min_rows
+        present = people >= self.consortium.experiment.groups.min_rows
         shares = np.nan_to_num(ratio(rows * present, (rows * present).sum()))
         raised = state.memory.get("mu", shares) + self.settings.rate * np.nan_to_num(
             ratio(sums, rows)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 import fedfair
-from fedfair.base.arrays import Array, stream
+from fedfair.base.arrays import Array, stream, subset
 from fedfair.config.experiment import FOLDS, Experiment
 from fedfair.data.sample import Sample
 from fedfair.data.schema import Schema
@@ -55,7 +55,7 @@ class LocalUpdate(PostProcessor):
         shared, units = model.say(sample).log_odds.astype(float), party.data.units(sample.places)
         own, own_log_odds = (trusted and _own_model(party, sample, units)) or (np.zeros(0), shared)
         # Centred, so that the slope's penalty does not hold the intercept back.
-        centre = shared.mean()
+        centre = sample.mean(shared)
         members = (sample.groups[..., None] == np.arange(schema.group_count)).reshape(
             len(sample), -1
         )
@@ -68,7 +68,13 @@ class LocalUpdate(PostProcessor):
         subsets = [folds[sample.places] != at for at in range(FOLDS)] if len(folds) else [np.s_[:]]
         fits = np.array(
             [
-                _regressed(design[rows], sample.labels[rows], penalties, shared[rows])
+                _regressed(
+                    design[rows],
+                    sample.labels[rows],
+                    penalties,
+                    shared[rows],
+                    subset(sample.weights, rows),
+                )
                 for rows in subsets
             ]
         )
@@ -94,14 +100,16 @@ class LocalUpdate(PostProcessor):
         return np.flatnonzero(arrays["groups"].any(axis=(0, 2))).tolist() if arrays else []
 
 
-def _regressed(design: Array, labels: Array, penalties: Array, shared: Array) -> Array:
+def _regressed(
+    design: Array, labels: Array, penalties: Array, shared: Array, weights: Array | None
+) -> Array:
     """The own model never has a negative say. That would come only from the shared model's having
     learned these rows, which the own model's log-odds have not."""
-    coefficients = fit_logistic(design, labels, penalties, shared).coefficients
+    coefficients = fit_logistic(design, labels, penalties, shared, weights=weights).coefficients
     if coefficients[SAY] >= 0:
         return coefficients
     rest = np.arange(len(penalties)) != SAY
-    return fit_logistic(design * rest, labels, penalties, shared).coefficients
+    return fit_logistic(design * rest, labels, penalties, shared, weights=weights).coefficients
 
 
 def _own_model(party: PartyContext, sample: Sample, units: Array) -> Tuned | None:
@@ -110,7 +118,7 @@ def _own_model(party: PartyContext, sample: Sample, units: Array) -> Tuned | Non
     A model's fit to its own training rows would win it far too much say.
     """
     if not (party.experiment.score or party.schema.images):
-        return tuned_logistic(sample.features, sample.labels, units)
+        return tuned_logistic(sample.features, sample.labels, units, sample.weights)
     baseline = party.alone()[1] if party.experiment.score else None
     if baseline is None or baseline.tells != "risk":
         return None

@@ -16,12 +16,13 @@ from msgspec.structs import replace
 from pydantic import Field
 from scipy.special import expit, logit
 
-from fedfair.base.arrays import Array
+from fedfair.base.arrays import Array, share, subset, weighed
 from fedfair.config.experiment import Experiment
 from fedfair.data.sample import Sample
 from fedfair.data.schema import Schema
 from fedfair.methods.part import Mitigation
 from fedfair.methods.postprocessor import Fitted
+from fedfair.models.regression import worth
 from fedfair.party.context import Model, PartyContext
 from fedfair.protocol.policy import Policy
 from fedfair.protocol.statistics import Additive, GroupSums, axes
@@ -94,7 +95,7 @@ class Dual:
         groups = sample.groups[:, party.experiment.attribute(settings.attribute)]
         self._groups = [_Group(sample[groups == g], model, settings.metric, floor) for g in (0, 1)]
         self._sizes = np.array([each.size for each in self._groups])
-        self._has_gap = self._sizes.min() >= floor
+        self._has_gap = self._sizes.all()
 
     def profile(self) -> Array:
         if not self._totals.all():
@@ -107,7 +108,7 @@ class Dual:
 
     def _shifts(self, lambdas: Array) -> Array:
         """By (lambda, group), with the least mu that keeps the party's own gap within its bound."""
-        shared = np.outer(lambdas, SIGNS * self._totals.min() / np.maximum(self._totals, 1))
+        shared = np.outer(lambdas, share(SIGNS * self._totals.min(), self._totals))
         if not self._has_gap:
             return shared
         own, bound = SIGNS * self._sizes.min() / self._sizes, self._settings.local_bound
@@ -137,12 +138,21 @@ class _Group:
         log_odds = model.say(sample).log_odds.astype(float) if len(sample) else np.zeros(0)
         risks, known = expit(log_odds), sample.labels >= 0
         # One Newton step on the intercept calibrates the group, as far as its rows bear out.
-        spread = (risks * (1 - risks))[known].sum() + PRIOR_ROWS / 4
-        self.shift = (sample.labels - risks)[known].sum() / spread * (model.tells == "risk")
-        counted = np.sort(log_odds if metric == "dp_gap" else log_odds[sample.labels == 1])
-        self.size = len(counted) * (len(counted) >= floor)
-        self._above = np.linspace(1, 0, max(self.size // floor, 1) + 1)
-        self._knots = np.quantile(counted, 1 - self._above) if self.size else np.zeros(2)
+        scaled = worth(subset(sample.weights, known))
+        spread = weighed((risks * (1 - risks))[known], scaled).sum() + PRIOR_ROWS / 4
+        missed = weighed((sample.labels - risks)[known], scaled).sum()
+        self.shift = missed / spread * (model.tells == "risk")
+        counted = np.s_[:] if metric == "dp_gap" else sample.labels == 1
+        scores, weights = log_odds[counted], subset(sample.weights, counted)
+        people = len(scores) * (len(scores) >= floor)
+        self.size = people if weights is None or not people else weights.sum()
+        places = np.linspace(1, 0, max(people // floor, 1) + 1)
+        self._knots = np.quantile(scores, 1 - places) if people else np.zeros(2)
+        self._above = places
+        if people and weights is not None:  # the knots are still `floor` people apart
+            ordered = weights[np.argsort(scores)]
+            below = np.append(0, (ordered[1:] + ordered[:-1]).cumsum())
+            self._above = 1 - np.quantile(below / (below[-1] or 1), 1 - places)
 
     def rates(self, cuts: Array) -> Array:
         return np.interp(cuts, self._knots, self._above)

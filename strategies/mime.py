@@ -43,7 +43,7 @@ class Mime(FedAvg):
 
     def receive(self, state: State, answers: dict[str, Any]) -> State:
         gradients = np.array([each.values for each in answers.values()])
-        mean = np.average(gradients, axis=0, weights=[each.rows for each in answers.values()])
+        mean = np.average(gradients, axis=0, weights=[each.weight for each in answers.values()])
         return State(state.model, state.memory | {"c": mean.astype(np.float32)})
 
     def objective(self, state: State, party: str) -> Objective:

@@ -43,6 +43,12 @@ def rate_curves(histogram: Array, metric: str) -> tuple[Array, Array]:
     return ratio(chosen[..., 1:], chosen[..., :1]), chosen[..., 0]
 
 
+def counted_curves(histogram: Array, people: Array, metric: str, floor: int) -> Array:
+    """Those rates, or NaN where fewer than `floor` of the histogram's `people` are behind one."""
+    rows = rate_curves(people, metric)[1]
+    return np.where(rows[..., None] >= floor, rate_curves(histogram, metric)[0], np.nan)
+
+
 def rates_at(curves: Array, choice: Array) -> Array:
     """By (rate, group), with each group at its chosen index into OFFSETS."""
     return curves[:, np.arange(len(choice)), choice]

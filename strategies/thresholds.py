@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from fedfair.base.arrays import Array
+from fedfair.base.arrays import Array, subset
 from fedfair.config.threshold import Threshold
 from fedfair.methods.part import Mitigation
 from fedfair.methods.postprocessor import Fitted
@@ -24,6 +24,7 @@ from .offsets import (
     GapName,
     Offsetting,
     as_table,
+    counted_curves,
     margin_bins,
     nearest,
     rate_curves,
@@ -49,22 +50,28 @@ class Thresholds(Offsetting):
             "validation" if len(party.sample("validation")) else "train"
         )
         sample, attribute = party.sample(part), party.experiment.attribute(self.settings.attribute)
-        found = Histogram.of(margin_bins(model(sample)), MARGIN_BINS, sample, part)
-        found.counts[np.arange(len(found.counts)) != attribute] = 0
-        return found
+        return Histogram.of(margin_bins(model(sample)), MARGIN_BINS, sample, part).only([attribute])
 
     def fit(self, party: PartyContext, model: Model, pooled: Histogram) -> Fitted:
         at, floor = (
             party.experiment.attribute(self.settings.attribute),
             party.study.rules().min_rows,
         )
-        choice = self.choose(pooled.counts[at], party.study.threshold, floor)
+        choice = self.choose(
+            pooled.counts[at], party.study.threshold, floor, subset(pooled.people, at)
+        )
         return Fitted({"offsets": as_table(OFFSETS[choice], at, party.schema)})
 
-    def choose(self, counts: Array, rule: Threshold, floor: int) -> Array:
-        """Each group's index into OFFSETS, from counts by (group, label, bin)."""
-        curves, rows = rate_curves(counts, self.settings.metric)
-        curves = np.where(rows[..., None] >= floor, curves, np.nan)
+    def choose(
+        self, counts: Array, rule: Threshold, floor: int, people: Array | None = None
+    ) -> Array:
+        """Each group's index into OFFSETS, from counts by (group, label, bin).
+
+        Weighted counts need the `people` behind them.
+        """
+        curves = counted_curves(
+            counts, counts if people is None else people, self.settings.metric, floor
+        )
         budget, unmoved = self.settings.budget, np.full(len(counts), ZERO)
         if widest(curves[..., ZERO]) <= budget:
             return unmoved
@@ -88,5 +95,5 @@ def _costs(more: Array, counts: Array, rule: Threshold) -> Array:
     if rule.kind == "probability":
         return more @ [2 * rule.value, -2 * (1 - rule.value)] / counts.sum()
     if rule.kind == "sensitivity":
-        return np.abs(more[:, 1]) / max(counts[:, 1].sum(), 1)
+        return np.abs(more[:, 1]) / (counts[:, 1].sum() or 1)
     return np.abs(more.sum(axis=1)) / counts.sum()

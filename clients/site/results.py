@@ -5,6 +5,7 @@ from fedfair.analyses.outputs import ByName, Inquired, RunOutputs
 from fedfair.base import codec
 from fedfair.config.experiment import Experiment
 from fedfair.deploy.evaluation import has_second_part
+from fedfair.party.introducing import introduction
 from fedfair.party.study import Study
 from fedfair.protocol.jobs import Job
 from fedfair.protocol.messages import Body, Close, Inquiry, Round
@@ -68,7 +69,7 @@ def publish_own(
         ).items()
     }
     found = RunOutputs(
-        parts.study, [name], {name: party.introduce()}, {}, measured, compared, inquiries
+        parts.study, [name], {name: introduction(party.data)}, {}, measured, compared, inquiries
     )
     publish_site(found, request, parts, folder, code)
     if evaluated:

@@ -14,9 +14,9 @@ from fedfair.party.budget import Budget
 from fedfair.party.cuts import prevalences
 from fedfair.party.data import PartyData
 from fedfair.party.study import Study
+from fedfair.protocol.introduction import Introduction
 from fedfair.protocol.jobs import Job, all_seeds
 from fedfair.protocol.messages import Answer, Body, Close, Hello, Pooled
-from fedfair.protocol.statistics import Introduction
 
 Ask = Callable[[Body], dict[str, Answer]]  # every party, and collect their answers
 Methods = Callable[[Job], Method]

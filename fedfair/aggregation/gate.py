@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping
 from fedfair.methods.strategy import Strategy
 from fedfair.party.data import PartyData
 from fedfair.party.study import Study
+from fedfair.protocol.introduction import Introduction
 from fedfair.protocol.jobs import Job
 from fedfair.protocol.messages import Answer, Body, Reply, Task
 from fedfair.protocol.policy import Policy
 from fedfair.protocol.rounds import Update
-from fedfair.protocol.statistics import Descended, Introduction, Packed, Statistic
+from fedfair.protocol.statistics import Descended, Packed, Statistic
 
 Named = dict[str, Statistic | None]
 Draft = dict[str, Named]  # a reply before the gate, by section
@@ -38,7 +39,7 @@ class Gate(ABC):
 
     def update(self, strategy: Strategy, task: Task, own: Update) -> Named:
         """What stands for the party's training in that round."""
-        descended = Descended(own.model, own.rows, own.steps, own.learning_rate)
+        descended = Descended(own.model, own.rows, own.steps, own.learning_rate, float(own.weight))
         return {**own.statistics, "model": descended}
 
     @abstractmethod

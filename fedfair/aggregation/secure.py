@@ -15,11 +15,12 @@ from fedfair.methods.strategy import Strategy
 from fedfair.party.budget import Budget
 from fedfair.party.data import PartyData
 from fedfair.party.study import Study
+from fedfair.protocol.introduction import Introduction
 from fedfair.protocol.jobs import Job
 from fedfair.protocol.messages import Answer, Body, Hello, Reply, Round, Task
 from fedfair.protocol.policy import Policy
 from fedfair.protocol.rounds import State, Update
-from fedfair.protocol.statistics import Introduction, Packed, Statistic
+from fedfair.protocol.statistics import Packed, Statistic
 from fedfair.protocol.sums import SITS_OUT, SUMMED, digest, totals
 from fedfair.protocol.words import arrays_of, fieldwise_sum, mapped
 
@@ -33,6 +34,11 @@ class SecureGate(SiteGate):
         experiment = self.study.experiment
         if experiment.score and np.isnan(self.data.rows.values[0]).any():
             raise Refusal(f"it has no baseline, and a secure sum is of all sites. {PLAIN[:-1]}")
+        if experiment.data.time and not introduction.labelled:
+            raise Refusal(
+                "it followed too few people to the horizon, and a secure sum is of all sites. "
+                "Shorten the horizon, or go without it"
+            )
         draft = super().introduce(introduction)
         # A few rows are nearly always left over, and would withhold everything. Their outcomes do
         # not follow: the coordinator stores totals of test rows, and sites get those of the rest.
@@ -42,7 +48,9 @@ class SecureGate(SiteGate):
     def update(self, strategy: Strategy, task: Task, own: Update) -> Named:
         assert task.model is not None
         strategy.layout = self.study.backend.layout
-        return {"model": strategy.share(State(task.model, task.memory), own)}
+        # A sum's single precision has a fixed step, which would not suit weights of every scale.
+        precision = np.float32 if self.data.weights is None else float
+        return {"model": strategy.share(State(task.model, task.memory), own, precision)}
 
     def trains_on(self, job: Job) -> PartyData:
         return self.data.without(job.without) if job.without else self.data

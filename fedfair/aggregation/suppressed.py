@@ -6,12 +6,14 @@ from fedfair.aggregation.aggregator import Aggregator, Methods
 from fedfair.aggregation.census import Census
 from fedfair.aggregation.gate import Draft, Gate, Rule, released
 from fedfair.aggregation.suppression import choose_shown
+from fedfair.errors import Refusal
+from fedfair.metrics.tabulator import effective_rows
 from fedfair.party.budget import Budget
 from fedfair.party.data import PartyData
 from fedfair.party.training import batch_size
+from fedfair.protocol.introduction import Introduction
 from fedfair.protocol.messages import Answer, Body, Round
 from fedfair.protocol.policy import Policy
-from fedfair.protocol.statistics import Introduction
 
 # What to show is chosen for this many seeds at once, so that adding seeds changes no earlier one's.
 SEEDS_AT_ONCE = 5
@@ -26,6 +28,12 @@ class SiteGate(Gate):
 
     def introduce(self, introduction: Introduction) -> Draft:
         """A site that could not keep its floor in training says so before the run begins."""
+        weights, floor = self.data.weights, self._policy(0).floor
+        if weights is not None and effective_rows(weights) < floor <= len(weights):
+            raise Refusal(
+                f"a few rows have most of its weight, so that all are worth under {floor} people, "
+                "which is its floor. Trim the largest weights"
+            )
         for training in self.study.experiment.trainings:
             fewest, steps = min(introduction.train_rows), training.local_steps
             drawn = steps * batch_size(training, self.study.schema, fewest) if steps else fewest

@@ -11,7 +11,7 @@ from fedfair.analyses.base import Analysis, Exchange, Moment, Trace
 from fedfair.analyses.dynamics import STAGES
 from fedfair.analyses.frames import long, name_groups, stack, with_pool
 from fedfair.analyses.outputs import RunOutputs
-from fedfair.base.arrays import Array, ratio
+from fedfair.base.arrays import Array, ratio, subset, weighed
 from fedfair.data.rows import POOLED
 from fedfair.data.schema import Schema
 from fedfair.models.integrated_gradients import BuiltIn, baselines
@@ -49,6 +49,9 @@ class Attributions(Counted):
     # For all rows and then each column, those whose value is not its commonest. They are never
     # stored, and leave a site only inside a secure sum.
     unusual: Annotated[np.ndarray | None, axes("attribute none-or-each-group column")] = None
+    # If rows have weights, the sums are weighted. These are the weights of each group and bin.
+    weights: Annotated[np.ndarray | None, axes("attribute group")] = None
+    weighted_histogram: Annotated[np.ndarray | None, axes("attribute group bin")] = None
 
     def release(self, policy: Policy) -> "Attributions":
         """The few rows that have a rare value would stand out in their groups' sums."""
@@ -56,10 +59,15 @@ class Attributions(Counted):
         groups, unusual = policy.withheld_groups(self.rows, "attributed"), self.unusual[..., 1:]
         rare = unusual[0].sum(axis=0) < max(policy.floor, RARE_SHARE * self.unusual[0, :, 0].sum())
         columns = policy.few(unusual).any(axis=1, keepdims=True) & rare & ~groups[..., None]
-        histogram = policy.blurred(self.histogram * ~groups[..., None], apart=2)
+        people = self.histogram * ~groups[..., None]
+        histogram = policy.blurred(people, apart=2)
         sums = np.where(columns, np.nan, np.where(groups[..., None], 0, self.sums))
         withheld = {"rows": groups, "sums": columns}
-        return Attributions(self.rows * ~groups, sums, histogram, withheld=withheld)
+        shown = Attributions(self.rows * ~groups, sums, histogram, withheld=withheld)
+        if self.weights is not None and self.weighted_histogram is not None:
+            shown.weights = self.weights * ~groups
+            shown.weighted_histogram = policy.blurred(self.weighted_histogram, 2, people)
+        return shown
 
     def summand(self, policy: Policy) -> "Attributions":
         """A third layer of the sums marks those that are unknown."""
@@ -68,6 +76,16 @@ class Attributions(Counted):
 
     def totalled(self, policy: Policy) -> "Attributions":
         return replace(self, sums=np.where(self.sums[2] > 0, np.nan, self.sums[:2])).release(policy)
+
+    @property
+    def spread(self) -> Array:
+        """The histogram, by weight if rows have any."""
+        return self.histogram if self.weighted_histogram is None else self.weighted_histogram
+
+    @property
+    def totals(self) -> Array:
+        """What each group's sums are to be divided by."""
+        return self.rows if self.weights is None else self.weights
 
     @property
     def withheld_sums(self) -> Array:
@@ -94,7 +112,8 @@ class Attribution(Analysis):
         rows = max(1, self.experiment.explain.rows // TRACE_THINNING)
         models = [each for each in (moment.received, moment.trained) if each is not None]
         own = np.abs([self._own(self._attribute(party, each, rows)) for each in models])
-        return Reliance(np.where(self._stated.any(axis=1), own.mean(axis=1), np.nan), own.shape[1])
+        means = np.average(own, axis=1, weights=subset(party.sample("test").weights, np.s_[:rows]))
+        return Reliance(np.where(self._stated.any(axis=1), means, np.nan), own.shape[1])
 
     def fold(self, trace: Trace, exchange: Exchange, found: dict[str, Any]) -> None:
         shape = len(exchange.parties), len(STAGES), len(self.schema.attributes)
@@ -111,11 +130,15 @@ class Attribution(Analysis):
         bins = np.floor((self._own(values) + 1) / 2 * ATTRIBUTION_BINS)
         in_bin = bins.clip(0, ATTRIBUTION_BINS - 1)[..., None] == np.arange(ATTRIBUTION_BINS)
         by_group = members.transpose(1, 2, 0).astype(float)
+        weights = subset(party.sample("test").weights, np.s_[: len(values)])
+        weighted = weighed(by_group, weights)
         return Attributions(
             rows=members.sum(axis=0),
-            sums=np.stack([by_group @ values, by_group @ np.abs(values)]),
+            sums=np.stack([weighted @ values, weighted @ np.abs(values)]),
             histogram=(by_group @ in_bin.swapaxes(0, 1)).astype(np.int32),
             unusual=self._unusual(party, len(values)),
+            weights=None if weights is None else weighted.sum(axis=-1),
+            weighted_histogram=None if weights is None else weighted @ in_bin.swapaxes(0, 1),
         )
 
     def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
@@ -125,13 +148,14 @@ class Attribution(Analysis):
         stated = [each.name for each in schema.attributes if schema.features_of(each).any()]
         for model, by_party in found.by_party(self.name).items():
             rows, sums, counts, withheld = (
-                _summed(by_party, name) for name in ("rows", "sums", "histogram", "withheld_sums")
+                _summed(by_party, name) for name in ("rows", "sums", "spread", "withheld_sums")
             )
             axes = {"model": model, "party": dict.fromkeys([*by_party, POOLED]), **found.group_axes}
             enough = rows >= self.experiment.groups.min_rows
             rows, counts = rows * enough, counts * enough[..., None]
             rows = np.repeat(rows[..., None], len(names), axis=-1)
-            values = {"mean": ratio(sums[:, 0], rows), "mean_absolute": ratio(sums[:, 1], rows)}
+            sizes = (_summed(by_party, "totals") * enough)[..., None]
+            values = {"mean": ratio(sums[:, 0], sizes), "mean_absolute": ratio(sums[:, 1], sizes)}
             why = np.select([withheld > 0, np.isnan(values["mean"])], [1, 2])
             frame = long({**axes, "column": names}, {"rows": rows, **values, "reason": why})
             means.append(name_groups(frame[frame["rows"] > 0], schema))

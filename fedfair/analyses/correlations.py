@@ -48,7 +48,7 @@ class Correlations(Analysis):
                 said = final[Job(seed, name)].said.take(np.s_[start::2])
                 counted = half.counting(half.tally(said))
                 gaps.append(metrics.gaps(counted.rates()))
-                totals.append(counted.totals)
+                totals.append(counted.rows)
             pairs.append([gaps[0], gaps[1] - gaps[2]])
         return Disjoint(np.array(pairs), fewest(np.array(totals))) if pairs else None
 

@@ -1,6 +1,6 @@
 """How bars, the finer counts by score that a pooled AUROC needs, leave a party."""
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -26,44 +26,54 @@ MOST_RUNS = 256  # that a site sends for one group and label
 NEGLIGIBLE = 0.001  # of AUROC
 
 
-def released(
-    bars: Bars | None, counts: Array | None, shown: Array | None, policy: Policy
-) -> Bars | None:
-    """What may leave beside `shown`, which is the histogram `counts` as the policy releases it."""
-    if bars is None or counts is None or shown is None:
+class Scores(NamedTuple):
+    """A model's histogram, with the bars that go with it."""
+
+    counts: Array | None
+    people: Array | None  # behind those counts, if they are weighted
+    bars: Array | None
+
+
+def released(scores: Scores, shown: Array | None, policy: Policy) -> Bars | None:
+    """The bars that may leave beside `shown`, which is the histogram as the policy releases it."""
+    if scores.bars is None or scores.counts is None or shown is None:
         return None
-    return of_groups(_in_runs(bars, counts, policy.floor), shown.sum(axis=(2, 3, 4)) > 0)
+    return of_groups(_in_runs(scores, policy.floor), shown.sum(axis=(2, 3, 4)) > 0)
 
 
-def summand(bars: Bars | None, counts: Array | None) -> Array | None:
+def summand(scores: Scores) -> Array | None:
     """For a secure sum: counts on fixed grids, of the groups whose scores crowd at the site."""
+    counts, people, bars = scores
     if bars is None or counts is None:
         return None
-    return folded(of_groups(bars, _crowded(counts)), 2 * counts.shape[0] * counts.shape[1])
+    crowded = _crowded(counts if people is None else people)
+    return folded(of_groups(bars, crowded), 2 * counts.shape[0] * counts.shape[1])
 
 
-def totalled(
-    table: Array | None, counts: Array | None, shown: Array | None, policy: Policy
-) -> Bars | None:
-    """From the sums `table` and `counts`, the bars that go with the released histogram."""
-    if table is None or counts is None or shown is None:
+def totalled(sums: Scores, shown: Array | None, policy: Policy) -> Bars | None:
+    """From the sums of the sites' scores, the bars that go with the released histogram."""
+    if sums.bars is None or sums.counts is None or shown is None:
         return None
-    bars = _in_runs(unfolded(table, policy.floor), counts, policy.floor)
+    bars = _in_runs(sums._replace(bars=unfolded(sums.bars, policy.floor)), policy.floor)
     useful = has_bars(shown, bars) & shown[:, :, :2].any(axis=(3, 4)).all(axis=-1)
-    for cell, *sides in spreads(shown, bars, useful.copy()):
-        fine, coarse = auroc_and_variance(*sides), auroc_and_variance(*map(in_bins, sides))
+    for cell, without, within in spreads(shown, bars, useful.copy()):
+        fine = auroc_and_variance(without, within)
+        coarse = auroc_and_variance(in_bins(without), in_bins(within))
         useful[cell] = abs(fine[0] - coarse[0]) > NEGLIGIBLE
     return of_groups(bars, useful)
 
 
-def _in_runs(bars: Bars, counts: Array, floor: int) -> Bars:
-    """Of the crowded groups only, in runs of at least `floor` rows of one label."""
-    found = []
-    for (attribute, group), *sides in spreads(counts, bars, _crowded(counts)):
+def _in_runs(scores: Scores, floor: int) -> Bars:
+    """Of the crowded groups only, in runs of at least `floor` people of one label."""
+    counts, people, bars = scores
+    assert counts is not None and bars is not None
+    found, crowded = [bars[:, :0]], _crowded(counts if people is None else people)
+    for (attribute, group), *sides in spreads(counts, bars, crowded, people):
         for label, spread in enumerate(sides):
-            if count := min(int(spread.rows.sum()) // floor, MOST_RUNS):
+            if count := min(round(spread.headcounts.sum()) // floor, MOST_RUNS):
                 cell = (attribute * counts.shape[1] + group) * 2 + label
-                found.append(np.array([np.full(count, cell), *in_runs(spread, count)]))
+                runs = (each for each in in_runs(spread, count) if each is not None)
+                found.append(np.array([np.full(count, cell), *runs]))
     return merged(found)
 
 

@@ -1,5 +1,8 @@
 """How do the scores spread? That is all that ROC, precision-recall and calibration curves need."""
 
+from functools import reduce
+from operator import add
+
 import numpy as np
 import pandas as pd
 from scipy.special import expit
@@ -30,15 +33,19 @@ class Curves(Analysis):
     def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
         frames, centres = [], (np.arange(SCORE_BINS) + 0.5) / SCORE_BINS
         for model, by_party in found.by_party(self.name).items():
-            counts = np.array([sum(each.counts for each in seeds) for seeds in by_party.values()])
-            parties, counts = with_pool(by_party, counts)
-            by_label = counts.sum(axis=-1, keepdims=True)
+            summed = [reduce(add, seeds) for seeds in by_party.values()]
+            parties, counts = with_pool(by_party, np.array([each.counts for each in summed]))
+            people = with_pool(by_party, np.array([each.headcounts for each in summed]))[1]
+            by_label = people.sum(axis=-1, keepdims=True)
             few = (by_label > 0) & (by_label < self.experiment.groups.min_rows)
             counts *= ~few.any(axis=-2, keepdims=True)
             axes = {"model": model, "party": parties, **found.group_axes}
             values = columns(["unfavourable", "favourable"], counts.swapaxes(-1, -2))
+            if self.study.rules().weighted:  # the people behind those, by which floors go
+                heads = people.swapaxes(-1, -2)
+                values |= columns(["unfavourable", "favourable"], heads, "_rows")
             frame = long({**axes, "score": centres}, values)
             frames.append(name_groups(frame[counts.any(axis=-2).ravel()], self.schema))
-        return {
-            "scores": stack(frames, "model party attribute group score unfavourable favourable")
-        }
+        header = "model party attribute group score unfavourable favourable"
+        header += " unfavourable_rows favourable_rows" * self.study.rules().weighted
+        return {"scores": stack(frames, header)}

@@ -55,7 +55,7 @@ class Pooling:
                 both = np.array([before.counts, each.counts])
                 bars.append((before.bars, each.bars))
                 counts = both if counts is None else counts + both
-            own.append(replace(each, counts=None, bars=None))
+            own.append(replace(each, counts=None, bars=None, people=None))
         paired = pooled(
             own, counts, rules, [merged(side) for side in zip(*bars, strict=True)] or [None, None]
         )
@@ -126,7 +126,7 @@ class Estimates(Analysis):
             for party, each in parties.items():
                 brief[party] = each
                 if isinstance(each, Paired):
-                    brief[party] = replace(each, counts=None, bars=None, flagged=None)
+                    brief[party] = replace(each, counts=None, bars=None, flagged=None, people=None)
                     if job.audited and party != POOLED:
                         risks.setdefault(job, {})[party] = Risks.of(each, self.study, job.model)
             if job.audited:
@@ -171,6 +171,9 @@ class Estimates(Analysis):
         values |= {
             f"sensitivity{end}": values[f"true_positive_rate{end}"] for end in ("", "_low", "_high")
         }
+        if self.study.rules().weighted:
+            weights = [each.moments.totals[:, SELECTION, :, 1] for each in by_party.values()]
+            values["weighted_rows"] = np.where(values["rows"] > 0, weights, np.nan)
         if not self.schema.classes and SLOPE_COLUMNS[0] not in values:  # a user's may have the name
             values |= columns(SLOPE_COLUMNS, np.array([risks[party].slopes for party in by_party]))
         return values
@@ -232,13 +235,14 @@ class Estimates(Analysis):
     def _figures(self, paired: Paired) -> Array:
         """By (attribute, group, figure): the value, its interval and its rows, if it has enough."""
         moments, found = paired.moments, []
+        enough = self.study.rules().enough(moments.units[..., 1])
         for at in range(len(self.study.metrics.figures)):
             own, values = moments[:, at], paired.level(at, self.study.metrics)
-            shown = own.units[..., 1] >= self.experiment.groups.min_rows
+            shown, listed = enough[:, at], own.units[..., 1] >= self.experiment.groups.min_rows
             meant = at == ACCURACY or not self.schema.classes
             found.append(
                 np.dstack(
-                    [np.where(shown[..., None] & meant, values, np.nan), own.totals[..., 1] * shown]
+                    [np.where(shown[..., None] & meant, values, np.nan), own.rows[..., 1] * listed]
                 )
             )
         return np.stack(found, axis=2)

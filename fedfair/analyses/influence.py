@@ -18,12 +18,14 @@ from fedfair.base.arrays import Array, ratio
 from fedfair.config.experiment import Experiment
 from fedfair.data.rows import POOLED
 from fedfair.data.sample import Sample
-from fedfair.metrics.gaps import ACCURACY, SELECTION, Tally
+from fedfair.metrics.gaps import ACCURACY, SELECTION
 from fedfair.metrics.tabulator import Tabulator, effective_rows, gap_ends
+from fedfair.metrics.tally import Tally
 from fedfair.party.context import PartyContext
+from fedfair.protocol.introduction import Introduction
 from fedfair.protocol.jobs import Job
 from fedfair.protocol.policy import Policy
-from fedfair.protocol.statistics import Counts, Introduction, Statistic, axes
+from fedfair.protocol.statistics import Counts, Statistic, axes
 
 NEGLIGIBLE_SLOPE = 1e-6  # relative to the steepest row's
 
@@ -99,8 +101,8 @@ class Influence(Analysis):
     def reply(self, tally: Tally, tabulator: Tabulator, pooled: bool) -> Counts | GapChanges:
         """From the tally of each leave-one-out model, and then of the model itself."""
         if pooled:
-            tally.totals[..., :ACCURACY, :] *= not self.schema.classes
-            return Counts(tally, "test")
+            meant = (np.arange(tally.hits.shape[-2]) >= ACCURACY) | (not self.schema.classes)
+            return Counts(tally.keep(meant[:, None]), "test")
         return GapChanges(self._changes(tabulator.metrics.gaps(tabulator.counting(tally).rates())))
 
     def fold(self, trace: Trace, exchange: Exchange, found: dict[str, Any]) -> None:
@@ -124,7 +126,7 @@ class Influence(Analysis):
 
     def pooled_change(self, replies: Iterable[Counts]) -> Array:
         pooled = reduce(add, (each.tally for each in replies))
-        pooled = pooled.keep(pooled.totals >= self.experiment.groups.min_rows)
+        pooled = pooled.keep(self.study.rules().enough(pooled.rows))
         return self._changes(self.study.metrics.watched.gaps(pooled.rates()))[:, None]
 
     def record(self, trace: Trace, round_: int, sources: list[int], change: Array) -> None:

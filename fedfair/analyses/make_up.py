@@ -8,8 +8,8 @@ from fedfair.analyses.frames import long, name_groups, stack
 from fedfair.analyses.outputs import RunOutputs
 from fedfair.base.arrays import Array, ratio
 from fedfair.metrics.gaps import BY_LABEL, SELECTION, TRUE_POSITIVE
+from fedfair.protocol.introduction import Introduction
 from fedfair.protocol.policy import enough
-from fedfair.protocol.statistics import Introduction
 
 
 class MakeUp(Analysis):
@@ -23,12 +23,13 @@ class MakeUp(Analysis):
             }
             return {name: stack([], f"party {header}") for name, header in headers.items()}
         parties, floor = known.values(), self.experiment.groups.min_rows
-        totals = np.array([party.make_up for party in parties])
-        totals *= enough(totals, floor)
-        rows, labelled = totals[:, :, SELECTION], totals[BY_LABEL].sum(axis=2) * (not names)
+        people = np.array([party.make_up for party in parties])
+        sizes, shown = [party.weighed or party for party in parties], enough(people, floor)
+        totals = np.array([each.make_up for each in sizes]) * shown
+        labelled = totals[BY_LABEL].sum(axis=2) * (not names)
         values = {
-            "rows": rows.astype(int),
-            "share": rows / np.array([party.rows for party in parties])[:, None, None],
+            "rows": (people * shown)[:, :, SELECTION].astype(int),
+            "share": totals[:, :, SELECTION] / np.array([e.rows for e in sizes])[:, None, None],
             "favourable_rate": ratio(totals[:, :, TRUE_POSITIVE], labelled),
         }
         groups = long({"party": known, **found.group_axes}, values)

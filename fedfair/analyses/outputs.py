@@ -8,9 +8,10 @@ import pandas as pd
 
 from fedfair.analyses.base import Trace
 from fedfair.party.study import Study
+from fedfair.protocol.introduction import Introduction
 from fedfair.protocol.jobs import Job
 from fedfair.protocol.messages import Answer
-from fedfair.protocol.statistics import Introduction, Packed
+from fedfair.protocol.statistics import Packed
 
 ByName = dict[str, dict[str, Packed]]  # by analysis, and then by party
 

@@ -6,16 +6,16 @@ from operator import add
 from typing import Annotated, Self
 
 import numpy as np
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from fedfair.analyses import crowded_scores
-from fedfair.analyses.crowded_scores import ByBar
+from fedfair.analyses.crowded_scores import ByBar, Scores
 from fedfair.analyses.scores import ByScore
-from fedfair.base.arrays import Array, significant
+from fedfair.base.arrays import Array, share, significant
 from fedfair.metrics.bars import Bars
 from fedfair.metrics.calibration_slope import slopes_by_group
 from fedfair.metrics.comparison import counting, floors, judge_with_levels, level_figures
-from fedfair.metrics.gaps import BY_LABEL, SELECTION, Metrics, Tally
+from fedfair.metrics.gaps import BY_LABEL, SELECTION, Metrics
 from fedfair.metrics.intervals import level_interval
 from fedfair.metrics.metric import Rate
 from fedfair.metrics.moments import Moments, rebinned
@@ -70,6 +70,7 @@ class Paired(Counted):
     slopes: Annotated[np.ndarray | None, axes("attribute group slope-or-error")] = None
     # Of counts with noise: the intervals of the second model's figures, which no moments give.
     ends: Annotated[np.ndarray | None, axes("attribute figure group low-or-high")] = None
+    people: ByScore = None  # behind weighted counts. They leave a site only in a secure sum.
 
     @classmethod
     def of(
@@ -88,7 +89,13 @@ class Paired(Counted):
         counted = _counting_units(moments, rules)
         gaps, overall, noise = _judged(moments, rules, floored) if judged else np.zeros((3, 0))
         bars = folds.tabulator(metrics).bars(second)
-        return cls(moments, folds.among, gaps, overall, noise, counted, counts, bars=bars)
+        people = folds.tabulator(metrics).headcounts(second) if metrics.binned else None
+        found = moments, folds.among, gaps, overall, noise, counted, counts
+        return cls(*found, bars=bars, people=people)
+
+    @property
+    def _scores(self) -> Scores:
+        return Scores(self.counts, self.people, self.bars)
 
     def judgement(self, rules: Rules) -> Judgement:
         """Its verdicts and its levels, as they are."""
@@ -105,11 +112,12 @@ class Paired(Counted):
 
     def release(self, policy: Policy) -> Self:
         shown = self._shown(policy)
-        shown.bars = crowded_scores.released(self.bars, self.counts, shown.counts, policy)
+        shown.bars = crowded_scores.released(self._scores, shown.counts, policy)
         # A seed's share of a figure is a fraction of its own rows, of which less may be shown.
         moments = shown.moments
         apart = ~policy.shown["test"].cells(*moments.hits.shape[:2]) & moments.totals.any(axis=-1)
-        moments.by_seed = policy.dithered(moments.by_seed, apart[..., None, None])
+        one_row = share(moments.totals, moments.rows)[..., None, :]
+        moments.by_seed = policy.dithered(moments.by_seed, apart[..., None, None] * one_row)
         if self.gaps.size:
             rough = self._roughened(policy, shown.withheld["moments"])
             shown.gaps, shown.overall, shown.floors = rough
@@ -118,7 +126,7 @@ class Paired(Counted):
     def summand(self, policy: Policy) -> Self:
         none = np.zeros(0)
         counts_only = replace(self, gaps=none, overall=none, floors=none, counting=None)
-        bars = crowded_scores.summand(self.bars, self.counts)
+        bars = crowded_scores.summand(self._scores)
         return replace(counts_only, among="folds", bars=bars, flagged=None)
 
     def aside(self, policy: Policy) -> Judgement | None:
@@ -146,10 +154,12 @@ class Paired(Counted):
     def totalled(self, policy: Policy) -> Self:
         """Its gaps are those that rest on a withheld group, blurred. The others are NaN."""
         shown = self._shown(policy)
-        shown.bars = crowded_scores.totalled(self.bars, self.counts, shown.counts, policy)
+        shown.bars = crowded_scores.totalled(self._scores, shown.counts, policy)
         if self.counts is not None and shown.counts is not None:
             wanted = shown.counts.sum(axis=(2, 3, 4)) > 0
-            shown.slopes = slopes_by_group(self.counts, shown.bars, wanted)
+            shown.slopes = slopes_by_group(
+                self.counts, shown.bars, wanted, self.moments.typical_weights()
+            )
         shown.gaps, shown.floors = self._withheld_gaps(policy)
         return shown
 
@@ -159,12 +169,14 @@ class Paired(Counted):
         steps = policy.steps(_counting_units(moments, rules), self.among)[:-1]
         if not (needed := (steps > 0) & rules.metrics.additive).any():
             return np.zeros(0), np.zeros(0)
-        times = moments.totals[-1, SELECTION, 0, 0] / moments.units[-1, SELECTION, 0, 0]
+        times = moments.rows[-1, SELECTION, 0, 0] / moments.units[-1, SELECTION, 0, 0]
         (first, sound), (second, also_sound) = (
             policy.with_the_few(moments.tally(model), self.among, times) for model in (0, 1)
         )
-        hits, totals = (np.moveaxis(e, 0, -1) for e in astuple(Tally.stacked([first, second])))
-        gaps, _, noise = _judged(replace(moments, hits=hits, totals=totals), rules)
+        both = moments.each(np.copy)
+        both.set_tally(0, first)
+        both.set_tally(1, second)
+        gaps, _, noise = _judged(both, rules)
         needed &= sound & also_sound
         rough = np.where(needed[..., None], _rough(gaps, steps, 1, policy), np.nan)
         return rough, np.where(needed, noise.round(2), np.nan)
@@ -173,12 +185,12 @@ class Paired(Counted):
         """Its counts, as far as the policy shows them."""
         moments, among = self.moments, self.among
         # A row that is tested five times is still one person.
-        sizes = np.array([moments.totals[..., 0], moments.totals[..., 1], moments.units[..., 0]])
+        sizes = np.array([moments.rows[..., 0], moments.rows[..., 1], moments.units[..., 0]])
         withheld = {"moments": policy.withheld_cells(sizes, among).max(axis=0)}
         moments = moments.keep(~withheld["moments"])
-        shown = replace(self, moments=moments, counting=None, bars=None, flagged=None)
+        shown = replace(self, moments=moments, counting=None, bars=None, flagged=None, people=None)
         if self.counts is not None:
-            shown.counts, withheld["counts"] = policy.histogram(self.counts, among)
+            shown.counts, withheld["counts"] = policy.histogram(self.counts, among, self.people)
         return replace(shown, withheld=withheld)
 
     def _roughened(self, policy: Policy, withheld: Array) -> tuple[Array, Array, Array]:

@@ -26,9 +26,9 @@ from fedfair.metrics.gaps import (
     FURTHER,
     SELECTION,
     TRUE_POSITIVE,
-    Tally,
     balanced_accuracy,
 )
+from fedfair.metrics.tally import Tally
 from fedfair.party.context import Model, PartyContext
 from fedfair.party.folds import with_cut
 from fedfair.party.training import require_finite
@@ -57,7 +57,7 @@ class FinalMetrics(Counted):
     def release(self, policy: Policy) -> Self:
         assert self.score.counting is not None
         hidden = policy.steps(self.score.counting, "test")[:, : len(CORE)] > 0
-        shown = policy.shows_accuracy(self.classes.totals.sum())
+        shown = policy.shows_accuracy(self.classes.rows.sum())
         return replace(
             self._without_rare_classes(policy),
             score=self.score.release(policy),
@@ -73,7 +73,7 @@ class FinalMetrics(Counted):
         return replace(shown, score=self.score.totalled(policy), balanced_accuracy=np.nan)
 
     def _without_rare_classes(self, policy: Policy) -> Self:
-        withheld = policy.withheld_classes(self.classes.totals, "test")
+        withheld = policy.withheld_classes(self.classes.rows, "test")
         return replace(self, classes=self.classes.keep(~withheld), withheld={"classes": withheld})
 
 
@@ -84,7 +84,12 @@ class Performance(Analysis):
         test = party.sample("test")
         require_finite((said := with_cut(model.say(test), model)).margins, party)
         right = (said.margins > 0) == (True if self.schema.classes else test.labels)
-        sums = (np.bincount(test.labels + 1, w, self.schema.logits + 1)[1:] for w in (right, None))
+        layers = [right, None]
+        if (weights := test.weights) is not None:
+            layers = [right * weights, weights, None, weights**2]
+        sums = [np.bincount(test.labels + 1, w, self.schema.logits + 1)[1:] for w in layers]
+        if weights is not None:  # even of no rows, whose sums would be integers
+            sums = [each.astype(float) for each in sums]
         score = Score.of(party.tabulator("test", self.study.metrics, everyone=True), said, "test")
         return self._summed_up(score, Tally(*sums))
 
@@ -128,11 +133,9 @@ class Performance(Analysis):
         wholes = [estimated.counted[party] for party in by_party]
         everyone = list(map(self._over_all_folds, by_party.values(), wholes))
         tally = Tally.stacked([each.score.tally for each in everyone])
-        rows, rates = tally.totals[:, -1, SELECTION, 0], tally.rates()
-        enough = (
-            np.array([each.moments.units[-1, :, 0, 1] for each in wholes])
-            >= self.experiment.groups.min_rows
-        )
+        rows, rates = tally.rows[:, -1, SELECTION, 0], tally.rates()
+        units = np.array([each.moments.units[-1, ..., 1] for each in wholes])
+        enough = self.study.rules().enough(units)[..., 0]
         figures = columns(metrics.columns, np.where(enough, rates[:, -1, :, 0], np.nan))
         overall: dict[str, Any] = {
             "rows": [int(count) or np.nan for count in rows],
@@ -155,7 +158,7 @@ class Performance(Analysis):
             figures["threshold"] = as_scored(self.study.score_of(job.model), log_odds)
             values |= {name: each.repeat(len(found.attributes)) for name, each in figures.items()}
             counted = np.array([self._counting(each)[:, SELECTION] for each in wholes]) & (
-                tally.totals[:, :-1, SELECTION] > 0
+                tally.rows[:, :-1, SELECTION] > 0
             )
             values["outcome_gap"] = np.where(
                 np.isnan(gaps[..., 0]), np.nan, outcome_gap(rates[:, :-1, -1], counted)
@@ -186,7 +189,7 @@ class Performance(Analysis):
             return seed
         counted, own = seed.score.tally[:-1].keep(self._counting(whole)), seed.score
         gaps = self.study.metrics.gaps(counted.rates())
-        score = replace(own, gaps=gaps, counting=counted.totals)
+        score = replace(own, gaps=gaps, counting=counted.rows)
         same = np.array_equal(gaps[:, : len(CORE)], own.gaps[:, : len(CORE)], equal_nan=True)
         return replace(seed, score=score) if same else self._summed_up(score, seed.classes)
 

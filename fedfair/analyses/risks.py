@@ -31,17 +31,20 @@ class Risks(NamedTuple):
     def of(cls, paired: Paired, study: Study, model: str) -> "Risks":
         """Of the comparison's second model, which has that name."""
         units, totals = paired.moments.units[..., 1], paired.moments.totals[..., 1]
-        shape, floor = units[:, 0].shape, study.experiment.groups.min_rows
+        shape, enough = units[:, 0].shape, study.rules().enough(units)
         found = cls(np.full((*shape, 3), np.nan), np.zeros((*shape, 2, len(THRESHOLDS) + 1)))
         score = study.score_of(model)
         if paired.counts is None or study.schema.classes or (score and score.tells != "risk"):
             return found
-        shown = (units[:, ACCURACY] >= floor) & paired.counts[:, :, :2].any(axis=(2, 3, 4))
-        both_labels = shown & (units[BY_LABEL].min(axis=1) >= floor)
+        shown = enough[:, ACCURACY] & paired.counts[:, :, :2].any(axis=(2, 3, 4))
+        both_labels = shown & enough[BY_LABEL].all(axis=1)
+        typical = paired.moments.typical_weights()
         if (fits := paired.slopes) is None:
-            fits = slopes_by_group(paired.counts, paired.bars, both_labels)
+            fits = slopes_by_group(paired.counts, paired.bars, both_labels, typical)
         # A person who is tested in several seeds, or has several rows, is still one person.
-        margins = Z_CONFIDENCE * fits[..., 1] * np.sqrt(ratio(totals, units)[:, ACCURACY])
+        # Typical weights allow for that already.
+        times = ratio(totals, units)[:, ACCURACY] if typical is None else 1
+        margins = Z_CONFIDENCE * fits[..., 1] * np.sqrt(times)
         found.slopes[both_labels] = (fits[..., :1] + margins[..., None] * [0, -1, 1])[both_labels]
         if paired.flagged is not None:
             found.flagged[shown] = paired.flagged[shown]

@@ -9,13 +9,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from fedfair.analyses import crowded_scores
-from fedfair.analyses.crowded_scores import ByBar
+from fedfair.analyses.crowded_scores import ByBar, Scores
 from fedfair.config.scores import score_name
 from fedfair.metrics.bars import merged
-from fedfair.metrics.gaps import ACCURACY, SELECTION, Tally
+from fedfair.metrics.gaps import ACCURACY, SELECTION
 from fedfair.metrics.metric import Rate
 from fedfair.metrics.risk import Calibration
 from fedfair.metrics.tabulator import Rules, Said, Tabulator
+from fedfair.metrics.tally import Tally
 from fedfair.party.study import Study
 from fedfair.protocol.policy import Policy
 from fedfair.protocol.statistics import ByFigure, ByMetric, Counted, axes
@@ -33,6 +34,7 @@ class Score(Counted):
     counting: Annotated[np.ndarray | None, axes("attribute figure group")]
     counts: ByScore = None  # only if a figure needs them
     bars: ByBar = None  # finer counts, where scores crowd
+    people: ByScore = None  # behind weighted counts. They leave a site only in a secure sum.
 
     @classmethod
     def of(cls, tabulator: Tabulator, said: Said, among: Literal["test", "validation"]) -> Self:
@@ -43,24 +45,31 @@ class Score(Counted):
             tabulator.histogram(said) if metrics.binned else None,
         )
         gaps = metrics.gaps(counted.rates())
-        return cls(tally, gaps, among, counted.totals, counts, tabulator.bars(said))
+        people = tabulator.headcounts(said) if metrics.binned else None
+        return cls(tally, gaps, among, counted.rows, counts, tabulator.bars(said), people)
 
     @property
     def accuracy(self) -> float:
         return self.tally.rates()[-1, ACCURACY, 0]
 
+    @property
+    def _scores(self) -> Scores:
+        return Scores(self.counts, self.people, self.bars)
+
     def release(self, policy: Policy) -> Self:
         assert self.counting is not None
-        withheld = {"tally": policy.withheld_cells(self.tally.totals, self.among)}
+        withheld = {"tally": policy.withheld_cells(self.tally.rows, self.among)}
         gaps = policy.gaps(self.gaps, self.counting, self.among)
         shown = replace(self, tally=self.tally.keep(~withheld["tally"]), gaps=gaps, counting=None)
         if self.counts is not None:
-            shown.counts, withheld["counts"] = policy.histogram(self.counts, self.among)
-        bars = crowded_scores.released(self.bars, self.counts, shown.counts, policy)
-        return replace(shown, bars=bars, withheld=withheld)
+            shown.counts, withheld["counts"] = policy.histogram(
+                self.counts, self.among, self.people
+            )
+        bars = crowded_scores.released(self._scores, shown.counts, policy)
+        return replace(shown, bars=bars, people=None, withheld=withheld)
 
     def summand(self, policy: Policy) -> Self:
-        bars = crowded_scores.summand(self.bars, self.counts)
+        bars = crowded_scores.summand(self._scores)
         return replace(self, gaps=np.zeros_like(self.gaps), counting=None, bars=bars)
 
     def totalled(self, policy: Policy) -> Self:
@@ -72,10 +81,8 @@ class Score(Counted):
             sound & (rules.metrics.additive | (self.counts is None)),
         )
         gaps = np.where(known, rules.metrics.gaps(counted.rates()), np.nan)
-        shown = replace(self, gaps=gaps, counting=counted.totals, bars=None).release(policy)
-        return replace(
-            shown, bars=crowded_scores.totalled(self.bars, self.counts, shown.counts, policy)
-        )
+        shown = replace(self, gaps=gaps, counting=counted.rows, bars=None).release(policy)
+        return replace(shown, bars=crowded_scores.totalled(self._scores, shown.counts, policy))
 
 
 def pool(scores: Sequence[Score], rules: Rules) -> Score:
@@ -84,11 +91,11 @@ def pool(scores: Sequence[Score], rules: Rules) -> Score:
         counts = reduce(np.add, (np.asarray(score.counts) for score in scores))
         tally = rules.metrics.rebinned(tally, counts, merged(score.bars for score in scores))
     counted = _counting(tally, rules)
-    return Score(tally, rules.metrics.gaps(counted.rates()), scores[0].among, counted.totals)
+    return Score(tally, rules.metrics.gaps(counted.rates()), scores[0].among, counted.rows)
 
 
 def _counting(tally: Tally, rules: Rules) -> Tally:
-    return tally.keep(rules.estimable(tally.totals, tally.totals[-1, SELECTION, 0]))[:-1]
+    return tally.keep(rules.estimable(tally.rows, tally.rows[-1, SELECTION, 0]))[:-1]
 
 
 def why_missing(gap: str, study: Study) -> str:
@@ -97,7 +104,8 @@ def why_missing(gap: str, study: Study) -> str:
     floors, rows = study.experiment.groups, study.metrics.all[study.metrics.names.index(gap)].rows
     least = f"{floors.min_rows} or more " * (floors.min_rows > 1)
     share = f" and over {floors.min_share:.3g} of all test rows" if floors.min_share else ""
-    return f"fewer than two groups have {least}{rows}{share}"
+    followed = ", and that many followed to the horizon" * study.rules().censored
+    return f"fewer than two groups have {least}{rows}{share}{followed}"
 
 
 def untold(metric: str, study: Study, *models: str) -> str:

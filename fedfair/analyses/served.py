@@ -24,7 +24,7 @@ from fedfair.analyses.service import (
     rows_right,
 )
 from fedfair.analyses.subgroups import Grouping, groupings
-from fedfair.base.arrays import Array, ratio
+from fedfair.base.arrays import Array, ratio, subset, weighed
 from fedfair.data.rows import POOLED
 from fedfair.metrics.intervals import Z_CONFIDENCE
 from fedfair.metrics.two_sample import holm
@@ -56,34 +56,38 @@ class Served(Analysis):
         first, second = (in_turn(each.said for each in side) for side in (baseline or own, own))
         folds = Folds.of(data)
         if self.schema.classes:
-            values = rows_right(first, second)
+            values = rows_right(first, second, subset(data.weights, folds.rows))
         else:
             shared = seeds_of(Job(0, self.experiment.shared_models[0]), final)
             cuts = np.concatenate([np.full(len(e.said.margins), _risk_at_cut(e)) for e in shared])
-            values = row_values(first, second, data.rows.labels[folds.rows], cuts)
+            labels, weights = data.rows.labels[folds.rows], subset(data.weights, folds.rows)
+            values = row_values(first, second, labels, cuts, weights)
         rows, values = _once_each(folds.rows, values)
         rows, values = rows[labelled := data.rows.labels[rows] >= 0], values[..., labelled]
         cases = (data.rows.labels[rows] == 1) & (not self.schema.classes)
         units = None if data.rows.units is None else data.units(rows)
-        found = {
-            each.key: SubgroupSums.of(each, values, data.rows.groups[rows], cases, units)
-            for each in self._groupings
-        }
+        people = data.rows.groups[rows], cases, units, subset(data.weights, rows)
+        found = {each.key: SubgroupSums.of(each, values, *people) for each in self._groupings}
         return Service(found, folds.among, bool(baseline))
 
     def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
-        frames = self.frames(found)
+        frames, header = self.frames(found), HEADER + self.weighted_columns
         return {
-            "served": stack((f for job, f in frames.items() if not job.without), f"model {HEADER}"),
+            "served": stack((f for job, f in frames.items() if not job.without), f"model {header}"),
             "what_if_served": stack(
                 (
                     f.assign(without=", ".join(job.without))
                     for job, f in frames.items()
                     if job.without
                 ),
-                f"model without {HEADER}",
+                f"model without {header}",
             ),
         }
+
+    @property
+    def weighted_columns(self) -> str:
+        """Those that end a header if rows have weights."""
+        return " weighted_rows weighted_cases" * self.study.rules().weighted
 
     def frames(self, found: RunOutputs) -> dict[Job, pd.DataFrame]:
         """By model. The pool is of the parties that have a baseline, unless none has."""
@@ -97,16 +101,18 @@ class Served(Analysis):
         return frames
 
     def _frame(self, by_party: dict[str, Service], job: Job) -> pd.DataFrame:
-        counts, sums, changes = (
+        counts, totals, sums, changes = (
             np.array([self._flat(each, field) for each in by_party.values()])
-            for field in SubgroupSums.__struct_fields__
+            for field in ("counts", "totals", "sums", "changes")
         )
+        rules = self.study.rules()
         measures = np.array(OF_CLASSES if self.schema.classes else MEASURES)
         rows, cases, units = (counts[..., [at]] for at in (ROWS, CASES, UNITS))
+        weight = totals[..., [ROWS]]
         # Cases are counted, and the other measures are means.
-        scale = np.where(measures == "cases_found", rows, 1)
+        scale = np.where(measures == "cases_found", weight, 1)
         paired = np.array([each.paired for each in by_party.values()])[:, None, None]
-        first, second = (ratio(sums[..., at] * scale, rows) for at in (FIRST, SECOND))
+        first, second = (ratio(sums[..., at] * scale, weight) for at in (FIRST, SECOND))
         change, error = (np.where(paired, changes[..., at] * scale, np.nan) for at in (0, 1))
         benefit = np.where(measures == "brier", -change, change)
         values = {
@@ -119,10 +125,13 @@ class Served(Analysis):
             "high": benefit + Z_CONFIDENCE * error,
             "p_value": 2 * ndtr(-np.abs(benefit) / np.maximum(error, 1e-12)),
         }
+        for name, at in (("rows", ROWS), ("cases", CASES)) if rules.weighted else ():
+            values[f"weighted_{name}"] = np.where(values[name] >= 0, totals[..., [at]], np.nan)
+        fewest = np.minimum(units, rows - cases) if rules.censored else units
         # A site that sends no count has applied the floor itself.
-        known = np.where(rows > 0, units >= self.experiment.groups.min_rows, np.isfinite(benefit))
+        known = np.where(rows > 0, fewest >= rules.min_rows, np.isfinite(benefit))
         known = known & ((measures != "brier") | self._are_risks(job))
-        party, subgroup, measure = at = np.broadcast_to(known, benefit.shape).nonzero()
+        party, subgroup, measure = kept = np.broadcast_to(known, benefit.shape).nonzero()
         names = np.array([(e.name, g) for e in self._groupings for g in e.groups], object)
         frame = pd.DataFrame(
             {
@@ -132,7 +141,7 @@ class Served(Analysis):
                 "group": names[subgroup, 1],
                 "measure": measures[measure],
             }
-            | {name: np.broadcast_to(each, benefit.shape)[at] for name, each in values.items()}
+            | {name: np.broadcast_to(each, benefit.shape)[kept] for name, each in values.items()}
         )
         return _with_verdicts(frame)
 
@@ -176,8 +185,8 @@ def _risk_at_cut(shared: Tested) -> float:
     elif party.study.threshold.kind == "probability":
         risk = party.study.threshold.value
     else:
-        labels = party.data.rows.labels
-        risk = (labels == 1).sum() / max((labels >= 0).sum(), 1)
+        labels, weights = party.data.rows.labels, party.data.weights
+        risk = weighed(labels == 1, weights).sum() / (weighed(labels >= 0, weights).sum() or 1)
     return min(float(risk), HIGHEST_CUT)
 
 

@@ -5,7 +5,7 @@ its difference. The true risk cannot lose on net benefit or on the Brier score, 
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 from msgspec import Struct
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from scipy.special import expit, xlog1py
 
 from fedfair.analyses.subgroups import Grouping, safe_in_a_cross_table
-from fedfair.base.arrays import Array, ratio, share, significant
+from fedfair.base.arrays import Array, ratio, share, significant, weighed
 from fedfair.metrics.tabulator import Said
 from fedfair.protocol.policy import Policy, Rows
 from fedfair.protocol.statistics import Counted, axes
@@ -26,35 +26,59 @@ FIRST, SECOND, SQUARES, PRODUCTS, VARIANCE_IF_EQUAL, SKEW_IF_EQUAL = range(6)
 MOST_SHARPENING = 1.5  # which matches the exact Poisson tail of a subgroup with no cases
 
 
-def row_values(first: Said, second: Said, labels: Array, cut_risks: Array) -> Array:
+def row_values(
+    first: Said, second: Said, labels: Array, cut_risks: Array, weights: Array | None = None
+) -> Array:
     """By (measure, part, row): the first model's value, the second's, and the variance and third
     moment that their difference would have if the two served that row equally well.
 
-    A false alarm costs the odds of `cut_risks`, in cases found (Vickers and Elkin 2006).
+    A false alarm costs the odds of `cut_risks`, in cases found (Vickers and Elkin 2006). Each part
+    is times the row's weight, if it has one.
     """
     flagged = np.array([first.margins > 0, second.margins > 0], float)
     risks = expit(np.array([first.log_odds, second.log_odds], float))
     newly, odds = flagged[1] - flagged[0], cut_risks / (1 - cut_risks)
     net_benefit = flagged * (labels - (1 - labels) * odds)
-    return np.array(
-        [
-            (*net_benefit, *_if_equal(newly * (1 + odds), cut_risks)),
-            (*(risks - labels) ** 2, *_if_equal(2 * (risks[0] - risks[1]), risks.mean(axis=0))),
-            (*flagged * labels, *_if_equal(2 * newly * labels, 0.5)),
-        ]
-    )
+    by_label, brier_swing = _Stakes.by_label(weights, labels), 2 * (risks[0] - risks[1])
+    values = [
+        (*net_benefit, *by_label.if_equal(newly * (1 + odds), cut_risks)),
+        (*(risks - labels) ** 2, *by_label.if_equal(brier_swing, risks.mean(axis=0))),
+        (*flagged * labels, *_Stakes.own(weights).if_equal(2 * newly * labels, 0.5)),
+    ]
+    return weighed(np.array(values), weights)
 
 
-def rows_right(first: Said, second: Said) -> Array:
+def rows_right(first: Said, second: Said, weights: Array | None = None) -> Array:
     """The same for a label of more than two values, whose one measure is accuracy."""
     right = np.array([first.margins > 0, second.margins > 0], float)
-    return np.array([(*right, *_if_equal(2 * (right[1] - right[0]), 0.5))])
+    moments = _Stakes.own(weights).if_equal(2 * (right[1] - right[0]), 0.5)
+    return weighed(np.array([(*right, *moments)]), weights)
 
 
-def _if_equal(swing: Array, chance: Array | float) -> tuple[Array, Array]:
-    """Of a difference that an event moves by `swing`, at the `chance` that makes its mean 0."""
-    variance = swing**2 * chance * (1 - chance)
-    return variance, variance * swing * (1 - 2 * chance)
+class _Stakes(NamedTuple):
+    """What each row would weigh without an event, and with it. None, if rows have no weights."""
+
+    weights: tuple[Array, Array] | None
+
+    @classmethod
+    def own(cls, weights: Array | None) -> "_Stakes":
+        return cls(None if weights is None else (weights, weights))
+
+    @classmethod
+    def by_label(cls, weights: Array | None, labels: Array) -> "_Stakes":
+        """Cases often weigh less: they are sampled more, or are seen before they can be lost."""
+        if weights is None or not ((labels == 0).any() and (labels == 1).any()):
+            return cls.own(weights)
+        means = np.array([weights[labels == label].mean() for label in (0, 1)])
+        return cls((weights * means[0] / means[labels], weights * means[1] / means[labels]))
+
+    def if_equal(self, swing: Array, chance: Array | float) -> tuple[Array, Array]:
+        """Of a difference that an event moves by `swing`, at the `chance` that makes its mean 0."""
+        variance = swing**2 * chance * (1 - chance)
+        if self.weights is None:
+            return variance, variance * swing * (1 - 2 * chance)
+        down, up = chance * self.weights[0], (1 - chance) * self.weights[1]
+        return variance * (up + down), variance * swing * (up**2 - down**2)
 
 
 def _tail_variance(total: Array, variance: Array, third_moment: Array) -> Array:
@@ -68,7 +92,7 @@ def _tail_variance(total: Array, variance: Array, third_moment: Array) -> Array:
     return variance / sharpening.clip(None, MOST_SHARPENING)
 
 
-class SubgroupSums(Struct):
+class SubgroupSums(Struct, omit_defaults=True):
     """Of one grouping. Each array starts with an axis for each of its attributes."""
 
     counts: np.ndarray  # (rows, cases, units, or the sum of each unit's rows squared)
@@ -76,19 +100,35 @@ class SubgroupSums(Struct):
     # difference times its rows; and the variance and third moment of the sum, between equal models.
     sums: np.ndarray
     changes: np.ndarray  # (measure, the second model's mean less the first's or its error)
+    # If rows have weights, the sums are weighted, and this has as `counts` does: the weight of the
+    # rows and of the cases, and the sum of each row's weight squared and of each unit's.
+    weights: np.ndarray | None = None
+
+    @property
+    def totals(self) -> Array:
+        """As `counts`, but by weight if rows have any."""
+        return self.counts if self.weights is None else self.weights
 
     @classmethod
     def of(
-        cls, grouping: Grouping, values: Array, groups: Array, cases: Array, units: Array | None
+        cls,
+        grouping: Grouping,
+        values: Array,
+        groups: Array,
+        cases: Array,
+        units: Array | None,
+        weights: Array | None = None,
     ) -> Self:
         """From `row_values`. Without `units`, each row is one."""
         codes, size = grouping.codes(groups) + 1, len(grouping.groups) + 1
         differences, owners = values[:, 1] - values[:, 0], codes
         sizes: Array = np.ones(len(codes))
+        masses = sizes if weights is None else weights
         if units is not None:
             distinct, places = np.unique(units.astype(np.intp) * size + codes, return_inverse=True)
             differences = np.array([np.bincount(places, each) for each in differences])
             owners, sizes = distinct % size, np.bincount(places)
+            masses = np.bincount(places, masses)
 
         def summed(places: Array, numbers: Array | None) -> Array:
             return np.bincount(places, numbers, size)[1:]
@@ -97,32 +137,41 @@ class SubgroupSums(Struct):
         sums = [
             [
                 *(summed(codes, each) for each in own[:2]),
-                *(summed(owners, by_unit * each) for each in (by_unit, sizes)),
+                *(summed(owners, by_unit * each) for each in (by_unit, masses)),
                 *(summed(codes, each) for each in own[2:]),
             ]
             for own, by_unit in zip(values, differences, strict=True)
         ]
-        return cls.judged(
-            np.transpose([*counts, summed(owners, sizes**2)])
-            .astype(int)
-            .reshape(*grouping.shape, -1),
-            np.moveaxis(np.array(sums), -1, 0).reshape(*grouping.shape, len(values), -1),
-        )
+
+        def arranged(numbers: Sequence[Array], kind: type) -> Array:
+            return np.transpose(numbers).astype(kind).reshape(*grouping.shape, -1)
+
+        found = arranged([*counts, summed(owners, sizes**2)], int)
+        parts = np.moveaxis(np.array(sums, float), -1, 0).reshape(*grouping.shape, len(values), -1)
+        if weights is None:
+            return cls.judged(found, parts)
+        totals = [summed(codes, weights * each) for each in (1, cases, weights)]
+        return cls.judged(found, parts, arranged([*totals, summed(owners, masses**2)], float))
 
     @classmethod
-    def judged(cls, counts: Array, sums: Array) -> Self:
+    def judged(cls, counts: Array, sums: Array, weights: Array | None = None) -> Self:
         """The variance is the larger of what the rows show and what equal models would give.
 
         The first alone is far too small where a rare outcome happens to be absent.
         """
         rows, _, units, squared = np.moveaxis(counts[..., None], -2, 0)
+        one_row = np.ones(1)
+        if weights is not None:
+            rows, _, by_row, squared = np.moveaxis(weights[..., None], -2, 0)
+            one_row, units = share(by_row, rows), share(rows**2, squared)
         change = ratio(total := sums[..., SECOND] - sums[..., FIRST], rows)
         seen = sums[..., SQUARES] - 2 * change * sums[..., PRODUCTS] + change**2 * squared
         if_equal = _tail_variance(total, sums[..., VARIANCE_IF_EQUAL], sums[..., SKEW_IF_EQUAL])
         variance = np.maximum(seen * ratio(units, units - 1), if_equal)
         # Two models that never decide apart on these rows may yet do so on the next.
-        variance = np.maximum(variance, np.arange(sums.shape[-2]) != BRIER)
-        return cls(counts, sums, np.stack([change, ratio(np.sqrt(variance), rows)], axis=-1))
+        variance = np.maximum(variance, one_row**2 * (np.arange(sums.shape[-2]) != BRIER))
+        changes = np.stack([change, ratio(np.sqrt(variance), rows)], axis=-1)
+        return cls(counts, sums, changes, weights)
 
     def shown(self, counted: Array, judged: Array, coarse: Array) -> Self:
         """With sums for the `counted` subgroups, and for others only their changes.
@@ -140,6 +189,7 @@ class SubgroupSums(Struct):
             self.counts * counted[..., None],
             self.sums * counted[..., None, None],
             np.where(counted[..., None, None], self.changes, rough),
+            None if self.weights is None else self.weights * counted[..., None],
         )
 
 
@@ -153,8 +203,8 @@ class Service(Counted):
     @classmethod
     def pooled(cls, parties: Sequence["Service"]) -> Self:
         def total(own: Iterable[SubgroupSums]) -> SubgroupSums:
-            counts, sums = zip(*((each.counts, each.sums) for each in own), strict=True)
-            return SubgroupSums.judged(np.sum(counts, axis=0), np.sum(sums, axis=0))
+            fields = zip(*((each.counts, each.sums, each.weights) for each in own), strict=True)
+            return SubgroupSums.judged(*(np.sum(e, axis=0) for e in fields if e[0] is not None))
 
         first = parties[0]
         totals = {key: total(each.groupings[key] for each in parties) for key in first.groupings}
@@ -186,6 +236,8 @@ class Service(Counted):
             judged = _may_show(sizes, key, shown.groups, floor)
             counted = judged & _may_show(by_label, key, shown.labels, floor) & counts
             enough = own.counts[..., UNITS] >= floor
+            if policy.rules.censored:  # whoever reads only the changes cannot tell this
+                enough &= rows[key] - cases[key] >= floor
             coarse = enough & (every_pair or len(key.split()) < 2)
             found[key] = own.shown(counted, judged & enough, coarse)
             withheld[key] = np.asarray(~counted)

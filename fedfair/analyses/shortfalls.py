@@ -11,6 +11,7 @@ from fedfair.analyses.outputs import RunOutputs
 from fedfair.base.arrays import Array, share
 from fedfair.data.rows import POOLED
 from fedfair.metrics.gaps import ACCURACY, FALSE_POSITIVE, SELECTION, TRUE_POSITIVE
+from fedfair.protocol.introduction import Introduction
 
 KINDS = {
     SELECTION: "rows",
@@ -42,30 +43,34 @@ class Shortfalls(Analysis):
         ]
         known = own.groupby(["party", "attribute", "metric"], sort=False)["joined"].count()
         introduced = {p: each for p, each in found.introductions.items() if p != POOLED}
-        everyone = np.sum([each.make_up for each in introduced.values()], axis=0)
+        everyone = np.sum([_with_the_lost(each) for each in introduced.values()], axis=0)
         withheld = not self.study.mode.offers("pooled rows")
         for party, attribute, metric in known.index[known == 0] if everyone.any() else ():
             at, told = found.attributes.index(attribute), introduced[party]
             if told.labelled and (metric == "accuracy_gap" or not self.schema.classes):
-                short = self._short(told.make_up[at], everyone[at], told.rows, at, metric)
+                short = self._short(told, everyone[at], at, metric)
                 rows += [(party, attribute, metric, *each, withheld) for each in short]
         header = "party attribute metric group lacks more_rows at_most"
         return {"shortfalls": pd.DataFrame(rows, columns=header.split())}
 
     def _short(
-        self, own: Array, everyone: Array, size: int, at: int, metric: str
+        self, party: Introduction, everyone: Array, at: int, metric: str
     ) -> Iterator[tuple[str, str, int]]:
-        """Of the two groups that are nearest to enough. `own` is by (figure, group)."""
+        """Of the two groups that are nearest to enough. `everyone` is by (figure, group)."""
+        own, size = party.make_up[at], party.rows
         split, groups, kinds = (
             self.experiment.split,
             self.schema.attributes[at].groups,
             NEEDS.get(metric, [ACCURACY]),
         )
+        if self.study.rules().censored:
+            kinds = [*dict.fromkeys([*kinds, FALSE_POSITIVE])]
+        rows, all_rows = _with_the_lost(party)[at, -1], everyone[-1]
         tested = self.experiment.seeds * split.test / (split.train + split.validation + split.test)
         tested = (
             1 if self.experiment.score else min(tested * min((split.max_rows or size) / size, 1), 1)
         )
-        rates = np.where(own > 0, share(own, own[:1]), share(everyone, everyone[:1]))[kinds]
+        rates = np.where(own > 0, share(own, rows), share(everyone[:-1], all_rows))[kinds]
         missing = (self.experiment.groups.min_rows / tested - own[kinds]).clip(0)
         more = (missing / np.where(rates > 0, rates, 0.5 if kinds != [SELECTION] else 1))[
             :, : len(groups)
@@ -77,3 +82,9 @@ class Shortfalls(Analysis):
                     KINDS[kinds[more[:, group].argmax()]],
                     STEP * math.ceil(needed / STEP - 1e-9),
                 )
+
+
+def _with_the_lost(party: Introduction) -> Array:
+    """Its make-up, and as a last figure all its rows. Of any more, as many would be lost."""
+    lost = 0 if party.unfollowed is None else party.unfollowed[0, :-1, None]
+    return np.hstack([party.make_up, party.make_up[:, :1] + lost])

@@ -10,8 +10,9 @@ import numpy as np
 from scipy.special import expit
 
 from fedfair.analyses.base import Tested
-from fedfair.base.arrays import Array, ratio, significant
-from fedfair.models.regression import FREE, fit_logistic, membership
+from fedfair.analyses.missing_cells import MissingCells
+from fedfair.base.arrays import Array, significant, subset, weighed
+from fedfair.models.regression import FREE, fit_logistic, membership, worth
 from fedfair.party.data import PartyData
 from fedfair.party.folds import Folds, in_turn
 from fedfair.protocol.policy import Policy, Rows
@@ -28,9 +29,7 @@ class Skews(Statistic):
     skews: Annotated[np.ndarray, axes("attribute group value-or-error")]
     missing: Annotated[np.ndarray, axes("column attribute group value-or-error")]
     among: Rows
-    # The rows of each group, and those that lack each column. They never leave.
-    rows: Annotated[np.ndarray | None, axes("attribute group")] = None
-    lacking: Annotated[np.ndarray | None, axes("column attribute group")] = None
+    cells: MissingCells | None = None  # the counts behind those, which never leave
 
     @classmethod
     def of(cls, final: list[Tested]) -> Self:
@@ -42,11 +41,8 @@ class Skews(Statistic):
         skews = _skews(data, tested, np.bincount(places, log_odds) / times)
         members = data.rows.groups[..., None] == np.arange(schema.group_count)
         inputs = 0 if party.experiment.score or schema.images else len(schema.columns)
-        lacking = np.zeros((inputs, *members.shape[1:]), int)
-        for at in range(inputs):
-            lacking[at] = members[np.isnan(data.rows.values[:, at])].sum(axis=0)
-        rows, floor = members.sum(axis=0), party.experiment.groups.min_rows
-        return cls(skews, _more_missing(lacking, rows, floor), folds.among, rows, lacking)
+        cells = MissingCells.of(data.rows.values[:, :inputs], members, data.weights)
+        return cls(skews, cells.differences(party.experiment.groups.min_rows), folds.among, cells)
 
     def release(self, policy: Policy) -> Self:
         return self.aside(policy)
@@ -56,11 +52,9 @@ class Skews(Statistic):
 
     def aside(self, policy: Policy) -> Self:
         """Each group's skew and each input's difference in missing rates, to two digits."""
-        assert self.rows is not None and self.lacking is not None
-        shown, floor = policy.groups(self.rows, self.among)[..., None], policy.floor
-        missing = _more_missing(
-            _without_small_counts(self.lacking, self.rows, floor), self.rows, floor
-        )
+        assert self.cells
+        shown, floor = policy.groups(self.cells.rows, self.among)[..., None], policy.floor
+        missing = self.cells.without_small_counts(floor).differences(floor)
         rough = (significant(each.round(2), 2) for each in (self.skews, missing))
         skews, missing = (np.where(shown, each, np.nan) for each in rough)
         for each in (skews, missing):
@@ -77,52 +71,41 @@ def _skews(data: PartyData, tested: Array, log_odds: Array) -> Array:
         rows, sizes = tested[known], len(attribute.groups)
         labels, groups = data.rows.labels[rows], data.rows.groups[rows, at]
         units = None if data.rows.units is None else data.units(rows)
+        weights = subset(data.weights, rows)
         for group in range(1 if sizes == 2 else sizes):
             counts = [np.bincount(each, minlength=2) for each in (labels, groups == group)]
             if np.min(counts) >= max(floor, 2):
-                found[at, group] = skew(log_odds[known], labels, groups == group, units)
+                found[at, group] = skew(log_odds[known], labels, groups == group, units, weights)
         if sizes == 2:
             found[at, 1] = found[at, 0] * [-1, 1]
     return found
 
 
 def skew(
-    log_odds: Array, labels: Array, members: Array, units: Array | None
+    log_odds: Array,
+    labels: Array,
+    members: Array,
+    units: Array | None,
+    weights: Array | None = None,
 ) -> tuple[float, float]:
     """The skew of the rows that are `members`, and its standard error.
 
     The party has its own intercept and slope, so sicker patients alone give it no skew.
     """
     design = np.column_stack([np.ones(len(labels)), log_odds - log_odds.mean(), members])
-    coefficients, covariance = fit_logistic(design, labels, PENALTIES)
+    coefficients, covariance = fit_logistic(design, labels, PENALTIES, weights=weights)
     variance = covariance[2, 2]
-    if units is not None:
-        effects = design @ covariance[2] * (labels - expit(design @ coefficients))
-        variance = max(variance, np.square(membership(units) @ effects).sum())
+    if units is not None or weights is not None:
+        risks, reach = expit(design @ coefficients), design @ covariance[2]
+        effects = weighed(reach * (labels - risks), scaled := worth(weights))
+        if scaled is not None:  # what the fitted risks would give, where few cases show little
+            variance = (scaled * reach**2 * risks * (1 - risks)) @ _either(scaled, labels, risks)
+        seen = effects if units is None else membership(units) @ effects
+        variance = max(variance, np.square(seen).sum())
     return coefficients[2], variance**0.5
 
 
-def _without_small_counts(lacking: Array, rows: Array, floor: int) -> Array:
-    """Where few of a group's cells are missing, or few are not, the count that stands out least.
-
-    That is the nearest to the rate in the other groups, so that hiding a count makes no difference.
-    """
-    few_lack, few_have = lacking < floor, rows - lacking < floor
-    exact = ~(few_lack | few_have)
-    rate = ratio(*((each * exact).sum(axis=-1, keepdims=True) for each in (lacking, rows)))
-    usual = np.where(np.isnan(rate), 2 * lacking >= rows, rate) * rows
-    least, most = (
-        np.where(few_have & ~few_lack, rows - floor + 1, 0),
-        np.where(few_lack & ~few_have, floor - 1, rows),
-    )
-    return np.where(exact, lacking, usual.clip(least, most))
-
-
-def _more_missing(lacking: Array, rows: Array, floor: int) -> Array:
-    """A group's share of missing cells less the others', with Agresti and Caffo's error."""
-    counts, sizes = (np.array([e, e.sum(axis=-1, keepdims=True) - e]) for e in (lacking, rows))
-    sizes = sizes[:, None]
-    smoothed = (counts + 1) / (sizes + 2)
-    error = np.sqrt((smoothed * (1 - smoothed) / (sizes + 2)).sum(axis=0))
-    found = np.stack([np.subtract(*ratio(counts, sizes)), error], axis=-1)
-    return np.where((sizes.min(axis=0) >= floor)[..., None], found, np.nan)
+def _either(weights: Array, labels: Array, risks: Array) -> Array:
+    """What each row's squared residual is expected to weigh, given each label's mean weight."""
+    means = np.bincount(labels, weights) / np.bincount(labels)
+    return weights / means[labels] * (risks * means[0] + (1 - risks) * means[1])

@@ -16,6 +16,7 @@ from fedfair.analyses.outputs import RunOutputs
 from fedfair.analyses.skews import Skews
 from fedfair.base import codec
 from fedfair.base.arrays import Array
+from fedfair.base.table_rows import marked
 from fedfair.data.rows import POOLED
 from fedfair.data.schema import Schema
 from fedfair.metrics.intervals import Z_CONFIDENCE
@@ -103,12 +104,14 @@ class Sources(Analysis):
         """On the others' gap in recorded outcomes, which a shared model learns to predict."""
         if not row.flagged or self.study.at_site:
             return ""
-        groups = found.tables["groups"].query("model == @model and attribute == @row.attribute")
+        groups = found.tables["groups"]
+        groups = groups[(groups["model"] == model) & (groups["attribute"] == row.attribute)]
         groups = groups.dropna(subset="outcome_rate")
         others = groups[~groups["party"].isin([POOLED, row.Index])]
         if others.empty:  # only the total is known
             others = groups[groups["party"] == POOLED]
-        sums = others.assign(cases=others["rows"] * others["outcome_rate"])
+        rows = others.get("weighted_rows", others["rows"])
+        sums = others.assign(rows=rows, cases=rows * others["outcome_rate"])
         sums = sums.groupby(others["group"] == row.group)[["cases", "rows"]].sum()
         if len(sums) < 2:
             return ""
@@ -159,7 +162,7 @@ def _tested(
 
 def flagged_parties(told: dict[str, bytes]) -> tuple[str, ...]:
     """Those that the test names, from its encoded findings."""
-    return tuple(sorted(_frame(told).query("flagged")["party"].unique()))
+    return tuple(sorted(marked(_frame(told), "flagged")["party"].unique()))
 
 
 def _frame(told: dict[str, bytes]) -> pd.DataFrame:

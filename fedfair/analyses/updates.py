@@ -30,9 +30,10 @@ class Updates(Served):
             )
             for job, each in self.frames(found).items()
         )
+        gains = f"model against {ABOUT} before after {VERDICT}"
         header = ["model", "party", "term", "attribute", "group", "coefficient"]
         return {
-            "update_gains": stack(frames, f"model against {ABOUT} before after {VERDICT}"),
+            "update_gains": stack(frames, gains + self.weighted_columns),
             "update_terms": pd.DataFrame(self._terms(found), columns=header),
         }
 

@@ -23,6 +23,7 @@ from fedfair.protocol.jobs import STANDALONE, Job
 NO_LABELS = "the party has no labels to train a model of its own"
 KEPT = "the site keeps its verdicts to itself"
 UNACCOUNTED = "a site's own model is under no privacy budget, so only the site compares with it"
+UNFOLLOWED = "the party followed too few people to the horizon"
 NO_BASELINE = "there is no baseline to compare with"
 Row = dict[str, Any]
 
@@ -31,6 +32,10 @@ class Verdicts(Analysis):
     after = ("estimates",)
 
     def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
+        unlabelled = {party for party, each in found.introductions.items() if not each.labelled}
+        unfollowed = (
+            unlabelled - {*self.experiment.data.unlabelled} if self.experiment.data.time else set()
+        )
         rows = [
             {"model": job.model, "without": ", ".join(job.without), "party": party}
             | row
@@ -38,7 +43,7 @@ class Verdicts(Analysis):
             for job, estimated in found.shared["estimates"].items()
             if job.baseline
             for party in (POOLED, *found.parties)
-            for row in self._rows(party, estimated)
+            for row in self._rows(party, estimated, unfollowed)
         ]
         table = pd.DataFrame(rows)
         main = table[table["without"] == ""].rename(
@@ -77,7 +82,8 @@ class Verdicts(Analysis):
     def _group_rows(self, paired: Paired, compared: bool) -> Iterator[Row]:
         """Unless it is `compared` with a baseline, the model stands beside itself."""
         metrics, cells = self.study.metrics, Cells.of(paired.moments)
-        enough = paired.moments.units >= self.experiment.groups.min_rows
+        by_model = np.moveaxis(paired.moments.units, -1, 0)
+        enough = np.moveaxis(self.study.rules().enough(by_model), 0, -1)
         for attribute, group in np.argwhere(enough[:-1, SELECTION, :, 1]).tolist():
             named = self.schema.attributes[attribute]
             for figure in metrics.directed:
@@ -90,7 +96,7 @@ class Verdicts(Analysis):
                 about = {"attribute": named.name, "group": named.groups[group]}
                 yield about | {"metric": metrics.columns[figure]} | _said(found, "")
 
-    def _rows(self, party: str, estimated: Estimated) -> Iterator[Row]:
+    def _rows(self, party: str, estimated: Estimated, unfollowed: set[str]) -> Iterator[Row]:
         metrics = self.study.metrics
         if party in estimated.compared:
             yield from verdict_rows(estimated.parties[party], self.study, metrics)
@@ -106,6 +112,8 @@ class Verdicts(Analysis):
                 why = NO_BASELINE if self.experiment.score else NO_LABELS
                 why = why if self.experiment.mode.offers("exact counts") else UNACCOUNTED
                 unknown = why != NO_LABELS and np.isnan(row["after"])
+                if party in unfollowed:
+                    why, unknown = UNFOLLOWED, False
                 yield row | _said(Interval(**own), row["reason"] if unknown else why)
 
     def _untold(self, row: Row, job: Job, party: str, estimated: Estimated) -> Row:
@@ -125,7 +133,8 @@ def verdict_rows(
         study.experiment.groups.min_rows,
     )
     withholds = paired is not compared and not study.mode.offers("pooled rows")
-    shown = ", or sites withhold them" * withholds
+    shown = ", or that few were followed to the horizon" * study.rules().censored
+    shown += ", or sites withhold them" * withholds
     for at, attribute in enumerate(study.experiment.data.sensitive):
         for figure, each in zip(level_figures(metrics), paired.overall, strict=True):
             why = f"there are fewer than {floor} {metrics.figures[figure].rows}{shown}"

@@ -6,9 +6,10 @@ import numpy as np
 
 from fedfair.base.arrays import Array, ratio
 from fedfair.base.text import in_prose
-from fedfair.metrics.gaps import ACCURACY, Tally
+from fedfair.metrics.gaps import ACCURACY
 from fedfair.metrics.intervals import Interval
 from fedfair.metrics.tabulator import Rules
+from fedfair.metrics.tally import Tally
 from fedfair.party.study import Study
 
 
@@ -19,36 +20,39 @@ class Withheld:
         self, parties: Sequence[tuple[Tally, Array | None]], study: Study, rules: Rules
     ) -> None:
         self._attributes, self._rules = study.schema.attributes, rules
-        totals = np.array([tally.totals for tally, _ in parties])
-        none = np.zeros(totals.shape[1:], bool)
+        self._classes, everyone = bool(study.schema.classes), Tally.stacked([t for t, _ in parties])
+        none = np.zeros(everyone.totals.shape[1:], bool)
         self.cells = np.array([none if cells is None else cells for _, cells in parties])
         sizes = [len(each.groups) for each in self._attributes]
         exists = (np.arange(rules.groups) < np.array(sizes)[:, None])[:, None]
-        groups, everyone, hidden = (
-            totals[:, :-1],
-            totals[:, -1:, :, :1],
-            self.cells[:, :-1] & exists,
-        )
-        rows, all_rows = groups[..., :1, :], everyone[..., :1, :]
+        self._hidden = hidden = self.cells[:, :-1] & exists
+        rows, all_rows = everyone.rows[:, :-1, :1], everyone.rows[:, -1:, :1, :1]
         unseen = (all_rows - (rows * ~hidden).sum(axis=-1, keepdims=True)) * hidden.any(
             axis=-1, keepdims=True
         )
-        most = np.where(rows > 0, rows, all_rows - rows.sum(axis=-1, keepdims=True))
-        rest = np.where(everyone > 0, everyone - groups.sum(axis=-1, keepdims=True), np.inf)
-        rest[..., rules.metrics.binned, :] = np.inf  # whose supports do not add up
-        rest[..., ACCURACY, :] = np.inf if study.schema.classes else rest[..., ACCURACY, :]
-        self._missing = (hidden * np.minimum(most, rest).clip(0)).sum(axis=0)
+        self._missing, self._missing_weight = map(self._most, (everyone.rows, everyone.totals))
         self._share = unseen.sum(axis=0)[..., 0] / max(all_rows.sum(), 1)
         self._rows, self._who = all_rows.sum(), study.mode.withholder
 
+    def _most(self, totals: Array) -> Array:
+        """By (attribute, figure, group), the most that is missing from the parties' totals."""
+        groups, everyone = totals[:, :-1], totals[:, -1:, :, :1]
+        rows, all_rows = groups[..., :1, :], everyone[..., :1, :]
+        most = np.where(rows > 0, rows, all_rows - rows.sum(axis=-1, keepdims=True))
+        rest = np.where(everyone > 0, everyone - groups.sum(axis=-1, keepdims=True), np.inf)
+        rest[..., self._rules.metrics.binned, :] = np.inf  # whose supports do not add up
+        rest[..., ACCURACY, :] = np.inf if self._classes else rest[..., ACCURACY, :]
+        return (self._hidden * np.minimum(most, rest).clip(0)).sum(axis=0)
+
     def reach(self, tally: Tally) -> tuple[Array, Array]:
         """By (attribute, metric): the narrowest and the widest that a pooled gap could be."""
-        metrics, missing = self._rules.metrics, self._missing
-        hits, totals = tally.hits[:-1], tally.totals[:-1]
+        # Where nobody is missing, sums of weights still differ by their rounding.
+        metrics, missing = self._rules.metrics, self._missing_weight * (self._missing > 0)
+        hits, totals, rows = tally.hits[:-1], tally.totals[:-1], tally.rows[:-1]
         least = -np.array([figure.signed for figure in metrics.figures], float)[:, None]
         low, high = (ratio(hits + end * missing, totals + missing) for end in (least, 1))
         surely, maybe = (
-            self._rules.estimable(each, self._rows) for each in (totals, totals + missing)
+            self._rules.estimable(each, self._rows) for each in (rows, rows + self._missing)
         )
         narrowest = np.max(low, -1, where=surely, initial=-1) - np.min(
             high, -1, where=surely, initial=1

@@ -61,6 +61,9 @@ class Differences(Counted):
             products,
             np.subtract(*by_seed) * weights[..., None, :],
         )
+        if groups.squares is not None:
+            worth = np.minimum(first.effective, second.effective)
+            moments.people, moments.squares = moments.units, share(weights**2, worth)
         return cls(moments, among, groups.units.min(axis=-1))
 
     def release(self, policy: Policy) -> Self:

@@ -28,6 +28,13 @@ Label = Annotated[str | None, option("COL", "The column to predict.")]
 Sensitive = Annotated[
     str | None, option("COL[,COL]", "Sensitive columns; A+B is their intersection.")
 ]
+Above = Annotated[float | None, option("N", "The label is an amount: predict if it is above N.")]
+Time = Annotated[str | None, option("COL", "Each row's follow-up time. The label is the event.")]
+Horizon = Annotated[float | None, option("N", "With --time: predict the event by this time.")]
+Competing = Annotated[
+    str | None, option("VALUE[,VALUE]", "The label's values for events that rule out the first.")
+]
+Weight = Annotated[str | None, option("COL", "How many people each row stands for.")]
 Strategies = Annotated[str | None, option("NAME[,NAME]", "Strategies to audit.")]
 Seeds = Annotated[str | None, option("N", "Run seeds 0 to N-1, or those listed, as in 3,7,11.")]
 Rounds = Annotated[int | None, option("N", "Rounds of training.")]

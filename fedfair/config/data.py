@@ -8,6 +8,7 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    FiniteFloat,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
@@ -25,6 +26,7 @@ Source = Literal[
     "acs",
     "demo",
     "heart",
+    "tcga",
     "adult",
     "digits",
     "office",
@@ -33,6 +35,9 @@ Source = Literal[
     "isic",
     "arrays",
 ]
+
+# Keys of `data` that say what is predicted of the label, and what each row weighs.
+OF_THE_OUTCOME = ("above", "time", "horizon", "competing", "weight")
 
 
 def _as_list(value: Any) -> Any:
@@ -102,6 +107,11 @@ class Data(Settings):
     positive: str | None = None  # the label's value that is predicted
     favourable: str | None = None  # the same, and that it is good
     adverse: str | None = None  # or bad
+    above: FiniteFloat | None = None  # the label is an amount, and the outcome is more than this
+    time: str | None = None  # how long each row was followed. The label says how that ended.
+    horizon: Annotated[FiniteFloat, Field(gt=0)] | None = None  # by which the event counts
+    competing: Names = []  # the label's values for other events, which rule out the first
+    weight: str | None = None  # how many people each row stands for
     outcome: str | None = None
     titles: dict[str, str] = {}  # columns in words, for the report
     sensitive: Names = []
@@ -143,7 +153,7 @@ class Data(Settings):
     def named_columns(self) -> list[str]:
         """Every column that a setting names, and the parts of an intersection."""
         parts = (part for name in self.sensitive for part in name.split("+"))
-        roles = self.party, self.label, self.unit, *self.sensitive, *parts
+        roles = self.party, self.label, self.unit, *self.weighing_columns, *self.sensitive, *parts
         listed = *self.drop, *self.categorical, *self.numeric, *self.keep_case, *self.keep_extreme
         names = (
             *roles,
@@ -157,6 +167,11 @@ class Data(Settings):
             *self.period,
         )
         return list(dict.fromkeys(filter(None, names)))
+
+    @property
+    def weighing_columns(self) -> list[str]:
+        """Those from which the rows' weights come."""
+        return [name for name in (self.weight, self.time) if name]
 
     def renamed(self, heading: str) -> str:
         """What the settings call the table's column of that heading."""
@@ -175,6 +190,21 @@ class Data(Settings):
             raise ValueError(
                 "positive, favourable and adverse all name the predicted value. Set one."
             )
+        return self
+
+    @model_validator(mode="after")
+    def _time_has_a_horizon(self) -> Self:
+        if self.time and not self.horizon:
+            raise ValueError(f"--time needs --horizon, in the unit of '{self.time}'.")
+        if (self.horizon or self.competing) and not self.time:
+            asked = "--horizon" if self.horizon else "--competing"
+            raise ValueError(f"{asked} needs --time, the column of each row's follow-up.")
+        if self.time and self.above is not None:
+            raise ValueError("with --time the label is an event, and with --above an amount.")
+        roles = [self.party, self.label, self.unit, *self.weighing_columns]
+        roles += {part for name in self.sensitive for part in (name, *name.split("+"))}
+        for name in (name for name in self.weighing_columns if roles.count(name) > 1):
+            raise ValueError(f"'{name}' is the weight or the time, so it can have no other role.")
         return self
 
     @model_validator(mode="after")

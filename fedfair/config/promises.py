@@ -38,6 +38,8 @@ def require_keepable(experiment: Experiment, parties: list[str]) -> None:
         "--without": experiment.without,
         "--leave": experiment.left,
         "--from": experiment.start_from,
+        "--weight, by which one row could count for any number": data.weight,
+        "--time, by which each row's weight rests on the others": data.time,
         "a sweep": experiment.sweep,
         "analyses or scorers of your own": experiment.analyses or experiment.scorers,
         "data.unlabelled": data.unlabelled,

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace as with_fields
 
 from fedfair.base import codec
 from fedfair.base.arrays import Array
@@ -17,11 +18,12 @@ from fedfair.base.problems import Problems
 from fedfair.base.text import listed
 from fedfair.config.data import Data
 from fedfair.data import partitions
+from fedfair.data.columns.amounts import require_no_amount
 from fedfair.data.columns.cells import row_name
 from fedfair.data.columns.declared import declared_labels
 from fedfair.data.columns.encoding import column_values, find_columns, group_indices
 from fedfair.data.columns.groups import read_attributes, sensitive_columns
-from fedfair.data.columns.labels import Labels, read_labels
+from fedfair.data.columns.labels import Labels, amount_labels, derived_outcome, read_labels
 from fedfair.data.flaws.codes import compare_codes
 from fedfair.data.flaws.extremes import blank_absurd
 from fedfair.data.flaws.leaks import leaks
@@ -29,6 +31,7 @@ from fedfair.data.parties import choose, named_parties, shortcomings
 from fedfair.data.rows import Rows
 from fedfair.data.schema import Column, Schema
 from fedfair.data.units import find_units, mark_shared
+from fedfair.data.weights import with_weights
 from fedfair.errors import InputError
 
 
@@ -80,7 +83,7 @@ class Federation:
 
 
 def role_columns(data: Data, origin: str) -> list[str]:
-    """The columns of the party, label and unit, which are never model inputs."""
+    """The columns of the party, label, unit, weight and time, which are never model inputs."""
     if data.label is None or not data.sensitive:
         raise InputError(f"Say which columns of {origin} to use: --party, --label and --sensitive.")
     if data.party is None and data.partition is None:
@@ -92,7 +95,8 @@ def role_columns(data: Data, origin: str) -> list[str]:
         raise InputError(f"'{data.label}' is the label, so it can have no other role.")
     if data.unit is not None and data.unit == data.party:
         raise InputError("data.unit names the party column. Name that of a patient or the like.")
-    return [name for name in (data.party, data.label, data.unit) if name is not None]
+    roles = data.party, data.label, data.unit, *data.weighing_columns
+    return [name for name in roles if name is not None]
 
 
 def assemble(
@@ -116,6 +120,8 @@ def assemble(
     inputs = tuple(column for column in columns if column.name not in excluded)
     problems = problems or Problems()
     find_columns(frame, excluded, origin, problems)
+    label = str(data.label)
+    problems.attempt(label, require_no_amount, frame.get(label), data, origin)
     named = None
     if data.party and not data.partition:
         cells = frame.get(data.party)
@@ -125,7 +131,8 @@ def assemble(
     values, read = _read_cells(frame, inputs, data, origin, problems, notes)
     labels, favourable, label_values, classes = read
     attributes = read_attributes(frame, columns, data, captions or {}, origin, notes)
-    schema = Schema(inputs, attributes, str(data.label), favourable, classes)
+    derived = derived_outcome(data, favourable)
+    schema = Schema(inputs, attributes, label, favourable, classes, derived=derived)
     groups = group_indices(frame, attributes, origin)
 
     # Simulated parties are dealt whole units, so until then the table is one party.
@@ -141,7 +148,7 @@ def assemble(
             values = values[:, [column.name not in leaking for column in inputs]]
             inputs = tuple(column for column in inputs if column.name not in leaking)
             _require_inputs(inputs, len(frame), f"{origin}, without {listed(leaking)},")
-            schema = Schema(inputs, attributes, schema.label, favourable, classes)
+            schema = with_fields(schema, columns=inputs)
     table = Rows(values, labels, groups, True)
     units = find_units(frame, table, schema, chosen, data, notes, scores)
 
@@ -151,16 +158,15 @@ def assemble(
         chosen = choose(*dealt, labels, data, origin, notes)
     if data.partition and data.partition.by == "planted":
         labels = partitions.plant_bias(labels, groups[:, 0], chosen, data.partition, schema, notes)
-    if units is not None:
-        units = mark_shared(units, chosen)
-    parties = {
-        name: Rows(
-            values[rows],
-            labels[rows],
-            groups[rows],
-            labelled=name not in data.unlabelled,
-            units=None if units is None else units[rows],
+    table = Rows(values, labels, groups, True)
+    table, chosen = with_weights(table, chosen, frame, data, origin, notes)
+    if data.time and not any((table.labels[rows] == 1).any() for rows in chosen.values()):
+        raise InputError(
+            f"{origin}: nobody has {schema.outcome}. Give --horizon in the unit of '{data.time}'."
         )
+    table.units = None if units is None else mark_shared(units, chosen)
+    parties = {
+        name: with_fields(table.take(rows), labelled=name not in data.unlabelled)
         for name, rows in chosen.items()
     }
     notes += shortcomings(parties, schema)
@@ -185,6 +191,8 @@ def _read_cells(
     label = str(data.label)
     if data.columns:
         labels = problems.attempt(label, declared_labels, frame, data, origin)
+    elif data.above is not None:
+        labels = problems.attempt(label, amount_labels, frame, data, origin)
     else:
         labels = problems.attempt(label, read_labels, frame.get(label), data, origin, notes)
     if inputs or not problems.found:
@@ -195,7 +203,17 @@ def _read_cells(
         target[:] = np.nan if read is None else read[:, 0]
     problems.refuse()
     assert labels
+    if data.above is not None:
+        notes.append(_described_amount(labels, data, origin))
     return values.T, labels
+
+
+def _described_amount(labels: Labels, data: Data, origin: str) -> str:
+    known, outcome = labels.codes[labels.codes >= 0], derived_outcome(data, labels.favourable)
+    if len(np.unique(known)) < 2:
+        rows = "every row" if known.any() else "no row"
+        raise InputError(f"{origin}: {rows} has {outcome}. Choose another --above.")
+    return f"The model predicts {outcome} (data.above), which {known.mean():.0%} of rows have."
 
 
 def _require_inputs(inputs: Sequence[Column], rows: int, origin: str) -> None:

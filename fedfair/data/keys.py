@@ -59,7 +59,8 @@ def identifying_column(frame: pd.DataFrame, schema: Schema, data: Data) -> str |
 def _unused(frame: pd.DataFrame, schema: Schema, data: Data) -> dict[str, pd.Series]:
     """The known cells of each column that has no other use."""
     grouping = (column for attribute in schema.attributes for column in attribute.columns)
-    used = {data.party, data.label, *(column.name for column in (*schema.columns, *grouping))}
+    used = {data.party, data.label, *data.weighing_columns}
+    used |= {column.name for column in (*schema.columns, *grouping)}
     return {name: tidy(frame[name]).dropna() for name in frame.columns if name not in used}
 
 

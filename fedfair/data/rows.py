@@ -1,10 +1,11 @@
 """One party's rows, and their split into train, validation and test."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import astuple
 
 from fedfair.base.arrays import Array, stream
 from fedfair.config.data import Split
@@ -25,18 +26,17 @@ class Rows(Struct):
     parts: np.ndarray | UnsetType = UNSET  # each row's index into PARTS, if a column gives it
     lots: np.ndarray | UnsetType = UNSET  # at a site under a budget: a hash that places the row
     folds: np.ndarray | UnsetType = UNSET  # (row, seed): an index into PARTS, from an earlier run
+    weights: np.ndarray | UnsetType = UNSET  # how many people each row stands for, if not one
+    # With a horizon: when each row had its event or was lost, or else the horizon; and if it was
+    # lost. A party turns these into weights.
+    times: np.ndarray | UnsetType = UNSET
+    lost: np.ndarray | UnsetType = UNSET
 
     def take(self, rows: Array) -> "Rows":
-        return Rows(
-            self.values[rows],
-            self.labels[rows],
-            self.groups[rows],
-            self.labelled,
-            None if self.units is None else self.units[rows],
-            UNSET if self.parts is UNSET else self.parts[rows],
-            UNSET if self.lots is UNSET else self.lots[rows],
-            UNSET if self.folds is UNSET else self.folds[rows],
+        fields: Any = (
+            each[rows] if isinstance(each, np.ndarray) else each for each in astuple(self)
         )
+        return Rows(*fields)
 
 
 def split_rows(

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from fedfair.base.arrays import Array
+from fedfair.base.arrays import Array, subset
 from fedfair.data.schema import Schema
 
 
@@ -19,14 +19,26 @@ class Sample:
     schema: Schema
     values: Callable[[], Array]  # by (row, column), before encoding; fetched only when wanted
     places: Array | None = None  # of each row among its party's, if the rows are a party's
+    weights: Array | None = None  # how many people each row stands for, if not one
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, rows: Array | slice) -> "Sample":
         arrays = self.features[rows], self.labels[rows], self.groups[rows]
-        places = None if self.places is None else self.places[rows]
-        return Sample(*arrays, self.schema, lambda: self.values()[rows], places)
+        places, weights = subset(self.places, rows), subset(self.weights, rows)
+        return Sample(*arrays, self.schema, lambda: self.values()[rows], places, weights)
+
+    @property
+    def weight(self) -> float:
+        """How many people its rows stand for."""
+        return len(self) if self.weights is None else float(self.weights.sum())
+
+    def mean(self, values: Array) -> float:
+        """Of a number that each row has, by the rows' weights if they have any."""
+        if self.weights is None:
+            return float(values.mean(dtype=float))
+        return float(np.average(values, weights=self.weights))
 
     def lasting(self) -> "Sample":
         """For rows that many rounds read. Nothing can change their features, so a backend may
@@ -53,14 +65,20 @@ def joined(samples: Sequence[Sample]) -> Sample:
         for name in ("features", "labels", "groups")
     )
     values = [each.values for each in samples]
-    places = [each.places for each in samples if each.places is not None]
+    places, weights = (
+        [getattr(each, name) for each in samples if getattr(each, name) is not None]
+        for name in ("places", "weights")
+    )
     return Sample(
         features,
         labels,
         groups,
         samples[0].schema,
         lambda: np.concatenate([v() for v in values]),
-        np.concatenate(places) if len(places) == len(samples) else None,
+        *(
+            np.concatenate(each) if len(each) == len(samples) else None
+            for each in (places, weights)
+        ),
     )
 
 

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from msgspec import Struct
-from msgspec.structs import replace
+from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import astuple, replace
 
-from fedfair.base.arrays import Array, ratio
+from fedfair.base.arrays import Array, ratio, subset
 from fedfair.base.files import cache_folder
 
 
@@ -54,12 +54,13 @@ class Scaler(Struct):
         return found
 
 
-class Sums(Struct):
+class Sums(Struct, omit_defaults=True):
     """Count, mean and summed squared deviation of each encoded feature; they merge exactly."""
 
     count: np.ndarray
     mean: np.ndarray
     squares: np.ndarray
+    people: np.ndarray | None = None  # if rows have weights, so that the count is of those
 
     def __add__(self, other: "Sums") -> "Sums":
         count = self.count + other.count
@@ -69,7 +70,7 @@ class Sums(Struct):
 
     def only(self, features: Array) -> "Sums":
         """Empty for all other features, which a scaler then leaves as they are."""
-        return Sums(self.count * features, self.mean * features, self.squares * features)
+        return Sums(*(each * features for each in astuple(self) if each is not None))
 
     def scaler(self) -> Scaler:
         deviation = np.sqrt(ratio(self.squares, self.count))
@@ -101,6 +102,7 @@ class Schema(Struct, frozen=True):
     favourable: str  # the positive value, good or bad; empty if there are classes
     classes: tuple[str, ...] = ()  # of a label with more than two values
     images: Images | None = None  # if so, the one column is an index into them
+    derived: str | UnsetType = UNSET  # the outcome in words, if it is more than a label's value
 
     @property
     def logits(self) -> int:
@@ -108,7 +110,7 @@ class Schema(Struct, frozen=True):
 
     @property
     def outcome(self) -> str:
-        return self.label if self.classes else f"{self.label} = {self.favourable}"
+        return self.label if self.classes else self.derived or f"{self.label} = {self.favourable}"
 
     def place(self, name: str, margin: bool = False) -> int | None:
         """Of a given model's column."""
@@ -174,21 +176,23 @@ class Schema(Struct, frozen=True):
         columns = tuple(replace(c, raw=True) if c.name in names else c for c in self.columns)
         return replace(self, columns=columns)
 
-    def sums(self, values: Array) -> Sums:
-        count, mean, squares = np.zeros((3, self.width))
+    def sums(self, values: Array, weights: Array | None = None) -> Sums:
+        people, count, mean, squares = np.zeros((4, self.width))
         if self.images and not self.pixels and len(values):
-            features = self.images.at(values).astype(float)
-            return Sums(count + len(values), features.mean(0), len(values) * features.var(0))
+            people[:] = len(values)
+            count[:], mean[:], squares[:] = _spread(self.images.at(values).astype(float), weights)
+            return Sums(count, mean, squares, None if weights is None else people)
+        total = len(values) if weights is None else weights.sum()
         for (column, span), cells in zip(self.spans(), values.T, strict=True):
-            known = cells[~np.isnan(cells)]
+            known, own = cells[is_known := ~np.isnan(cells)], subset(weights, is_known)
             if column.categories and cells.size:
-                share = np.bincount(known.astype(np.intp), minlength=column.width) / cells.size
-                count[span], mean[span] = cells.size, share
-                squares[span] = cells.size * share * (1 - share)
+                share = np.bincount(known.astype(np.intp), own, column.width) / total
+                people[span], count[span], mean[span] = cells.size, total, share
+                squares[span] = total * share * (1 - share)
             elif known.size:
-                count[span], mean[span] = known.size, known.mean()
-                squares[span] = known.size * known.var()
-        return Sums(count, mean, squares)
+                people[span] = known.size
+                count[span], mean[span], squares[span] = _spread(known, own)
+        return Sums(count, mean, squares, None if weights is None else people)
 
     def encode(self, values: Array, scaler: Scaler) -> Array:
         """Model inputs. A missing number becomes 0 after scaling; a missing category, no one."""
@@ -207,3 +211,10 @@ class Schema(Struct, frozen=True):
                     cells[:, None]
                 )
         return features
+
+
+def _spread(numbers: Array, weights: Array | None) -> tuple[float, Array, Array]:
+    """The count, the mean and the summed squared deviation, over the first axis."""
+    count = len(numbers) if weights is None else weights.sum()
+    mean = np.average(numbers, axis=0, weights=weights)
+    return count, mean, count * np.average((numbers - mean) ** 2, axis=0, weights=weights)

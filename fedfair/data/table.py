@@ -15,6 +15,7 @@ from fedfair.data.columns.inference import Inference, without_markers
 from fedfair.data.federation import Federation, assemble, role_columns
 from fedfair.data.flaws.codes import input_mismatches
 from fedfair.data.flaws.ranges import within_ranges
+from fedfair.data.flaws.unnamed_roles import with_roles_settled
 from fedfair.data.parties import mismatches, with_a_party
 from fedfair.data.periods import within_period
 from fedfair.data.reading.files import read_table, trimmed
@@ -25,7 +26,8 @@ from fedfair.errors import InputError
 def load(frame: pd.DataFrame | None, data: Data) -> Federation:
     notes: list[str] = []
     frame, data, origin = read(frame, data, notes)
-    found = from_frame(frame, without_calendar(data), origin)
+    data = with_roles_settled(frame, without_calendar(data), origin, notes)
+    found = from_frame(frame, data, origin)
     parties, schema = found.parties, found.schema
     doubts = *mismatches(parties, schema), *input_mismatches(parties, schema)
     return replace(found, notes=[*notes, *found.notes, *doubts])

@@ -55,7 +55,8 @@ def as_table(
     if any(part for _, part, _ in pieces):
         settings["split.by"] = SPLIT
     if INPUTS in frame and np.ndim(frame[INPUTS].iloc[0]):
-        others = [name for name in frame if name not in (INPUTS, names[0], party, SPLIT)]
+        roles = INPUTS, names[0], party, SPLIT, asked.get("data.weight"), asked.get("data.time")
+        others = [name for name in frame if name not in roles]
         settings |= {"data.source": "arrays", "data.label": names[0], "data.sensitive": others}
         settings["data.scaling"] = "none"
         if np.ndim(frame[INPUTS].iloc[0]) > 1 and "model.factory" not in asked:

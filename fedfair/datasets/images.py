@@ -18,6 +18,7 @@ from fedfair.data import table
 from fedfair.data.columns.encoding import require_columns
 from fedfair.data.columns.groups import sensitive_columns
 from fedfair.data.federation import Federation, role_columns
+from fedfair.data.flaws.unnamed_roles import with_roles_settled
 from fedfair.data.images import cache_files
 from fedfair.data.reading.files import read_table
 from fedfair.data.schema import Column, Images, Schema
@@ -51,6 +52,7 @@ def load(frame: pd.DataFrame | None, data: Data) -> Federation:
         frame, origin = read_table(data.path, data), str(data.path)
         folder = data.path.parent / folder
     require_columns(frame, [options.column], origin)
+    with_roles_settled(frame, data, origin, [], [options.column])
     return from_files(frame, locate(frame[options.column], folder), options, data, origin)
 
 

@@ -19,6 +19,7 @@ from fedfair.data import table
 from fedfair.data.columns.groups import sensitive_columns
 from fedfair.data.columns.scores import score_column, with_ties_settled
 from fedfair.data.federation import Federation
+from fedfair.data.flaws.unnamed_roles import with_roles_settled
 from fedfair.data.reading.header import respellings
 from fedfair.data.schema import Column, Schema
 from fedfair.datasets.score_reader import ONE_PARTY, Models, Score, ScoreReader
@@ -44,7 +45,14 @@ def read_people(frame: pd.DataFrame | None, experiment: Experiment) -> Federatio
         frame = frame.assign(**{ONE_PARTY: EVERYONE})
         data = data.model_copy(update={"party": ONE_PARTY})
         notes.append("No column names the parties, so all rows are one party's (--party).")
-    roles = data.party, data.label, data.unit, *sensitive_columns(data, frame)
+    with_roles_settled(frame, data, origin, [], asked)
+    roles = (
+        data.party,
+        data.label,
+        data.unit,
+        *data.weighing_columns,
+        *sensitive_columns(data, frame),
+    )
     for name in (name for name in experiment.scores.values() if name in roles):
         raise InputError(f"'{name}' is a score, so it can have no other role.")
     others = [name for name in (*frame.columns, experiment.split.by) if name and name not in roles]

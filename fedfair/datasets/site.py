@@ -1,6 +1,7 @@
 """A real site's own rows, checked against the columns that all sites agreed on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fedfair.base.text import in_prose
 from fedfair.config.data import Data
 from fedfair.config.experiment import Experiment
 from fedfair.data.columns.cells import folded, plain, row_name
@@ -28,6 +30,7 @@ from fedfair.data.reading.files import read_table
 from fedfair.data.reading.header import respellings
 from fedfair.data.rows import Rows
 from fedfair.data.units import find_units
+from fedfair.data.weights import with_weights
 from fedfair.datasets import demo, heart, images, scored
 from fedfair.datasets.score_reader import Models
 from fedfair.datasets.site_by_row import RowReader
@@ -109,7 +112,8 @@ def _encoded_rows(frame: pd.DataFrame, experiment: Experiment, encode: Encoder) 
         raise Refusal(f"it has no column '{options.column}'")
 
     def numbered(present: pd.DataFrame) -> Federation:
-        roles = present.columns.intersection([*data.columns, data.unit, experiment.split.by])
+        others = data.unit, experiment.split.by, *data.weighing_columns
+        roles = present.columns.intersection([*data.columns, *others])
         return encode(present[roles].assign(**{images.INDEX: np.arange(len(present))}))
 
     try:
@@ -126,12 +130,13 @@ def _encoded(
 ) -> Federation:
     data = agreed_columns(experiment)
     origin = str(data.path)
-    if name in data.unlabelled and data.label not in frame.columns:
-        frame[data.label] = np.nan
+    for unknown in filter(None, [data.label, data.time]) if name in data.unlabelled else ():
+        frame[unknown] = frame.get(unknown, np.nan)
     frame = frame.rename(columns=respellings(frame.columns, list(experiment.scores.values())))
     _check_columns(frame, data, origin)
     schema = declared_schema(data, as_written(frame, declared_columns(data), data, origin))
-    labels, _, label_values, _ = declared_labels(frame, data, origin)
+    with _refusing(f"it cannot tell for each row whether '{data.label}' is above the number"):
+        labels, _, label_values, _ = declared_labels(frame, data, origin)
     values = column_values(frame, schema.columns, origin)
     groups, labelled = group_indices(frame, schema.attributes, origin), name not in data.unlabelled
     blank_absurd(values, groups, schema, data, partial(row_name, frame.index), notes)
@@ -141,8 +146,19 @@ def _encoded(
     )
     scores = list(experiment.scores.values()) or None
     table.units = find_units(frame, table, schema, {name: kept}, data, notes, scores)
-    read_from = Table(frame, origin, {name: kept})
-    return Federation(schema, {name: table.take(kept)}, notes, read_from, label_values)
+    with _refusing(f"it cannot use some cells of {in_prose(map(repr, data.weighing_columns))}"):
+        table, used = with_weights(table, {name: kept}, frame, data, origin, notes)
+    read_from = Table(frame, origin, used)
+    return Federation(schema, {name: table.take(used[name])}, notes, read_from, label_values)
+
+
+@contextmanager
+def _refusing(reason: str) -> Iterator[None]:
+    """The coordinator is told the `reason`, and only the site the cell."""
+    try:
+        yield
+    except InputError as error:
+        raise Refusal(reason) from error
 
 
 def _whole_table(name: str, data: Data, notes: list[str]) -> pd.DataFrame:
@@ -169,7 +185,7 @@ def _own_table(name: str, data: Data, notes: list[str]) -> pd.DataFrame:
 
 
 def _check_columns(frame: pd.DataFrame, data: Data, origin: str) -> None:
-    needed = [*data.columns, *filter(None, [data.unit])]
+    needed = dict.fromkeys([*data.columns, *filter(None, [data.unit]), *data.weighing_columns])
     faults = [f"it has no column '{name}'" for name in needed if name not in frame.columns]
     details = [f"{origin} has the columns {', '.join(frame.columns)}."] if faults else []
     present = [column for column in declared_columns(data) if column.name in frame.columns]

@@ -14,7 +14,12 @@ from fedfair.config.scores import Scale
 from fedfair.config.threshold import Threshold
 from fedfair.data.columns.by_cell import CellReader
 from fedfair.data.columns.cells import NO, YES, distinct, folded, match, plain, recode
-from fedfair.data.columns.declared import declared_columns, declared_labels, declared_schema
+from fedfair.data.columns.declared import (
+    declared_columns,
+    declared_labels,
+    declared_schema,
+    declared_values,
+)
 from fedfair.data.columns.encoding import column_values, group_indices, means_missing
 from fedfair.data.columns.labels import Outcome
 from fedfair.data.columns.numbers import parse
@@ -136,7 +141,7 @@ class RowReader:
             said = self.cells.tidied(cells, label)
             right = said.to_numpy() == np.array(schema.classes, object)[labels]
             return np.where(said.isna(), np.nan, np.where(right, 1.0, -1.0))
-        outcome = Outcome(schema, label.categories)
+        outcome = Outcome(schema, declared_values(self._data))
         rises_with = outcome.stated_for(str(cells.name), self._data)
         if scale == "decision":
             codes, texts = distinct(cells)

@@ -14,8 +14,7 @@ from fedfair.config.defaults import KindOfRows, settled
 from fedfair.config.experiment import Experiment
 from fedfair.config.scores import score_name
 from fedfair.config.translation import TRANSLATION
-from fedfair.data.columns.cells import plain
-from fedfair.data.columns.declared import declared_schema
+from fedfair.data.columns.declared import declared_schema, declared_values
 from fedfair.data.columns.groups import sensitive_columns
 from fedfair.data.columns.labels import Outcome
 from fedfair.data.columns.scores import turned_round
@@ -73,7 +72,7 @@ def agreed_schema(experiment: Experiment, own: Images | None = None) -> Schema:
         return as_asked(images.as_images(schema, own or images.unseen(experiment.data)), experiment)
     if not experiment.score:
         return as_asked(schema, experiment)
-    outcome = Outcome(schema, [*map(plain, experiment.data.columns[schema.label])])
+    outcome = Outcome(schema, declared_values(experiment.data))
     scales = scored.agreed_scales(experiment)
     for name, reference in experiment.scores.items():
         if outcome.stated_for(score_name(reference), experiment.data) not in (
@@ -102,9 +101,8 @@ def agreed_columns(experiment: Experiment) -> Data:
     if not (experiment.score or data.source == "images"):
         return data
     sensitive = sensitive_columns(data, pd.DataFrame(columns=list(data.columns)))
-    columns = {
-        name: kind for name, kind in data.columns.items() if name in (data.label, *sensitive)
-    }
+    roles = data.label, *data.weighing_columns, *sensitive
+    columns = {name: kind for name, kind in data.columns.items() if name in roles}
     quantities = {name: each for name, each in data.quantities.items() if name in columns}
     data = data.model_copy(update={"columns": columns, "quantities": quantities})
     if data.source == "images":
@@ -113,7 +111,7 @@ def agreed_columns(experiment: Experiment) -> Data:
 
 
 def load_federation(data: Data, frame: pd.DataFrame | None = None) -> Federation:
-    if data.options and data.source in PLAIN_TABLES:
+    if data.options and data.source in (*PLAIN_TABLES, "tcga"):
         raise InputError(
             f"data.options.{next(iter(data.options))}: the source '{data.source}' takes no options."
         )

@@ -5,12 +5,13 @@ from typing import Any
 
 import yaml
 
-from fedfair.config.data import Partition
+from fedfair.config.data import OF_THE_OUTCOME, Partition
 from fedfair.config.experiment import Experiment
 from fedfair.config.reading import READING, reading_settings
 from fedfair.data.columns.cells import UNKNOWN, categorise
 from fedfair.data.columns.inference import without_markers
 from fedfair.data.flaws.ranges import within_ranges
+from fedfair.data.flaws.unnamed_roles import with_roles_settled
 from fedfair.data.reading.files import read_table
 from fedfair.data.table import from_frame
 from fedfair.datasets.images import indexed, options_of
@@ -37,6 +38,7 @@ def draft(experiment: Experiment, site: SiteFolder | None = None) -> str:
         raise InputError("\n".join(faults.values()))
     if data.party in frame.columns:
         frame = frame.drop(columns=data.party)
+    data = with_roles_settled(frame, data, str(data.path), [])
     dealt = data.model_copy(update={"party": None, "partition": Partition(parties=2)})
     pictured = data.source == "images"
     schema = (indexed if pictured else from_frame)(frame, dealt, str(data.path)).schema
@@ -52,9 +54,9 @@ def draft(experiment: Experiment, site: SiteFolder | None = None) -> str:
         for c in (*inputs, *grouping)
     }
     absent = UNKNOWN - {text.casefold() for text in data.not_missing}
-    columns[schema.label] = categorise(without_markers(frame[data.label], data), [], absent=absent)[
-        1
-    ]
+    _, values = categorise(without_markers(frame[data.label], data), [], absent=absent)
+    columns[schema.label] = values if data.above is None else "number"
+    columns |= dict.fromkeys(data.weighing_columns, "number")
     kept = {
         "party",
         "label",
@@ -65,6 +67,7 @@ def draft(experiment: Experiment, site: SiteFolder | None = None) -> str:
         "options",
         "quantities",
         "own_codes",
+        *OF_THE_OUTCOME,
     }
     found = {
         **data.model_dump(mode="json", include=kept, exclude_defaults=True),
@@ -74,7 +77,7 @@ def draft(experiment: Experiment, site: SiteFolder | None = None) -> str:
         "bands": {column.name: list(column.cuts) for column in grouping if column.cuts},
         "columns": columns,
     }
-    tree = {"data": {key: value for key, value in found.items() if value}}
+    tree = {"data": {key: value for key, value in found.items() if value or value == 0}}
     unused = [
         name
         for name in frame.columns

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from fedfair.config.data import Data
+from fedfair.config.data import OF_THE_OUTCOME, Data
 from fedfair.config.loading import resolve
 from fedfair.config.reading import READING, reading_settings
 from fedfair.data.columns.cells import folded, plain
@@ -58,7 +58,7 @@ def _require_agreement(drafts: Drafts) -> None:
     for path, data in drafts.items():
         if not data.columns:
             raise InputError(f"{path} has no data.columns. `fedfair deploy schema` drafts them.")
-        for key in AGREED:
+        for key in (*AGREED, *OF_THE_OUTCOME):
             if _spelled(getattr(data, key)) != _spelled(getattr(first, key)):
                 raise InputError(
                     f"The drafts differ in their {key}: {getattr(first, key)} in {first_path}, and "
@@ -148,4 +148,4 @@ def _kind(name: str, by_draft: dict[str, Any]) -> str | list[str]:
 def _spelled(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_spelled, value))
-    return value and folded(plain(value))
+    return None if value is None else folded(plain(value))

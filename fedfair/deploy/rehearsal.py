@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from flwr.app import Context, Message
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from fedfair.base.files import cache_folder
@@ -24,6 +25,7 @@ from fedfair.deploy.terms import in_words
 from fedfair.engines.grid import serve
 from fedfair.errors import InputError
 from fedfair.party.study import Study
+from fedfair.party.weighing import with_final_weights
 from fedfair.protocol import messages
 from fedfair.protocol.magnitudes import compares_scales
 from fedfair.protocol.messages import Answer, Hello, Scales
@@ -69,6 +71,8 @@ def rehearse(
         rows = table.parties[settings.name]
         yield f"The table fits the study: {counted(len(rows.labels), 'row')}."
         yield from (printable(f"  - {note}") for note in table.notes)
+        rows = with_final_weights(rows, experiment)
+        rows = rows if rows.weights is UNSET else rows.take(rows.weights > 0)
         yield from overview(rows, table.schema, experiment.data, experiment.groups.min_rows)
         answers = _one_round(experiment, table, out)
     for how, abouts in contents(answers).items():

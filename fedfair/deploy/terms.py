@@ -193,6 +193,13 @@ def _leaves(study: Experiment, keeps_verdict: bool) -> Iterator[str]:
         "Margins of error tell roughly how many people lie behind a figure. The site also says why "
         "it refuses a request, in a fixed sentence, and sends any public key for its masks."
     )
+    if study.data.weighing_columns:
+        yield (
+            "Each sum is also sent by weight, and the floor counts people. A sum over one person, "
+            "such as a group's only case that a model finds, is that person's weight."
+        )
+    if study.data.time:
+        yield "How many of each group were lost is sent too, and shown in multiples of the floor."
     if masked and not mode.budget:
         yield from _other_sums(study)
     if study.influence == "exact" or (len(study.sites) == 2 and not study.score):

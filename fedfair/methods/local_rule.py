@@ -46,6 +46,8 @@ class LocalRule(Part):
             return Counts(party.tabulator("train", party.study.metrics.core).tally(said), "train")
         if query.about == "gradient":
             sample = party.training_sample()
-            gradient = party.study.backend.loss_gradient(model, sample.features, sample.labels)
-            return Vector(gradient, len(sample))
+            rows = sample.features, sample.labels, sample.weights
+            return Vector(
+                party.study.backend.loss_gradient(model, *rows), len(sample), weight=sample.weight
+            )
         raise ValueError(f"{type(self).__name__} has no answer to the query '{query.about}'")

@@ -14,9 +14,10 @@ from fedfair.methods.local_rule import LocalRule
 from fedfair.methods.native import FlowerInterface
 from fedfair.methods.part import Part, overrides
 from fedfair.methods.postprocessor import PostProcessor
+from fedfair.protocol.introduction import Introduction
 from fedfair.protocol.messages import Objective, Query
 from fedfair.protocol.rounds import State, Update
-from fedfair.protocol.statistics import Introduction, Share
+from fedfair.protocol.statistics import Share
 
 SUMMING = "choose", "weights", "terms", "aggregate"
 
@@ -35,9 +36,10 @@ class Consortium:
         return {name: at for at, name in enumerate(self.parties)}
 
     @cached_property
-    def train_rows(self) -> list[int]:
-        """Each party's, for a strategy that needs single updates."""
-        return [each.train_rows[self.seed] for each in self.parties.values() if each]
+    def train_rows(self) -> list[float]:
+        """Each party's, or their weight, for a strategy that needs single updates."""
+        known = filter(None, self.parties.values())
+        return [(each.weighed or each).train_rows[self.seed] for each in known]
 
 
 class Strategy(Part, FlowerInterface):
@@ -99,7 +101,7 @@ class Strategy(Part, FlowerInterface):
 
     def weights(self, state: State, updates: Sequence[Update]) -> Array:
         """Each update's weight in the mean; they need not sum to 1."""
-        return np.array([update.rows for update in updates], float)
+        return np.array([update.weight for update in updates], float)
 
     def terms(self, state: State, update: Update) -> dict[str, Any]:
         """Arrays or numbers to average beside the model."""
@@ -134,11 +136,11 @@ class Strategy(Part, FlowerInterface):
                 models[out] = state.model
         return models
 
-    def share(self, state: State, update: Update) -> Share:
+    def share(self, state: State, update: Update, precision: type = np.float32) -> Share:
         """At a party, under secure aggregation."""
         (weight,) = self.weights(state, [update])
         terms = {"model": update.model - state.model, **self.terms(state, update)}
-        return Share(float(weight), {k: np.array(weight * v, np.float32) for k, v in terms.items()})
+        return Share(float(weight), {k: np.array(weight * v, precision) for k, v in terms.items()})
 
     def aggregate_shares(self, state: State, total: Share) -> State:
         mean = {name: each.astype(float) / total.weight for name, each in total.terms.items()}

@@ -17,31 +17,40 @@ SIZES = [LAST_STEP // STEPS + 1, *[FOLD * PARTS] * FINER_LEVELS]
 
 
 def folded(bars: Bars, cell_count: int) -> Array:
-    """The rows of these bars, by attribute, group and label as one axis, and then on each level."""
-    cells, middles, rows = bars.astype(np.int64)
-    levels = [np.zeros((cell_count, size), np.int64) for size in SIZES]
-    for level, width in zip(levels, WIDTHS, strict=True):
-        np.add.at(level, (cells, middles // width % level.shape[1]), rows)
-    return np.hstack(levels)
+    """The rows of these bars, by attribute, group and label as one axis, and then on each level.
+
+    Weighted bars give two such tables, of their weights and of their people.
+    """
+    (cells, middles), tables = bars[:2].astype(np.int64), []
+    for rows in bars[2:]:
+        levels = [np.zeros((cell_count, size), np.result_type(rows, np.int64)) for size in SIZES]
+        for level, width in zip(levels, WIDTHS, strict=True):
+            np.add.at(level, (cells, middles // width % level.shape[1]), rows)
+        tables.append(np.hstack(levels))
+    return np.array(tables) if len(tables) > 1 else tables[0]
 
 
 def unfolded(table: Array, least: int) -> Bars:
-    """The bars in a sum of such tables. Only an interval with `least` rows is cut finer."""
-    found = []
-    for cell in np.flatnonzero(table.any(axis=1)).tolist():
-        rows, *finer = np.split(table[cell], np.cumsum(SIZES[:-1]))
-        places = np.arange(len(rows))
+    """The bars in a sum of such tables. Only an interval with `least` people is cut finer."""
+    tables = table.reshape(-1, *table.shape[-2:])  # the last is of people
+    found = [np.zeros((2 + len(tables), 0))]
+    for cell in np.flatnonzero(tables[-1].any(axis=1)).tolist():
+        rows, *finer = np.split(tables[:, cell], np.cumsum(SIZES[:-1]), axis=1)
+        places = np.arange(rows.shape[1])
         for level, width in zip(finer, WIDTHS, strict=False):
-            parts = level.reshape(FOLD, PARTS)[places % FOLD]
-            crowded = (rows >= least) & (2 * rows > parts.sum(axis=1)) & parts.any(axis=1)
-            found.append(_bars(cell, places[~crowded], rows[~crowded], width))
-            shares = parts[crowded].cumsum(axis=1) / parts[crowded].sum(axis=1, keepdims=True)
-            rows = np.diff(np.rint(shares * rows[crowded, None]), prepend=0).ravel()
+            parts = level.reshape(-1, FOLD, PARTS)[:, places % FOLD]
+            people, beside = rows[-1], parts[-1].sum(axis=1)
+            crowded = (people >= least) & (2 * people > beside) & (beside > 0)
+            found.append(_bars(cell, places[~crowded], rows[:, ~crowded], width))
+            sums = parts[:, crowded].cumsum(axis=-1)
+            sums = sums / sums[..., -1:] * rows[:, crowded, None]
+            sums[-1] = np.rint(sums[-1])
+            rows = np.diff(sums, prepend=0).reshape(len(rows), -1)
             places = (places[crowded, None] * PARTS + range(PARTS)).ravel()
         found.append(_bars(cell, places, rows, WIDTHS[-1]))
     return merged(found)
 
 
 def _bars(cell: int, places: Array, rows: Array, width: int) -> Bars:
-    bars = np.array([np.full(len(rows), cell), places * width + width // 2, rows], np.int64)
-    return bars[:, rows > 0]
+    bars = np.array([np.full(len(places), cell), places * width + width // 2, *rows])
+    return bars[:, rows[-1] > 0]

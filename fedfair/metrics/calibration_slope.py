@@ -1,6 +1,7 @@
 """The calibration slope: that of the logistic regression of the label on a model's log-odds."""
 
 import numpy as np
+from scipy.special import expit
 
 from fedfair.base.arrays import Array
 from fedfair.base.compiled import compiled
@@ -10,21 +11,28 @@ MOST_STEPS = 100
 SETTLED = 1e-7  # the last step, in standard deviations of the log-odds
 
 
-def slopes_by_group(counts: Array, bars: Bars | None, wanted: Array) -> Array:
+def slopes_by_group(
+    counts: Array, bars: Bars | None, wanted: Array, typical: Array | None = None
+) -> Array:
     """By (attribute, group), the slope and its standard error, or NaN if it is not `wanted`.
 
     `counts` is a histogram by (attribute, group, label, decision, bin), which `bars` refine.
+    Rows that have weights need their `typical` ones, by (attribute, label, group).
     """
     found = np.full((*wanted.shape, 2), np.nan)
-    for cell, without, within in spreads(counts, bars, wanted):
-        found[cell] = slope_and_error(without, within)
+    for (at, group), without, within in spreads(counts, bars, wanted):
+        weights = None if typical is None else typical[at, :, group]
+        found[at, group] = slope_and_error(without, within, weights)
     return found
 
 
-def slope_and_error(without: Spread, within: Spread) -> tuple[float, float]:
+def slope_and_error(
+    without: Spread, within: Spread, typical: Array | None = None
+) -> tuple[float, float]:
     """A group's slope and its standard error, from its rows without and with the outcome.
 
     Both are NaN if the scores separate the labels or are all alike, since no slope then fits best.
+    `typical` is what a row of each label weighs, if not 1.
     """
     first, second = without.log_odds, within.log_odds
     if not (len(first) and len(second)) or _apart(without, within) or _apart(within, without):
@@ -34,7 +42,14 @@ def slope_and_error(without: Spread, within: Spread) -> tuple[float, float]:
     centred = np.append(first, second)
     centred -= rows @ centred / rows.sum()
     scale = np.sqrt(rows @ centred**2 / rows.sum())
-    slope, variance = _fit(centred / scale, labels, rows)
+    intercept, slope, variance = _fit(centred / scale, labels, rows)
+    if typical is not None:  # a sandwich, as weights are no counts of independent rows
+        risks = expit(intercept + slope * centred / scale)
+        spread = rows * risks * (1 - risks)
+        apart = (centred - spread @ centred / spread.sum()) / scale
+        variance = (
+            variance**2 * (spread * ((1 - risks) * typical[1] + risks * typical[0])) @ apart**2
+        )
     return slope / scale, np.sqrt(variance) / scale
 
 
@@ -44,8 +59,8 @@ def _apart(lower: Spread, upper: Spread) -> bool:
 
 
 @compiled
-def _fit(inputs: Array, labels: Array, rows: Array) -> tuple[float, float]:
-    """The slope and its variance, by Newton's method. A step that fits worse is halved."""
+def _fit(inputs: Array, labels: Array, rows: Array) -> tuple[float, float, float]:
+    """The intercept, the slope and its variance, by Newton's method. A worse step is halved."""
     rate = (rows * labels).sum() / rows.sum()
     intercept, slope = np.log(rate / (1 - rate)), 0.0
     best, by_intercept, by_slope = np.inf, 0.0, 0.0
@@ -71,5 +86,5 @@ def _fit(inputs: Array, labels: Array, rows: Array) -> tuple[float, float]:
         by_slope = (weight * moment - first * residual) / determinant
         intercept, slope = intercept + by_intercept, slope + by_slope
         if abs(by_intercept) + abs(by_slope) < SETTLED * (1 + abs(slope)):
-            return slope, weight / determinant
-    return np.nan, np.nan
+            return intercept, slope, weight / determinant
+    return np.nan, np.nan, np.nan

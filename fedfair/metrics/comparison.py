@@ -3,11 +3,12 @@
 import numpy as np
 
 from fedfair.base.arrays import Array
-from fedfair.metrics.gaps import SELECTION, Metrics, Tally
+from fedfair.metrics.gaps import SELECTION, Metrics
 from fedfair.metrics.intervals import Cells, Interval, errors, gain_interval, gap_interval
 from fedfair.metrics.moments import Moments
 from fedfair.metrics.noise import noise_floor, noise_floor_of
 from fedfair.metrics.tabulator import Rules
+from fedfair.metrics.tally import Tally
 
 OVERALL = ("accuracy", "auroc")  # figures of everyone's rows that get a verdict
 
@@ -74,7 +75,7 @@ def judge_level(cells: Cells, cell: tuple[int, int, int], metrics: Metrics) -> I
 def floors(moments: Moments, rules: Rules) -> Array:
     """The second model's noise floors, by (attribute, metric)."""
     present, values = counting(moments, rules)[..., 1], np.nan_to_num(moments.values()[..., 1])
-    tally = Tally(values * moments.units[..., 1], moments.units[..., 1]).keep(present)
+    tally = Tally(values * moments.effective[..., 1], moments.effective[..., 1]).keep(present)
     return noise_floors(
         rules.metrics, tally[:-1], errors(Cells.of(moments), binomial=False)[..., 1]
     )
@@ -82,7 +83,7 @@ def floors(moments: Moments, rules: Rules) -> Array:
 
 def noise_floors(metrics: Metrics, counted: Tally, spreads: Array | None = None) -> Array:
     """By (attribute, metric), given the standard errors of the figures that are no rates."""
-    found = np.empty((len(counted.hits), len(metrics.names)))
+    found, counted = np.empty((len(counted.hits), len(metrics.names))), counted.evened()
     for attribute, gap in np.ndindex(found.shape):
         cells = attribute, metrics.figures_of[metrics.names[gap]]
         if _is_rate(metrics, cells[1]):

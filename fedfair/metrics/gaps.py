@@ -3,12 +3,10 @@
 import re
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from msgspec import Struct
 
-from fedfair.base.arrays import Array, ratio, stream
+from fedfair.base.arrays import Array, share, stream
 from fedfair.base.registry import find
 from fedfair.errors import InputError
 from fedfair.metrics.bars import Bars, auroc_and_variance, has_bars, spreads
@@ -16,6 +14,7 @@ from fedfair.metrics.counting import widest_spreads
 from fedfair.metrics.histogram import BINS, CELLS, LABELS, ScoreHistogram
 from fedfair.metrics.metric import Average, Metric, Rate
 from fedfair.metrics.risk import Auroc
+from fedfair.metrics.tally import Tally
 
 CORE = ("dp_gap", "eo_gap", "accuracy_gap", "opportunity_gap")
 CLINICAL = ("specificity_gap", "ppv_gap", "auroc_gap", "brier_gap", "calibration_gap")
@@ -25,31 +24,7 @@ ALWAYS_TRACED = 3  # influence is measured on that many of them, and on the one 
 SELECTION, TRUE_POSITIVE, FALSE_POSITIVE, ACCURACY, FURTHER = range(5)
 BY_LABEL = np.s_[..., TRUE_POSITIVE : FALSE_POSITIVE + 1, :]
 TAKEN = "seed model party attribute group rows note round stage source factor balanced_accuracy"
-TAKEN += " sensitivity threshold outcome_gap"
-
-
-class Tally(Struct):
-    """Each figure as a numerator and a denominator, shaped (..., figure, group)."""
-
-    hits: np.ndarray
-    totals: np.ndarray
-
-    @classmethod
-    def stacked(cls, tallies: Sequence["Tally"]) -> "Tally":
-        return cls(np.array([t.hits for t in tallies]), np.array([t.totals for t in tallies]))
-
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(self.hits + other.hits, self.totals + other.totals)
-
-    def __getitem__(self, cells: Any) -> "Tally":
-        return Tally(self.hits[cells], self.totals[cells])
-
-    def keep(self, cells: Array) -> "Tally":
-        """The same tally with every other cell emptied."""
-        return Tally(self.hits * cells, self.totals * cells)
-
-    def rates(self) -> Array:
-        return ratio(self.hits, self.totals)
+TAKEN += " sensitivity threshold outcome_gap weighted_rows"
 
 
 class Metrics:
@@ -113,27 +88,42 @@ class Metrics:
 
         Any `bars` that go with the counts make AUROC exact where scores crowd.
         """
-        hits, totals, histogram = tally.hits.copy(), tally.totals.copy(), ScoreHistogram(counts)
+        found, histogram = tally.each(np.copy), ScoreHistogram(counts)
         for at in self.binned:
             with np.errstate(all="ignore"):
                 value, support = (
                     self.figures[at].value(histogram),
                     self.figures[at].support(histogram),
                 )
-            totals[..., at, :] = support * np.isfinite(value)
-            hits[..., at, :] = np.nan_to_num(value) * totals[..., at, :]
+            found.totals[..., at, :] = support * np.isfinite(value)
+            found.hits[..., at, :] = np.nan_to_num(value) * found.totals[..., at, :]
+            if found.people is not None and found.squares is not None:
+                people, worth = (
+                    self.figures[at].support(_scaled(counts, tally, sizes)) * np.isfinite(value)
+                    for sizes in (tally.rows, tally.effective)
+                )
+                found.people[..., at, :] = people.round()
+                found.squares[..., at, :] = share(found.totals[..., at, :] ** 2, worth)
         for (attribute, group), (auroc, _) in self.finer_aurocs(counts, bars).items():
-            hits[attribute, self.auroc, group] = auroc * totals[attribute, self.auroc, group]
-        return Tally(hits, totals)
+            cell = attribute, self.auroc, group
+            found.hits[cell] = auroc * found.totals[cell]
+        return found
 
     def finer_aurocs(
-        self, counts: Array, bars: Bars | None
+        self, counts: Array, bars: Bars | None, typical: Array | None = None
     ) -> dict[tuple[int, int], tuple[float, float]]:
-        """For each (attribute, group) that has bars and both labels: AUROC and its variance."""
+        """For each (attribute, group) that has bars and both labels: AUROC and its variance.
+
+        Rows that have weights need their `typical` ones, by (attribute, label, group).
+        """
         if bars is None or self.auroc is None:
             return {}
         wanted = has_bars(counts, bars) & counts[:, :, :2].any(axis=(3, 4)).all(axis=-1)
-        return {cell: auroc_and_variance(*sides) for cell, *sides in spreads(counts, bars, wanted)}
+        weights = np.ones((len(counts), 2, counts.shape[1])) if typical is None else typical
+        return {
+            (at, group): auroc_and_variance(without, within, weights[at, :, group])
+            for (at, group), without, within in spreads(counts, bars, wanted)
+        }
 
     def gaps(self, values: Array) -> Array:
         """From values shaped (..., figure, group) to (..., metric).
@@ -185,6 +175,12 @@ def as_histogram(counts: Array) -> ScoreHistogram:
     return ScoreHistogram(counts.reshape(*counts.shape[:-2], LABELS, 2, -1).astype(float))
 
 
+def _scaled(counts: Array, tally: Tally, sizes: Array) -> ScoreHistogram:
+    """Weighted counts, with each label's scaled to add up to its `sizes` in that tally."""
+    by_label = share(sizes, tally.totals)[..., [FALSE_POSITIVE, TRUE_POSITIVE, SELECTION], :]
+    return ScoreHistogram(counts * by_label.swapaxes(-1, -2)[..., None, None])
+
+
 def _try_out(metric: Metric) -> None:
     if metric.better not in (None, "higher", "lower"):
         raise ValueError(f'better must be "higher" or "lower", not {metric.better!r}')
@@ -224,12 +220,7 @@ def _worded(metric: Metric) -> Metric:
     return metric
 
 
-def estimable(totals: Array, rows: int | Array, min_rows: int, min_share: float) -> Array:
-    """The cells that count toward the gaps of a party with this many test rows."""
-    return (totals >= min_rows) & (totals[..., :1, :] > min_share * rows)
-
-
 def balanced_accuracy(classes: Tally) -> float:
     """The mean recall over the classes that have rows."""
-    present = classes.totals > 0
+    present = classes.rows > 0
     return float(classes.rates()[present].mean()) if present.any() else np.nan

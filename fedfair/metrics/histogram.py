@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from fedfair.base.arrays import Array
+from fedfair.base.arrays import Array, subset
 from fedfair.metrics.counting import bins_of
 
 # Bins are even in log-odds, so that they are fine near 0, where rare outcomes crowd.
@@ -28,10 +28,15 @@ class Predictions(NamedTuple):
     decisions: Array
     log_odds: Array
     cuts: Array | None = None  # the log-odds at each row's cut, if a metric reads them
+    weights: Array | None = None  # how many people each row stands for, if not one
 
     def take(self, rows: Array) -> "Predictions":
-        cuts = None if self.cuts is None else self.cuts[rows]
-        return Predictions(self.labels[rows], self.decisions[rows], self.log_odds[rows], cuts)
+        said = self.labels[rows], self.decisions[rows], self.log_odds[rows]
+        return Predictions(*said, subset(self.cuts, rows), subset(self.weights, rows))
+
+    def total(self, rows: Array) -> float:
+        """The weight of the rows that are marked, or else their number."""
+        return float(rows.sum() if self.weights is None else self.weights @ rows)
 
     def places(self) -> Array:
         """Each row's place in a histogram, with its axes taken as one."""
@@ -40,7 +45,7 @@ class Predictions(NamedTuple):
         )
 
     def histogram(self) -> "ScoreHistogram":
-        counts = np.bincount(self.places(), minlength=CELLS * BINS)
+        counts = np.bincount(self.places(), self.weights, CELLS * BINS)
         return ScoreHistogram(counts.reshape(LABELS, 2, BINS).astype(float))
 
 

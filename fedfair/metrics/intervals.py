@@ -44,7 +44,7 @@ class Cells(NamedTuple):
     """What intervals need of moments, worked out once for all of them. Axes are as theirs."""
 
     values: Array  # 0 if unknown
-    units: Array
+    units: Array  # as many of equal weight as they are worth
     by_seed: Array  # as shares of the totals
     covariances: Array
     priors: Array
@@ -52,9 +52,9 @@ class Cells(NamedTuple):
     @classmethod
     def of(cls, moments: Moments) -> "Cells":
         values, by_seed = share(moments.hits, moments.totals), moments.by_seed
-        priors = PRIOR_VARIANCE * share(np.ones(1), moments.units) ** 2
+        priors = PRIOR_VARIANCE * share(np.ones(1), moments.effective) ** 2
         by_seed = share(by_seed, moments.totals[..., None, :])
-        return cls(values, moments.units, by_seed, moments.covariances(), priors)
+        return cls(values, moments.effective, by_seed, moments.covariances(), priors)
 
     def at(self, *cells: Any) -> "Cells":
         return Cells(*(array[cells] for array in self))
@@ -204,7 +204,7 @@ def errors(cells: Cells, binomial: bool) -> Array:
 
 def level_interval(moments: Moments, signed: bool, binomial: bool) -> tuple[Array, Array]:
     """For each figure itself, given the trained models. A share's is Clopper and Pearson's."""
-    values, units = moments.values(), np.maximum(moments.units, 1)
+    values, units = moments.values(), np.maximum(moments.effective, 1)
     variances = np.einsum("...aa->...a", moments.covariances()[..., 0, :, :]).clip(0)
     if signed:
         margin = Z_CONFIDENCE * np.sqrt(variances + UNSEEN_ROWS / units**2)
@@ -214,7 +214,7 @@ def level_interval(moments: Moments, signed: bool, binomial: bool) -> tuple[Arra
     trials = np.fmin(
         ratio(values * (1 - values), variances), units * (1 if binomial else MOST_PER_UNIT)
     )
-    if binomial:  # a unit that is one row is one trial
+    if binomial and moments.squares is None:  # a unit that is one row is one trial
         trials = np.where(moments.units == moments.totals, units, trials)
     hits, misses = values * trials, (1 - values) * trials
     low, high = betaincinv(hits, misses + 1, 0.025), betaincinv(hits + 1, misses, 0.975)

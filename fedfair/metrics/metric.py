@@ -8,10 +8,11 @@ from typing import Literal
 import numpy as np
 from scipy.special import expit, logit
 
-from fedfair.base.arrays import Array, ratio
+from fedfair.base.arrays import Array, ratio, weighed
 from fedfair.metrics.histogram import BIN_WIDTH, BINS, Predictions, ScoreHistogram
 
-NUDGE = 1e-4  # of a row, or of a score's log-odds
+NUDGE = 1e-4  # of a score's log-odds
+NUDGED_SHARE = 1e-7  # of a group's rows, whatever the scale of their weights
 SLOPE_BINS = 12  # on either side of a row, over which its score's effect is smoothed
 FARTHEST_CUT = 16.0  # in log-odds, so that the odds at a cut stay finite
 
@@ -59,9 +60,10 @@ class Metric:
         """
         distinct, which = np.unique(places, return_inverse=True)
         nudged = np.tile(counts.counts.ravel(), (len(distinct), 1))
-        nudged[np.arange(len(distinct)), distinct] += NUDGE
+        nudge = NUDGED_SHARE * (counts.counts.sum() or 1)
+        nudged[np.arange(len(distinct)), distinct] += nudge
         values = self.value(ScoreHistogram(nudged.reshape(-1, *counts.counts.shape)))
-        return ((values - self.value(counts)) / NUDGE)[which]
+        return ((values - self.value(counts)) / nudge)[which]
 
     # A party has the rows themselves, so a metric that can be exact there overrides these.
 
@@ -71,6 +73,7 @@ class Metric:
         return float(self.value(counts)), float(self.support(counts))
 
     def row_effects(self, rows: Predictions) -> Array:
+        """How the group's figure changes with each row's weight."""
         return self.effects(rows.histogram(), rows.places())
 
     def row_slopes(self, rows: Predictions) -> Array:
@@ -81,7 +84,7 @@ class Metric:
         low, high = self.effects(counts, (places - bins + ends.clip(0, BINS - 1)).ravel()).reshape(
             2, -1
         )
-        return (high - low) / (3 * SLOPE_BINS * BIN_WIDTH)
+        return weighed((high - low) / (3 * SLOPE_BINS * BIN_WIDTH), rows.weights)
 
 
 class Rate(Metric):
@@ -146,12 +149,12 @@ class Average(Metric):
             self.row_terms(rows._replace(decisions=np.full(len(rows.labels), each)))
             for each in (0, 1)
         )
-        return (flagged - cleared) / max((rows.labels >= 0).sum(), 1)
+        return weighed(flagged - cleared, rows.weights) / (rows.total(rows.labels >= 0) or 1)
 
     def of_rows(self, rows: Predictions) -> tuple[float, float]:
-        count = float((rows.labels >= 0).sum())
-        return self.row_terms(rows).sum() / (count or math.nan), count
+        total = rows.total(rows.labels >= 0)
+        return weighed(self.row_terms(rows), rows.weights).sum() / (total or math.nan), total
 
     def row_slopes(self, rows: Predictions) -> Array:
         rise = self.row_terms(rows, NUDGE) - self.row_terms(rows, -NUDGE)
-        return rise / (2 * NUDGE * max((rows.labels >= 0).sum(), 1))
+        return weighed(rise, rows.weights) / (2 * NUDGE * (rows.total(rows.labels >= 0) or 1))

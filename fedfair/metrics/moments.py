@@ -3,7 +3,7 @@
 Moments add up over parties, so the federation's figures come from the same code as a party's.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,14 @@ from msgspec.structs import astuple
 
 from fedfair.base.arrays import Array, ratio, share
 from fedfair.metrics.bars import Bars
-from fedfair.metrics.gaps import SELECTION, Metrics, Tally
+from fedfair.metrics.gaps import FALSE_POSITIVE, SELECTION, TRUE_POSITIVE, Metrics
 from fedfair.metrics.histogram import ScoreHistogram
+from fedfair.metrics.metric import Metric
 from fedfair.metrics.tabulator import Said, Tabulator
+from fedfair.metrics.tally import Tally
 
 
-class Moments(Struct):
+class Moments(Struct, omit_defaults=True):
     """Each array's first axes are (attribute, figure, group). A unit is a row, or a patient's."""
 
     hits: np.ndarray  # (model): the figure times `totals`
@@ -27,19 +29,50 @@ class Moments(Struct):
     # denominator, under one model and then the other.
     products: np.ndarray
     by_seed: np.ndarray  # (seed, model): numerator, less the figure times the denominator
+    # (model), and only if rows have weights: the rows behind `totals`, as often as each is tested,
+    # and the sum of each unit's weight squared.
+    people: np.ndarray | None = None
+    squares: np.ndarray | None = None
+
+    def each(self, change: Callable[..., Array], *others: "Moments") -> "Moments":
+        """With `change` applied to each of its arrays, and to the same array of any `others`."""
+        fields = zip(*map(astuple, (self, *others)), strict=True)
+        return Moments(*[change(*arrays) for arrays in fields if arrays[0] is not None])
 
     def __add__(self, other: "Moments") -> "Moments":
-        return Moments(*map(np.add, astuple(self), astuple(other)))
+        return self.each(np.add, other)
 
     def __getitem__(self, cells: Any) -> "Moments":
-        return Moments(*(array[cells] for array in astuple(self)))
+        return self.each(lambda array: array[cells])
 
     def keep(self, cells: Array) -> "Moments":
         """The same moments with all but these (attribute, figure, group) cells emptied."""
-        return Moments(*((array.T * cells.T).T for array in astuple(self)))
+        return self.each(lambda array: (array.T * cells.T).T)
 
     def tally(self, model: int) -> Tally:
-        return Tally(self.hits[..., model], self.totals[..., model])
+        return Tally(self.hits, self.totals, self.people, self.squares)[..., model]
+
+    def set_tally(self, model: int, tally: Tally) -> None:
+        """In place."""
+        for own, given in zip(astuple(self.tally(model)), astuple(tally), strict=True):
+            if own is not None:
+                own[:] = given
+
+    @property
+    def rows(self) -> Array:
+        """The rows behind `totals`, whatever they weigh."""
+        return self.totals if self.people is None else self.people
+
+    @property
+    def effective(self) -> Array:
+        """How many units of equal weight its units are worth (Kish 1965)."""
+        return self.units if self.squares is None else share(self.totals**2, self.squares)
+
+    def typical_weights(self) -> Array | None:
+        """By (attribute, label, group), the weight of the unit that a typical person is under."""
+        if self.squares is None:
+            return None
+        return share(self.squares, self.totals)[..., 1][:, [FALSE_POSITIVE, TRUE_POSITIVE]]
 
     def values(self) -> Array:
         return ratio(self.hits, self.totals)
@@ -49,7 +82,7 @@ class Moments(Struct):
         centring = np.zeros((*self.hits.shape, 4))
         for model, value in enumerate(np.moveaxis(np.nan_to_num(self.values()), -1, 0)):
             centring[..., model, 2 * model], centring[..., model, 2 * model + 1] = 1, -value
-        unbiased = np.sqrt(self.units / np.maximum(self.units - 1, 1))
+        unbiased = np.sqrt(self.effective / np.maximum(self.effective - 1, 1))
         centring *= np.nan_to_num(ratio(unbiased, self.totals))[..., None]
         centring = centring[..., None, :, :]
         return centring @ self.products @ centring.swapaxes(-1, -2)
@@ -68,10 +101,10 @@ class Pairing:
 
     def moments(self, *pair: Said) -> Moments:
         tallies = [self.tabulator.tally(said) for said in pair]
-        hits, totals = (np.stack([getattr(t, k) for t in tallies], -1) for k in ("hits", "totals"))
+        hits, totals, *weighted = astuple(tallies[0].each(lambda *a: np.stack(a, -1), tallies[1]))
         cells = hits.shape[:3]
         products, by_seed = np.zeros((*cells, 2, 4, 4)), np.zeros((*cells, self._count, 2))
-        found = Moments(hits, totals, np.zeros_like(hits), products, by_seed)
+        found = Moments(hits, totals, np.zeros_like(hits), products, by_seed, *weighted)
         sides = map(self.tabulator.terms, pair, tallies)
         for ((attribute, group), rows, first), (_, _, second) in zip(*sides, strict=True):
             self._fill(found[attribute, :, group], rows, np.concatenate([first, second], axis=1))
@@ -88,7 +121,10 @@ class Pairing:
             within = _summed(terms, self._in_seed[rows]) if self._recur_in_a_seed else terms
             group.products[:, 1] = within @ within.swapaxes(1, 2)
         counted = np.count_nonzero(by_unit[:, 1::2], axis=-1)
-        group.units[:] = np.where(counted, counted, group.totals * (by_unit.shape[-1] / len(rows)))
+        group.units[:] = np.where(counted, counted, group.rows * (by_unit.shape[-1] / len(rows)))
+        if group.squares is not None:  # which were each row's
+            by_row = group.squares * (len(rows) / by_unit.shape[-1])
+            group.squares[:] = np.where(counted, np.square(by_unit[:, 1::2]).sum(axis=-1), by_row)
 
 
 def rebinned(
@@ -100,35 +136,47 @@ def rebinned(
     A party's own effects rank its rows among themselves only, so they give no more than the two
     models' correlation.
     """
-    found = Moments(*(array.copy() for array in astuple(moments)))
-    distinct = np.nan_to_num(ratio(found.units[:, SELECTION], found.totals[:, SELECTION]))
+    found, typical = moments.each(np.copy), moments.typical_weights()
+    distinct = np.nan_to_num(ratio(found.units[:, SELECTION], found.rows[:, SELECTION]))
     variances = np.zeros(found.hits.shape)
     for model, histograms in enumerate(counts):
         tally = metrics.rebinned(found.tally(model), histograms)
-        finer = metrics.finer_aurocs(histograms, bars[model])
-        found.hits[..., model], found.totals[..., model] = tally.hits, tally.totals
+        finer = metrics.finer_aurocs(histograms, bars[model], typical)
+        found.set_tally(model, tally)
+        # The typical weights are of whole units, and so allow for a unit's rows themselves.
+        shares = distinct[..., model] if typical is None else np.ones(distinct.shape[:2])
         for attribute, at, group in np.argwhere(tally.totals > 0):
             if at == metrics.auroc and (attribute, group) in finer:
                 auroc, spread = finer[attribute, group]
                 found.hits[attribute, at, group, model] = auroc * tally.totals[attribute, at, group]
-                variances[attribute, at, group, model] = spread / distinct[attribute, group, model]
+                variances[attribute, at, group, model] = spread / shares[attribute, group]
             elif at in metrics.binned:
-                own = histograms[attribute, group].astype(float)
-                rows = own.take(places := np.flatnonzero(own))
-                effects = metrics.figures[at].effects(ScoreHistogram(own), places)
-                spread = rows @ (effects - np.average(effects, weights=rows)) ** 2
-                variances[attribute, at, group, model] = spread / distinct[attribute, group, model]
+                weights = None if typical is None else typical[attribute, :, group]
+                spread = _variance(metrics.figures[at], histograms[attribute, group], weights)
+                variances[attribute, at, group, model] = spread / shares[attribute, group]
     for at in metrics.binned:
-        found.units[:, at] = found.totals[:, at] * distinct
+        found.units[:, at] = found.rows[:, at] * distinct
         own = found.products[:, at, :, :, ::2, ::2]
         before = np.sqrt(np.einsum("...aa->...a", own[:, :, 0]))
         after = np.sqrt(variances[:, at]) * found.totals[:, at]
+        if typical is not None:  # only the parties' own know which scores the heavy rows have
+            after = np.maximum(after, before)
         scale = np.nan_to_num(ratio(after, before))[:, :, None]
         own *= scale[..., None] * scale[..., None, :]
         for model in (0, 1):
             unknown = before[..., model, None] == 0
             own[..., model, model] += unknown * after[..., model, None] ** 2
     return found
+
+
+def _variance(figure: Metric, counts: Array, typical: Array | None) -> float:
+    """Of a figure, from one group's counts by score and any `typical` weight of each label."""
+    rows = counts.astype(float).take(places := np.flatnonzero(counts))
+    effects = figure.effects(ScoreHistogram(counts.astype(float)), places)
+    squares = (effects - np.average(effects, weights=rows)) ** 2
+    if typical is not None:  # rows with no label are taken to weigh as the heavier label's do
+        squares *= np.append(typical, typical.max())[places // counts[0].size]
+    return rows @ squares
 
 
 def _summed(terms: Array, keys: Array) -> Array:

@@ -12,7 +12,9 @@ THRESHOLDS = np.append(np.arange(1, 20), np.arange(20, 95, 5)) / 100
 LEAST_LOG_ODDS = np.minimum(logit(THRESHOLDS), logit(THRESHOLDS).astype(np.float32))
 
 
-def count_flagged(log_odds: Array, labels: Array, groups: Array, group_count: int) -> Array:
+def count_flagged(
+    log_odds: Array, labels: Array, groups: Array, group_count: int, weights: Array | None = None
+) -> Array:
     """By (attribute, group, label, 1 + threshold): all the rows, and then those at or above each.
 
     `groups` is by (row, attribute), and -1 is an unknown label or group.
@@ -20,8 +22,12 @@ def count_flagged(log_odds: Array, labels: Array, groups: Array, group_count: in
     shape = groups.shape[1], group_count, 2, len(THRESHOLDS) + 1
     cells = (np.arange(shape[0])[:, None] * group_count + groups.T) * 2 + labels
     places = cells * shape[-1] + np.searchsorted(LEAST_LOG_ODDS, log_odds, "right")
-    counts = np.bincount(places[(groups.T >= 0) & (labels >= 0)], minlength=int(np.prod(shape)))
-    return counts.reshape(shape)[..., ::-1].cumsum(axis=-1)[..., ::-1].astype(np.int32)
+    known = (groups.T >= 0) & (labels >= 0)
+    weights = None if weights is None else np.broadcast_to(weights, known.shape)[known]
+    counts = np.bincount(places[known], weights, int(np.prod(shape))).reshape(shape)
+    return (
+        counts[..., ::-1].cumsum(axis=-1)[..., ::-1].astype(np.int32 if weights is None else float)
+    )
 
 
 def flagged_in(spread: Spread) -> Array:

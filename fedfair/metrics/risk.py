@@ -31,11 +31,22 @@ class Auroc(Metric):
         return effects.take(places)
 
     def of_rows(self, rows: Predictions) -> tuple[float, float]:
+        if rows.weights is not None:
+            support = min(rows.total(rows.labels == y) for y in (0, 1))
+            if not support:
+                return np.nan, 0
+            cases = rows.weights * (rows.labels == 1)
+            return float(np.average(_weight_below(rows, 0), weights=cases)), support
         negatives, positives = (np.sort(rows.log_odds.compress(rows.labels == y)) for y in (0, 1))
         pairs, support = len(negatives) * len(positives), min(len(negatives), len(positives))
         return float(count_below(negatives, positives).sum()) / pairs if pairs else np.nan, support
 
     def row_effects(self, rows: Predictions) -> Array:
+        if rows.weights is not None:
+            value, others, cases = self.of_rows(rows)[0], rows.labels == 0, rows.labels == 1
+            as_other = (1 - _weight_below(rows, 1) - value) / rows.total(others)
+            as_case = (_weight_below(rows, 0) - value) / rows.total(cases)
+            return others * as_other + cases * as_case
         order = np.argsort(rows.log_odds)
         without, within = (order.compress(rows.labels[order] == label) for label in (0, 1))
         negatives, positives = rows.log_odds[without], rows.log_odds[within]
@@ -60,6 +71,14 @@ class Calibration(Average):
 
     def terms(self, labels: Array, scores: Array) -> Array:
         return scores - labels
+
+
+def _weight_below(rows: Predictions, label: int) -> Array:
+    """For each row, the share of that label's weight that scores below it, with a tie as half."""
+    assert rows.weights is not None
+    places = np.unique(rows.log_odds, return_inverse=True)[1]
+    by_score = np.bincount(places, rows.weights * (rows.labels == label))
+    return _below(by_score)[places] / by_score.sum()
 
 
 def _below(by_bin: Array) -> Array:

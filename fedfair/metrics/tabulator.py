@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from fedfair.base.arrays import Array, ratio
+from fedfair.base.arrays import Array, ratio, weighed
 from fedfair.metrics.bars import Bars, bars_of
 from fedfair.metrics.counting import count_decisions, count_others, rates_of
-from fedfair.metrics.gaps import ACCURACY, FURTHER, Metrics, Tally, estimable
+from fedfair.metrics.gaps import ACCURACY, FALSE_POSITIVE, FURTHER, Metrics
 from fedfair.metrics.histogram import BINS, CELLS, LABELS, Predictions, cells
 from fedfair.metrics.metric import Average
 from fedfair.metrics.net_benefit import count_flagged
+from fedfair.metrics.tally import Tally
 
 TEMPERATURE = 0.1  # a smoothed decision is sigmoid(margin / TEMPERATURE)
 
@@ -47,9 +48,20 @@ class Rules(NamedTuple):
     min_rows: int
     min_share: float = 0.0
     classes: bool = False  # a margin above 0 says that the row was got right
+    weighted: bool = False  # each row stands for some number of people
+    censored: bool = False  # those without the outcome also stand for some who were lost
 
-    def estimable(self, totals: Array, rows: int | Array) -> Array:
-        found = estimable(totals, rows, self.min_rows, self.min_share)
+    def enough(self, people: Array) -> Array:
+        """The cells that reach the floor, from their people by (..., figure, group).
+
+        Under censoring a group also needs that many without the outcome, on whom all else rests.
+        """
+        found = people >= self.min_rows
+        return found & found[..., [FALSE_POSITIVE], :] if self.censored else found
+
+    def estimable(self, people: Array, rows: int | Array) -> Array:
+        """The cells that count toward the gaps of a party with this many test `rows`."""
+        found = self.enough(people) & (people[..., :1, :] > self.min_share * rows)
         if self.classes:
             found[..., np.arange(found.shape[-2]) != ACCURACY, :] = False
         return found
@@ -57,6 +69,8 @@ class Rules(NamedTuple):
 
 class Tabulator:
     """Its counts are shaped (attribute, group, cell), with a first group for rows of none."""
+
+    weights: Array | None = None  # by row
 
     def __init__(self, labels: Array, groups: Array, rules: Rules) -> None:
         self.labels = np.where(labels < 0, -1, 1) if rules.classes else labels
@@ -67,8 +81,8 @@ class Tabulator:
         places = np.arange(groups.shape[1])[:, None] * (rules.groups + 1) + groups.T + 1
         self._cells = np.ascontiguousarray(places * CELLS + cells(self.labels, 0), np.int32)
         # Those of the core figures are the same for every model.
-        self.totals = self.tally_of(self.counts(np.zeros(len(labels)))).totals[:, :FURTHER]
-        self.estimable = rules.estimable(self.totals, len(labels))
+        self.sizes = self.tally_of(self.counts(np.zeros(len(labels))))[:, :FURTHER]
+        self.estimable = rules.estimable(self.sizes.rows, len(labels))
 
     def counts(self, margins: Array) -> Array:
         return count_decisions(self._cells, self._decisions(margins), self._size).reshape(
@@ -110,28 +124,35 @@ class Tabulator:
 
     def histogram(self, said: Said) -> Array:
         """Shaped (attribute, group, label, decision, bin)."""
-        counts = np.zeros((self._shape[0], self.rules.groups, LABELS, 2, BINS), np.int32)
+        kind = np.int32 if self.weights is None else float
+        counts = np.zeros((self._shape[0], self.rules.groups, LABELS, 2, BINS), kind)
         for cell, _, rows in self._by_group(said) if self._has_bins(said) else ():
             counts[cell] = rows.histogram().counts
         return counts
+
+    def headcounts(self, said: Said) -> Array | None:
+        """The people behind each count of the histogram, if those are not the same."""
+        return None
 
     def bars(self, said: Said) -> Bars | None:
         """The finer counts that go with the histogram, if the run has AUROC."""
         if self.metrics.auroc is None or not self._has_bins(said):
             return None
-        return bars_of(said.log_odds, self.labels, self.groups, self.rules.groups)
+        return bars_of(said.log_odds, self.labels, self.groups, self.rules.groups, self.weights)
 
     def flagged(self, said: Said) -> Array | None:
         """The counts behind decision curves, if the model gives risks."""
         if said.tells != "risk" or self.rules.classes:
             return None
-        return count_flagged(said.log_odds, self.labels, self.groups, self.rules.groups)
+        return count_flagged(
+            said.log_odds, self.labels, self.groups, self.rules.groups, self.weights
+        )
 
     def counting(self, tally: Tally) -> Tally:
         """The part of it that counts toward the gaps."""
         if len(self.metrics.figures) == FURTHER:
             return tally.keep(self.estimable)
-        return tally.keep(self.rules.estimable(tally.totals, len(self.labels)))
+        return tally.keep(self.rules.estimable(tally.rows, len(self.labels)))
 
     def gaps(self, said: Said) -> Array:
         """Shaped (attribute, metric)."""
@@ -148,8 +169,8 @@ class Tabulator:
                     terms[at] = figure.row_terms(rows), rows.labels >= 0
                 elif support := tally.totals[attribute, at, group]:
                     effects = figure.row_effects(rows)
-                    terms[at, 0] = support * (effects - effects.mean())
-            yield (attribute, group), members, terms
+                    terms[at, 0] = support * (effects - np.average(effects, weights=rows.weights))
+            yield (attribute, group), members, weighed(terms, rows.weights)
 
     def slopes(self, said: Said, weights: Array, anchors: Array | None) -> Array:
         """The derivative of some sums of figures in each row's log-odds, as (attribute, gap, row).
@@ -166,7 +187,8 @@ class Tabulator:
         shares = np.nan_to_num(ratio(weights, tally.totals[:, None]))
         gains = np.zeros((weights.shape[1], *self._shape))
         gains[:, :, 1:, ::2] = np.einsum("atrg,argl->tagl", shares, changes)
-        slopes = gains.reshape(len(gains), -1)[:, self._cells].swapaxes(0, 1) * steepness
+        pressure = weighed(steepness, self.weights)
+        slopes = gains.reshape(len(gains), -1)[:, self._cells].swapaxes(0, 1) * pressure
         for at, figure in enumerate(metrics.figures):
             if isinstance(figure, Average) and "decisions" in figure.reads:
                 for (attribute, group), members, rows in self._by_group(said):
@@ -174,7 +196,7 @@ class Tabulator:
                     slopes[attribute][:, members] += np.outer(
                         weights[attribute, :, at, group], rises
                     )
-        if anchors is not None and (pull := steepness * anchors).sum() > 0:
+        if anchors is not None and (pull := pressure * anchors).sum() > 0:
             slopes -= slopes.sum(axis=-1, keepdims=True) * pull / pull.sum()
         for (attribute, group), members, rows in self._by_group(said) if metrics.scored else ():
             for at in metrics.scored:
@@ -188,13 +210,12 @@ class Tabulator:
 
     def smoothed(self, said: Said) -> Array:
         """The figures that count, with the rates' decisions smoothed."""
-        weights, size = (
-            np.tile(expit(said.margins / TEMPERATURE).astype(float), len(self._cells)),
-            self._size,
-        )
-        counts = np.bincount(self._cells.ravel() + 1, weights, size)
-        counts += np.bincount(self._cells.ravel(), 1 - weights, size)
-        hard, soft = self.counting(self.tally(said)), self.tally_of(counts.reshape(self._shape))
+        flagged, counts = expit(said.margins / TEMPERATURE).astype(float), np.zeros(self._size)
+        for decision, shares in ((1, flagged), (0, 1 - flagged)):
+            by_cell = np.tile(weighed(shares, self.weights), len(self._cells))
+            counts += np.bincount(self._cells.ravel() + decision, by_cell, self._size)
+        hard = self.counting(self.tally(said))
+        soft = self.metrics.tally(counts.reshape(self._shape)[..., 1:, :])
         return np.where((hard.totals > 0) & (soft.totals > 0), soft.rates(), hard.rates())
 
     def _has_bins(self, said: Said) -> bool:
@@ -207,7 +228,7 @@ class Tabulator:
 
     def _by_group(self, said: Said) -> Iterator[tuple[tuple[int, int], Array, Predictions]]:
         cuts = said.cuts if self.metrics.reads_cut else None
-        everyone = Predictions(self.labels, said.margins > 0, said.log_odds, cuts)
+        everyone = Predictions(self.labels, said.margins > 0, said.log_odds, cuts, self.weights)
         return ((cell, rows, everyone.take(rows)) for cell, rows in self._members.items())
 
     @cached_property

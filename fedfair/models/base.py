@@ -87,4 +87,7 @@ class Backend(Protocol):
     def row_losses(self, model: Array, features: Array, labels: Array) -> Array:
         """Each row's cross-entropy."""
 
-    def loss_gradient(self, model: Array, features: Array, labels: Array) -> Array: ...
+    def loss_gradient(
+        self, model: Array, features: Array, labels: Array, weights: Array | None = None
+    ) -> Array:
+        """Of the mean cross-entropy, by the rows' `weights` if they have any."""

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from fedfair.base.arrays import Array
+from fedfair.base.arrays import Array, share, weighed
 
 Design = Any  # by (row, term): an array, or a sparse one
 MOST_STEPS, TOLERANCE = 50, 1e-6  # the latter on a step's gain in log-likelihood
@@ -41,21 +41,25 @@ def fit_logistic(
     penalties: Array,
     offset: Array | float = 0.0,
     start: Array | None = None,
+    weights: Array | None = None,
 ) -> Regression:
     """Minimise the summed log loss plus `penalties / 2` times each squared coefficient.
 
-    A row's log-odds are its `offset` plus its row of `design` times the coefficients.
+    A row's log-odds are its `offset` plus its row of `design` times the coefficients. Its loss
+    counts by its share of any `weights`.
     """
+
+    weights = worth(weights)
 
     def cost(coefficients: Array) -> float:
         log_odds = offset + design @ coefficients
-        return log_loss(log_odds, labels).sum() + penalties @ coefficients**2 / 2
+        return weighed(log_loss(log_odds, labels), weights).sum() + penalties @ coefficients**2 / 2
 
     coefficients = np.zeros(design.shape[1]) if start is None else start
     for _ in range(MOST_STEPS):
         risks = expit(offset + design @ coefficients)
-        gradient = design.T @ (risks - labels) + penalties * coefficients
-        curvature = _dense(design.T @ (design * (risks * (1 - risks))[:, None]))
+        gradient = design.T @ weighed(risks - labels, weights) + penalties * coefficients
+        curvature = _dense(design.T @ (design * weighed(risks * (1 - risks), weights)[:, None]))
         covariance = np.linalg.inv(curvature + np.diag(penalties))
         step, now = covariance @ gradient, cost(coefficients)
         if gradient @ step < TOLERANCE:
@@ -66,7 +70,17 @@ def fit_logistic(
     return Regression(coefficients, covariance)
 
 
-def tuned_logistic(features: Array, labels: Array, units: Array) -> Tuned:
+def worth(weights: Array | None) -> Array | None:
+    """Scaled to add up to the equally weighted rows that they are worth (Kish 1965).
+
+    A penalty then holds a fit back as much as it would on those rows.
+    """
+    return None if weights is None else weights * share(weights.sum(), weights @ weights)
+
+
+def tuned_logistic(
+    features: Array, labels: Array, units: Array, weights: Array | None = None
+) -> Tuned:
     """Ridge regression with the penalty whose leave-one-out loss is least.
 
     `units` numbers whose each row is. The rows of one unit are left out together.
@@ -80,9 +94,10 @@ def tuned_logistic(features: Array, labels: Array, units: Array) -> Tuned:
         if power not in tried:
             penalties = np.full(design.shape[1], USUAL_PENALTY * PENALTY_STEP**power)
             penalties[-1] = FREE
-            fitted = fit_logistic(design, labels, penalties, start=start)
-            left_out = _left_out(design, together, members, labels, fitted)
-            tried[power] = float(log_loss(left_out, labels).mean()), fitted, left_out
+            fitted = fit_logistic(design, labels, penalties, start=start, weights=weights)
+            left_out = _left_out(design, together, members, labels, fitted, worth(weights))
+            mean = np.average(log_loss(left_out, labels), weights=weights)
+            tried[power] = float(mean), fitted, left_out
         return tried[power][0]
 
     best = 0
@@ -119,7 +134,12 @@ def _design(features: Array) -> tuple[Design, Design]:
 
 
 def _left_out(
-    design: Design, together: Design, members: sparse.csr_array, labels: Array, fitted: Regression
+    design: Design,
+    together: Design,
+    members: sparse.csr_array,
+    labels: Array,
+    fitted: Regression,
+    weights: Array | None,
 ) -> Array:
     """By one Newton step away from each unit (Rad and Maleki 2020).
 
@@ -127,11 +147,12 @@ def _left_out(
     """
     log_odds = design @ fitted.coefficients
     risks, moved = expit(log_odds), np.empty(len(labels))
-    gradients = members.T @ (members @ (design * (risks - labels)[:, None]))
+    gradients = members.T @ (members @ (design * weighed(risks - labels, weights)[:, None]))
+    spreads = weighed(risks * (1 - risks), weights)
     for start in range(0, len(labels), CHUNK_ROWS):
         rows = slice(start, start + CHUNK_ROWS)
         reach = design[rows] @ fitted.covariance
-        leverage = (together[rows] * reach).sum(axis=1) * (risks * (1 - risks))[rows]
+        leverage = (together[rows] * reach).sum(axis=1) * spreads[rows]
         moved[rows] = (gradients[rows] * reach).sum(axis=1) / (1 - leverage.clip(0, MOST_LEVERAGE))
     return log_odds + moved
 

@@ -4,10 +4,10 @@ from statistics import median_low
 
 import numpy as np
 
-from fedfair.base.arrays import Array
+from fedfair.base.arrays import Array, weighed
 from fedfair.data.sample import Sample
 from fedfair.models import mlp
-from fedfair.models.regression import tuned_logistic
+from fedfair.models.regression import tuned_logistic, worth
 from fedfair.party.context import PartyContext
 from fedfair.party.fit import validation_cost
 from fedfair.protocol.jobs import ALL_ROWS, STANDALONE, TWIN
@@ -64,7 +64,7 @@ def _regression(party: PartyContext) -> Array | None:
         logits = _multinomial(sample)
     else:
         units = party.data.units(party.data.indices(party.job.seed, "train"))
-        weights = tuned_logistic(sample.features, sample.labels, units).weights
+        weights = tuned_logistic(sample.features, sample.labels, units, sample.weights).weights
         logits = np.array([0 * weights, weights])
     if settings.kind == "logistic":
         return np.append(logits[:, :-1], logits[:, -1]).astype(np.float32)
@@ -81,12 +81,15 @@ def _multinomial(sample: Sample) -> Array:
         # An average row of each class, so that one which the party lacks is merely unlikely.
         features = np.vstack([rows.features, np.tile(rows.features.mean(axis=0), (classes, 1))])
         labels = np.append(rows.labels, range(classes))
-        model = LogisticRegression(C=1 / penalty, max_iter=1000).fit(features, labels)
+        weights = worth(rows.weights)
+        weights = None if weights is None else np.append(weights, np.full(classes, weights.mean()))
+        model = LogisticRegression(C=1 / penalty, max_iter=1000).fit(features, labels, weights)
         return np.column_stack([model.coef_, model.intercept_])
 
     def held_out_loss(penalty: float) -> float:
         weights, held = fitted(sample[len(sample) // 4 :], penalty), sample[: len(sample) // 4]
         logits = held.features @ weights[:, :width].T + weights[:, width]
-        return (np.logaddexp.reduce(logits, axis=1) - logits[range(len(held)), held.labels]).sum()
+        losses = np.logaddexp.reduce(logits, axis=1) - logits[range(len(held)), held.labels]
+        return weighed(losses, held.weights).sum()
 
     return fitted(sample, min(CLASS_PENALTIES, key=held_out_loss))

@@ -173,7 +173,7 @@ class PartyContext:
             everyone = self.data.sample(Job(ALL_ROWS, STANDALONE), "train", {}, False)
             if given := self.schema.leading_cut(rule.kind):
                 scores = everyone.values()[:, self.schema.columns.index(given)]
-                share = (scores > (fixed_cut(given, rule) or 0)).mean()
+                share = np.average(scores > (fixed_cut(given, rule) or 0), weights=everyone.weights)
                 rule = (
                     Threshold("prevalence") if np.isnan(scores).any() else Threshold("top", share)
                 )

@@ -6,18 +6,18 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit, logit
 
-from fedfair.base.arrays import Array
+from fedfair.base.arrays import Array, subset, weighed
 from fedfair.config.experiment import Experiment
 from fedfair.config.threshold import Threshold
 from fedfair.data.sample import Sample
 from fedfair.models.base import Comparer
+from fedfair.party.top import TIE, Top, WeightedTop
+from fedfair.protocol.introduction import Introduction
 from fedfair.protocol.jobs import all_seeds
-from fedfair.protocol.statistics import Introduction
 
 LEAST_EVENTS = 10  # a party with fewer makes up the rest from what the federation knows
 COMMON = 0.75  # where more have the outcome, the events are those who do not
 MOST_ROWS = 20_000  # that a cut is fitted on
-TIE = 1e-5  # in log-odds: how far a cut stands from rows that tie at it
 
 
 class Cutter:
@@ -36,6 +36,7 @@ class Cutter:
         if rows and most and len(rows) > most:
             self._rows = rows[:most]
         self._labels = np.zeros(0) if rows is None else rows.labels
+        self._weights = None if rows is None else rows.weights
 
     @property
     def rows(self) -> Sample | None:
@@ -48,26 +49,35 @@ class Cutter:
         if self.rule.kind == "top":
             return self.rule.value
         known, shared = self._labels[self._labels >= 0], self._prevalence
+        if not len(known):
+            return shared if shared and shared < 1 else 0.5
+        cases = known.sum()
+        if (weights := subset(self._weights, self._labels >= 0)) is not None:
+            cases = len(known) * np.average(known, weights=weights)
         if not shared or shared == 1:
-            return known.mean() if len(known) else 0.5
+            return cases / len(known)
         events, rate = (
             ((known == 0).sum(), 1 - shared) if shared > COMMON else (known.sum(), shared)
         )
         borrowed = max(LEAST_EVENTS - events, 0) / rate
-        return (known.sum() + borrowed * shared) / (len(known) + borrowed)
+        return (cases + borrowed * shared) / (len(known) + borrowed)
 
     def fit(self, log_odds: Array) -> Array:
         """The cut of each model, from its log-odds on `rows`, shaped (..., row)."""
         if self._rows is None:
             return np.full(log_odds.shape[:-1], self.fixed)
         if self.rule.kind != "sensitivity":
-            return _below_the_top(log_odds, self._flagged)
+            return self._top.cut(log_odds)
         # Missing events are made up of all rows, each as likely as the model says.
         events, chances = self._rows.labels == 1, expit(log_odds.astype(float))
-        missing = max(2 * LEAST_EVENTS - events.sum(), 0) / chances.sum(axis=-1, keepdims=True)
+        missing = max(2 * LEAST_EVENTS - events.sum(), 0)
+        if (weights := self._rows.weights) is not None:
+            missing *= weights[events].mean() if events.any() else weights.mean()
+        events, chances = weighed(events, weights), weighed(chances, weights)
+        missing = missing / chances.sum(axis=-1, keepdims=True)
         order = np.argsort(-log_odds, axis=-1, kind="stable")
         found = np.take_along_axis(events + missing * chances, order, -1).cumsum(axis=-1)
-        last = (found < self.rule.value * found[..., -1:] - 1e-9).sum(axis=-1, keepdims=True)
+        last = (found < self.rule.value * found[..., -1:] * (1 - 1e-12)).sum(axis=-1, keepdims=True)
         return np.take_along_axis(log_odds, np.take_along_axis(order, last, -1), -1)[..., 0] - TIE
 
     def fit_others(self, comparer: Comparer) -> Array | float:
@@ -77,11 +87,11 @@ class Cutter:
         if self.rule.kind == "sensitivity":
             return self.fit(comparer.others(rows.features, rows.labels))
         margins, slack = comparer.reach(rows.features, rows.labels)
-        last, least, most = len(rows) - self._flagged, margins - slack, margins + slack
-        low, high = np.partition(least, last - 1)[last - 1], np.partition(most, last)[last]
-        (near,), above = ((most >= low) & (least <= high)).nonzero(), np.count_nonzero(least > high)
+        least, most = margins - slack, margins + slack
+        low, high = self._top.neighbours(least)[0], self._top.neighbours(most)[1]
+        (near,) = ((most >= low) & (least <= high)).nonzero()
         theirs = comparer.others(rows.features.take(near, axis=0), rows.labels[near])
-        return _below_the_top(theirs, self._flagged - int(above))
+        return self._top.among(near, above=least > high).cut(theirs)
 
     def anchors(self, labels: Array) -> Array | None:
         """Of rows with these labels, those of which the rule keeps a fixed share above the cut."""
@@ -94,30 +104,20 @@ class Cutter:
         return float(logit(self.rule.value)) if self.rule.kind == "probability" else 0.0
 
     @cached_property
-    def _flagged(self) -> int:
+    def _top(self) -> Top | WeightedTop:
         assert self._rows is not None
-        return int(np.clip(round(self.share * len(self._rows)), 1, len(self._rows) - 1))
-
-
-def _below_the_top(log_odds: Array, count: int) -> Array:
-    """A cut that has this many rows above it or, if rows tie there, as near that as can be."""
-    last = log_odds.shape[-1] - count
-    ordered = np.partition(log_odds, last)  # about one place, which is vectorised, and not two
-    out, within = ordered[..., :last].max(axis=-1).astype(float), ordered[..., last].astype(float)
-    if (out < within).all():
-        return (out + within) / 2
-    above, tied = (test(ordered, within[..., None]).sum(axis=-1) for test in (np.greater, np.equal))
-    aside = within + np.where(2 * (count - above) > tied, -TIE, TIE)
-    return np.where(out < within, (out + within) / 2, aside)
+        if self._rows.weights is None:
+            return Top.of(self.share, len(self._rows))
+        return WeightedTop.of(self.share, self._rows.weights)
 
 
 def prevalences(parties: Iterable[Introduction], experiment: Experiment) -> dict[int, float]:
     """By seed, over the parties that show the rows of both labels."""
     seeds = all_seeds(experiment)
+    sizes = (party.weighed or party for party in parties if party.labelled)
     rows = (
-        np.tile(party.class_rows, (len(seeds), 1)) if experiment.score else party.fitting_rows
-        for party in parties
-        if party.labelled
+        np.tile(each.class_rows, (len(seeds), 1)) if experiment.score else each.fitting_rows
+        for each in sizes
     )
     counts = np.sum([each * each.all(axis=1, keepdims=True) for each in rows], axis=0)
     return {

@@ -2,13 +2,13 @@
 
 import hashlib
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
 from msgspec import UNSET
 
-from fedfair.base.arrays import Array, stream
+from fedfair.base.arrays import Array, stream, subset
 from fedfair.config.data import Split
 from fedfair.data.rows import PARTS, Part, Rows, split_as_given, split_by_lot, split_rows
 from fedfair.data.sample import Sample
@@ -16,24 +16,33 @@ from fedfair.data.schema import Scaler, Sums
 from fedfair.data.shield import shielded_classes, shielded_groups, shielded_values
 from fedfair.metrics.gaps import Metrics
 from fedfair.metrics.tabulator import Tabulator, with_everyone
+from fedfair.metrics.weighted import tabulator_of
 from fedfair.party.set_aside import rows_kept
 from fedfair.party.study import Study
+from fedfair.party.weighing import with_final_weights
 from fedfair.protocol.jobs import ALL_ROWS, TWIN, Job
 
 T = TypeVar("T")
 
 
 class PartyData:
-    """Its `rows` are those that it uses: all, but for any that it sets aside."""
+    """Its `rows` are those that it uses: all, but for any that it sets aside or that weigh 0."""
 
     def __init__(self, name: str, rows: Rows, study: Study, without: Sequence[str] = ()) -> None:
         """Name the sites that it is to be `without`, for a what-if under secure aggregation."""
-        self.name, self.rows, self.study, self._all = name, rows, study, rows
+        self.name, self.study, self.all_rows = name, study, rows
         self._experiment, self._schema = study.experiment, study.schema
-        self._places: Array | None = None  # of each row among those that it uses, or -1
+        self.rows = rows = with_final_weights(rows, self._experiment)
+        self.weighs = np.ones(len(rows.labels), bool) if rows.weights is UNSET else rows.weights > 0
+        self.used = self.weighs  # both are by each of all its rows
         if without or self._experiment.sets_rows_aside:
-            kept = rows_kept(len(rows.labels), self.secret, {*study.parties} - {*without})
-            self.rows, self._places = rows.take(kept), np.where(kept, kept.cumsum() - 1, -1)
+            partners = {*study.parties} - {*without}
+            self.used = self.weighs & rows_kept(len(rows.labels), self.secret, partners)
+        self._places: Array | None = None  # of each row among those that it uses, or -1
+        if not self.used.all():
+            self.rows = rows.take(self.used)
+            self._places = np.where(self.used, self.used.cumsum() - 1, -1)
+        self.weights = None if self.rows.weights is UNSET else self.rows.weights
         # Under a budget, noise does that work, and no row may change what another adds.
         mode = self._experiment.mode
         self._shields = mode.offers("exact counts") and not mode.offers("pooled rows")
@@ -52,12 +61,11 @@ class PartyData:
     def without(self, sites: Sequence[str]) -> "PartyData":
         """As it trains for a secure sum that those sites are not in."""
         return self.kept(
-            ("without", *sites), lambda: type(self)(self.name, self._all, self.study, sites)
+            ("without", *sites), lambda: type(self)(self.name, self.all_rows, self.study, sites)
         )
 
     def sums(self, seed: int, part: Part = "train", shielded: bool = False) -> Sums:
-        values = self._values(self.indices(seed, part), shielded)
-        return self._schema.sums(values).only(self._schema.continuous())
+        return self._sums(self.indices(seed, part), shielded).only(self._schema.continuous())
 
     def own_scaler(self, job: Job, shielded: bool = False) -> Scaler | None:
         """The scaler this party uses for a job, unless that is the federation's."""
@@ -79,14 +87,15 @@ class PartyData:
                 groups = shielded_groups(groups, floor)
                 labels = shielded_classes(labels, floor) if self._schema.classes else labels
             features = self._schema.encode(self._values(rows, shielded), scaler)
-            self._samples[key] = Sample(
-                features, labels, groups, self._schema, lambda: self._values(rows, shielded), rows
-            ).lasting()
+            values, weights = partial(self._values, rows, shielded), subset(self.weights, rows)
+            sample = Sample(features, labels, groups, self._schema, values, rows, weights)
+            self._samples[key] = sample.lasting()
         return self._samples[key]
 
     def tabulator(self, rows: Array | slice, metrics: Metrics, everyone: bool = False) -> Tabulator:
         groups = with_everyone(self.rows.groups[rows]) if everyone else self.rows.groups[rows]
-        return Tabulator(self.rows.labels[rows], groups, self.study.rules(metrics))
+        rules = self.study.rules(metrics)
+        return tabulator_of(self.rows.labels[rows], groups, rules, subset(self.weights, rows))
 
     def units(self, rows: Array) -> Array:
         """Whose each row is, numbered from 0. Without units, a row is its own."""
@@ -111,10 +120,12 @@ class PartyData:
     @cached_property
     def secret(self) -> str:
         """Seeds draws that the party can repeat, and nobody else can."""
-        return hashlib.sha256(self._all.labels.tobytes() + self._all.groups.tobytes()).hexdigest()
+        return hashlib.sha256(
+            self.all_rows.labels.tobytes() + self.all_rows.groups.tobytes()
+        ).hexdigest()
 
     def _split(self, seed: int) -> dict[Part, Array]:
-        experiment, rows, split = self._experiment, self._all, self._experiment.split
+        experiment, rows, split = self._experiment, self.all_rows, self._experiment.split
         everyone = np.arange(len(rows.labels))
         if seed == ALL_ROWS:
             everyone = stream("all rows", self.name).permutation(everyone)
@@ -133,6 +144,9 @@ class PartyData:
             return split_by_lot(rows.lots, split, self.name, experiment.seed(seed))
         return split_rows(len(everyone), split, self.name, experiment.seed(seed), rows.units)
 
+    def _sums(self, rows: Array | slice, shielded: bool) -> Sums:
+        return self._schema.sums(self._values(rows, shielded), subset(self.weights, rows))
+
     def _values(self, rows: Array | slice, shielded: bool) -> Array:
         values = self.rows.values[rows]
         if not (shielded and self._shields) or self._schema.images:
@@ -141,11 +155,11 @@ class PartyData:
 
     @cached_property
     def _whole_scaler(self) -> Scaler:
-        return self._schema.sums(self.rows.values).only(self._schema.scaled()).scaler()
+        return self._sums(np.s_[:], False).only(self._schema.scaled()).scaler()
 
     @cached_property
     def _shielded_scaler(self) -> Scaler:
-        return self._schema.sums(self._values(np.s_[:], True)).only(self._schema.scaled()).scaler()
+        return self._sums(np.s_[:], True).only(self._schema.scaled()).scaler()
 
 
 def learns_from(job: Job) -> Part:

@@ -18,23 +18,36 @@ FIGURES = ("loss", "accuracy", "auroc")
 NAMES = [f"{part}_{figure}" for part in PARTS for figure in FIGURES]
 
 
-class Fit(Statistic):
+class Fit(Statistic, omit_defaults=True):
     """The model's loss, accuracy and AUROC on the party's training and validation rows."""
 
     figures: Annotated[np.ndarray, axes("part figure")]
     rows: Annotated[np.ndarray, axes("part figure")]  # 0 where the figure is unknown
+    weights: Annotated[np.ndarray | None, axes("part figure")] = None  # of those rows, if any
 
     @classmethod
     def of(cls, party: PartyContext, model: Model) -> Self:
         found = np.array([_figures(party, model, part) for part in PARTS])
-        return cls(found[:, 1:], (found[:, :1] * np.isfinite(found[:, 1:])).astype(int))
+        known, weights = np.isfinite(found[:, 1:]), None
+        if party.data.weights is not None:
+            weights = known * np.array([[party.sample(part).weight] for part in PARTS], float)
+        return cls(found[:, 1:], (found[:, :1] * known).astype(int), weights)
 
     @classmethod
     def pooled(cls, parties: Iterable["Fit"]) -> Self:
-        """The parties' mean, weighted by rows."""
-        figures, rows = np.moveaxis(np.array([(e.figures, e.rows) for e in parties]), 1, 0)
-        sums = np.where(rows > 0, figures * rows, 0).sum(axis=0)
-        return cls(ratio(sums, rows.sum(axis=0)), rows.sum(axis=0).astype(int))
+        """The parties' mean, weighted by rows or by their weights."""
+        arrays = np.array([(each.figures, each.rows, each._sizes) for each in parties])
+        figures, rows, sizes = np.moveaxis(arrays, 1, 0)
+        sums = np.where(rows > 0, figures * sizes, 0).sum(axis=0)
+        return cls(ratio(sums, sizes.sum(axis=0)), rows.sum(axis=0).astype(int))
+
+    @property
+    def _sizes(self) -> Array:
+        return self.rows if self.weights is None else self.weights
+
+    def _only(self, shown: Array) -> Self:
+        weights = None if self.weights is None else self.weights * shown
+        return type(self)(np.where(shown, self.figures, np.nan), self.rows * shown, weights)
 
     def cost(self, monitor: str) -> float:
         """On validation rows. Less is better."""
@@ -43,17 +56,16 @@ class Fit(Statistic):
     def release(self, policy: Policy) -> Self:
         """A model that decides all alike would count a label, and a loss can be solved for one."""
         shown = _shows_labels(policy) & (self.rows >= policy.floor)
-        rough = significant(self.figures, 3)
-        return replace(self, figures=np.where(shown, rough, np.nan), rows=self.rows * shown)
+        return replace(self, figures=significant(self.figures, 3))._only(shown)
 
     def summand(self, policy: Policy) -> Self:
-        return replace(self, figures=np.nan_to_num(self.figures) * self.rows)
+        return replace(self, figures=np.nan_to_num(self.figures) * self._sizes)
 
     def totalled(self, policy: Policy) -> Self:
         """Of a rare label, accuracy and AUROC would say how its few rows did."""
         shown = _shows_labels(policy) | (np.array(FIGURES) == "loss")
-        rows = self.rows * (shown & (self.rows >= policy.floor))
-        return replace(self, figures=ratio(self.figures, rows), rows=rows)
+        means = replace(self, figures=ratio(self.figures, self._sizes))
+        return means._only(shown & (self.rows >= policy.floor))
 
 
 def _shows_labels(policy: Policy) -> Array:
@@ -69,7 +81,7 @@ def validation_cost(party: PartyContext, weights: Array, monitor: str) -> float:
     if not len(sample := party.sample("validation")):
         return np.nan
     losses = party.study.backend.row_losses(weights, sample.features, sample.labels)
-    return float(losses.mean(dtype=float))
+    return sample.mean(losses)
 
 
 def _figures(party: PartyContext, model: Model, part: Literal["train", "validation"]) -> Array:
@@ -81,8 +93,8 @@ def _figures(party: PartyContext, model: Model, part: Literal["train", "validati
     if party.schema.classes:
         assert model.weights is not None
         losses = party.study.backend.row_losses(model.weights, sample.features, labels)
-        return np.array([len(sample), losses.mean(), (said.margins > 0).mean(), np.nan])
+        return np.array([len(sample), sample.mean(losses), sample.mean(said.margins > 0), np.nan])
     decisions, against = said.margins > 0, np.where(labels == 1, -said.log_odds, said.log_odds)
     losses = np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))
-    auroc = Auroc().of_rows(Predictions(labels, decisions, said.log_odds))[0]
-    return np.array([len(sample), losses.mean(dtype=float), (decisions == labels).mean(), auroc])
+    auroc = Auroc().of_rows(Predictions(labels, decisions, said.log_odds, None, sample.weights))[0]
+    return np.array([len(sample), sample.mean(losses), sample.mean(decisions == labels), auroc])

@@ -82,7 +82,8 @@ class Study:
     def rules(self, metrics: Metrics | None = None) -> Rules:
         floors, schema = self.experiment.groups, self.schema
         counting = floors.min_rows, floors.min_share, bool(schema.classes)
-        return Rules(metrics or self.metrics, schema.group_count, *counting)
+        weighing = bool(self.experiment.data.weighing_columns), bool(self.experiment.data.time)
+        return Rules(metrics or self.metrics, schema.group_count, *counting, *weighing)
 
     @cached_property
     def backend(self) -> Backend:

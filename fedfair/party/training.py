@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from fedfair.base.arrays import Array, stream
+from fedfair.base.arrays import Array, stream, subset
 from fedfair.config.training import Training
 from fedfair.data.rows import POOLED
 from fedfair.data.sample import Sample
@@ -108,7 +108,9 @@ def batch_bounds(rows: int, batch_size: int, epochs: int) -> Array:
 def loss_weights(sample: Sample, objective: Objective, party: PartyContext) -> Array:
     weights = row_weights(sample, objective, party.schema.group_count)
     if party.training.class_weights == "balanced":
-        weights *= class_weights(sample.labels)
+        weights *= class_weights(sample.labels, sample.weights)
+    if sample.weights is not None:  # with a mean of 1, so that their scale changes no step
+        weights *= sample.weights / sample.weights.mean()
     return weights
 
 
@@ -121,8 +123,8 @@ def row_weights(sample: Sample, objective: Objective, group_count: int) -> Array
         groups = sample.groups[:, attribute]
         if given is None:
             bins = 2 * groups[groups >= 0].astype(int) + sample.labels[groups >= 0]
-            counts = np.bincount(bins, minlength=2 * group_count).reshape(-1, 2)
-            cells = balancing_weights(counts, objective.reweigh)
+            counts = np.bincount(bins, subset(sample.weights, groups >= 0), 2 * group_count)
+            cells = balancing_weights(counts.reshape(-1, 2), objective.reweigh)
         else:
             cells = given if given.ndim == 2 else given[at]
         own = np.where(groups < 0, 1, cells[groups, sample.labels]).astype(np.float32)
@@ -130,10 +132,11 @@ def row_weights(sample: Sample, objective: Objective, group_count: int) -> Array
     return weights.clip(0) if given is None else weights
 
 
-def class_weights(labels: Array) -> Array:
+def class_weights(labels: Array, weights: Array | None = None) -> Array:
     """Each class that the party holds gets the same weight in all."""
-    classes, kind, counts = np.unique(labels.round(), return_inverse=True, return_counts=True)
-    return np.where(classes < 0, 1, len(labels) / max((classes >= 0).sum(), 1) / counts)[kind]
+    classes, kind = np.unique(labels.round(), return_inverse=True)
+    counts = np.bincount(kind, weights)
+    return np.where(classes < 0, 1, counts.sum() / max((classes >= 0).sum(), 1) / counts)[kind]
 
 
 def _as_model(given: Array | None, default: Array) -> Array:

@@ -10,11 +10,12 @@ from typing import Literal, NamedTuple, Self, get_args
 
 import numpy as np
 
-from fedfair.base.arrays import Array, ratio, stream
+from fedfair.base.arrays import Array, ratio, share, stream
 from fedfair.data.schema import Schema
 from fedfair.errors import Refusal
-from fedfair.metrics.gaps import BY_LABEL, FURTHER, Metrics, Tally
+from fedfair.metrics.gaps import BY_LABEL, FURTHER, Metrics
 from fedfair.metrics.tabulator import Rules
+from fedfair.metrics.tally import Tally
 
 # The sets of rows that are counted. "folds" is the test rows of all seeds together, "attributed"
 # the first few of one seed's, and "fitting" the training and validation rows together.
@@ -97,25 +98,34 @@ class Policy:
         """Of any model on the test rows. With the share flagged, it says how a label's rows did."""
         return labelled >= self.floor and all(self.shown["test"].classes)
 
-    def histogram(self, counts: Array, among: Rows) -> tuple[Array, Array]:
-        """What is shown of counts by (attribute, group, label, ..., bin), and who is withheld."""
-        withheld = self.withheld_labels(counts.reshape(*counts.shape[:3], -1).sum(axis=-1), among)
-        shown = np.expand_dims(~withheld, tuple(range(2, counts.ndim)))
-        return self.blurred(counts * shown, 3), withheld
+    def histogram(
+        self, counts: Array, among: Rows, people: Array | None = None
+    ) -> tuple[Array, Array]:
+        """What is shown of counts by (attribute, group, label, ..., bin), and who is withheld.
 
-    def blurred(self, counts: Array, apart: int) -> Array:
-        """Each run of `floor` or more rows of neighbouring bins sits at its mean bin.
+        Weighted counts need the `people` behind each.
+        """
+        heads = counts if people is None else people
+        withheld = self.withheld_labels(heads.reshape(*heads.shape[:3], -1).sum(axis=-1), among)
+        shown = np.expand_dims(~withheld, tuple(range(2, counts.ndim)))
+        return self.blurred(counts * shown, 3, heads * shown), withheld
+
+    def blurred(self, counts: Array, apart: int, people: Array | None = None) -> Array:
+        """Each run of `floor` or more `people` of neighbouring bins sits at its mean bin.
 
         The first axes, as many as are `apart`, are blurred one by one. Only a row's bin changes.
+        The people are the counts themselves, unless those are weighted.
         """
-        result = np.zeros_like(counts)
+        people = counts if people is None else people
+        result, weights = np.zeros_like(counts), share(counts, people).astype(counts.dtype)
         for cell in np.ndindex(counts.shape[:apart]):
-            own = counts[cell].reshape(-1, counts.shape[-1])
+            own, each = (array[cell].reshape(-1, counts.shape[-1]) for array in (people, weights))
             bins, kinds = np.nonzero(own.T)
             rows = np.repeat([bins, kinds], own[kinds, bins], axis=1)
             for bins, kinds in np.array_split(rows, max(1, own.sum() // self.floor), axis=1):
                 if len(bins):
-                    np.add.at(result[cell].reshape(own.shape), (kinds, round(bins.mean())), 1)
+                    middle = round(np.average(bins, weights=each[kinds, bins]))
+                    np.add.at(result[cell].reshape(own.shape), (kinds, middle), each[kinds, bins])
         return result
 
     def figure_steps(self, totals: Array, among: Rows) -> Array:
@@ -135,17 +145,15 @@ class Policy:
         metric), the gaps that so few rows cannot move by much more than chance does.
         """
         metrics, floor = self.metrics_with(tally.hits.shape[1]), self.floor * times
-        reach = tally.totals >= floor
+        reach = tally.rows >= floor
         hosts = reach & ~self.shown[among].cells(*reach.shape[:2])
-        hits, totals = (
-            each[-1, :, :1] - (each * reach).sum(axis=-1, keepdims=True)
-            for each in (tally.hits, tally.totals)
-        )
-        smallest = np.where(hosts, tally.totals, np.inf).argmin(axis=-1, keepdims=True)
-        hosts &= (np.arange(reach.shape[-1]) == smallest) & (totals < floor)
+        few = tally.each(lambda each: each[-1, :, :1] - (each * reach).sum(axis=-1, keepdims=True))
+        smallest = np.where(hosts, tally.rows, np.inf).argmin(axis=-1, keepdims=True)
+        hosts &= (np.arange(reach.shape[-1]) == smallest) & (few.rows < floor)
         hosts[:, metrics.binned] = False
-        swamped = (hosts & (totals**2 > tally.totals * times)).any(axis=-1)
-        return tally + Tally(hosts * hits, hosts * totals), ~metrics.widest(swamped)[:-1]
+        chance = tally.totals * times if tally.squares is None else tally.squares
+        swamped = (hosts & (few.totals**2 > chance)).any(axis=-1)
+        return tally + few.keep(hosts), ~metrics.widest(swamped)[:-1]
 
     def steps(self, totals: Array, among: Rows) -> Array:
         """The same by (attribute, metric)."""

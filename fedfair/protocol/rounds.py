@@ -22,6 +22,10 @@ class Update(Struct):
     steps: int
     learning_rate: float = 0.0
     statistics: dict[str, Any] = {}  # those that the strategy's LocalRule replied
+    weight: float = 0.0  # how many people its rows stand for, which by default is their number
+
+    def __post_init__(self) -> None:
+        self.weight = self.weight or self.rows
 
     @property
     def loss(self) -> float:

@@ -9,18 +9,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from fedfair.base import codec
-from fedfair.base.arrays import Array, ratio
+from fedfair.base.arrays import Array, ratio, weighed
 from fedfair.config.privacy import PLAIN
 from fedfair.data.sample import Sample
-from fedfair.data.schema import Sums
 from fedfair.errors import Refusal
-from fedfair.metrics.gaps import FURTHER, Tally
+from fedfair.metrics.gaps import FURTHER
 from fedfair.metrics.tabulator import Said, Tabulator
+from fedfair.metrics.tally import Tally
 from fedfair.protocol.policy import Policy, Rows, fewest
-from fedfair.protocol.words import fieldwise_sum
+from fedfair.protocol.words import fieldwise_sum, mapped
 
 KINDS: dict[str, type["Statistic"]] = {}  # all that this process has defined
-ROUNDING = 1e-14  # of a sum of squares; a spread under that is none
 LARGE = 2**15  # bytes
 
 
@@ -115,51 +114,6 @@ class Packed(Struct, omit_defaults=True):
         )
 
 
-class Introduction(Counted):
-    """A party's rows: how many there are, by group and by label, and sums of numeric columns."""
-
-    labelled: bool
-    rows: int
-    train_rows: list[int]  # by seed
-    sums: Annotated[list[Sums], axes("feature")]  # by seed, of the shielded training rows
-    make_up: Annotated[np.ndarray, axes("attribute figure group")]  # the figures' denominators
-    class_rows: Annotated[np.ndarray, axes("class")]
-    fitting_rows: Annotated[np.ndarray, axes("seed class")]  # for training or validation
-
-    def release(self, policy: Policy) -> Self:
-        sums = [
-            _sums(*each, policy.floor) for each in zip(self.sums, self.train_rows, strict=False)
-        ]
-        withheld = {
-            "make_up": policy.withheld_cells(self.make_up, "whole"),
-            "class_rows": policy.withheld_classes(self.class_rows, "whole"),
-            "fitting_rows": policy.withheld_classes(self.fitting_rows, "fitting"),
-        }
-        shown = {name: getattr(self, name) * ~cells for name, cells in withheld.items()}
-        return replace(self, sums=sums, withheld=withheld, **shown)
-
-    def summand(self, policy: Policy) -> Self:
-        """With each column's sum and sum of squares, which add up."""
-        raw = [Sums(s.count, s.count * s.mean, s.squares + s.count * s.mean**2) for s in self.sums]
-        return replace(self, sums=raw)
-
-    def totalled(self, policy: Policy) -> Self:
-        return replace(self, sums=list(map(_centred, self.sums))).release(policy)
-
-
-def _centred(raw: Sums) -> Sums:
-    mean = np.nan_to_num(ratio(raw.mean, raw.count))
-    squares = raw.squares - raw.count * mean**2
-    return Sums(raw.count, mean, squares * (squares > ROUNDING * raw.squares))
-
-
-def _sums(sums: Sums, rows: int, floor: int) -> Sums:
-    """A column with few values is withheld, and one with few missing is counted as full."""
-    count = np.where(rows - sums.count < floor, rows, sums.count) * (sums.count >= floor)
-    squares = sums.squares * np.nan_to_num(ratio(count, sums.count))
-    return Sums(count, sums.mean * (count > 0), squares)
-
-
 class Descended(Statistic):
     """The model after the party's training."""
 
@@ -167,6 +121,7 @@ class Descended(Statistic):
     rows: int
     steps: int
     learning_rate: float
+    weight: float = 0.0  # how many people the rows stand for
 
     def release(self, policy: Policy) -> Self:
         policy.require(self.rows)
@@ -186,7 +141,16 @@ class Share(Statistic):
         return self
 
 
-class Vector(Statistic):
+class OfRows(Statistic, kw_only=True):
+    """A mean over a party's `rows`, which a secure sum weighs by how many people they stand for."""
+
+    weight: float = 0.0  # by default, their number
+
+    def __post_init__(self) -> None:
+        self.weight = float(self.weight or self.rows)  # type: ignore[attr-defined]
+
+
+class Vector(OfRows):
     """A gradient, or trained weights, from the party's shielded rows."""
 
     values: Weights
@@ -197,13 +161,15 @@ class Vector(Statistic):
         return self
 
     def summand(self, policy: Policy) -> Self:
-        return replace(self, values=self.values * self.rows)
+        # A sum's single precision has a fixed step, which would not suit weights of every scale.
+        values = self.values.astype(float) if policy.rules.weighted else self.values
+        return replace(self, values=values * self.weight)
 
     def totalled(self, policy: Policy) -> Self:
-        return replace(self, values=self.values / self.rows)
+        return replace(self, values=self.values / self.weight)
 
 
-class Mean(Statistic):
+class Mean(OfRows):
     """One number about many rows, such as their mean loss."""
 
     value: float
@@ -215,10 +181,10 @@ class Mean(Statistic):
         return replace(self, value=float(f"{self.value:.3g}"))
 
     def summand(self, policy: Policy) -> Self:
-        return replace(self, value=float(self.value * self.rows))
+        return replace(self, value=float(self.value * self.weight))
 
     def totalled(self, policy: Policy) -> Self:
-        return replace(self, value=self.value / self.rows)
+        return replace(self, value=self.value / self.weight)
 
 
 class Counts(Counted, Additive):
@@ -228,11 +194,17 @@ class Counts(Counted, Additive):
     among: Rows
 
     def release(self, policy: Policy) -> Self:
-        withheld = policy.withheld_cells(self.tally.totals, self.among)
+        withheld = policy.withheld_cells(self.tally.rows, self.among)
         return replace(self, tally=self.tally.keep(~withheld), withheld={"tally": withheld})
 
 
-class GroupSums(Counted, Additive):
+class Headcounted(Counted, Additive, kw_only=True):
+    """Sums over rows. If those have weights, `people` has how many are behind each count."""
+
+    people: np.ndarray | None = None
+
+
+class GroupSums(Headcounted):
     """A number of each row, summed by group. Parties' sums add up."""
 
     sums: Annotated[np.ndarray, axes("attribute group")]
@@ -242,24 +214,32 @@ class GroupSums(Counted, Additive):
     @classmethod
     def of(cls, values: Array, sample: Sample, among: Rows) -> Self:
         bins, codes = sample.schema.group_count + 1, sample.groups.T.astype(int) + 1  # 0 is unknown
-        sums, rows = (
-            np.array([np.bincount(each, weights, bins)[1:] for each in codes])
-            for weights in (np.asarray(values, float), None)
-        )
-        return cls(sums.astype(float), rows, among)
+
+        def summed(numbers: Array | None) -> Array:
+            return np.array([np.bincount(each, numbers, bins)[1:] for each in codes])
+
+        sums = summed(weighed(np.asarray(values, float), sample.weights)).astype(float)
+        if sample.weights is None:
+            return cls(sums, summed(None), among)
+        return cls(sums, summed(sample.weights).astype(float), among, people=summed(None))
 
     @property
     def means(self) -> Array:
         return ratio(self.sums, self.rows)
 
+    @property
+    def headcounts(self) -> Array:
+        """The people in each group, whatever they weigh."""
+        return self.rows if self.people is None else self.people
+
     def release(self, policy: Policy) -> Self:
         # The numbers may be labels, so the rule is the one for counts by label.
-        withheld = policy.withheld_groups(self.rows, self.among, by_label=True)
-        sums, rows = (np.where(withheld, 0, each) for each in (self.sums, self.rows))
-        return replace(self, sums=sums, rows=rows, withheld={"rows": withheld})
+        withheld = policy.withheld_groups(self.headcounts, self.among, by_label=True)
+        shown = mapped(self, lambda each: np.where(withheld, 0, each))
+        return replace(shown, withheld={"rows": withheld})
 
 
-class Histogram(Counted, Additive):
+class Histogram(Headcounted):
     """A histogram of scores for each group and label. Parties' histograms add up."""
 
     counts: Annotated[np.ndarray, axes("attribute group label bin")]
@@ -267,16 +247,33 @@ class Histogram(Counted, Additive):
 
     @classmethod
     def of(cls, bins: Array, bin_count: int, sample: Sample, among: Rows) -> Self:
-        shape = sample.groups.shape[1], sample.schema.group_count, 2, bin_count
-        counts = np.zeros(shape, np.int32)
-        for own, groups in zip(counts, sample.groups.T, strict=True):
-            known = (groups >= 0) & (sample.labels >= 0)
-            np.add.at(own, (groups[known], sample.labels[known], bins[known]), 1)
-        return cls(counts, among)
+        def counted(weights: Array) -> Array:
+            shape = sample.groups.shape[1], sample.schema.group_count, 2, bin_count
+            counts = np.zeros(shape, weights.dtype)
+            for own, groups in zip(counts, sample.groups.T, strict=True):
+                known = (groups >= 0) & (sample.labels >= 0)
+                np.add.at(own, (groups[known], sample.labels[known], bins[known]), weights[known])
+            return counts
+
+        people = counted(np.ones(len(sample), np.int32))
+        if sample.weights is None:
+            return cls(people, among)
+        return cls(counted(sample.weights), among, people=people)
+
+    @property
+    def headcounts(self) -> Array:
+        """The people in each bin, whatever they weigh."""
+        return self.counts if self.people is None else self.people
+
+    def only(self, attributes: Sequence[int]) -> Self:
+        """With no counts by any other attribute."""
+        kept = np.isin(np.arange(len(self.counts)), attributes)[:, None, None, None]
+        return mapped(self, lambda each: each * kept)
 
     def release(self, policy: Policy) -> Self:
-        counts, withheld = policy.histogram(self.counts, self.among)
-        return replace(self, counts=counts, withheld={"counts": withheld})
+        counts, withheld = policy.histogram(self.counts, self.among, self.people)
+        people = None if self.people is None else policy.histogram(self.people, self.among)[0]
+        return replace(self, counts=counts, people=people, withheld={"counts": withheld})
 
 
 class Gaps(Statistic):
@@ -291,10 +288,10 @@ class Gaps(Statistic):
         """Of several models, given what each says of the test rows."""
         if len(tabulator.metrics.figures) == FURTHER:  # the same rows then count for each
             counts = np.array([tabulator.counts(said.margins) for said in models])
-            return cls(tabulator.gaps_of(counts), tabulator.totals * tabulator.estimable)
+            return cls(tabulator.gaps_of(counts), tabulator.sizes.rows * tabulator.estimable)
         counted = [tabulator.counting(tabulator.tally(said)) for said in models]
         gaps = tabulator.metrics.gaps(np.array([each.rates() for each in counted]))
-        return cls(gaps, fewest(np.array([each.totals for each in counted])))
+        return cls(gaps, fewest(np.array([each.rows for each in counted])))
 
     def release(self, policy: Policy) -> Self:
         assert self.totals is not None

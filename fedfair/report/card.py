@@ -12,6 +12,7 @@ from fedfair.data.rows import POOLED
 from fedfair.report import noisy, words
 from fedfair.report.answers.together import answers
 from fedfair.report.focus import Focus, clear_verdicts
+from fedfair.report.follow_up import lost_sentence
 from fedfair.report.handout import handouts
 from fedfair.report.hidden import is_hidden, or_withheld, quotable
 from fedfair.report.sentences import cuts_sentence, ends_sentence
@@ -55,10 +56,11 @@ def _sites(focus: Focus) -> str:
     sizes = focus.levels().reindex(index=focus.parties, columns=["rows"])["rows"]
     named = [name + f" ({size:,.0f})" * bool(size > 0) for name, size in sizes.items()]
     tested, about = ", with the rows tested" * (not focus.noisy), "about " * focus.noisy
+    whole = "By weight" if data.weighing_columns else "Of those"
     return paragraph(
         f"{counted(len(named), 'party', 'parties')}{tested}: {in_prose(named, 20)}.",
         f"That is {about}{rows:,.0f} rows in all." * bool(pd.notna(rows)),
-        f"Of those, {about}{words.percent(rate)} have the outcome." * quotable(rate),
+        f"{whole}, {about}{words.percent(rate)} have the outcome." * quotable(rate),
         *(f"Only rows with {name} in {span} were read." for name, span in data.period.items()),
     )
 
@@ -218,7 +220,7 @@ def _gaps(questions: list[Focus]) -> Sheet:
 
 
 def _left_out(questions: list[Focus]) -> list[str]:
-    first, lines = questions[0], []
+    first, lines = questions[0], list[str]()
     notes = [
         # With the total and the groups that are shown, this count would give the others' size.
         re.sub(r"(?<=is unknown in )[\d,]+ rows?", "some rows", each)
@@ -226,6 +228,7 @@ def _left_out(questions: list[Focus]) -> list[str]:
         if re.search("[Ll]eft out|form no group|Cells are missing", each)
     ]
     for focus in questions[:MOST_ATTRIBUTES]:
+        lines += filter(None, [lost_sentence(focus)])
         (attribute,) = (each for each in focus.schema.attributes if each.name == focus.attribute)
         if absent := [
             g for g in attribute.groups if g not in {*focus.table("groups", party=POOLED)["group"]}

@@ -17,6 +17,7 @@ from fedfair.report.words import model_name
 
 MOST_MODELS = 12
 MOST_CELLS = 400_000  # counts by score; beyond that, only the pool's cut can be moved
+COUNTS = ["unfavourable", "favourable", "unfavourable_rows", "favourable_rows"]
 VERDICT = "standalone joined benefit low high joined_low joined_high noise_floor"
 
 
@@ -86,14 +87,16 @@ def _keyed(table: pd.DataFrame, keys: dict[str, list[str]], columns: list[str]) 
 
 
 def _scores(table: pd.DataFrame, keys: dict[str, list[str]]) -> dict[str, list[Any]]:
-    """For each group: its name, and by bin its rows without the outcome and with it."""
+    """For each group: its name, and by bin its rows without the outcome and with it.
+
+    If those are weighted, the people behind them follow.
+    """
     table = table if 2 * len(table) < MOST_CELLS else table[table["party"] == POOLED]
     table = table.assign(place=_places(table, keys)).dropna(subset="place")
     codes, cells = pd.MultiIndex.from_frame(table[["place", "group"]]).factorize()
-    counts = np.zeros((len(cells), SCORE_BINS, 2), int)
-    counts[codes, (table["score"].to_numpy(float) * SCORE_BINS).astype(int)] = table[
-        ["unfavourable", "favourable"]
-    ].to_numpy(int)
+    names = table.columns.intersection(COUNTS, sort=False)
+    counts = np.zeros((len(cells), SCORE_BINS, len(names)), float if len(names) > 2 else int)
+    counts[codes, (table["score"].to_numpy(float) * SCORE_BINS).astype(int)] = table[names]
     found: dict[str, list[Any]] = {}
     for (place, group), own in zip(cells, counts, strict=True):
         found.setdefault(place, []).append([printable(group), *own.T.tolist()])

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from fedfair.analyses.answers.evidence import Evidence
+from fedfair.base.table_rows import marked
 from fedfair.base.text import counted, paragraph, suggest
 from fedfair.config.scores import score_name
 from fedfair.config.threshold import Threshold
@@ -67,10 +68,20 @@ class Focus(Evidence):
     def task(self) -> str:
         """A sentence on what is predicted."""
         if classes := self.schema.classes:
-            return f"The model predicts {self.outcome}, one of {len(classes)} classes."
+            said = f"The model predicts {self.outcome}, one of {len(classes)} classes."
+            return paragraph(said, self.weighing)
         data = self.result.experiment.data
         worth = "a favourable" if data.favourable else "an adverse" if data.adverse else ""
-        return f"“Positive” means {self.outcome}{f', {worth} outcome' * bool(worth)}. {self.cut}"
+        positive = f"“Positive” means {self.outcome}{f', {worth} outcome' * bool(worth)}."
+        return paragraph(positive, self.weighing, self.cut)
+
+    @property
+    def weighing(self) -> str:
+        """A sentence on how the rows are weighted, if they are."""
+        data = self.result.experiment.data
+        by = [f"by {self.word(data.weight)}"] if data.weight else []
+        by += ["for the people who were lost before then"] * bool(data.time)
+        return f"Every figure is weighted {' and '.join(by)}." * bool(by)
 
     @property
     def cut(self) -> str:
@@ -270,7 +281,7 @@ def _first_model(result: Result) -> str:
         return first
     chosen = []
     if "sweep" in result.manifest["tables"]:  # which a real site does not have
-        chosen = list(result.read("sweep", strategy=variant.family).query("chosen")["model"])
+        chosen = list(marked(result.read("sweep", strategy=variant.family), "chosen")["model"])
     return next(each for each in (variant.family, *chosen, first) if each in result.strategies)
 
 

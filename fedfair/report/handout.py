@@ -16,7 +16,15 @@ from fedfair.report.hidden import Hidden
 from fedfair.report.small_counts import EVERYONE, Cell, cells_of, safe_cells
 
 # They give no count by outcome. But with the other groups', a mean gives the few who are left over.
-OF_SIZE = ("rows", "selection_rate", "auroc", "brier", "calibration", "calibration_slope")
+OF_SIZE = (
+    "rows",
+    "weighted_rows",
+    "selection_rate",
+    "auroc",
+    "brier",
+    "calibration",
+    "calibration_slope",
+)
 LEVELS = ("standalone", "joined", "joined_low", "joined_high", "before", "after")
 CHANGES = ("benefit", "low", "high")
 
@@ -126,7 +134,8 @@ class Handout(Focus):
         """
         if table in ("served", "what_if_served", "update_gains"):
             cell = row.attribute, row.group
-            counts = [column for column in ("rows", "cases") if shown.hides(cell, column)]
+            sizes = "rows", "cases", "weighted_rows", "weighted_cases"
+            counts = [column for column in sizes if shown.hides(cell, column)]
             figures = LEVELS + CHANGES * ("rows" in counts)
             return [*counts, *figures * shown.hides(cell, row.measure)]
         if table in ("verdicts", "what_if"):

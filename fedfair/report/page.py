@@ -19,6 +19,7 @@ from fedfair.report.charts.chart import CONFIG, Chart
 from fedfair.report.explorer import explorer
 from fedfair.report.figures import CHARTS, Save, file_stems, saving
 from fedfair.report.focus import Focus, focuses, grid_focuses
+from fedfair.report.follow_up import follow_up
 from fedfair.report.parties import party_pages
 from fedfair.report.sheets import Sheet
 from fedfair.report.shortfalls import unjudged
@@ -166,6 +167,7 @@ def _chapter(focus: Focus, stem: str, charts: Mapping[str, Chart | None]) -> dic
                 sheets.tallies,
                 sheets.party_verdicts,
                 noisy.served if focus.noisy else service.served,
+                follow_up,
                 service.skews,
                 sheets.what_if,
             )

@@ -29,7 +29,7 @@ def compared_scores(focus: Focus, scores: pd.DataFrame) -> pd.DataFrame:
     pool = (
         parties[parties["party"].isin(focus.with_baseline)]
         .groupby(["model", "attribute", "group", "score"], sort=False, as_index=False)[
-            ["unfavourable", "favourable"]
+            [name for name in scores if "favourable" in name]
         ]
         .sum()
     )

@@ -33,7 +33,7 @@ def served(focus: Focus, party: str = POOLED) -> Sheet:
         if focus.schema.classes
         else {"net_benefit": "Net benefit", "brier": "Brier score"}
     )
-    cases = not focus.schema.classes
+    cases, weighted = not focus.schema.classes, bool(focus.experiment.data.weighing_columns)
 
     def line(who: Subgroup, own: dict[str, Change]) -> list[str]:
         name = (
@@ -44,7 +44,7 @@ def served(focus: Focus, party: str = POOLED) -> Sheet:
             name,
             _verdict(list(own.values())),
             *cells,
-            *[_cases(own.get("cases_found"))] * cases,
+            *[_cases(own.get("cases_found"), weighted)] * cases,
         ]
 
     return Sheet(
@@ -86,10 +86,12 @@ def _cells(change: Change | None) -> list[str]:
     ]
 
 
-def _cases(change: Change | None) -> str:
+def _cases(change: Change | None, weighted: bool) -> str:
     if change is None or not isfinite(change.before):
         return MISSING
     found = f"{change.before:,.0f}{ARROW}{change.after:,.0f} of {change.cases:,.0f}"
+    if weighted and change.cases > 0:  # whose scale may mean nothing
+        found = f"{change.before / change.cases:.0%}{ARROW}{change.after / change.cases:.0%}"
     return or_withheld(found, change.before, change.cases)
 
 

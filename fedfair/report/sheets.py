@@ -259,6 +259,7 @@ def group_rates(focus: Focus, party: str = POOLED) -> Sheet:
             else NOISY_ROWS
             if focus.noisy
             else "In percent, over all test rows.",
+            "The rows are people whose outcome is known." * bool(focus.experiment.data.time),
             "A gap can widen while every group gains." * bool(alone),
             "A figure is left out where it rests on too few rows.",
         ),

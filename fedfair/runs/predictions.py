@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
-from fedfair.base.arrays import Array
+from fedfair.base.arrays import Array, subset
+from fedfair.config.experiment import Experiment
 from fedfair.data.federation import Federation
 from fedfair.data.sample import Sample
+from fedfair.data.schema import Schema
 from fedfair.errors import InputError
 from fedfair.metrics.tabulator import Said
 from fedfair.party.data import PartyData
@@ -31,6 +33,19 @@ class Tested(NamedTuple):
     sample: Sample  # unscaled, since each model has its own scaler
 
 
+def as_it_was_read(experiment: Experiment, schema: Schema) -> Experiment:
+    """With the run's inputs and classes stated, so that reading its rows asks no question."""
+    data = experiment.data
+    if data.source != "table" or data.columns:
+        return experiment
+    numbers = [column.name for column in schema.columns if not column.categories]
+    settled = {"numeric": [*dict.fromkeys([*data.numeric, *numbers])]}
+    settled["categorical"] = [
+        *dict.fromkeys([*data.categorical, *[schema.label] * bool(schema.classes)])
+    ]
+    return experiment.model_copy(update={"data": data.model_copy(update=settled)})
+
+
 class Predictions:
     def __init__(self, result: "Result", federation: Federation) -> None:
         raw = [column.name for column in result.schema.columns if column.raw]
@@ -40,11 +55,17 @@ class Predictions:
         assert federation.table
         self._result, self._index = result, federation.table.frame.index
         self.tested, study = list[Tested](), Study(result.experiment, result.schema)
+        parties = {name: PartyData(name, rows, study) for name, rows in federation.parties.items()}
+        self._unlabelled = [name for name, data in parties.items() if not data.rows.labelled]
         for place, seed in enumerate(result.experiment.seed_values):
-            for name, rows in federation.parties.items():
-                test = PartyData(name, rows, study).indices(place, "test")
-                own, places = rows.take(test), federation.table.positions[name][test]
+            for name, data in parties.items():
+                test = data.indices(place, "test")
+                own, places = (
+                    data.rows.take(test),
+                    federation.table.positions[name][data.used][test],
+                )
                 sample = Sample(own.values, own.labels, own.groups, result.schema, own.values.view)
+                sample = replace(sample, weights=subset(data.weights, test))
                 units = places if own.units is None else own.units
                 self.tested += [Tested(seed, name, places, units, sample)] * bool(len(test))
 
@@ -56,7 +77,7 @@ class Predictions:
 
     def said(self, model: str) -> Iterator[tuple[Tested, Said, Array]]:
         """With the logits. A party without labels has no standalone model."""
-        unlabelled = self._result.experiment.data.unlabelled if model == STANDALONE else ()
+        unlabelled = self._unlabelled if model == STANDALONE else ()
         for each in (each for each in self.tested if each.party not in unlabelled):
             logits, margins = self._result.model(model, each.seed, each.party).say_of(each.sample)
             if self._result.schema.classes:
@@ -75,6 +96,8 @@ class Predictions:
                 table["label"] = pd.Series(sample.labels, dtype="Int64").mask(sample.labels < 0)
                 table["score"] = expit(said.log_odds.astype(float))
                 table["decision"] = (said.margins > 0).astype(int)
+            if sample.weights is not None:
+                table["weight"] = sample.weights
             for attribute, codes in zip(schema.attributes, sample.groups.T, strict=True):
                 heading = attribute.name + " (group)" * (attribute.name in table)
                 table[heading] = np.array([*attribute.groups, None], object)[codes]

@@ -36,7 +36,7 @@ TEXT_COLUMNS = {
     "term",
 }
 FLAG_COLUMNS = {"flagged", "discovery", "chosen", "uses_offsets", "met", "on_front", "at_most"}
-FLAG_COLUMNS |= {"differs"}
+FLAG_COLUMNS |= {"differs", "enough"}
 PIECE_ROWS = 200_000
 
 # A spreadsheet would run a cell that starts so. An apostrophe keeps it text, and is itself

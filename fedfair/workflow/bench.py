@@ -15,7 +15,8 @@ from fedfair.metrics.comparison import OVERALL, judge, overall_figures
 from fedfair.metrics.gaps import CORE, Metrics
 from fedfair.metrics.intervals import Interval, level_interval
 from fedfair.metrics.moments import Moments, Pairing
-from fedfair.metrics.tabulator import Said, Tabulator, with_everyone
+from fedfair.metrics.tabulator import Said, with_everyone
+from fedfair.metrics.weighted import tabulator_of
 from fedfair.party.folds import in_turn
 from fedfair.party.study import Study
 from fedfair.protocol.jobs import CENTRALIZED, STANDALONE
@@ -124,7 +125,9 @@ class Rivals:
             [len(e.units) for e in tested]
         )
         units = np.concatenate([each.units for each in tested])
-        tabulator = Tabulator(labels, with_everyone(groups), self._rules)
+        known = [each.sample.weights for each in tested if each.sample.weights is not None]
+        weights = np.concatenate(known) if known else None
+        tabulator = tabulator_of(labels, with_everyone(groups), self._rules, weights)
         self._pairing = Pairing(tabulator, seeds, units - units.min(), seeds.max() + 1)
         self._said: dict[str, Said] = {}
         for strategy, (model, tuned) in self._points.iterrows():

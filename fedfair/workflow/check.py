@@ -35,8 +35,9 @@ class Checked:
 
 def check_table(experiment: Experiment, read: Reader) -> Checked:
     federation, parts, _ = examine(experiment, read)
-    study, parties = parts.study, federation.parties
-    groups = pd.concat(group_counts(name, rows, study.schema) for name, rows in parties.items())
+    study = parts.study
+    parties = {name: PartyData(name, rows, study) for name, rows in federation.parties.items()}
+    groups = pd.concat(group_counts(name, own.rows, study.schema) for name, own in parties.items())
     pooled = groups.groupby(["attribute", "group"], sort=False)[["rows", "events"]].sum(min_count=1)
     groups = pd.concat([groups, pooled.reset_index().assign(party=POOLED)], ignore_index=True)
 
@@ -63,12 +64,12 @@ def group_counts(party: str, rows: Rows, schema: Schema) -> pd.DataFrame:
     return pd.DataFrame(found, columns=["party", "attribute", "group", "rows", "events"])
 
 
-def _supports(parties: dict[str, Rows], study: Study) -> dict[str, Array]:
+def _supports(parties: dict[str, PartyData], study: Study) -> dict[str, Array]:
     """The tested units behind each figure, under a model that flags those who have the outcome."""
     tallies, counts = {}, np.array(0)
     tells = min((each.tells or "risk" for each in study.schema.columns), key=LEAST_FIRST.index)
-    for name, rows in parties.items():
-        party = PartyData(name, rows, study)
+    for name, party in parties.items():
+        rows = party.rows
         tested = Folds(party).rows[: None if rows.labelled else 0]
         tested = tested[np.unique(party.units(tested), return_index=True)[1]]
         tabulator, labels = (
@@ -78,7 +79,7 @@ def _supports(parties: dict[str, Rows], study: Study) -> dict[str, Array]:
         tallies[name] = tabulator.tally(said := Said(labels, labels, tells))
         counts = counts + tabulator.histogram(said)
     tallies[POOLED] = study.metrics.rebinned(reduce(add, tallies.values()), counts)
-    return {name: tally.totals for name, tally in tallies.items()}
+    return {name: tally.rows for name, tally in tallies.items()}
 
 
 def _supported(totals: Array, study: Study) -> Iterator[tuple[str, str, bool]]:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from fedfair.base.arrays import Array
 from fedfair.base.text import listed
+from fedfair.config.data import OF_THE_OUTCOME
 from fedfair.config.experiment import Experiment
 from fedfair.config.loading import resolve
 from fedfair.config.unused import OF_EVALUATE, require_only, require_used
@@ -67,7 +68,7 @@ def evaluation(
         notes.append(
             f"New to the run, and so given the shared model and the mean cut: {listed(new)}."
         )
-    alone = result.metrics.query("model == @STANDALONE")["party"].unique()
+    alone = result.read("metrics", model=STANDALONE)["party"].unique()
     with_own = set() if result.leaves_at_sites(STANDALONE) else {*alone} & {*own.values()}
     experiment = experiment.model_copy(update={"baseline": STANDALONE if with_own else None})
 
@@ -100,7 +101,7 @@ def evaluation_experiment(
     unchosen = passed_over(result)
     others = (m for m in result.strategies if old.trains(m) and m not in unchosen)
     settings = old.model_dump(include={*OF_THE_RUN.split()})
-    settings["data"] = old.data.model_dump(include={*OF_THE_DATA.split()})
+    settings["data"] = old.data.model_dump(include={*OF_THE_DATA.split(), *OF_THE_OUTCOME})
     settings["data"] |= {"label": schema.label, "positive": schema.favourable or None}
     if old.data.predicted:
         settings["data"]["positive"] = old.data.positive

@@ -12,13 +12,14 @@ from fedfair.data import table
 from fedfair.data.columns.cells import row_name
 from fedfair.data.columns.encoding import column_values, group_indices, read_cells, require_columns
 from fedfair.data.columns.inference import without_markers
-from fedfair.data.columns.labels import read_labels
+from fedfair.data.columns.labels import amount_labels, read_labels
 from fedfair.data.federation import Federation, Table
 from fedfair.data.flaws.extremes import blank_absurd
 from fedfair.data.parties import choose, named_parties, shortcomings
 from fedfair.data.rows import Rows
 from fedfair.data.schema import Column
 from fedfair.data.units import find_units
+from fedfair.data.weights import with_weights
 from fedfair.datasets.scored import EVERYONE
 from fedfair.errors import InputError
 from fedfair.runs.doubts import readable
@@ -39,7 +40,10 @@ def read_new_rows(
     if counts := {name: count for name, count in unread.count().items() if count}:
         said = listed(f"{name} ({count:,})" for name, count in counts.items())
         notes.append(f"Read as missing, for being unknown to the models: cells of {said}.")
-    labels = _labels(without_markers(frame[schema.label], data), result, data, origin, notes)
+    if data.above is None:
+        labels = _labels(without_markers(frame[schema.label], data), result, data, origin, notes)
+    else:
+        labels = amount_labels(frame, data, origin).codes
     groups, values = group_indices(inputs, schema.attributes, origin), np.zeros((len(frame), 0))
     if not schema.images:
         values = column_values(inputs, schema.columns, origin)
@@ -54,6 +58,7 @@ def read_new_rows(
     chosen = choose(*named, labels, data, origin, notes, 1)
     rows = Rows(values, labels, groups, True)
     rows.units = find_units(frame, rows, schema, chosen, data, notes)
+    rows, chosen = with_weights(rows, chosen, frame, data, origin, notes)
     parties = {name: rows.take(own) for name, own in chosen.items()}
     notes += shortcomings(parties, schema)
     files = [*map(Path, inputs["file"])] if schema.images else []
@@ -63,7 +68,7 @@ def read_new_rows(
 def _labels(cells: pd.Series, result: Result, data: Data, origin: str, notes: list[str]) -> Array:
     """In the run's own codes, since 1 is another outcome among 1 and 2 than among 0 and 1."""
     schema, values = result.schema, result.label_values
-    if not schema.classes and len(values) != 2:  # one value against any other
+    if not schema.classes and len(values) != 2 and not data.time:  # one value against any other
         return read_labels(cells, data, origin, notes).codes
     places, others = read_cells(cells, Column(schema.label, values))
     if len(others):

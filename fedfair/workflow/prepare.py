@@ -45,6 +45,7 @@ from fedfair.workflow.earlier_rows import Inherited, with_earlier_split
 from fedfair.workflow.later_study import earlier_run, starting_point, took_part, with_start
 from fedfair.workflow.leaving import rounds_before_leaving, without_leavers
 from fedfair.workflow.parts import Parts, fingerprints
+from fedfair.workflow.unfollowed import with_unfollowed_named
 
 Reader = Callable[[Experiment], Federation]
 Examined = tuple[Federation, Parts, Manifest]
@@ -192,6 +193,7 @@ def examine(
     experiment = with_defaults(experiment, federation.schema, count)
     require_keepable(experiment, list(without_leavers(federation, experiment).parties))
     _require_something_to_cut(experiment, federation.schema)
+    federation = with_unfollowed_named(federation, experiment)
     parts = Parts(Study(experiment, federation.schema))
     if not experiment.score:
         # A network that cannot be built is refused here.

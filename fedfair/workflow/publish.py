@@ -23,6 +23,7 @@ from fedfair.workflow.parts import Parts
 
 AT_A_SITE = {
     "estimates": ("groups", "performance", "decision_curves"),
+    "follow-up": ("follow_up",),
     "performance": ("metrics",),
     "verdicts": ("verdicts", "group_verdicts"),
     "shortfalls": ("shortfalls",),
@@ -90,8 +91,9 @@ def publish_site(
     """At a real site, from outputs in which it is the only party. `code` is what it has loaded."""
     from fedfair.report.page import write_site_page
 
-    (name,), kept = found.parties, [title for titles in AT_A_SITE.values() for title in titles]
+    (name,) = found.parties
     tables = _tables(found, (each for each in parts.analyses if each.name in AT_A_SITE))
+    kept = [title for titles in AT_A_SITE.values() for title in titles if title in tables]
     _save_models(found, closed, parts, folder)
     for title in kept:
         write_table(folder.path / f"{title}.csv", tables[title][tables[title]["party"] == name])

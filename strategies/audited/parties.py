@@ -16,8 +16,8 @@ from fedfair.data.rows import POOLED
 from fedfair.errors import InputError
 from fedfair.party.cuts import prevalences
 from fedfair.protocol import apps, messages
+from fedfair.protocol.introduction import Introduction
 from fedfair.protocol.messages import Answer, Pooled
-from fedfair.protocol.statistics import Introduction
 
 
 class Parties:

@@ -13,6 +13,7 @@ from flwr.serverapp import Grid
 from flwr.serverapp import strategy as flower
 
 from fedfair.base.flower_api import legacy_arrays, legacy_order
+from fedfair.config.data import OF_THE_OUTCOME
 from fedfair.config.loading import resolve, with_given
 from fedfair.config.threshold import Threshold
 from fedfair.errors import InputError
@@ -59,6 +60,10 @@ class Audited:
             )
         for key in (key for key in given if key.startswith(("data.rises_with", "data.features"))):
             raise InputError(f"Audited has no setting '{key}'. `measure` gives the score as it is.")
+        for key in (key for key in given if key.removeprefix("data.") in OF_THE_OUTCOME):
+            raise InputError(
+                f"Audited has no setting '{key}'. Save the scores as a table, and audit that."
+            )
         own: dict[str, Any] = {"score": [type(strategy).__name__.lower()], "data.label": LABEL}
         own |= {"goal": "parity" if "metric" in given else "service"}
         own |= {"influence": "off" if influence is False else "sources"}

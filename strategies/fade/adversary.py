@@ -51,7 +51,8 @@ class AgainstAdversary(LocalRule):
     ) -> dict[str, Statistic]:
         if trained.extra is None:
             return {}
-        return {"discriminator": Vector(trained.extra, len(party.training_sample()))}
+        sample = party.training_sample()
+        return {"discriminator": Vector(trained.extra, len(sample), weight=sample.weight)}
 
 
 def discriminate(flat: Any, inputs: Any, hidden: int) -> Any:

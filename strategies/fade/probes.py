@@ -9,7 +9,7 @@ import pandas as pd
 from fedfair.analyses.base import Analysis
 from fedfair.analyses.frames import long, name_groups, stack
 from fedfair.analyses.outputs import RunOutputs
-from fedfair.base.arrays import stream
+from fedfair.base.arrays import stream, subset
 from fedfair.base.registry import find
 from fedfair.data.rows import POOLED
 from fedfair.party.context import Model, PartyContext, Pool
@@ -55,8 +55,11 @@ class Probes(Analysis):
             self.study.pytorch, model.weights, test.features[held]
         )
         pairs = zip(train.groups[fit].T, test.groups[held].T, strict=True)
+        weights = subset(test.weights, held)
         return Probe(
-            auc=np.array([group_auc(seen, known, unseen, asked, seed) for known, asked in pairs]),
+            auc=np.array(
+                [group_auc(seen, known, unseen, asked, seed, weights) for known, asked in pairs]
+            ),
             picture=picture(unseen, test.groups[held], self.schema.group_count, PICTURE_BINS),
             collapse=collapse(owners[held], test.labels[held], predictions),
         )

@@ -1,6 +1,7 @@
 """The models and measures by which a representation is probed."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from fedfair.base.arrays import Array
+from fedfair.base.arrays import Array, subset
 from fedfair.models.backends.pytorch import TorchBackend
 from fedfair.models.backends.steps import one_thread
 
@@ -28,7 +29,9 @@ def representations(backend: TorchBackend, model: Array, features: Array) -> tup
     return found, logits.argmax(axis=1)
 
 
-def group_auc(seen: Array, known: Array, unseen: Array, asked: Array, seed: int) -> float:
+def group_auc(
+    seen: Array, known: Array, unseen: Array, asked: Array, seed: int, weights: Array | None = None
+) -> float:
     """A new network's AUC at telling each group from the rest, averaged over the groups."""
     common = np.intersect1d(known[known >= 0], asked)
     if len(common) < 2:
@@ -38,9 +41,8 @@ def group_auc(seen: Array, known: Array, unseen: Array, asked: Array, seed: int)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         guesser = make_pipeline(StandardScaler(), network).fit(seen[fit], known[fit])
     chances = guesser.predict_proba(unseen[held]).T
-    return float(
-        np.mean([roc_auc_score(asked[held] == g, p) for g, p in zip(common, chances, strict=True)])
-    )
+    auc = partial(roc_auc_score, sample_weight=subset(weights, held))
+    return float(np.mean([auc(asked[held] == g, p) for g, p in zip(common, chances, strict=True)]))
 
 
 def collapse(parties: Array, labels: Array, predictions: Array) -> float:

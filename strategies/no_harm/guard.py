@@ -3,11 +3,13 @@
 import numpy as np
 
 from fedfair.base.arrays import Array
-from fedfair.metrics.gaps import Tally
-from fedfair.metrics.tabulator import Said, Tabulator
+from fedfair.metrics.tabulator import Said
+from fedfair.metrics.tally import Tally
+from fedfair.metrics.weighted import tabulator_of
 from fedfair.party.context import Model, PartyContext
+from fedfair.protocol.statistics import Histogram
 
-from ..offsets import OFFSETS, ZERO, rate_curves, rates_at, shifted, widest
+from ..offsets import OFFSETS, ZERO, counted_curves, rates_at, shifted, widest
 
 GUARDED = ("dp_gap", "eo_gap")
 # In standard errors. Offsets hardly move another attribute's gaps, but noise does.
@@ -18,14 +20,16 @@ class Guard:
     """A gap may grow to the shared model's, or to the standalone model's less its own noise."""
 
     def __init__(
-        self, party: PartyContext, model: Model, named: str, attribute: int, pooled: Array
+        self, party: PartyContext, model: Model, named: str, attribute: int, pooled: Histogram
     ) -> None:
-        self._attribute, self._named, self._pooled = attribute, named, pooled
+        self._attribute, self._named = attribute, named
+        self._pooled = pooled.counts[attribute], pooled.headcounts[attribute]
         self._rules, self._sample = (
             party.study.rules(party.study.metrics.core),
             party.sample("fitting"),
         )
-        self._tabulator = Tabulator(self._sample.labels, self._sample.groups, self._rules)
+        sample = self._sample
+        self._tabulator = tabulator_of(sample.labels, sample.groups, self._rules, sample.weights)
         self._said = model.say(self._sample)
         shared, noise = self._gaps(self._tabulator.counting(self._tabulator.tally(self._said)))
         others = np.arange(len(shared))[:, None] != attribute
@@ -43,8 +47,7 @@ class Guard:
             if name == self._named:
                 wider[self._attribute, at] = False
             elif self._unknown[at]:  # too few rows here, so go by the federation's
-                curves, rows = rate_curves(self._pooled, name)
-                curves = np.where(rows[..., None] >= self._rules.min_rows, curves, np.nan)
+                curves = counted_curves(*self._pooled, name, self._rules.min_rows)
                 wider[self._attribute, at] = widest(rates_at(curves, choice)) > widest(
                     curves[..., ZERO]
                 )
@@ -61,9 +64,9 @@ class Guard:
 
     def _gaps(self, counted: Tally) -> tuple[Array, Array]:
         """The guarded gaps by attribute, and about their standard errors."""
-        metrics = self._rules.metrics
-        smoothed = (counted.hits + 1) / (counted.totals + 2)
-        variances = smoothed * (1 - smoothed) / np.maximum(counted.totals, 1) * (counted.totals > 0)
+        metrics, even = self._rules.metrics, counted.evened()
+        smoothed = (even.hits + 1) / (even.totals + 2)
+        variances = smoothed * (1 - smoothed) / np.maximum(even.totals, 1) * (even.totals > 0)
         noise = metrics.widest(np.sqrt(np.sort(variances)[..., -2:].sum(axis=-1)))
         guarded = [metrics.names.index(name) for name in GUARDED]
         return metrics.gaps(counted.rates())[:, guarded], noise[:, guarded]

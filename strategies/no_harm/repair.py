@@ -10,7 +10,7 @@ from scipy.special import expit
 from fedfair.base.arrays import Array, ratio
 from fedfair.methods.part import Mitigation
 from fedfair.methods.postprocessor import Fitted
-from fedfair.metrics.tabulator import Tabulator
+from fedfair.metrics.weighted import tabulator_of
 from fedfair.party.context import Model, PartyContext
 from fedfair.party.training import plan_training, train
 from fedfair.protocol.messages import Objective
@@ -49,17 +49,18 @@ class Repairer:
     def __init__(self, party: PartyContext, wish: Wish, pooled: Histogram) -> None:
         self._party, self._wish = party, wish
         self._attribute = party.experiment.attribute(wish.attribute)
-        self._pooled = pooled.counts[self._attribute]
+        self._pooled = pooled
         self._unseen: Literal["train", "validation"] = (
             "validation" if len(party.sample("validation")) else "train"
         )
         # A model's errors on its training rows flatter it, but its selection rates do not.
         whole = wish.metric == "dp_gap" or self._unseen == "train"
         self._among: Literal["fitting", "validation"] = "fitting" if whole else "validation"
-        self._sample = party.sample(self._among)
+        self._sample = sample = party.sample(self._among)
         rules = party.study.rules(party.study.metrics.core)
-        self._tabulator = Tabulator(self._sample.labels, self._sample.groups, rules)
+        self._tabulator = tabulator_of(sample.labels, sample.groups, rules, sample.weights)
         self._counts = self._tabulator.estimable[self._attribute, RATES[wish.metric], :]
+        self._worth = self._tabulator.sizes.effective[self._attribute, RATES[wish.metric], :]
 
     def repair(self, model: Model, epochs: int) -> Fitted:
         wish, (curves, rows), weights, arrays = self._wish, self._curves(model), None, {}
@@ -80,16 +81,16 @@ class Repairer:
         reached = widest(rates) if self._counts.sum(axis=1).max() > 1 else np.nan
         met = None if np.isnan(reached) else bool(reached <= bound + 1e-9)
         about = self._attribute, wish.metric, wish.form, float(bound), float(reached), met
-        totals = self._tabulator.totals * self._tabulator.estimable
+        totals = self._tabulator.sizes.rows * self._tabulator.estimable
         return Fitted(
             arrays, weights, Repaired(*about, self._among, float(dose), alone_totals, totals)
         )
 
     def _choose(self, curves: Array, rows: Array, bound: float) -> Array:
         """Each group's offset, as an index into OFFSETS."""
-        pooled = rate_curves(self._pooled, self._wish.metric)
+        pooled = rate_curves(self._pooled.counts[self._attribute], self._wish.metric)
         prior = nearest(pooled[0], overall_rates(*pooled), np.full(rows.shape[1], ZERO))
-        candidates = [_shrunk(curves, rows, prior, trust) for trust in TRUST]
+        candidates = [_shrunk(curves, rows, self._worth, prior, trust) for trust in TRUST]
         if self._wish.budget is not None:  # the least that meets it
             doses = [_dosed(candidates[0], dose) for dose in DOSES]
             candidates = doses + candidates
@@ -140,7 +141,7 @@ class Repairer:
         tabulator = alone.tabulator(self._unseen, alone.study.metrics.core)
         gaps = tabulator.gaps(model.say(alone.sample(self._unseen)))
         gap = gaps[self._attribute, tabulator.metrics.names.index(self._wish.metric)]
-        return np.nan_to_num(gap, nan=1), tabulator.totals * tabulator.estimable
+        return np.nan_to_num(gap, nan=1), tabulator.sizes.rows * tabulator.estimable
 
     def _table(self, by_group: Array) -> Array:
         return as_table(by_group, self._attribute, self._party.schema)
@@ -150,14 +151,15 @@ def _dosed(choice: Array, dose: float) -> Array:
     return np.rint(ZERO + dose * (choice - ZERO)).astype(int)
 
 
-def _shrunk(curves: Array, rows: Array, prior: Array, trust: float) -> Array:
+def _shrunk(curves: Array, rows: Array, worth: Array, prior: Array, trust: float) -> Array:
     """Start from the federation's offsets, and correct what the party's rows show beyond noise.
 
     A group that is d from the overall rate there, with standard error s, is moved by
-    d * max(0, 1 - trust * s^2 / d^2): not at all within noise, and fully when far out.
+    d * max(0, 1 - trust * s^2 / d^2): not at all within noise, and fully when far out. The
+    error goes by how many equally weighted rows its `rows` are `worth`.
     """
     centre, found = overall_rates(curves, rows), rates_at(curves, prior)
-    distance, variance = found - centre, ratio(centre * (1 - centre), rows)
+    distance, variance = found - centre, ratio(centre * (1 - centre), worth * (rows > 0))
     believed = (1 - trust * variance / np.maximum(distance**2, 1e-12)).clip(0)
     return nearest(curves, found - believed * distance, prior)
 

@@ -8,7 +8,6 @@ rows give it reason to, and as far as its bound needs (see `repair`).
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from pydantic import Field, PositiveInt
 
 from fedfair.base.text import suggest
@@ -49,8 +48,7 @@ class NoHarm(Offsetting):
         sample = party.sample("fitting")
         found = Histogram.of(margin_bins(model(sample)), MARGIN_BINS, sample, "fitting")
         wanted = [party.experiment.attribute(wish.attribute) for wish in self._wishes]
-        found.counts[~np.isin(np.arange(len(found.counts)), wanted)] = 0
-        return found
+        return found.only(wanted)
 
     def fit(self, party: PartyContext, model: Model, pooled: Any) -> Fitted:
         return Repairer(party, self._wish(party.name), pooled).repair(model, self.settings.epochs)

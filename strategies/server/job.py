@@ -25,10 +25,11 @@ from fedfair.methods.postprocessor import PostProcessor
 from fedfair.methods.replay import holds_state, leave_one_out
 from fedfair.methods.strategy import Consortium, Strategy
 from fedfair.party.fit import NAMES, Fit
+from fedfair.protocol.introduction import Introduction
 from fedfair.protocol.jobs import ALL_ROWS, CENTRALIZED, Job
 from fedfair.protocol.messages import Final, Objective, Query, Reply, Task
 from fedfair.protocol.rounds import Best, State, Update
-from fedfair.protocol.statistics import Introduction, Packed, Share
+from fedfair.protocol.statistics import Packed, Share
 from fedfair.runs.checkpoints import Checkpoint
 from fedfair.runs.journal import Notice, Round
 from fedfair.runs.plan import Plan
@@ -328,7 +329,7 @@ def _update(party: str, sent: dict[str, Packed]) -> Update:
     statistics = {name: packed.open() for name, packed in sent.items()}
     own = statistics.pop("model")
     own.model.flags.writeable = False
-    return Update(party, own.model, own.rows, own.steps, own.learning_rate, statistics)
+    return Update(party, own.model, own.rows, own.steps, own.learning_rate, statistics, own.weight)
 
 
 def _frozen(state: State) -> State:

@@ -101,7 +101,9 @@ def test_with_no_validation_rows_alone_has_the_shared_recipe_or_is_refused():
         audit(set={"split.validation": 0, "standalone": "best"})
 
 
-@pytest.mark.parametrize("name", sorted({*built_in()} - {"demo", "heart", "isic-features"}))
+@pytest.mark.parametrize(
+    "name", sorted({*built_in()} - {"demo", "heart", "isic-features", "tcga-brca"})
+)
 def test_the_papers_experiments_pin_the_papers_settings(name):
     experiment = resolve(name, {})
     assert {"standalone", "metric", "strategies"} <= experiment.model_fields_set

@@ -137,12 +137,15 @@ def test_the_tcga_workbook(real_data, label, events):
         party="type",
         label=label,
         sensitive="gender,race",
-        set={"data.sheet": "TCGA-CDR"},
+        set={
+            "data.sheet": "TCGA-CDR",
+            "data.drop": "OS.time,DSS.time,DFI.time,PFI.time,death_days_to,last_contact_days_to",
+        },
     )
     pooled = found.groups.query("party == '(all)'")
     assert pooled.query("attribute == 'gender'").events.sum() == events
     assert [race[:5] for race in found.schema.attributes[1].groups] == [
         *("AMERI", "ASIAN", "BLACK", "NATIV", "WHITE")
     ]
-    told = {"OS", "vital_status", "DSS", "death_days_to", "last_contact_days_to"}
+    told = {"OS", "vital_status", "DSS"}
     assert not told & {column.name for column in found.schema.columns}

@@ -13,7 +13,7 @@ import fedfair
 from fedfair.aggregation import gate, suppressed
 from fedfair.aggregation import open as open_
 from fedfair.base.registry import find, registered
-from fedfair.protocol.statistics import KINDS, Additive, Counted, Mean
+from fedfair.protocol.statistics import KINDS, Additive, Counted, Headcounted, Mean, OfRows
 from fedfair_clients import measured
 
 for kind in ("strategy", "analysis"):
@@ -22,7 +22,7 @@ for kind in ("strategy", "analysis"):
 OURS = {
     name: kind
     for name, kind in KINDS.items()
-    if kind.is_built_in() and kind not in (Additive, Counted)
+    if kind.is_built_in() and kind not in (Additive, Counted, Headcounted, OfRows)
 }
 RARE = 3  # among the groups of origin
 PARTS = """

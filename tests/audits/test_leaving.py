@@ -156,7 +156,9 @@ def test_no_seed_of_a_later_study_tests_a_person_that_its_model_learned_from(uni
     def noting(self, seed):
         found = split(self, seed)
         for part, rows in found.items():
-            parts[run, self.name, seed, part] = {tuple(row) for row in self._all.values[rows, :2]}
+            parts[run, self.name, seed, part] = {
+                tuple(row) for row in self.all_rows.values[rows, :2]
+            }
         return found
 
     monkeypatch.setattr(PartyData, "_split", noting)

@@ -12,8 +12,9 @@ from fedfair.analyses.performance import FinalMetrics
 from fedfair.engines import grid
 from fedfair.engines.grid import LocalGrid
 from fedfair.protocol import messages as wire
+from fedfair.protocol.introduction import Introduction
 from fedfair.protocol.jobs import STANDALONE
-from fedfair.protocol.statistics import Histogram, Introduction
+from fedfair.protocol.statistics import Histogram
 
 pytestmark = pytest.mark.newest
 

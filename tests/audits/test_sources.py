@@ -105,7 +105,7 @@ def test_a_site_sends_two_digits_once_and_no_count(traffic):
     table.loc[[3, 4], "a"] = np.nan
     audit_records(table, {"silos": True})
     found = sent(traffic, Skews)
-    assert len(found) == 3 and all(each.rows is each.lacking is None for each in found)
+    assert len(found) == 3 and all(each.cells is None for each in found)
     for each in found:
         np.testing.assert_array_equal(each.skews, each.skews.round(2))
         assert not each.missing[..., 0].any()

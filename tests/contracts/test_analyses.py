@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 from support import PLAIN, audit, people
+from weighted import cohort
 
 from fedfair.base.registry import find, registered
 
@@ -12,7 +13,7 @@ ALL = sorted(registered("analysis"))
 EXPLAINED = {"explain.rows": 60, "explain.rounds": 2}
 
 
-def observed(folder, settings, **options):
+def observed(folder, settings, table=None, **options):
     """An audit's result, and the tables of each analysis, made twice."""
     first, second = {}, {}
 
@@ -26,7 +27,8 @@ def observed(folder, settings, **options):
     with pytest.MonkeyPatch.context() as patch:
         for kind in (find("analysis", name) for name in ALL):
             patch.setattr(kind, "tables", twice(kind.tables))
-        result = audit(people([400] * 5 + [60]), settings, rounds=2, out=folder, **options)
+        table = people([400] * 5 + [60]) if table is None else table
+        result = audit(table, settings, rounds=2, out=folder, **options)
     return SimpleNamespace(result=result, tables=first, again=second)
 
 
@@ -54,12 +56,19 @@ def summed(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
+def censored(tmp_path_factory):
+    table, follow_up = cohort().drop(columns="risk"), {"time": "years", "horizon": 5}
+    return observed(tmp_path_factory.mktemp("run"), EXPLAINED, table, explain=True, **follow_up)
+
+
+@pytest.fixture(scope="module")
 def bare(tmp_path_factory):
     return observed(tmp_path_factory.mktemp("run"), {}, influence="off")
 
 
 @pytest.mark.parametrize("name", ALL)
-def test_it_has_tables_of_its_own_which_the_run_publishes(full, name):
+def test_it_has_tables_of_its_own_which_the_run_publishes(full, censored, name):
+    full = censored if name == "follow-up" else full
     own = full.tables[name]
     assert any(len(table) for table in own.values())
     assert not any(own.keys() & full.tables[other] for other in ALL if other != name)

@@ -8,7 +8,7 @@ from fedfair import Experiment, Update
 from fedfair.base.registry import find
 from fedfair.methods.method import assemble
 from fedfair.methods.strategy import Consortium
-from fedfair.metrics.gaps import Tally
+from fedfair.metrics.tally import Tally
 from fedfair.models.layout import Layout, Tensor
 from fedfair.protocol.statistics import Counts, Mean
 
@@ -31,6 +31,8 @@ def update(party, model, rows, steps, selected=(0, 0)):
 
 def strategy(name, updates, **settings):
     made = assemble(find("strategy", name), settings, name).strategy
-    parties = {each.party: SimpleNamespace(train_rows=[each.rows]) for each in updates}
+    parties = {
+        each.party: SimpleNamespace(train_rows=[each.rows], weighed=None) for each in updates
+    }
     made.consortium, made.layout = Consortium(Experiment(), None, parties, 0), LAYOUT
     return made, made.begin(START)

@@ -16,7 +16,9 @@ from fedfair.data.rows import POOLED
 FAR_OFF = 0.02  # a mean risk's whole interval, from the recorded rate
 FAR_OFF_ANYWAY = 0.05  # the mean risk itself too, where nobody was found to be worse served
 
-Unknown = Literal["older run", "budget", "no baseline", "kept", "few rows", "guess", ""]
+Unknown = Literal[
+    "older run", "budget", "no baseline", "kept", "few followed", "few rows", "guess", ""
+]
 
 
 class Subgroup(NamedTuple):
@@ -39,7 +41,7 @@ class Change(NamedTuple):
     high: float
     p_value: float
     clear: bool  # after the correction
-    cases: float  # the people who have the outcome
+    cases: float  # the people who have the outcome, by weight if rows have any
 
 
 class Miscalibration(NamedTuple):
@@ -86,6 +88,7 @@ def served_answer(evidence: Evidence, party: str = POOLED) -> ServedAnswer:
         and evidence.experiment.mode.offers("pooled rows")
     ):
         present = {*evidence.table("make_up", party=party)["group"]}
+        present |= {row.group for row in evidence.rows("follow_up", party, model=None)}
     facts: dict[str, Any] = {
         "missed": _missed(evidence, party),
         "miscalibrated": _miscalibrated(evidence, party, {each.who.party for each in worse}),
@@ -139,7 +142,8 @@ def _change(row: Row) -> Change:
     levels = ("standalone", "joined") if "joined" in vars(row) else ("before", "after")
     numbers = (row[name] for name in (*levels, "benefit", "low", "high", "p_value"))
     who = Subgroup(row.party, row.attribute, row.group)
-    return Change._make([who, row.measure, *numbers, row.discovery is True, row.cases])
+    cases = vars(row).get("weighted_cases", row.cases)
+    return Change._make([who, row.measure, *numbers, row.discovery is True, cases])
 
 
 def _with_its_pairs(evidence: Evidence) -> set[str]:
@@ -148,8 +152,10 @@ def _with_its_pairs(evidence: Evidence) -> set[str]:
 
 
 def _unknown(evidence: Evidence, party: str, judged: bool, kept: bool) -> Unknown:
+    follow_up = evidence.rows("follow_up", party, model=None)
     reasons: dict[Unknown, bool] = {
         "budget": evidence.noisy,
+        "few followed": bool(follow_up) and not any(row.enough for row in follow_up),
         "no baseline": not evidence.is_paired(party),
         "older run": not evidence.has("served"),
         "kept": kept,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from math import isfinite
+from math import isfinite, nan
 from typing import NamedTuple
 
 from fedfair.analyses.answers.evidence import Evidence
@@ -30,7 +30,7 @@ class Trial:
     aimed: list[str]  # at the gaps by these attributes, for which it trades other things
     changes: list[Change]  # against training alone, by every attribute
     gains: list[Change]  # against the model itself, if it is that model's local update
-    groups: dict[str, Moved]  # each one's cases found, or with more classes its accuracy
+    groups: dict[str, Moved]  # each one's cases found (by weight, their share), or its accuracy
     accuracy: Moved
     auroc: Moved
     gap: Moved
@@ -121,9 +121,10 @@ def _retrained(evidence: Evidence, without: str, rows: list[Row], tries: int) ->
 
 def _by_group(evidence: Evidence, party: str, found: list[Change]) -> dict[str, Moved]:
     measure = "accuracy" if evidence.schema.classes else "cases_found"
+    as_shares = measure == "cases_found" and evidence.experiment.data.weighing_columns
     before, after = (
         {
-            each.who.group: each.after
+            each.who.group: each.after / (each.cases or nan) if as_shares else each.after
             for each in side
             if each.measure == measure and each.who[:2] == (party, evidence.attribute)
         }

@@ -23,6 +23,11 @@ def schema(
     label: options.Label = None,
     sensitive: options.Sensitive = None,
     party: options.Party = None,
+    above: options.Above = None,
+    time: options.Time = None,
+    horizon: options.Horizon = None,
+    competing: options.Competing = None,
+    weight: options.Weight = None,
     assignments: options.Assignments = None,
     folder: AtSite = None,
 ) -> None:
@@ -35,6 +40,11 @@ def schema(
         "data.label": label,
         "data.sensitive": sensitive,
         "data.party": party,
+        "data.above": above,
+        "data.time": time,
+        "data.horizon": horizon,
+        "data.competing": competing,
+        "data.weight": weight,
     }
     own = site_at(name or "site", folder) if name or folder else None
     if own and not own.path.is_dir():

@@ -10,10 +10,18 @@ from fedfair.base.limits import MAX_CLASSES
 from fedfair.base.problems import Problems
 from fedfair.base.text import suggest
 from fedfair.config.data import Data
+from fedfair.data.columns.amounts import ANSWERS
 from fedfair.data.columns.cells import folded, match, plain, recode
 from fedfair.data.columns.encoding import column_values, require_columns
 from fedfair.data.columns.groups import read_attributes, sensitive_columns
-from fedfair.data.columns.labels import FAVOURABLE, Labels
+from fedfair.data.columns.labels import (
+    FAVOURABLE,
+    Labels,
+    amount_labels,
+    derived_outcome,
+    event_index,
+    predicted_answer,
+)
 from fedfair.data.columns.notation import notations
 from fedfair.data.schema import Column, Schema
 from fedfair.errors import InputError
@@ -63,14 +71,33 @@ def declared_schema(data: Data, columns: Sequence[Column] | None = None) -> Sche
     for name in sensitive:
         if isinstance(data.columns[name], str) and name not in data.bands:
             raise InputError(f"'{name}' is sensitive: list its categories, or set data.bands.")
-    unused = {data.label, data.party, data.unit, *data.drop}
+    unused = {data.label, data.party, data.unit, *data.weighing_columns, *data.drop}
     if not (inputs := tuple(column for name, column in known.items() if name not in unused)):
         raise InputError(f"{ORIGIN} leaves no model input.")
     attributes = read_attributes(header, list(known.values()), data, {}, ORIGIN, [])
-    return Schema(inputs, attributes, data.label, *_outcome(data))
+    predicted, classes = _outcome(data)
+    derived = derived_outcome(data, predicted)
+    return Schema(inputs, attributes, data.label, predicted, classes, derived=derived)
+
+
+def declared_values(data: Data) -> list[str]:
+    """Those of the label."""
+    listed, where = data.columns[str(data.label)], f"{ORIGIN}.{data.label}"
+    if data.above is not None:
+        if listed != "number":
+            raise InputError(f"{where}: with data.above the label is an amount. Write number.")
+        return [*ANSWERS]
+    if isinstance(listed, str) or not 2 <= len(listed) <= MAX_CLASSES:
+        raise InputError(
+            f"{where}: list the label's 2 to {MAX_CLASSES} values. If it is an amount, make a yes "
+            "or no of it with --above (data.above)."
+        )
+    return [plain(value) for value in listed]
 
 
 def declared_labels(frame: pd.DataFrame, data: Data, origin: str) -> Labels:
+    if data.above is not None:
+        return amount_labels(frame, data, origin)
     (column,) = (each for each in declared_columns(data) if each.name == data.label)
     codes = np.nan_to_num(column_values(frame, [column], origin)[:, 0], nan=-1).astype(np.int8)
     favourable, classes = _outcome(data)
@@ -81,10 +108,11 @@ def declared_labels(frame: pd.DataFrame, data: Data, origin: str) -> Labels:
 
 def _outcome(data: Data) -> tuple[str, tuple[str, ...]]:
     """The positive value, or else the classes."""
-    listed = data.columns[str(data.label)]
-    if isinstance(listed, str) or not 2 <= len(listed) <= MAX_CLASSES:
-        raise InputError(f"{ORIGIN}.{data.label}: list the label's 2 to {MAX_CLASSES} values.")
-    values = [plain(value) for value in listed]
+    values = declared_values(data)
+    if data.above is not None:
+        return predicted_answer(data), ()
+    if data.time:
+        return values[event_index(values, {}, data, f"{ORIGIN}.{data.label}")], ()
     if data.predicted is not None:
         if (chosen := match([plain(data.predicted)], values)[0]) < 0:
             raise InputError(

@@ -1,15 +1,18 @@
 """The label column as outcomes or classes."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from msgspec import UNSET, UnsetType
 
 from fedfair.base.arrays import Array
 from fedfair.base.limits import MAX_CLASSES, require_within
-from fedfair.base.text import listed, suggest
+from fedfair.base.text import in_prose, listed, suggest
 from fedfair.config.data import Data
+from fedfair.data.columns.amounts import ANSWERS, are_above
 from fedfair.data.columns.cells import (
     CODES,
     NO,
@@ -22,6 +25,7 @@ from fedfair.data.columns.cells import (
     plain,
     recode,
 )
+from fedfair.data.columns.personal import words
 from fedfair.data.schema import Schema
 from fedfair.errors import InputError
 
@@ -37,6 +41,7 @@ FAVOURABLE = YES | {
 }
 
 STRAY_SHARE = 0.002
+CENSORED = re.compile(r"\b(cens|cnsr)")  # under such a heading, 1 may mean that there was no event
 
 
 class Labels(NamedTuple):
@@ -79,10 +84,13 @@ def read_labels(cells: pd.Series, data: Data, origin: str, notes: list[str]) -> 
             f"add --set data.blank_is_no={name}. If a value was taken for missing, list it under "
             "data.not_missing."
         )
-    fix = "fedfair audits classifiers: cut a measurement into classes first."
-    require_within(len(values), MAX_CLASSES, "values", where, fix)
     counts = np.bincount(codes[codes >= 0])
-
+    fix = "If it is an amount, make a yes or no of it with --above."
+    require_within(len(values), MAX_CLASSES, "values", where, fix)
+    if data.time:
+        chosen = event_index(values, cells.attrs.get(CODES, {}), data, where)
+        outcomes = recode(codes, np.arange(len(values)) == chosen).astype(np.int8)
+        return Labels(outcomes, values[chosen], tuple(values))
     if data.predicted is not None:
         chosen, why = label_index(data.predicted, values, cells.attrs.get(CODES, {})), ""
         if chosen < 0:
@@ -105,6 +113,68 @@ def read_labels(cells: pd.Series, data: Data, origin: str, notes: list[str]) -> 
     )
     outcomes = recode(codes, np.arange(len(values)) == chosen).astype(np.int8)
     return Labels(outcomes, values[chosen], tuple(values))
+
+
+def amount_labels(frame: pd.DataFrame, data: Data, origin: str) -> Labels:
+    """Of a label that `data.above` makes a yes or no."""
+    above, predicted = are_above(frame, data, origin), predicted_answer(data)
+    codes = recode(above, [each == predicted for each in ANSWERS]).astype(np.int8)
+    return Labels(codes, predicted, ANSWERS)
+
+
+def predicted_answer(data: Data) -> str:
+    """Whether "yes" is predicted of an amount, as by default, or "no"."""
+    if (at := label_index(data.predicted or "yes", ANSWERS, {})) < 0:
+        raise InputError(
+            f"With --above the label is yes or no, so '{data.predicted}' cannot be its predicted "
+            "value. Write yes, for an amount that is above, or no."
+        )
+    return ANSWERS[at]
+
+
+def event_index(values: Sequence[str], codes: Mapping[str, str], data: Data, where: str) -> int:
+    """Which of a label's values is the event, for one that goes with a follow-up time.
+
+    The rarer value will not do, since most people may have had the event.
+    """
+    named = {given: label_index(given, values, codes) for given in data.competing}
+    if data.predicted is not None:
+        named[data.predicted] = label_index(data.predicted, values, codes)
+    for given in (given for given, at in named.items() if at < 0):
+        raise InputError(f"{where} never holds '{given}'. {suggest(given, values)}")
+    competing = {named[given] for given in data.competing}
+    rest = [at for at in range(len(values)) if at not in competing]
+    if len(rest) > 2:
+        raise InputError(
+            f"{where} has {in_prose(values)}. With --time, one value is the event, and one says "
+            "that follow-up ended with none. Name any event that rules out the first with "
+            "--competing, or merge values with data.recode."
+        )
+    event = -1 if data.predicted is None else named[data.predicted]
+    if event < 0 and not CENSORED.search(words(data.label)):
+        event = _yes_among(rest, values, codes)
+    if event not in rest:
+        choices = listed((values[at] for at in rest), last=" or ")
+        raise InputError(
+            f"{where}: say which value is the event, with --set data.positive=VALUE. It is "
+            f"{choices or 'none of those under --competing'}."
+        )
+    return event
+
+
+def _yes_among(places: list[int], values: Sequence[str], codes: Mapping[str, str]) -> int:
+    """Of two of a label's values, the one that is 1 or yes, if the other is 0 or no. Else -1."""
+    no, yes = (label_index(code, [values[at] for at in places], codes) for code in "01")
+    return places[yes] if min(no, yes) >= 0 else -1
+
+
+def derived_outcome(data: Data, predicted: str) -> str | UnsetType:
+    """The outcome in words, if it is more than the label's `predicted` value."""
+    if data.time:
+        return f"{data.label} = {predicted} by {data.time} = {data.horizon:.12g}"
+    if data.above is None:
+        return UNSET
+    return f"{data.label} {'above' if predicted == ANSWERS[1] else 'up to'} {data.above:.12g}"
 
 
 def label_index(given: object, values: Sequence[str], codes: Mapping[str, str]) -> int:
@@ -136,7 +206,7 @@ def _require_real_classes(cells: pd.Series, codes: Array, values: list[str], ori
     if len(values) > counts.sum() / 2:
         raise InputError(
             f"{origin}, column '{cells.name}': most of its values occur once, so they are not "
-            "classes. Cut a measurement into classes first."
+            "classes. If it is an amount, make a yes or no of it with --above."
         )
     stray = np.flatnonzero(counts <= max(1, STRAY_SHARE * counts.sum()))
     if len(values) - len(stray) == 2:

@@ -37,7 +37,7 @@ def compare_codes(
     categorical = [column.name for column in columns if column.categories]
     sensitive = [name for name in sensitive_columns(data, frame) if name in categorical]
     refused = False
-    for name in (str(data.label), *sensitive):
+    for name in (*[str(data.label)] * (data.above is None), *sensitive):
         if name in problems or name in data.own_codes or frame[name].nunique() > MAX_CATEGORIES:
             continue
         cells = without_markers(frame[name], data)

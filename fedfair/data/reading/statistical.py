@@ -39,7 +39,8 @@ def read_statistical(file: Packed, data: Data, notes: list[str]) -> pd.DataFrame
         if catalog := next((path for path in beside if path.is_file()), None):
             sets = _call(Packed(catalog), data)[1].value_labels
     asked = {folded(data.renamed(name)) for name in data.factor}
-    asked |= {folded(name) for name in (*data.numeric, *data.bands)}
+    asked |= {folded(name) for name in (*data.numeric, *data.bands, *data.weighing_columns)}
+    asked |= {folded(data.label)} if data.label and data.above is not None else set()
     numeric, worded = {name for name in frame if folded(data.renamed(name)) in asked}, []
     for name, form in about.original_variable_types.items():
         if form and name not in numeric and pd.api.types.is_numeric_dtype(frame[name]):

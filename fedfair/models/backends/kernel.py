@@ -77,8 +77,11 @@ class KernelBackend:
         margins = self.margins(model, features, labels).astype(float)
         return np.logaddexp(0, margins) - labels * margins
 
-    def loss_gradient(self, model: Array, features: Array, labels: Array) -> Array:
+    def loss_gradient(
+        self, model: Array, features: Array, labels: Array, weights: Array | None = None
+    ) -> Array:
         slopes = (expit(self.margins(model, features, labels)) - labels) / len(labels)
+        slopes = slopes if weights is None else slopes * weights / weights.mean()
         return self.margin_gradients(model, features, labels, slopes[None])[0]
 
     def _rows(self, features: Array) -> Rows:

@@ -47,8 +47,11 @@ class LogisticBackend:
         margins = _margins(model, features)
         return np.logaddexp(0, margins) - labels * margins
 
-    def loss_gradient(self, model: Array, features: Array, labels: Array) -> Array:
+    def loss_gradient(
+        self, model: Array, features: Array, labels: Array, weights: Array | None = None
+    ) -> Array:
         slopes = (expit(_margins(model, features)) - labels) / len(labels)
+        slopes = slopes if weights is None else slopes * weights / weights.mean()
         return self.margin_gradients(model, features, labels, slopes[None])[0]
 
 

@@ -146,12 +146,16 @@ class TorchBackend:
             logits = self.module(self.inputs(features))
         return seen[-1] if seen else None, logits
 
-    def loss_gradient(self, model: Array, features: Array, labels: Array) -> Array:
+    def loss_gradient(
+        self, model: Array, features: Array, labels: Array, weights: Array | None = None
+    ) -> Array:
         self.load(model)
         gradient = np.zeros(len(model), np.float32)
         with one_thread():
             for rows in self.batches(features):
                 losses = self.losses(self.module(self.inputs(features[rows])), labels[rows])
+                if weights is not None:
+                    losses = losses * self.tensor(weights[rows] / weights.mean())
                 part = self.gradient(losses.sum() / len(features))
                 gradient[: len(part)] += part.cpu().numpy()
         return gradient

@@ -173,7 +173,7 @@ def _gains(focus: Focus, trial: Trial, here: bool) -> str:
 def _by_group(focus: Focus, trial: Trial) -> str:
     """The cases that each group gains and loses."""
     classes = bool(focus.schema.classes)
-    said = percent if classes else "{:,.0f}".format
+    said = percent if classes or focus.experiment.data.weighing_columns else "{:,.0f}".format
     groups = {name: e for name, e in trial.groups.items() if quotable(*e) and any(e)}
     moves = [f"from {said(e.before)} to {said(e.after)} for {g}" for g, e in groups.items()]
     what = "accuracy goes" if classes else "the cases found go"

@@ -17,6 +17,7 @@ from fedfair.report import noisy
 from fedfair.report.answers.answer import Answer, Figure
 from fedfair.report.answers.people import futility, people, summarised
 from fedfair.report.focus import Focus
+from fedfair.report.follow_up import lost_sentence, unfollowed_sentence
 from fedfair.report.hidden import is_hidden, quotable
 from fedfair.report.usefulness import training_step, why_useless
 from fedfair.report.words import MEASURES, measured, percent, points
@@ -33,6 +34,10 @@ UNKNOWN = {
         "Decide whether so many missed cases are acceptable.",
     ),
     "kept": ("The site keeps its verdicts to itself.", "Read the site's own copy of this page."),
+    "few followed": (
+        "In no group were enough people followed to the horizon.",
+        "Audit again at a shorter horizon, or after more follow-up.",
+    ),
     "few rows": (
         "No group has enough rows to be judged.",
         "Gather more rows of the smallest groups, or merge those with their nearest.",
@@ -60,7 +65,7 @@ def served(focus: Focus, party: str = POOLED) -> Answer:
             missed, off = noisy.missed(focus), noisy.service(focus)
             if uselessness(focus):
                 missed, step, options = why_useless(focus)
-        sentence = paragraph(why, missed)
+        sentence, off = paragraph(why, missed), paragraph(off, lost_sentence(focus, party))
         return Answer(
             question,
             found.code,
@@ -97,11 +102,14 @@ def served(focus: Focus, party: str = POOLED) -> Answer:
             step = f"Decide whether a loss{size} would matter."
     withheld = not (focus.at_site or focus.experiment.mode.offers("pooled rows"))
     few = "Too few rows to be judged" + ", or withheld" * withheld
+    censored = bool(focus.experiment.data.time)
+    unfollowed = unfollowed_sentence(found.unjudged, withheld) * censored
     detail = paragraph(
+        lost_sentence(focus, party),
         _everyone(focus, found, party),
         off,
         futility(found.futile, here, focus.model),
-        f"{few}: {in_prose(found.unjudged)}." * bool(found.unjudged),
+        f"{few}: {in_prose(found.unjudged)}." * bool(found.unjudged and not censored),
         f"{counted(len(found.silent), 'site keeps its', 'sites keep their')} own verdicts, so only "
         "the total speaks for those people." * bool(found.silent),
         "" if focus.schema.classes else NET_BENEFIT,
@@ -110,7 +118,7 @@ def served(focus: Focus, party: str = POOLED) -> Answer:
         question,
         found.code,
         lead,
-        paragraph(said, missed),
+        paragraph(said, unfollowed, missed),
         step,
         detail,
         _figure(focus, first if found.worse else _headline(found), here),
@@ -141,11 +149,14 @@ def _change_sentence(focus: Focus, changes: list[Change], here: bool, cases: Cha
     said = f"For {people(focus, changes[0].who, here)}, {', and '.join(map(_moved, changes))}"
     if cases and cases.cases > 0 and quotable(cases.before, cases.cases):
         theirs = f"their {counted(round(cases.cases), 'case')}"
-        said += (
-            f". The model finds {cases.after:,.0f} of {theirs}, against {cases.before:,.0f} alone"
-            if round(cases.before) or round(cases.after)
-            else f". Neither model finds any of {theirs}"
-        )
+        if focus.experiment.data.weighing_columns:
+            after, before = (f"{each / cases.cases:.0%}" for each in (cases.after, cases.before))
+            said += f". By weight, the model finds {after} of their cases, against {before} alone"
+        elif round(cases.before) or round(cases.after):
+            said += f". The model finds {cases.after:,.0f} of {theirs}"
+            said += f", against {cases.before:,.0f} alone"
+        else:
+            said += f". Neither model finds any of {theirs}"
     return f"{said}."
 
 

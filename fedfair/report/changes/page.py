@@ -82,8 +82,14 @@ def _names(results: Sequence[Result]) -> list[str]:
 def _comparable(first: Result, other: Result, name: str, notes: list[str]) -> list[str]:
     """The attributes that have the same groups in both."""
     was, now = first.schema, other.schema
-    if (was.label.casefold(), was.favourable) != (now.label.casefold(), now.favourable):
+    defined = [
+        (each.schema.label.casefold(), each.schema.favourable, data.above, data.horizon)
+        for each, data in ((first, first.experiment.data), (other, other.experiment.data))
+    ]
+    if defined[0] != defined[1]:
         raise InputError(f"{name} predicts {now.outcome}, and the first run {was.outcome}.")
+    if bool(first.experiment.data.weight) != bool(other.experiment.data.weight):
+        notes.append(f"Of {name} and the first run, only one weighs its rows.")
     groups = {each.name: {*each.groups} for each in now.attributes}
     same = [each.name for each in was.attributes if groups.get(each.name) == {*each.groups}]
     if rest := [each.name for each in was.attributes if each.name not in same]:

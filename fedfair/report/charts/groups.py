@@ -183,5 +183,6 @@ def _curves(scores: pd.DataFrame) -> list[tuple[Array, Array]]:
     risks, events = scores["score"].to_numpy(), scores["favourable"].to_numpy()
     rows, bins = events + scores["unfavourable"].to_numpy(), (risks * CALIBRATION_BINS).astype(int)
     size, predicted, observed = (np.bincount(bins, each) for each in (rows, rows * risks, events))
-    size[size < FEWEST_TO_CALIBRATE] = np.nan
+    people = scores.filter(like="_rows").sum(axis=1) if "favourable_rows" in scores else rows
+    size[np.bincount(bins, people) < FEWEST_TO_CALIBRATE] = np.nan
     return [(false_positives, recall), (recall, precision), (predicted / size, observed / size)]

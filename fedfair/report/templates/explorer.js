@@ -26,16 +26,20 @@ const explorer = (() => {
 
   function atCut(key, bin) {
     const groups = data.scores[key] ?? [];
-    const everyone = sum(groups.map(([, without, within]) => sum(without) + sum(within)));
-    return groups.map(([group, without, within]) => {
+    const cells = (without, within) => {
       const [fp, tp] = [without, within].map((counts) => sum(counts.slice(bin)));
-      const counts = { fp, tp, tn: sum(without) - fp, fn: sum(within) - tp };
-      const rows = sum(Object.values(counts));
+      return { fp, tp, tn: sum(without) - fp, fn: sum(within) - tp };
+    };
+    // The last two are of people, by whom floors go. Unless rows have weights, they are the first two.
+    const everyone = sum(groups.flatMap((each) => each.slice(-2).map(sum)));
+    return groups.map(([group, ...bins]) => {
+      const [counts, people] = [cells(...bins), cells(...bins.slice(-2))];
+      const [weight, rows] = [counts, people].map((each) => sum(Object.values(each)));
       const rates = Object.entries(RATES).map(([name, rate]) => {
         const [hits, among] = rate(counts);
-        return [name, among >= data.floor[0] ? hits / among : null];
+        return [name, rate(people)[1] >= data.floor[0] ? hits / among : null];
       });
-      return { group, rows, flagged: fp + tp, counts: rows > data.floor[1] * everyone, ...Object.fromEntries(rates) };
+      return { group, rows, weight, flagged: counts.fp + counts.tp, counts: rows > data.floor[1] * everyone, ...Object.fromEntries(rates) };
     });
   }
 
@@ -60,7 +64,7 @@ const explorer = (() => {
   function moved(sides, metric) {
     const said = sides.map(([name, groups]) => {
       const gap = gapOf(groups, metric);
-      const share = points(sum(groups.map((each) => each.flagged)) / sum(groups.map((each) => each.rows)));
+      const share = points(sum(groups.map((each) => each.flagged)) / sum(groups.map((each) => each.weight)));
       const whose = data.paired ? `${name}, it` : "It";
       return `${whose} ${gap == null ? "cannot be estimated" : `is ${points(gap)} points`}, with ${share}% predicted positive.`;
     });

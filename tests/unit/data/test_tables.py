@@ -189,7 +189,7 @@ def test_partitions_skew_what_they_name():
     [
         (lambda t: t.assign(site=t.index), "parties, and the limit is 1,000"),
         (lambda t: t.assign(ward=(t.index % 1100).map("w{}".format)), "1,100 categories"),
-        (lambda t: t.assign(outcome=t["score"]), "cut a measurement into classes"),
+        (lambda t: t.assign(outcome=t["score"]), "--above"),
         (
             lambda t: t.head(5).join(pd.DataFrame(columns=range(limits.MAX_COLUMNS))),
             "2,007 columns",

@@ -10,7 +10,7 @@ from updates import START, strategy, update
 from fedfair import RunError, Update
 from fedfair.base.registry import find
 from fedfair.engines.grid import LocalGrid
-from fedfair.metrics.gaps import Tally
+from fedfair.metrics.tally import Tally
 from fedfair.party.reweighing import balancing_weights
 from fedfair.protocol.statistics import Counts, Vector
 

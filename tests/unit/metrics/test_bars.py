@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 from fedfair.analyses import crowded_scores
+from fedfair.analyses.crowded_scores import Scores
 from fedfair.metrics.bar_sums import folded
 from fedfair.metrics.bars import LAST_STEP, auroc_and_variance, bars_of, merged, spreads
 from fedfair.metrics.histogram import Predictions
@@ -59,7 +60,7 @@ def test_many_sites_crowded_scores_are_pooled_from_their_sum(scale):
     signals = rng.normal(size=(50, 400)) + rng.normal(size=(50, 1))
     labels = 1 * (rng.logistic(size=signals.shape) < signals)
     sites = list(map(counted, labels, 0.31 + scale * signals))
-    table = sum(crowded_scores.summand(bars, counts) for counts, bars in sites)
+    table = sum(crowded_scores.summand(Scores(counts, None, bars)) for counts, bars in sites)
     counts = sum(counts for counts, _ in sites)
-    found = auroc(counts, crowded_scores.totalled(table, counts, counts, policy))
+    found = auroc(counts, crowded_scores.totalled(Scores(counts, None, table), counts, policy))
     assert found == pytest.approx(roc_auc_score(labels.ravel(), signals.ravel()), abs=0.002)
