@@ -6,6 +6,7 @@ It needs `pip install scikit-survival`.
 import argparse
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,9 +19,9 @@ import fedfair
 FIVE_YEARS = 1826
 
 
-def audited(table: pd.DataFrame, **options: object) -> fedfair.Result:
+def audited(table: pd.DataFrame, **options: Any) -> fedfair.Result:
     with tempfile.TemporaryDirectory() as out:
-        running = {"out": out, "workers": 1, "report": False, "progress": False}
+        running: dict[str, Any] = {"out": out, "workers": 1, "report": False, "progress": False}
         return fedfair.audit(table, score="risk", strategy=[], **running, **options)
 
 
@@ -64,7 +65,7 @@ def unequally_censored(seed: int, rows: int) -> pd.DataFrame:
 
 def against_the_true_risk(draws: int, rows: int) -> None:
     roles = {"party": "site", "label": "died", "sensitive": "group"}
-    handling = {
+    handling: dict[str, dict[str, Any]] = {
         "Weighted": {"time": "years", "horizon": 5},
         "The lost as survivors": {"set": {"data.drop": "years"}},
     }

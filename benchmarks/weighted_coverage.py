@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -71,11 +72,16 @@ def truths(table: pd.DataFrame) -> pd.DataFrame:
 def covered(table: pd.DataFrame, truth: pd.DataFrame, rows: int, seed: int) -> list[tuple]:
     rng = np.random.default_rng(seed)
     drawn = table.iloc[rng.integers(len(table), size=rows)].assign(site=rng.integers(4, size=rows))
-    roles = {"party": "site", "label": "y", "sensitive": ATTRIBUTES, "weight": "w"}
-    models = {"score": "shared", "baseline": "own", "strategy": [], "threshold": CUT}
+    roles: dict[str, Any] = {"party": "site", "label": "y", "sensitive": ATTRIBUTES, "weight": "w"}
+    models: dict[str, Any] = {
+        "score": "shared",
+        "baseline": "own",
+        "strategy": [],
+        "threshold": CUT,
+    }
     settings = {"data.repeats": "apart", "explain.enabled": False, "influence": "off"}
     with tempfile.TemporaryDirectory() as out:
-        running = {"out": out, "workers": 1, "report": False, "progress": False}
+        running: dict[str, Any] = {"out": out, "workers": 1, "report": False, "progress": False}
         result = fedfair.audit(drawn, **roles, **models, **running, set=settings)
         return [each for each in _checks(result, truth) if np.isfinite(each[2])]
 

@@ -289,7 +289,8 @@ def update(
     if "losses" in method.needs:
         losses = party.study.backend.row_losses(model, sample.features, sample.labels)
         sent["loss"] = Mean(sample.mean(losses), rows, weight=weight)
-    own = Update(party.name, trained.model, rows, steps, plan.learning_rate, sent, weight)
+    people = None if sample.weights is None else rows
+    own = Update(party.name, trained.model, weight, steps, plan.learning_rate, sent, people)
     return gate.update(method.strategy, task, own), trained.model
 
 

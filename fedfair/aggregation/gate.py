@@ -39,7 +39,8 @@ class Gate(ABC):
 
     def update(self, strategy: Strategy, task: Task, own: Update) -> Named:
         """What stands for the party's training in that round."""
-        descended = Descended(own.model, own.rows, own.steps, own.learning_rate, float(own.weight))
+        rows, weight = (int(own.rows), None) if own.people is None else (own.people, own.rows)
+        descended = Descended(own.model, rows, own.steps, own.learning_rate, weight)
         return {**own.statistics, "model": descended}
 
     @abstractmethod

@@ -121,7 +121,7 @@ class Stock(Strategy):
     def _reply(self, update: Update) -> Message:
         names = {"loss": self._setting("train_loss_key", "train_loss")}
         metrics = {names.get(name, name): mean.value for name, mean in update.statistics.items()}
-        metrics[self._setting("weighted_by_key", "num-examples")] = update.weight
+        metrics[self._setting("weighted_by_key", "num-examples")] = update.rows
         arrays = {self._setting("arrayrecord_key", "arrays"): self._record(update.model)}
         request = Message(RecordDict(), self._node(update.party), "train")
         return Message(RecordDict({**arrays, "metrics": MetricRecord(metrics)}), reply_to=request)

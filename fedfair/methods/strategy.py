@@ -101,7 +101,7 @@ class Strategy(Part, FlowerInterface):
 
     def weights(self, state: State, updates: Sequence[Update]) -> Array:
         """Each update's weight in the mean; they need not sum to 1."""
-        return np.array([update.weight for update in updates], float)
+        return np.array([update.rows for update in updates], float)
 
     def terms(self, state: State, update: Update) -> dict[str, Any]:
         """Arrays or numbers to average beside the model."""

@@ -8,6 +8,7 @@ from msgspec import UNSET
 from fedfair.base.arrays import Array, subset
 from fedfair.metrics.tabulator import with_everyone
 from fedfair.party.data import PartyData
+from fedfair.party.weighing import among_few
 from fedfair.protocol.introduction import Introduction, Weighed
 from fedfair.protocol.jobs import all_seeds
 
@@ -20,7 +21,8 @@ def introduction(data: PartyData) -> Introduction:
         labelled=data.rows.labelled,
         sums=[data.sums(seed, shielded=True) for seed in seeds if experiment.pools_scaling],
         make_up=sizes.rows,
-        unfollowed=_unfollowed(data),
+        unfollowed=_unfollowed(data, 1),
+        unfollowed_shown=_unfollowed(data, experiment.groups.min_rows),
         **_sizes(data, None),
     )
     if data.weights is not None:
@@ -48,11 +50,12 @@ def _sizes(data: PartyData, weights: Array | None) -> dict[str, Any]:
     }
 
 
-def _unfollowed(data: PartyData) -> Array | None:
+def _unfollowed(data: PartyData, floor: int) -> Array | None:
+    """As an `Introduction` has them, but for any who are fewer than the `floor` in a stratum."""
     rows, size = data.all_rows, data.study.schema.group_count + 1
     if rows.lost is UNSET:
         return None
     counted = data.weighs & (data.rows.labels >= 0).any()
     left_out, codes = (rows.labels >= 0) & ~rows.lost & ~counted, with_everyone(rows.groups).T + 1
-    kinds = (codes[:, each] for each in (rows.lost, left_out))
+    kinds = (codes[:, each & ~among_few(rows, each, floor)] for each in (rows.lost, left_out))
     return np.array([[np.bincount(own, minlength=size)[1:] for own in kind] for kind in kinds])

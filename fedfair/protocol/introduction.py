@@ -38,9 +38,10 @@ class Introduction(Counted):
     # With a horizon, its further rows, with everyone last: those who were lost before it, and
     # those of a group in which too few were followed for anyone to be counted.
     unfollowed: Annotated[np.ndarray | None, axes("lost-or-left-out attribute group")] = None
+    # What a site sends in place of those: without any who are few in their combination of groups.
+    unfollowed_shown: np.ndarray | None = None
 
     def release(self, policy: Policy) -> Self:
-        """The further rows, which nothing else counts, are rounded down to steps of the floor."""
         sizes = self.train_rows, (self.weighed or self).train_rows
         sums = [_sums(*each, policy.floor) for each in zip(self.sums, *sizes, strict=False)]
         withheld = {
@@ -54,9 +55,7 @@ class Introduction(Counted):
 
         found = replace(self, sums=sums, withheld=withheld, **shown(self))
         found.weighed = self.weighed and replace(self.weighed, **shown(self.weighed))
-        if self.unfollowed is not None:
-            found.unfollowed = self.unfollowed // policy.floor * policy.floor
-        return found
+        return found._as_shown()
 
     def summand(self, policy: Policy) -> Self:
         """With each column's sum and sum of squares, which add up."""
@@ -64,10 +63,15 @@ class Introduction(Counted):
             replace(s, mean=s.count * s.mean, squares=s.squares + s.count * s.mean**2)
             for s in self.sums
         ]
-        return replace(self, sums=raw)
+        return replace(self, sums=raw)._as_shown()
 
     def totalled(self, policy: Policy) -> Self:
         return replace(self, sums=list(map(_centred, self.sums))).release(policy)
+
+    def _as_shown(self) -> Self:
+        if self.unfollowed_shown is None:
+            return self
+        return replace(self, unfollowed=self.unfollowed_shown, unfollowed_shown=None)
 
 
 def _centred(raw: Sums) -> Sums:

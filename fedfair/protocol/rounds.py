@@ -18,14 +18,11 @@ class Update(Struct):
 
     party: str
     model: np.ndarray
-    rows: int
+    rows: float  # how many it trained on or, if they have weights, the sum of those
     steps: int
     learning_rate: float = 0.0
     statistics: dict[str, Any] = {}  # those that the strategy's LocalRule replied
-    weight: float = 0.0  # how many people its rows stand for, which by default is their number
-
-    def __post_init__(self) -> None:
-        self.weight = self.weight or self.rows
+    people: int | None = None  # behind those rows, if they have weights
 
     @property
     def loss(self) -> float:

@@ -121,7 +121,7 @@ class Descended(Statistic):
     rows: int
     steps: int
     learning_rate: float
-    weight: float = 0.0  # how many people the rows stand for
+    weight: float | None = None  # of those rows, if they have weights
 
     def release(self, policy: Policy) -> Self:
         policy.require(self.rows)

@@ -16,41 +16,44 @@ HEADINGS = {
     "lost": "Lost before",
     "left_out": "Left out",
 }
+MOST_PARTIES = 12
 FURTHER = ("lost", "left_out")  # which no other table counts
 
 
-def follow_up(focus: Focus, party: str = POOLED) -> Sheet:
-    """Everyone and each group. A page that is handed on has only the lost, and roughly."""
-    rows, step = _rows(focus, party), _step(focus)
+def follow_up(focus: Focus) -> Sheet:
+    """Everyone and each group, over all parties and then at each of the first few."""
+    parties = [POOLED, *focus.parties[: MOST_PARTIES * (len(focus.parties) > 1)]]
+    rows = [row for party in parties for row in _rows(focus, party)]
     shown = [name for name in HEADINGS if name != "left_out" or any(row[name] for row in rows)]
-    shown = [name for name in shown if name in FURTHER or not isinstance(focus, Handout)]
     return Sheet(
         "follow-up",
         f"Who was followed to the horizon, by {focus.name}",
         paragraph(
             "In people. Within each party and group, those whose outcome is known are weighted to "
             "stand for those who were lost. That holds if being lost says nothing of the risk.",
-            "A party's group is left out if its few followed people would each stand for over ten."
+            "Where a few followed people would each stand for over ten, their group is left out."
             * ("left_out" in shown),
-            f"Those who were lost are counted in steps of {step}." * (step > 1),
+            "Not all the lost are counted, so no small count follows." * (not _is_exact(focus)),
+            "follow_up.csv has the other parties." * (len(focus.parties) > MOST_PARTIES),
         ),
-        ["Group", "Can be judged", *(HEADINGS[name] for name in shown)],
+        ["Party", "Group", "Can be judged", *(HEADINGS[name] for name in shown)],
         [
             [
+                "All" if row.party == POOLED else row.party,
                 "Everyone" if row.attribute == POOLED else row.group,
                 "yes" if row.enough else "cannot tell",
-                *(_count(row[name], step if name in FURTHER else 1) for name in shown),
+                *(_count(focus, row, name) for name in shown),
             ]
             for row in rows
         ],
-        text_columns=2,
+        text_columns=3,
     )
 
 
 def lost_sentence(focus: Focus, party: str = POOLED) -> str:
     """How many of each group were lost, if the run has a horizon."""
-    groups, step = [row for row in _rows(focus, party) if row.attribute != POOLED], _step(focus)
-    counts = [f"{row.group}, {_count(row.lost, step)}" for row in groups]
+    groups = [row for row in _rows(focus, party) if row.attribute != POOLED]
+    counts = [f"{row.group}, {_count(focus, row, 'lost')}" for row in groups]
     return f"Lost before the horizon, by {focus.name}: {'; '.join(counts)}." * bool(groups)
 
 
@@ -68,14 +71,16 @@ def _rows(focus: Focus, party: str) -> list[Row]:
     return [*everyone, *focus.rows("follow_up", party, model=None)]
 
 
-def _step(focus: Focus) -> int:
-    exact = focus.at_site or focus.experiment.mode.offers("pooled rows")
-    return 1 if exact and not isinstance(focus, Handout) else focus.experiment.groups.min_rows
+def _is_exact(focus: Focus) -> bool:
+    whole = focus.at_site or focus.experiment.mode.offers("pooled rows")
+    return whole and not isinstance(focus, Handout)
 
 
-def _count(people: float, step: int) -> str:
-    if not isfinite(people):
+def _count(focus: Focus, row: Row, name: str) -> str:
+    """A page that is handed on rounds the lost down to a multiple of the floor."""
+    if not isfinite(people := row[name]):
         return MISSING
-    if step == 1:
+    if name not in FURTHER or _is_exact(focus):
         return f"{people:,.0f}"
+    step = focus.experiment.groups.min_rows if isinstance(focus, Handout) else 1
     return f"at least {people // step * step:,.0f}" if people >= step else "few or none"

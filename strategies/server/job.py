@@ -329,7 +329,8 @@ def _update(party: str, sent: dict[str, Packed]) -> Update:
     statistics = {name: packed.open() for name, packed in sent.items()}
     own = statistics.pop("model")
     own.model.flags.writeable = False
-    return Update(party, own.model, own.rows, own.steps, own.learning_rate, statistics, own.weight)
+    rows, people = (own.rows, None) if own.weight is None else (own.weight, own.rows)
+    return Update(party, own.model, rows, own.steps, own.learning_rate, statistics, people)
 
 
 def _frozen(state: State) -> State:

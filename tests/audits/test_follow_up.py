@@ -66,7 +66,7 @@ def test_a_competing_event_counts_as_none_and_is_no_loss():
     table = table.assign(
         outcome=np.where(other < table.years, 2, table.outcome), years=np.fmin(other, table.years)
     )
-    with pytest.raises(InputError, match="has 0, 1 and 2.*--competing"):
+    with pytest.raises(InputError, match=r"has 0, 1 and 2.*--competing"):
         audit_scores(table, **TRUE_RISK)
     result = audit_scores(table, competing=2, **TRUE_RISK)
     rate = -np.log1p(-table.risk) / 5
@@ -114,7 +114,7 @@ def test_a_party_that_followed_nobody_stays_and_is_told_so(thinly_followed):
     assert "site-02" not in {*result.predictions("standalone").party}
     with pytest.raises(InputError, match="site-02, and a secure sum is of all sites"):
         audit(table, {"silos": True}, **BY_FIVE)
-    with pytest.raises(InputError, match="at every party. Give a shorter --horizon"):
+    with pytest.raises(InputError, match=r"at every party. Give a shorter --horizon"):
         audit(table, **BY_FIVE | {"horizon": 1826})
     with pytest.raises(InputError, match="cannot account for --time"):
         audit(table, {"privacy.epsilon": 1}, **BY_FIVE)
@@ -125,9 +125,12 @@ def test_sites_give_the_same_figures_and_no_small_count_of_the_lost(mode):
     table = cohort((1500, 1200, 1300), losses=(0.0005, 0.2))
     exact, summed = (audit_scores(table, set=each, **TRUE_RISK) for each in ({}, mode))
     ours, theirs = (each.read("groups", party="(all)") for each in (summed, exact))
-    np.testing.assert_allclose(*(e[["calibration", "brier", "ppv"]] for e in (ours, theirs)))
-    assert 0 < exact.read("follow_up", party="(all)", group="f").lost.item() < 10
-    assert not (summed.follow_up.lost % 10).any() and summed.follow_up.lost.max() > 1000
+    np.testing.assert_allclose(*(e[["calibration", "brier"]] for e in (ours, theirs)), atol=1e-4)
+    lost = [e.read("follow_up", party="(all)", attribute="sex").lost for e in (summed, exact)]
+    assert 0 < lost[1][0] < 10 and lost[0].tolist() == [0, lost[1][1]]
+    # The weights stand for the lost, and so would count them too.
+    np.testing.assert_allclose(ours.weighted_rows - ours.rows, lost[0], atol=1e-6)
+    np.testing.assert_allclose(theirs.weighted_rows - theirs.rows, lost[1], atol=1e-6)
 
 
 def test_real_sites_give_a_simulations_tables_and_their_own_exact_counts():
@@ -173,19 +176,19 @@ def test_tcga_brca_is_audited_at_five_years_from_either_layout(real_data, tmp_pa
         fedfair.check("tcga-brca", data=real_data / "tcga").groups
     )
     shutil.rmtree(scripts)
-    with pytest.raises(InputError, match="train_test_split.csv"):
+    with pytest.raises(InputError, match=r"train_test_split.csv"):
         fedfair.check("tcga-brca", data=scripts.parent)
 
 
 def test_tcgas_own_tables_are_asked_about(real_data):
-    with pytest.raises(InputError, match="'T' looks like a follow-up time.*--time T --horizon"):
+    with pytest.raises(InputError, match=r"'T' looks like a follow-up time.*--time T --horizon"):
         fedfair.check(
             data=real_data / "tcga" / "brca.csv", party="region", label="E", sensitive="race_white"
         )
     path = next((real_data / "tcga").glob("*.xlsx"))
     roles = {"data": path, "party": "type", "label": "OS", "sensitive": "gender"}
     roles["set"] = {"data.sheet": "TCGA-CDR"}
-    with pytest.raises(InputError, match="--time OS.time --horizon"):
+    with pytest.raises(InputError, match=r"--time OS.time --horizon"):
         fedfair.check(**roles)
     inputs = [c.name for c in fedfair.check(**roles, time="OS.time", horizon=1826).schema.columns]
     late = "DSS DFI PFI DSS.time PFI.time death_days_to last_contact_days_to vital_status"

@@ -1,5 +1,11 @@
 """Real discharges from hospitals whose rates of the outcome differ widely."""
 
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from sites import Sites
+
 import fedfair
 
 
@@ -19,3 +25,19 @@ def test_the_hospital_whose_risks_are_overstated_is_worse_served_until_it_update
     assert "worse" not in set(result.read("answers", model="local-update").answer)
     auroc = result.read("performance", party="(all)", attribute="sex").set_index("model").auroc
     assert auroc["standalone"] >= 0.785 and auroc["local-update"] >= 0.808
+
+
+def test_a_long_stay_is_audited_at_real_sites_from_a_drafted_study(real_data, invoke):
+    (path,) = (real_data / "sparcs").glob("*.csv")
+    table = pd.read_csv(path).rename(columns={"hospital": "site"})
+    table = table[["site", "sex", "age", "severity", "surgical", "days"]]
+    table = table[table.site.isin(table.site.unique()[:4])]
+    table.to_csv("sample.csv", index=False)
+    roles = ["--data", "sample.csv", "--party", "site", "--label", "days", "--sensitive", "sex"]
+    assert "--above" in invoke("deploy", "schema", *roles)[2]
+    _, draft, _ = invoke("deploy", "schema", *roles, "--above", "7")
+    sites = Sites(table, draft + "rounds: 2\nseeds: 5\nexplain: {enabled: false}\n")
+    result = sites.audit()
+    assert result.schema.outcome == "days above 7" and "above: 7" in Path("study.yaml").read_text()
+    rates = result.read("groups", model="fedavg", party="(all)").set_index("group").outcome_rate
+    assert rates.to_dict() == pytest.approx((table.days > 7).groupby(table.sex).mean().to_dict())

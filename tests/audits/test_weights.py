@@ -177,7 +177,7 @@ def test_uneven_weights_widen_the_intervals_as_kish_says():
 
 
 def test_a_budget_and_a_dominant_row_are_refused():
-    with pytest.raises(InputError, match="privacy.epsilon cannot account for --weight"):
+    with pytest.raises(InputError, match=r"privacy.epsilon cannot account for --weight"):
         audit(surveyed(), {"privacy.epsilon": 1}, weight="w")
     table = surveyed()
     table.loc[0, "w"] = 1e7
@@ -206,10 +206,10 @@ def test_nhanes_is_asked_about_and_then_has_its_published_rate(real_data):
     options = {"party": None, "label": "LBXGH", "sensitive": "RIAGENDR", "seeds": 5, "rounds": 2}
     dealt = {"data.partition.parties": 2, "influence": "off"}
     with pytest.raises(
-        InputError, match="'WTMEC2YR' looks like a sampling weight.*--weight WTMEC2YR"
+        InputError, match=r"'WTMEC2YR' looks like a sampling weight.*--weight WTMEC2YR"
     ):
         audit(path, dealt, above=6.4, **options)
-    with pytest.raises(InputError, match="'LBXGH' is an amount.*--above"):
+    with pytest.raises(InputError, match=r"'LBXGH' is an amount.*--above"):
         audit(path, dealt, weight="WTMEC2YR", **options)
     result = audit(path, dealt, above=6.4, weight="WTMEC2YR", **options)
     rate = result.read("performance", model="fedavg", party="(all)").outcome_rate.item()
