@@ -32,7 +32,7 @@ class Top(NamedTuple):
 
     def cut(self, log_odds: Array) -> Array:
         """One that has those rows above it or, if rows tie there, as near that as can be."""
-        return _cut(log_odds, *self.neighbours(log_odds), self.flagged, np.ones(1))
+        return _cut(log_odds, *self.neighbours(log_odds), self.flagged, 1)
 
 
 class WeightedTop(NamedTuple):
@@ -70,7 +70,7 @@ class WeightedTop(NamedTuple):
         return _cut(log_odds, *self.neighbours(log_odds), self.flagged, self.weights)
 
 
-def _cut(log_odds: Array, out: Array, within: Array, flagged: float, weights: Array) -> Array:
+def _cut(log_odds: Array, out: Array, within: Array, flagged: float, weights: Array | int) -> Array:
     out, within = out.astype(float), within.astype(float)
     if (out < within).all():
         return (out + within) / 2
