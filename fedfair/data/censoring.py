@@ -12,53 +12,82 @@ from fedfair.base.arrays import Array, share
 
 # One of a few who were followed to the horizon may stand for this many people, and no more.
 MOST_STOOD_FOR = 10
+RAKING_PASSES = 8
+MOST_CELLS = 2_000_000  # of combinations of groups by times. Beyond that, near times are joined.
 
 
-class Curve(NamedTuple):
-    """Kaplan and Meier's estimate of the chance of not having been lost."""
+class FollowUp(NamedTuple):
+    """Of one party's rows."""
 
-    times: Array  # at which someone was lost, rising
-    chances: Array  # 1, and then just after each of those
+    times: Array  # when each had its event or was lost, or else the horizon
+    lost: Array
+    groups: Array  # by (row, attribute). An unknown group is one more.
+    weights: Array  # of sampling
 
-    @classmethod
-    def of(cls, times: Array, lost: Array, weights: Array) -> "Curve":
-        """Someone whose event comes as another is lost could no longer have been lost."""
-        distinct, places = np.unique(times, return_inverse=True)
-        everyone, leaving = (np.bincount(places, each) for each in (weights, weights * lost))
-        later = np.append(everyone[:0:-1].cumsum()[::-1], 0)
-        staying = share(later, later + leaving)[leaving > 0]
-        return cls(distinct[leaving > 0], np.append(1, staying.cumprod()))
-
-    def before(self, times: Array) -> Array:
-        """The chance of having been followed up to each of those times."""
-        return self.chances[np.searchsorted(self.times, times)]
+    def take(self, rows: Array) -> "FollowUp":
+        return FollowUp(*(each[rows] for each in self))
 
 
-def censoring_weights(
-    times: Array, lost: Array, strata: Array, weights: Array, horizon: float, floor: int
-) -> Array:
-    """How many people each of one party's rows stands for. One that is `lost` stands for none.
+def censoring_weights(rows: FollowUp) -> Array:
+    """How many people each row stands for. One that is lost stands for none.
 
-    So does every row of a group, or of the party, whose few followed people would each have to
-    stand for very many.
-
-    Args:
-        times: when each row had its event or was lost, or else the horizon.
-        lost: whether it was lost.
-        strata: its group, as a number.
-        weights: its sampling weight.
-        horizon: the time by which the event counts.
-        floor: fewer followed people than this are few.
+    Each combination of groups has its own Kaplan-Meier curve. If nobody in one outlasts its last
+    losses, those who do in other combinations stand in, raked so that every group keeps its size.
     """
+    times, lost, groups, weights = rows
+    if lost.all():
+        return np.zeros(len(times))
+    combinations, cells = np.unique(groups, axis=0, return_inverse=True)
+    cells, moments = cells.ravel(), np.unique(times[~lost])
+    moments = moments[:: -(1 + len(combinations) * len(moments) // MOST_CELLS)][::-1]
+    # Someone who is lost at the moment of another's event was still at risk of it.
+    last = np.where(lost, np.searchsorted(moments, times, "right"), moments.searchsorted(times) + 1)
+    settled, leaving = np.zeros((2, len(combinations), len(moments) + 1))
+    np.add.at(settled, (cells, last), weights * ~lost)
+    np.add.at(leaving, (cells, last), weights)
+    sizes, at_risk = leaving.sum(axis=1), leaving[:, :0:-1].cumsum(axis=1)[:, ::-1]
+    settled = settled[:, 1:]
+    factors = _restoring(sizes, at_risk, settled)
+    is_short = not np.allclose((factors * settled).sum(axis=1), sizes)
+    for traits in [*combinations.T[::-1]] * RAKING_PASSES * is_short:
+        members = 1.0 * (np.unique(traits)[:, None] == traits)
+        by_group = (members @ each for each in (sizes, factors * at_risk, factors * settled))
+        factors *= members.T @ _restoring(*by_group)
+    return ~lost * factors[cells, last - 1]
 
-    def is_too_thin(curve: Curve, rows: Array | slice) -> bool:
-        few = np.count_nonzero(times[rows] >= horizon) < floor
-        return bool(curve.chances[-1] == 0 or (few and curve.chances[-1] * MOST_STOOD_FOR < 1))
 
-    found, party = np.zeros(len(times)), Curve.of(times, lost, weights)
-    for stratum in () if is_too_thin(party, np.s_[:]) else np.unique(strata):
-        (rows,) = (strata == stratum).nonzero()
-        curve = Curve.of(times[rows], lost[rows], weights[rows])
-        if not is_too_thin(curve, rows):
-            found[rows] = ~lost[rows] / curve.before(times[rows])
-    return found
+def _restoring(sizes: Array, at_risk: Array, settled: Array) -> Array:
+    """By (group, moment), the factor that makes those at risk as many as if none had been lost."""
+    staying = (1 - share(settled, at_risk)).cumprod(axis=1)
+    return share(sizes[:, None] * np.insert(staying[:, :-1], 0, 1, axis=1), at_risk)
+
+
+def followed_enough(rows: FollowUp, horizon: float, floor: int) -> Array:
+    """For each row, whether its party and each of its groups can be weighted to their full size.
+
+    One cannot if nobody outlasts its last losses, or if under `floor` people reach the horizon and
+    each would have to stand for very many.
+    """
+    everyone = np.zeros(len(rows.times), int)
+    kept = ~_in_thin_group(rows, everyone, horizon, floor)
+    while kept.any():  # without one attribute's thin group, another's may become thin
+        rest = rows.take(kept)
+        thin = np.any([_in_thin_group(rest, each, horizon, floor) for each in rest.groups.T], 0)
+        if not thin.any():
+            break
+        kept[kept] = ~thin
+    return kept
+
+
+def _in_thin_group(rows: FollowUp, groups: Array, horizon: float, floor: int) -> Array:
+    stood_for, codes = censoring_weights(rows._replace(groups=groups[:, None])), groups + 1
+    size, restored, followed, heavy = (
+        np.bincount(codes, each)
+        for each in (
+            rows.weights,
+            rows.weights * stood_for,
+            rows.times >= horizon,
+            stood_for > MOST_STOOD_FOR * (1 + 1e-9),
+        )
+    )
+    return ((restored < size * (1 - 1e-9)) | ((followed < floor) & (heavy > 0)))[codes]

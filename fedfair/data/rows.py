@@ -1,5 +1,6 @@
 """One party's rows, and their split into train, validation and test."""
 
+import hashlib
 from typing import Any, Literal
 
 import numpy as np
@@ -37,6 +38,10 @@ class Rows(Struct):
             each[rows] if isinstance(each, np.ndarray) else each for each in astuple(self)
         )
         return Rows(*fields)
+
+    def secret(self) -> str:
+        """Seeds draws that whoever holds these rows can repeat, and nobody else can."""
+        return hashlib.sha256(self.labels.tobytes() + self.groups.tobytes()).hexdigest()
 
 
 def split_rows(

@@ -199,7 +199,7 @@ def _leaves(study: Experiment, keeps_verdict: bool) -> Iterator[str]:
             "such as a group's only case that a model finds, is that person's weight."
         )
     if study.data.time:
-        yield "How many of each group were lost is sent too, less any who are under the floor."
+        yield "How many of each group were lost is sent too, blurred where under the floor."
     if masked and not mode.budget:
         yield from _other_sums(study)
     if study.influence == "exact" or (len(study.sites) == 2 and not study.score):

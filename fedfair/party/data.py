@@ -1,6 +1,5 @@
 """A party's rows, split and encoded once for each seed."""
 
-import hashlib
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -34,10 +33,11 @@ class PartyData:
         self._experiment, self._schema = study.experiment, study.schema
         self.rows = rows = with_final_weights(rows, self._experiment)
         self.weighs = np.ones(len(rows.labels), bool) if rows.weights is UNSET else rows.weights > 0
-        self.used = self.weighs  # both are by each of all its rows
+        self._not_aside = np.ones_like(self.weighs)
         if without or self._experiment.sets_rows_aside:
             partners = {*study.parties} - {*without}
-            self.used = self.weighs & rows_kept(len(rows.labels), self.secret, partners)
+            self._not_aside = rows_kept(len(rows.labels), self.secret, partners)
+        self.used = self.weighs & self._not_aside  # each is by all its rows
         self._places: Array | None = None  # of each row among those that it uses, or -1
         if not self.used.all():
             self.rows = rows.take(self.used)
@@ -57,6 +57,10 @@ class PartyData:
                 parts = {name: places[rows][places[rows] >= 0] for name, rows in parts.items()}
             self._splits[seed] = {name: rows.astype(np.int32) for name, rows in parts.items()}
         return self._splits[seed][part]
+
+    def with_the_lost(self) -> Rows:
+        """Its rows whatever their follow-up, with only their sampling weights."""
+        return self.rows if self.all_rows.lost is UNSET else self.all_rows.take(self._not_aside)
 
     def without(self, sites: Sequence[str]) -> "PartyData":
         """As it trains for a secure sum that those sites are not in."""
@@ -120,9 +124,7 @@ class PartyData:
     @cached_property
     def secret(self) -> str:
         """Seeds draws that the party can repeat, and nobody else can."""
-        return hashlib.sha256(
-            self.all_rows.labels.tobytes() + self.all_rows.groups.tobytes()
-        ).hexdigest()
+        return self.all_rows.secret()
 
     def _split(self, seed: int) -> dict[Part, Array]:
         experiment, rows, split = self._experiment, self.all_rows, self._experiment.split

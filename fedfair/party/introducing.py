@@ -8,7 +8,7 @@ from msgspec import UNSET
 from fedfair.base.arrays import Array, subset
 from fedfair.metrics.tabulator import with_everyone
 from fedfair.party.data import PartyData
-from fedfair.party.weighing import among_few
+from fedfair.party.weighing import blurred_count, left_out, with_final_weights
 from fedfair.protocol.introduction import Introduction, Weighed
 from fedfair.protocol.jobs import all_seeds
 
@@ -51,11 +51,12 @@ def _sizes(data: PartyData, weights: Array | None) -> dict[str, Any]:
 
 
 def _unfollowed(data: PartyData, floor: int) -> Array | None:
-    """As an `Introduction` has them, but for any who are fewer than the `floor` in a stratum."""
+    """As an `Introduction` has them, blurred where a stratum has fewer than the `floor`."""
     rows, size = data.all_rows, data.study.schema.group_count + 1
     if rows.lost is UNSET:
         return None
-    counted = data.weighs & (data.rows.labels >= 0).any()
-    left_out, codes = (rows.labels >= 0) & ~rows.lost & ~counted, with_everyone(rows.groups).T + 1
-    kinds = (codes[:, each & ~among_few(rows, each, floor)] for each in (rows.lost, left_out))
-    return np.array([[np.bincount(own, minlength=size)[1:] for own in kind] for kind in kinds])
+    dropped = left_out(rows, with_final_weights(rows, data.study.experiment))
+    kinds = (blurred_count(rows, each, floor) for each in (rows.lost, dropped))
+    codes = with_everyone(rows.groups).T + 1
+    counts = [[np.bincount(own, kind, size)[1:] for own in codes] for kind in kinds]
+    return np.rint(counts).astype(int)

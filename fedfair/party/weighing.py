@@ -4,9 +4,9 @@ import numpy as np
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from fedfair.base.arrays import Array, share
+from fedfair.base.arrays import Array, share, stream
 from fedfair.config.experiment import Experiment
-from fedfair.data.censoring import censoring_weights
+from fedfair.data.censoring import FollowUp, censoring_weights, followed_enough
 from fedfair.data.holdout import TEST
 from fedfair.data.rows import Rows
 
@@ -21,25 +21,52 @@ def with_final_weights(rows: Rows, experiment: Experiment) -> Rows:
         return rows
     assert experiment.data.horizon
     sampled = np.ones(len(rows.labels)) if rows.weights is UNSET else rows.weights
-    weights, labelled = sampled.copy(), rows.labels >= 0
-    tested, strata, floor = _tested(rows), _strata(rows), experiment.groups.min_rows
-    for part in (each for each in (labelled & tested, labelled & ~tested) if each.any()):
-        follow_up = rows.times[part], rows.lost[part], strata[part], sampled[part]
-        weights[part] *= censoring_weights(*follow_up, experiment.data.horizon, floor)
+    labelled, tested, floor = rows.labels >= 0, _tested(rows), experiment.groups.min_rows
+    exact, weights = FollowUp(rows.times, rows.lost, rows.groups, sampled), sampled * ~labelled
+    used = exact if experiment.mode.offers("pooled rows") else _blurred(exact, rows, floor)
+    for part in (np.flatnonzero(each) for each in (labelled & tested, labelled & ~tested)):
+        if len(part := part[followed_enough(exact.take(part), experiment.data.horizon, floor)]):
+            weights[part] = sampled[part] * censoring_weights(used.take(part))
     if not weights[labelled & ~tested].any():
         return replace(rows, labels=np.full_like(rows.labels, -1), labelled=False, weights=sampled)
-    if not experiment.mode.offers("pooled rows"):
-        # A group's weight less its rows is how many it lost. So at a site, a group that lost only
-        # a few weighs as its other people do together, which changes none of its own figures.
-        known, whole = (np.bincount(strata, each) for each in (sampled * (weights > 0), weights))
-        weights *= np.where(among_few(rows, rows.lost, floor), share(known, whole)[strata], 1)
     return replace(rows, weights=weights)
 
 
-def among_few(rows: Rows, marked: Array, floor: int) -> Array:
-    """For each row, whether some of its stratum are `marked`, but fewer than the floor."""
-    counts = np.bincount(strata := _strata(rows), marked)
-    return ((counts > 0) & (counts < floor))[strata]
+def left_out(rows: Rows, weighed: Rows) -> Array:
+    """The `rows` whose outcome is known, but which `with_final_weights` gave no part."""
+    assert weighed.weights is not UNSET and rows.lost is not UNSET
+    counted = (weighed.weights > 0) & (weighed.labels >= 0)
+    return (rows.labels >= 0) & ~rows.lost & ~counted
+
+
+def blurred_count(rows: Rows, marked: Array, floor: int) -> Array:
+    """What each row adds to a site's count of the `marked` ones.
+
+    Where a combination of groups has fewer than the floor, they count by a secret factor. Its mean
+    is 1, so that many small counts still add up to about the right one.
+    """
+    strata = _strata(rows)
+    secret = stream("few", rows.secret(), np.packbits(marked).tobytes().hex())
+    factors = secret.gamma(2, 1 / 2, strata.max(initial=0) + 1)[strata]
+    return marked * np.where(_among_few(strata, marked, floor), factors, 1)
+
+
+def _blurred(exact: FollowUp, rows: Rows, floor: int) -> FollowUp:
+    """The weights stand for the lost, and so count them, in their sum and in their steps.
+
+    So a site takes any few to be lost all at once, and in a blurred number.
+    """
+    strata, lost = _strata(rows), exact.weights * exact.lost
+    mean_time = share(*(np.bincount(strata, each) for each in (lost * exact.times, lost)))
+    few = exact.lost & _among_few(strata, exact.lost, floor)
+    return exact._replace(
+        times=np.where(few, mean_time[strata], exact.times),
+        weights=exact.weights * np.where(few, blurred_count(rows, exact.lost, floor), 1),
+    )
+
+
+def _among_few(strata: Array, marked: Array, floor: int) -> Array:
+    return (np.bincount(strata, marked) < floor)[strata]
 
 
 def _strata(rows: Rows) -> Array:

@@ -38,7 +38,7 @@ class Introduction(Counted):
     # With a horizon, its further rows, with everyone last: those who were lost before it, and
     # those of a group in which too few were followed for anyone to be counted.
     unfollowed: Annotated[np.ndarray | None, axes("lost-or-left-out attribute group")] = None
-    # What a site sends in place of those: without any who are few in their combination of groups.
+    # What a site sends in place of those: blurred, where a combination of groups has few.
     unfollowed_shown: np.ndarray | None = None
 
     def release(self, policy: Policy) -> Self:
@@ -55,7 +55,10 @@ class Introduction(Counted):
 
         found = replace(self, sums=sums, withheld=withheld, **shown(self))
         found.weighed = self.weighed and replace(self.weighed, **shown(self.weighed))
-        return found._as_shown()
+        found = found._as_shown()
+        if found.unfollowed is not None:
+            found.unfollowed = found.unfollowed * (found.unfollowed >= policy.floor)
+        return found
 
     def summand(self, policy: Policy) -> Self:
         """With each column's sum and sum of squares, which add up."""

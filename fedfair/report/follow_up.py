@@ -18,6 +18,11 @@ HEADINGS = {
 }
 MOST_PARTIES = 12
 FURTHER = ("lost", "left_out")  # which no other table counts
+LEFT_OUT = (
+    "A party's group is left out if nobody was followed as long as those who were lost last, or if "
+    "a few people would each stand for over ten. Most who are left out had the event, and no other "
+    "column counts them."
+)
 
 
 def follow_up(focus: Focus) -> Sheet:
@@ -31,9 +36,8 @@ def follow_up(focus: Focus) -> Sheet:
         paragraph(
             "In people. Within each party and group, those whose outcome is known are weighted to "
             "stand for those who were lost. That holds if being lost says nothing of the risk.",
-            "Where a few followed people would each stand for over ten, their group is left out."
-            * ("left_out" in shown),
-            "Not all the lost are counted, so no small count follows." * (not _is_exact(focus)),
+            LEFT_OUT * ("left_out" in shown),
+            _why_inexact(focus),
             "follow_up.csv has the other parties." * (len(focus.parties) > MOST_PARTIES),
         ),
         ["Party", "Group", "Can be judged", *(HEADINGS[name] for name in shown)],
@@ -76,11 +80,21 @@ def _is_exact(focus: Focus) -> bool:
     return whole and not isinstance(focus, Handout)
 
 
+def _why_inexact(focus: Focus) -> str:
+    if isinstance(focus, Handout):
+        return "The lost are rounded down, so that no small count follows by subtraction."
+    return (
+        "Each site blurs its small counts of the lost. A group whose counts are withheld cannot be "
+        "judged here either."
+    ) * (not _is_exact(focus))
+
+
 def _count(focus: Focus, row: Row, name: str) -> str:
     """A page that is handed on rounds the lost down to a multiple of the floor."""
     if not isfinite(people := row[name]):
         return MISSING
     if name not in FURTHER or _is_exact(focus):
         return f"{people:,.0f}"
-    step = focus.experiment.groups.min_rows if isinstance(focus, Handout) else 1
-    return f"at least {people // step * step:,.0f}" if people >= step else "few or none"
+    floor = focus.experiment.groups.min_rows
+    step = floor if isinstance(focus, Handout) else 1
+    return f"about {people // step * step:,.0f}" if people >= floor else "few or none"

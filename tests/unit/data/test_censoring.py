@@ -4,13 +4,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from fedfair.data.censoring import censoring_weights
+from fedfair.data.censoring import FollowUp, censoring_weights, followed_enough
 
 
-def weights_of(times, lost, strata=0, sampled=1.0, floor=10):
+def follow_up(times, lost, groups=0, sampled=1.0):
     times = np.array(times, float)
-    strata, sampled = (np.broadcast_to(each, times.shape) for each in (strata, sampled))
-    return censoring_weights(times, np.array(lost, bool), strata, sampled, 5, floor)
+    groups = np.broadcast_to(np.transpose(groups), (np.ndim(groups) or 1, len(times))).T
+    return FollowUp(times, np.array(lost, bool), groups, np.broadcast_to(sampled, times.shape))
+
+
+def weights_of(*rows):
+    return censoring_weights(follow_up(*rows))
 
 
 def test_by_hand_each_lost_person_is_shared_among_those_who_outlast_them():
@@ -35,9 +39,25 @@ def test_each_groups_weighted_rate_is_kaplan_and_meiers(seed):
 
 
 def test_a_group_is_left_out_if_nobody_or_next_to_nobody_is_left_to_stand_for_it():
-    ample, strata = [5] * 100, [0] * 100 + [1] * 23
-    assert not weights_of([*ample, 1, *[2] * 22], [0] * 101 + [1] * 22, strata)[100:].any()
-    two_left = [*ample, *[2] * 21, 5, 5], [0] * 100 + [1] * 21 + [0] * 2, strata
-    assert not weights_of(*two_left)[100:].any()
-    np.testing.assert_allclose(weights_of(*two_left, floor=2)[-2:], 11.5)
-    np.testing.assert_array_equal(weights_of([1, 2, 3], [0, 0, 0]), 1)  # all had the event
+    ample, groups = [5] * 100, [0] * 100 + [1] * 23
+    none_left = follow_up([*ample, 1, *[2] * 22], [0] * 101 + [1] * 22, groups)
+    two_left = follow_up([*ample, *[2] * 21, 5, 5], [0] * 100 + [1] * 21 + [0] * 2, groups)
+    for rows in (none_left, two_left):
+        np.testing.assert_array_equal(followed_enough(rows, 5, 10), np.equal(groups, 0))
+    assert followed_enough(two_left, 5, floor=2).all()
+    np.testing.assert_allclose(censoring_weights(two_left)[-2:], 11.5)
+    all_had_it = follow_up([1, 2, 3], [0, 0, 0])
+    assert followed_enough(all_had_it, 5, 10).all() and (censoring_weights(all_had_it) == 1).all()
+
+
+@given(st.integers(0, 10**6))
+def test_a_combination_with_nobody_left_keeps_its_events_and_each_group_its_size(seed):
+    rng = np.random.default_rng(seed)
+    groups, (event, end) = rng.integers(3, size=(600, 2)), rng.exponential([[15], [12]], (2, 600))
+    end = np.where((groups == 0).all(axis=1), np.fmin(end, 3), end)
+    rows = follow_up(np.fmin(event, end).clip(0, 5), (end < event) & (end < 5), groups)
+    assert followed_enough(rows, 5, 10).all()
+    weights = censoring_weights(rows)
+    np.testing.assert_array_equal(weights > 0, ~rows.lost)
+    for each in groups.T:
+        np.testing.assert_allclose(np.bincount(each, weights), np.bincount(each), rtol=0.002)
