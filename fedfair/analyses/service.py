@@ -162,8 +162,10 @@ class SubgroupSums(Struct, omit_defaults=True):
         rows, _, units, squared = np.moveaxis(counts[..., None], -2, 0)
         one_row = np.ones(1)
         if weights is not None:
-            rows, _, by_row, squared = np.moveaxis(weights[..., None], -2, 0)
-            one_row, units = share(by_row, rows), share(rows**2, squared)
+            rows, cases, by_row, squared = np.moveaxis(weights[..., None], -2, 0)
+            # Cases often weigh less than others, and it is a case found that counts as 1.
+            one_case, units = share(cases, counts[..., 1:2]), share(rows**2, squared)
+            one_row = np.where(one_case > 0, one_case, share(by_row, rows))
         change = ratio(total := sums[..., SECOND] - sums[..., FIRST], rows)
         seen = sums[..., SQUARES] - 2 * change * sums[..., PRODUCTS] + change**2 * squared
         if_equal = _tail_variance(total, sums[..., VARIANCE_IF_EQUAL], sums[..., SKEW_IF_EQUAL])

@@ -7,11 +7,12 @@ who have the same score, in log-odds.
 from typing import Annotated, Self
 
 import numpy as np
+from msgspec import UNSET
 from scipy.special import expit
 
 from fedfair.analyses.base import Tested
 from fedfair.analyses.missing_cells import MissingCells
-from fedfair.base.arrays import Array, significant, subset, weighed
+from fedfair.base.arrays import Array, share, significant, subset, weighed
 from fedfair.models.regression import FREE, fit_logistic, membership, worth
 from fedfair.party.data import PartyData
 from fedfair.party.folds import Folds, in_turn
@@ -39,9 +40,11 @@ class Skews(Statistic):
         tested, places, times = np.unique(folds.rows, return_inverse=True, return_counts=True)
         log_odds = in_turn(each.said for each in final).log_odds.clip(-MOST_LOG_ODDS, MOST_LOG_ODDS)
         skews = _skews(data, tested, np.bincount(places, log_odds) / times)
-        members = data.rows.groups[..., None] == np.arange(schema.group_count)
+        rows = data.with_the_lost()  # an input is missing or not, whatever became of the person
+        members = rows.groups[..., None] == np.arange(schema.group_count)
         inputs = 0 if party.experiment.score or schema.images else len(schema.columns)
-        cells = MissingCells.of(data.rows.values[:, :inputs], members, data.weights)
+        weights = None if rows.weights is UNSET else rows.weights
+        cells = MissingCells.of(rows.values[:, :inputs], members, weights)
         return cls(skews, cells.differences(party.experiment.groups.min_rows), folds.among, cells)
 
     def release(self, policy: Policy) -> Self:
@@ -99,13 +102,20 @@ def skew(
         risks, reach = expit(design @ coefficients), design @ covariance[2]
         effects = weighed(reach * (labels - risks), scaled := worth(weights))
         if scaled is not None:  # what the fitted risks would give, where few cases show little
-            variance = (scaled * reach**2 * risks * (1 - risks)) @ _either(scaled, labels, risks)
+            expected = _either(scaled, labels, members, risks)
+            variance = (scaled * reach**2 * risks * (1 - risks)) @ expected
         seen = effects if units is None else membership(units) @ effects
         variance = max(variance, np.square(seen).sum())
     return coefficients[2], variance**0.5
 
 
-def _either(weights: Array, labels: Array, risks: Array) -> Array:
-    """What each row's squared residual is expected to weigh, given each label's mean weight."""
-    means = np.bincount(labels, weights) / np.bincount(labels)
-    return weights / means[labels] * (risks * means[0] + (1 - risks) * means[1])
+def _either(weights: Array, labels: Array, members: Array, risks: Array) -> Array:
+    """What each row's squared residual is expected to weigh, by the mean weight of each label.
+
+    The members may have been sampled otherwise than the rest, so each side has its own means.
+    """
+    cells = 2 * members + labels
+    totals, counts = (np.bincount(cells, each, 4).reshape(2, 2) for each in (weights, None))
+    means = np.where(counts > 0, share(totals, counts), totals.sum(0) / counts.sum(0))[1 * members]
+    own = means[np.arange(len(labels)), labels]
+    return weights / own * (risks * means[:, 0] + (1 - risks) * means[:, 1])

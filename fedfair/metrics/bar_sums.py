@@ -7,7 +7,7 @@ that are folded onto it, and the level shows how its rows lie within it.
 
 import numpy as np
 
-from fedfair.base.arrays import Array
+from fedfair.base.arrays import Array, share
 from fedfair.metrics.bars import LAST_STEP, STEPS, Bars, merged
 
 PARTS, FOLD, FINER_LEVELS = 16, 32, 4
@@ -42,13 +42,19 @@ def unfolded(table: Array, least: int) -> Bars:
             people, beside = rows[-1], parts[-1].sum(axis=1)
             crowded = (people >= least) & (2 * people > beside) & (beside > 0)
             found.append(_bars(cell, places[~crowded], rows[:, ~crowded], width))
-            sums = parts[:, crowded].cumsum(axis=-1)
-            sums = sums / sums[..., -1:] * rows[:, crowded, None]
-            sums[-1] = np.rint(sums[-1])
-            rows = np.diff(sums, prepend=0).reshape(len(rows), -1)
+            rows = _shared_out(rows[:, crowded], parts[:, crowded])
             places = (places[crowded, None] * PARTS + range(PARTS)).ravel()
         found.append(_bars(cell, places, rows, WIDTHS[-1]))
     return merged(found)
+
+
+def _shared_out(rows: Array, parts: Array) -> Array:
+    """Each interval's `rows` among its `parts`, in whole people who take their weight along."""
+    reached = parts[-1].cumsum(axis=-1)
+    people = np.diff(np.rint(reached / reached[..., -1:] * rows[-1, :, None]), prepend=0)
+    weights = people * share(parts[:-1], parts[-1])
+    weights *= share(rows[:-1], weights.sum(axis=-1))[..., None]
+    return np.array([*weights, people]).reshape(len(rows), -1)
 
 
 def _bars(cell: int, places: Array, rows: Array, width: int) -> Bars:

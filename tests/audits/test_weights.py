@@ -176,6 +176,13 @@ def test_uneven_weights_widen_the_intervals_as_kish_says():
     np.testing.assert_allclose(widths[0], plain.accuracy_high - plain.accuracy_low, rtol=0.01)
 
 
+def test_weights_of_one_give_the_unweighted_figures_under_secure_sums():
+    table, secure = with_scores(), {"silos": True}
+    weighted = audit_scores(table.assign(w=1), weight="w", set=secure)
+    plain = audit_scores(table, set=secure)
+    assert_same_figures(weighted.groups, plain.groups, BY_GROUP, 1e-6)
+
+
 def test_a_budget_and_a_dominant_row_are_refused():
     with pytest.raises(InputError, match=r"privacy.epsilon cannot account for --weight"):
         audit(surveyed(), {"privacy.epsilon": 1}, weight="w")
