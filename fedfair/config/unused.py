@@ -25,7 +25,7 @@ OF_PREDICT = tuple(
 OF_EVALUATE = (
     *(f"data.{key}" for key in ("path", *READING, "party", "parties", "period", "unit")),
     *(f"data.{key}" for key in ("blank_party", "min_party_rows", "keep_case", "outcome", "titles")),
-    *("data.weight", "data.time"),
+    *("data.weight", "data.time", "data.own_codes"),
     *("name", "description", "card", "metric", "metrics", "goal", "groups", "analyses"),
     *("averaging", "influence", "silos", "privacy"),
 )

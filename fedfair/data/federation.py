@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from msgspec import UNSET
 from msgspec.structs import replace as with_fields
 
 from fedfair.base import codec
@@ -23,7 +24,13 @@ from fedfair.data.columns.cells import row_name
 from fedfair.data.columns.declared import declared_labels
 from fedfair.data.columns.encoding import column_values, find_columns, group_indices
 from fedfair.data.columns.groups import read_attributes, sensitive_columns
-from fedfair.data.columns.labels import Labels, amount_labels, derived_outcome, read_labels
+from fedfair.data.columns.labels import (
+    Labels,
+    amount_labels,
+    derived_outcome,
+    read_labels,
+    unweighted_rows,
+)
 from fedfair.data.flaws.codes import compare_codes
 from fedfair.data.flaws.extremes import blank_absurd
 from fedfair.data.flaws.leaks import leaks
@@ -31,7 +38,7 @@ from fedfair.data.parties import choose, named_parties, shortcomings
 from fedfair.data.rows import Rows
 from fedfair.data.schema import Column, Schema
 from fedfair.data.units import find_units, mark_shared
-from fedfair.data.weights import with_weights
+from fedfair.data.weights import require_one_scale, with_weights
 from fedfair.errors import InputError
 
 
@@ -164,6 +171,9 @@ def assemble(
         raise InputError(
             f"{origin}: nobody has {schema.outcome}. Give --horizon in the unit of '{data.time}'."
         )
+    if data.weight and data.weight not in data.own_codes:
+        assert table.weights is not UNSET
+        require_one_scale(table.weights, chosen, data.weight, origin)
     table.units = None if units is None else mark_shared(units, chosen)
     parties = {
         name: with_fields(table.take(rows), labelled=name not in data.unlabelled)
@@ -213,7 +223,8 @@ def _described_amount(labels: Labels, data: Data, origin: str) -> str:
     if len(np.unique(known)) < 2:
         rows = "every row" if known.any() else "no row"
         raise InputError(f"{origin}: {rows} has {outcome}. Choose another --above.")
-    return f"The model predicts {outcome} (data.above), which {known.mean():.0%} of rows have."
+    share = f"{known.mean():.0%} of {unweighted_rows(data)}"
+    return f"The model predicts {outcome} (data.above): {share}."
 
 
 def _require_inputs(inputs: Sequence[Column], rows: int, origin: str) -> None:

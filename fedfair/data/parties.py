@@ -149,7 +149,9 @@ def shortcomings(parties: dict[str, Rows], schema: Schema) -> list[str]:
     if tiny:
         notes.append(f"Only a handful of rows at: {listed(tiny)} (data.min_party_rows).")
     if one_class:
-        notes.append(f"Only one class of '{schema.label}' at: {listed(one_class)}.")
+        notes.append(
+            f"Only one class of '{schema.derived or schema.label}' at: {listed(one_class)}."
+        )
     for at, attribute in enumerate(schema.attributes):
         groups = {name: rows.groups[:, at] for name, rows in parties.items()}
         if alike := [name for name, each in groups.items() if len(np.unique(each[each >= 0])) < 2]:

@@ -1,5 +1,7 @@
 """Read what a table says of each row's weight: its sampling weight, and its follow-up."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 from msgspec.structs import replace
@@ -18,6 +20,8 @@ from fedfair.data.rows import Rows
 from fedfair.errors import InputError
 
 LIGHTEST, HEAVIEST = 1e-9, 1e9  # whose cubes a secure sum still holds
+WIDEST_SCALES = 100  # between two parties' mean weights
+OTHER_UNIT = 10  # as months are to years, or days to months
 
 
 def with_weights(
@@ -38,7 +42,7 @@ def with_weights(
     if data.weight:
         table, used = _sampled(table, used, frame, data, origin, notes)
     if data.time:
-        table, used = _followed(table, used, frame, data, origin, notes)
+        table, used = _followed(table, used, parties, frame, data, origin, notes)
     if emptied := [name for name, rows in parties.items() if len(rows) and not used[rows].any()]:
         wanted = ["a weight above 0"] * bool(data.weight) + ["a time"] * bool(data.time)
         raise InputError(
@@ -46,6 +50,17 @@ def with_weights(
             "parties with data.parties."
         )
     return table, {name: rows[used[rows]] for name, rows in parties.items()}
+
+
+def require_one_scale(weights: Array, parties: dict[str, Array], name: str, origin: str) -> None:
+    """A party whose weights were scaled to a mean of 1 would count for next to nothing."""
+    means = pd.Series({party: weights[rows].mean() for party, rows in parties.items()})
+    if means.max() > WIDEST_SCALES * means.min():
+        raise InputError(
+            f"{origin}, column '{name}': the mean weight is {means.min():,.6g} at "
+            f"{means.idxmin()}, and {means.max():,.6g} at {means.idxmax()}. Put all parties' "
+            "weights on one scale. If they are, list the column under data.own_codes."
+        )
 
 
 def _sampled(
@@ -72,7 +87,13 @@ def _sampled(
 
 
 def _followed(
-    table: Rows, used: Array, frame: pd.DataFrame, data: Data, origin: str, notes: list[str]
+    table: Rows,
+    used: Array,
+    parties: dict[str, Array],
+    frame: pd.DataFrame,
+    data: Data,
+    origin: str,
+    notes: list[str],
 ) -> tuple[Rows, Array]:
     assert data.time and data.horizon
     labelled = used & (table.labels >= 0)
@@ -89,7 +110,8 @@ def _followed(
     kinds = {
         "have the event": events,
         "have a competing one, which counts as none": competing,
-        "were followed that long with none": ~(events | competing | lost),
+        "have it only later, which counts as none": (later := (table.labels == 1) & ~events),
+        "were followed that long with none": ~(events | later | competing | lost),
         "were lost": lost,
     }
     said = [f"{n:,} {what}" for what, rows in kinds.items() if (n := (rows & labelled).sum())]
@@ -99,9 +121,26 @@ def _followed(
             f"By {data.time} = {data.horizon:.12g}, {in_prose(said)} (data.horizon)."
             + stand_in * bool(lost.any())
         )
+    notes += _doubted_units(pd.Series(times).where(labelled), parties, data)
     labels = np.where(table.labels < 0, -1, events).astype(np.int8)
     found = replace(table, labels=labels, times=np.fmin(times, data.horizon), lost=lost)
     return found, used & ~untimed
+
+
+def _doubted_units(times: pd.Series, parties: dict[str, Array], data: Data) -> Iterator[str]:
+    """A short horizon or a new party may be just that, so neither is refused."""
+    assert data.horizon
+    longest = pd.Series({name: times.iloc[rows].max() for name, rows in parties.items()})
+    if longest.max() > OTHER_UNIT * longest.min():
+        yield (
+            f"Check the units of '{data.time}': the longest is {longest.min():g} at "
+            f"{longest.idxmin()}, and {longest.max():g} at {longest.idxmax()}."
+        )
+    if longest.max() < data.horizon or times.median() > OTHER_UNIT * data.horizon:
+        yield (
+            f"Check that --horizon is in the unit of '{data.time}', whose median is "
+            f"{times.median():g} and whose longest is {longest.max():g}."
+        )
 
 
 def _competing(frame: pd.DataFrame, data: Data) -> Array:

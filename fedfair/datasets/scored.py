@@ -173,6 +173,7 @@ def complete(found: Federation, values: Array, notes: list[str]) -> Federation:
 def _readings(schema: Schema, scores: Mapping[str, Score], experiment: Experiment) -> Iterator[str]:
     for name, (_, scale, rises_with) in () if schema.classes else scores.items():
         outcome, turned = f"{schema.label} = {rises_with}", rises_with != schema.favourable
+        outcome = outcome if turned else schema.derived or outcome
         if isinstance(scale, tuple):
             said = f"points from {min(scale):g} to {max(scale):g}, which rise with {outcome}, "
             said += "and have no Brier score or calibration"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from msgspec import UNSET
 
 from fedfair.base.text import counted, printable
 from fedfair.config.data import Data
@@ -16,7 +17,8 @@ FEW = "few: its gaps may have no verdict"
 def overview(rows: Rows, schema: Schema, data: Data, floor: int) -> Iterator[str]:
     """Lines for the site's operator. A group with under `floor` rows of a label is marked."""
     events = "" if schema.classes else f", and events ({schema.outcome})"
-    yield printable(f"Its groups{events}. These counts stay here")
+    known = ", without the lost or any group that too few were followed in" * bool(data.time)
+    yield printable(f"Its groups{events}{known}. These counts stay here")
     for each in group_counts("", rows, schema).itertuples():
         said, fewest = counted(each.rows, "row"), each.rows
         if not schema.classes:
@@ -28,6 +30,15 @@ def overview(rows: Rows, schema: Schema, data: Data, floor: int) -> Iterator[str
     if ranges := list(_ranges(rows, schema, data)):
         yield "Its numbers, as the model would get them. Check each one's unit"
         yield from map(printable, ranges)
+
+
+def weighing(rows: Rows, data: Data) -> Iterator[str]:
+    """A line on its sampling weights, if any, since no other site can see their scale."""
+    if rows.weights is not UNSET:
+        yield printable(
+            f"Its mean '{data.weight}' is {rows.weights.mean():,.6g}. Check that every site's "
+            "weights are on one scale."
+        )
 
 
 def _ranges(rows: Rows, schema: Schema, data: Data) -> Iterator[str]:

@@ -19,7 +19,7 @@ from fedfair.data.federation import Federation
 from fedfair.deploy.consent import as_sent
 from fedfair.deploy.folders import SiteFolder, SiteSettings
 from fedfair.deploy.ledger import Ledger, contents
-from fedfair.deploy.overview import overview
+from fedfair.deploy.overview import overview, weighing
 from fedfair.deploy.own_terms import limits_in_words, tried
 from fedfair.deploy.terms import in_words
 from fedfair.engines.grid import serve
@@ -71,6 +71,7 @@ def rehearse(
         rows = table.parties[settings.name]
         yield f"The table fits the study: {counted(len(rows.labels), 'row')}."
         yield from (printable(f"  - {note}") for note in table.notes)
+        yield from weighing(rows, experiment.data)
         rows = with_final_weights(rows, experiment)
         rows = rows if rows.weights is UNSET else rows.take(rows.weights > 0)
         yield from overview(rows, table.schema, experiment.data, experiment.groups.min_rows)

@@ -103,6 +103,7 @@ def evaluation_experiment(
     settings = old.model_dump(include={*OF_THE_RUN.split()})
     settings["data"] = old.data.model_dump(include={*OF_THE_DATA.split(), *OF_THE_OUTCOME})
     settings["data"] |= {"label": schema.label, "positive": schema.favourable or None}
+    settings["data"]["own_codes"] = [*{old.data.weight} & {*old.data.own_codes}]
     if old.data.predicted:
         settings["data"]["positive"] = old.data.positive
     if "metric" in overrides:  # which asks for parity, as in an audit

@@ -42,6 +42,7 @@ FAVOURABLE = YES | {
 
 STRAY_SHARE = 0.002
 CENSORED = re.compile(r"\b(cens|cnsr)")  # under such a heading, 1 may mean that there was no event
+UNEVENTFUL = re.compile(r"(\d:)?(alive|living|survived|censored|no event|(event|disease)[ -]?free)")
 
 
 class Labels(NamedTuple):
@@ -109,10 +110,16 @@ def read_labels(cells: pd.Series, data: Data, origin: str, notes: list[str]) -> 
     others = listed(value for at, value in enumerate(values) if at != chosen)
     notes.append(
         f"The model predicts {name} = {values[chosen]}{why} "
-        f"({counts[chosen] / counts.sum():.0%} of rows), against {others} (data.positive)."
+        f"({counts[chosen] / counts.sum():.0%} of {unweighted_rows(data)}), against {others} "
+        "(data.positive)."
     )
     outcomes = recode(codes, np.arange(len(values)) == chosen).astype(np.int8)
     return Labels(outcomes, values[chosen], tuple(values))
+
+
+def unweighted_rows(data: Data) -> str:
+    """What a share is of, in a note on the table as it was read."""
+    return "rows" + ", before weighting" * bool(data.weight)
 
 
 def amount_labels(frame: pd.DataFrame, data: Data, origin: str) -> Labels:
@@ -159,7 +166,19 @@ def event_index(values: Sequence[str], codes: Mapping[str, str], data: Data, whe
             f"{where}: say which value is the event, with --set data.positive=VALUE. It is "
             f"{choices or 'none of those under --competing'}."
         )
+    if _says_no_event(values[event], data):
+        raise InputError(
+            f"{where}: '{values[event]}' reads as no event. With --time the predicted value is the "
+            "event, and the other marks people who were lost. Name the event, as with --set "
+            "data.adverse=VALUE. If this one truly is the event, rename it with data.recode."
+        )
     return event
+
+
+def _says_no_event(value: str, data: Data) -> bool:
+    """Leaving alive may be the event where death competes with it."""
+    is_no = folded(value) in NO and not CENSORED.search(words(data.label))
+    return is_no or bool(UNEVENTFUL.fullmatch(folded(value)) and not data.competing)
 
 
 def _yes_among(places: list[int], values: Sequence[str], codes: Mapping[str, str]) -> int:

@@ -26,6 +26,7 @@ FOLLOW_UP = re.compile(
     rf"(.* )?({ENDPOINT}) ?(in )?({SPAN})( to| days| months| years)?"
     rf"|(t|{SPAN}) (to |until |of |at )?({ENDPOINT})( in)?( ({SPAN}))?"
     rf"|t|tte|stime|time( in)?( ({SPAN}))?|follow ?up|person ({SPAN})|time at risk"
+    r"|.*\b(event|recurrence|relapse|progression)( dx)? days to"
 )
 BARE_SPAN = re.compile(rf"{SPAN}|tenure")  # only beside a label that is named for an event
 EVENT = re.compile(r"\b(e|event|status|cens\w*|cnsr|dead|death|died|failure|relapse|churn)\b")
@@ -75,11 +76,15 @@ def with_roles_settled(
 
 
 def _question(names: list[str], what: str, option: str, origin: str) -> str:
-    quoted, joined = in_prose(f"'{name}'" for name in names), shlex.quote(",".join(names))
+    if len(names) > 1:
+        said = f"{in_prose(map(repr, names))} each look like {what}. If so, give {option}"
+        said, joined, them = f"{said}, and the others are left out", "COL,COL", "any"
+    else:
+        said = f"'{names[0]}' looks like {what}. If so, give {option}"
+        joined, them = shlex.quote(names[0]), "it"
     return (
-        f"{origin}: {quoted} {'looks' if len(names) == 1 else 'each look'} like {what}. If so, "
-        f"give {option}. If not, add --set data.numeric={joined} to keep it as an input, or --set "
-        f"data.drop={joined} to leave it out."
+        f"{origin}: {said}. If not, add --set data.numeric={joined} to keep {them} as an input, or "
+        f"--set data.drop={joined} to leave {them} out."
     )
 
 

@@ -155,6 +155,28 @@ def test_the_event_is_never_guessed(name, values, settings, event):
             load(table, label=name, **BY_FIVE, **settings)
 
 
+@pytest.mark.parametrize("values", [["Alive", "Dead"], [0, 1], ["0:LIVING", "1:DECEASED"]])
+def test_survival_is_not_taken_for_the_event(values):
+    table = TABLE.assign(days=DAYS, outcome=np.resize(values, 300))
+    with pytest.raises(InputError, match="reads as no event"):
+        load(table, favourable=str(values[0]), **BY_FIVE)
+
+
+def test_a_party_on_another_scale_and_a_horizon_in_another_unit_are_named():
+    first = TABLE.site == "site-00"
+    rescaled = TABLE.assign(w=np.where(first, WEIGHTS / WEIGHTS.mean(), WEIGHTS))
+    with pytest.raises(InputError, match=r"the mean weight is \S+ at site-00.*one scale"):
+        load(rescaled, weight="w")
+    assert len(load(rescaled, weight="w", own_codes=["w"]).parties) == 2
+    for days, doubt in (
+        (DAYS, None),
+        (DAYS * np.where(first, 1, 30), "Check the units of 'days'"),
+        (DAYS**2 * 5, "Check that --horizon is in the unit of 'days'"),
+    ):
+        notes = [n for n in load(TABLE.assign(days=days), **BY_FIVE).notes if "Check" in n]
+        assert any(doubt in each for each in notes) if doubt else not notes
+
+
 @pytest.mark.parametrize("cell", ["", "-1", "<5", "1-2", "heavy", "1e30", "inf"])
 def test_a_weight_that_cannot_be_used_is_refused_with_its_row(cell):
     with pytest.raises(InputError, match="column 'w', data row 3: "):
