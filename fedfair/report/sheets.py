@@ -92,7 +92,7 @@ def summary(focus: Focus, spread: bool = True) -> Sheet:
     rows = [
         [
             model_name(model)
-            + f" ({'labelled only' if trained else 'where given'})"
+            + f" ({'where trained' if trained else 'where given'})"
             * (model == STANDALONE and focus.has_unlabelled),
             *(cell(model, a, m) for a, m in shown),
         ]
@@ -259,7 +259,7 @@ def group_rates(focus: Focus, party: str = POOLED) -> Sheet:
             else NOISY_ROWS
             if focus.noisy
             else "In percent, over all test rows.",
-            "The rows are people whose outcome is known." * bool(focus.experiment.data.time),
+            "The rows leave out the people who were lost." * bool(focus.experiment.data.time),
             "A gap can widen while every group gains." * bool(alone),
             "A figure is left out where it rests on too few rows.",
         ),

@@ -27,6 +27,8 @@ def unjudged(focus: Focus) -> list[str]:
 
 def more_rows(focus: Focus, party: str) -> str:
     """The next step, where there is no verdict."""
+    if focus.experiment.data.time:
+        return "Follow people for longer, or audit a shorter horizon."
     if party != POOLED and (needs := _needs(focus, party)):
         return f"A verdict needs {needs}."
     return "Gather more rows of the smallest groups, or merge those with their nearest."

@@ -20,7 +20,11 @@ from fedfair.runs.predictor import load_model
 from fedfair.runs.result import Result
 
 # The models' inputs and shape, and which rows each seed's model has never seen.
-FIXED: dict[str, Any] = {"model": True, "split": True, "data": {"scaling", "unscaled", "options"}}
+FIXED: dict[str, Any] = {
+    "model": True,
+    "split": True,
+    "data": {"scaling", "unscaled", "options", "above", "time", "horizon", "competing"},
+}
 FREE = ("model.device", "model.backend", "data.options.folder")
 # A new audit's defaults for these are not the schema's, so the run's own values are written out.
 SETTLED = "goal", "influence", "standalone", "strategies", "training.keep", "privacy.aggregation"

@@ -20,6 +20,10 @@ from fedfair.runs.result import Result
 from fedfair.workflow.predict import own_names
 
 Seen = dict[str, Array]  # by party, which of its rows
+UNCHECKED = (
+    "This run has no fingerprints of its rows, so they are known only if they come first in this "
+    "table."
+)
 
 
 class AllSeenError(InputError):
@@ -33,8 +37,16 @@ def only_unseen(found: Federation, result: Result, data: Data) -> Federation:
     spelled = {party: spelled[party] for party in found.parties}
     if result.folder.fingerprints.exists():
         seen, limit = _by_fingerprints(found, result, data, spelled, is_dated)
+    elif result.experiment.data.weighing_columns:  # whose counts are not those of its first rows
+        if not is_dated and any(spelled.values()):
+            raise InputError(
+                "This run has no fingerprints of its rows, so those that its models were trained "
+                f"on cannot be left out.{_how_to_check(result)} If you know that every row is of "
+                "someone new, add --all-new."
+            )
+        return found
     else:
-        seen, limit = _by_counts(found, result, spelled), _why_unchecked(result)
+        seen, limit = _by_counts(found, result, spelled), UNCHECKED + _how_to_check(result)
     if limit and not is_dated:
         found = replace(found, notes=[*found.notes, limit])
     if not any(own.any() for own in seen.values()):
@@ -115,16 +127,12 @@ def _has_counts(rows: Rows, result: Result, counts: Any) -> bool:
     return len(labels) == counts.rows and not abs(labels.mean() - counts.favourable_rate) > 1e-6
 
 
-def _why_unchecked(result: Result) -> str:
-    mend = ""
+def _how_to_check(result: Result) -> str:
     if "run_id" in result.manifest:
-        mend = " Each site can evaluate its own run folder, which has them."
-    elif result.experiment.data.source in ("table", "images") and "site" not in result.manifest:
-        mend = " To add them, repeat the audit's command, which trains nothing again."
-    return (
-        "This run has no fingerprints of its rows, so they are known only if they come first in "
-        f"this table.{mend}"
-    )
+        return " Each site can evaluate its own run folder, which has them."
+    if result.experiment.data.source in ("table", "images") and "site" not in result.manifest:
+        return " To add them, repeat the audit's command, which trains nothing again."
+    return ""
 
 
 def _with_their_units(found: Federation, seen: Seen) -> Seen:

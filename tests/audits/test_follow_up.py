@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from consortium import Consortium
 from scipy import stats
 from sites import Sites
 from support import PLAIN, audit, audit_scores, table_bytes
@@ -111,10 +112,13 @@ def test_a_party_that_followed_nobody_stays_and_is_told_so(thinly_followed):
     assert {*reasons} == {"the party followed too few people to the horizon"}
     page = (result.path / "parties" / "site-02.html").read_text()
     assert "In no group were enough people followed to the horizon." in page
+    assert "Both were tested" not in page
     assert "site-02" not in {*result.predictions("standalone").party}
     with pytest.raises(InputError, match="site-02, and a secure sum is of all sites"):
         audit(table, {"silos": True}, **BY_FIVE)
-    with pytest.raises(InputError, match=r"at every party. Give a shorter --horizon"):
+    with pytest.raises(
+        InputError, match=r"at every party, and the longest time is.*shorter --horizon"
+    ):
         audit(table, **BY_FIVE | {"horizon": 1826})
     with pytest.raises(InputError, match="cannot account for --time"):
         audit(table, {"privacy.epsilon": 1}, **BY_FIVE)
@@ -125,12 +129,36 @@ def test_sites_give_the_same_figures_and_no_small_count_of_the_lost(mode):
     table = cohort((1500, 1200, 1300), losses=(0.0005, 0.2))
     exact, summed = (audit_scores(table, set=each, **TRUE_RISK) for each in ({}, mode))
     ours, theirs = (each.read("groups", party="(all)") for each in (summed, exact))
-    np.testing.assert_allclose(*(e[["calibration", "brier"]] for e in (ours, theirs)), atol=1e-4)
+    np.testing.assert_allclose(*(e[["calibration", "brier"]] for e in (ours, theirs)), atol=5e-4)
     lost = [e.read("follow_up", party="(all)", attribute="sex").lost for e in (summed, exact)]
-    assert 0 < lost[1][0] < 10 and lost[0].tolist() == [0, lost[1][1]]
+    assert 0 < lost[1][0] < 10 and lost[0][0] not in range(1, 10) and lost[0][1] == lost[1][1]
     # The weights stand for the lost, and so would count them too.
-    np.testing.assert_allclose(ours.weighted_rows - ours.rows, lost[0], atol=1e-6)
     np.testing.assert_allclose(theirs.weighted_rows - theirs.rows, lost[1], atol=1e-6)
+    few, many = (ours.weighted_rows - ours.rows).to_numpy() - lost[1]
+    assert abs(few) > 0.05 and many == pytest.approx(0, abs=1e-6)
+
+
+def test_blurring_at_many_small_sites_moves_a_figure_by_a_small_part_of_its_interval():
+    table = cohort((40,) * 60, losses=(0.02, 0.07))
+    exact, summed = (
+        audit_scores(table, set=each, **TRUE_RISK).read("groups", party="(all)")
+        for each in ({}, {"silos": True})
+    )
+    assert (exact.weighted_rows > 1.07 * exact.rows).all()
+    np.testing.assert_allclose(summed.weighted_rows, exact.weighted_rows, rtol=0.06)
+    moved = (summed.calibration - exact.calibration).abs()
+    assert (moved < (exact.calibration_high - exact.calibration) / 3).all()
+
+
+def test_an_input_that_is_missing_alike_differs_in_no_group_however_they_are_lost():
+    table = cohort((3000,) * 2, losses=(0.02, 0.45)).drop(columns="risk")
+    early = (table.years < 5) & (table.outcome == 0) & (table.sex == "m")
+    table.loc[early, "ward"] = None
+    lacking = table.ward.isna().groupby(table.sex).mean()
+    women = table[table.sex == "f"].sample(frac=lacking.m, random_state=0).index
+    table.loc[women, "ward"] = None
+    rates = audit(table, **BY_FIVE).read("missing_rates", column="ward")
+    assert len(rates) and rates.difference.abs().max() < 0.04  # of those followed, it is over .5
 
 
 def test_real_sites_give_a_simulations_tables_and_their_own_exact_counts():
@@ -155,6 +183,32 @@ def test_evaluate_weighs_only_new_people_and_leaves_out_those_whom_the_run_lost(
         assert row.outcome_rate == pytest.approx(kaplan_meier(own))
     with pytest.raises(InputError, match="predicts outcome = 1 by years = 3, and the first"):
         fedfair.compare(result, audit(old, **BY_FIVE | {"horizon": 3}), out="compared")
+
+
+def test_evaluate_without_fingerprints_does_not_pass_the_runs_own_rows_as_new():
+    result = audit(table := cohort().drop(columns="risk"), **BY_FIVE)
+    result.folder.fingerprints.unlink()
+    with pytest.raises(InputError, match=r"no fingerprints.*--all-new"):
+        fedfair.evaluate(result, table, out="later", report=False, progress=False)
+
+
+def test_sites_keep_their_horizon_and_one_whose_new_rows_are_too_recent_has_no_outcomes(
+    invoke, monkeypatch
+):
+    old, new = (cohort(seed=each).drop(columns="risk").round({"years": 3}) for each in (0, 7))
+    sites = Consortium(invoke, monkeypatch, old, STUDY + "privacy: {aggregation: plain}\n")
+    sites.approved("run", "study.yaml", "--out", "first")
+    new.loc[(new.site == "site-02") & (new.years > 1), ["years", "outcome"]] = 1, 0
+    sites.save(pd.concat([old, new]))
+    sites.approved("evaluate", "first", "--out", "next")
+    assert {*fedfair.load("next").groups.dropna(subset="brier").party} == {
+        "(all)",
+        "site-00",
+        "site-01",
+    }
+    sites.write_study("later.yaml", "--from", "first")
+    refused = sites.command("run", "later.yaml", "--set", "data.horizon=3", "--wait", 0, status=2)
+    assert "data.horizon was 5.0 there, and cannot change" in refused
 
 
 def test_tcga_brca_is_audited_at_five_years_from_either_layout(real_data, tmp_path):

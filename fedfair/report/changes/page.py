@@ -88,6 +88,8 @@ def _comparable(first: Result, other: Result, name: str, notes: list[str]) -> li
     ]
     if defined[0] != defined[1]:
         raise InputError(f"{name} predicts {now.outcome}, and the first run {was.outcome}.")
+    if len(first.experiment.data.competing) != len(other.experiment.data.competing):
+        raise InputError(f"{name} and the first run name other events under --competing.")
     if bool(first.experiment.data.weight) != bool(other.experiment.data.weight):
         notes.append(f"Of {name} and the first run, only one weighs its rows.")
     groups = {each.name: {*each.groups} for each in now.attributes}

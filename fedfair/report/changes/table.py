@@ -53,7 +53,7 @@ def changes(
     found = found.assign(verdict=verdict, discovery=stands)
     # Levelling down narrows a gap too, so that is for the better only where it is the goal.
     wanted = {first.manifest["metric"]: -1} if first.experiment.goal == "parity" else {}
-    gain = found["change"] * found["metric"].map(GOOD | wanted)
+    gain = found["change"] * found["metric"].map(GOOD | wanted).astype(float)
     nearer = found["before"].abs() - found["after"].abs()
     gain = gain.mask(found["metric"] == "calibration", nearer)
     direction = np.select([gain > 0, gain < 0], [BETTER, WORSE], NEITHER)

@@ -116,7 +116,11 @@ def curves(focus: Focus) -> Chart | None:
             "In ROC and precision, higher is better.",
             "In calibration, a group above the diagonal has the outcome more often than predicted."
             * bool((rows["_kind"] == "Calibration").any()),
-            f"Only the {len(present)} largest groups are drawn."
+            (
+                f"Only the {len(present)} largest groups are drawn."
+                if len(present) > 1
+                else "Only the largest group is drawn."
+            )
             * (len(present) < len(focus.groups)),
         ),
         rows,
