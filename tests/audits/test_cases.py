@@ -139,7 +139,8 @@ def test_the_tcga_workbook(real_data, label, events):
         sensitive="gender,race",
         set={
             "data.sheet": "TCGA-CDR",
-            "data.drop": "OS.time,DSS.time,DFI.time,PFI.time,death_days_to,last_contact_days_to",
+            "data.drop": "OS.time,DSS.time,DFI.time,PFI.time,death_days_to,last_contact_days_to,"
+            "new_tumor_event_dx_days_to",
         },
     )
     pooled = found.groups.query("party == '(all)'")
