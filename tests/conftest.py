@@ -72,6 +72,12 @@ def draw_figures():
 
 
 @pytest.fixture(scope="session", autouse=True)
+def writes_do_not_wait_for_the_disk():
+    with mock.patch.object(os, "fsync", lambda _: None):
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
 def sites_in_this_process_answer_at_once():
     with mock.patch.multiple(real_sites, POLL_SECONDS=0, LOOK_SECONDS=0.05):
         yield

@@ -55,7 +55,7 @@ def test_another_strategy_or_metric_trains_only_that(first, then, missing, silos
     assert table_bytes(run(then).path).items() <= table_bytes(added.path).items()
 
 
-@pytest.mark.parametrize("silos", [False, True])
+@pytest.mark.parametrize("silos", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_more_seeds_train_only_those(silos, traffic):
     options = {"strategy": "fedavg,reweigh-global,no-harm", "rounds": 2, "without": "site-01"}
     settings = PLAIN | {

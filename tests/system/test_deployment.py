@@ -393,6 +393,7 @@ def test_plain_flwr_run_equals_the_local_run_in_one_exchange_a_round(world, plai
     assert "unavailable" in (plain.path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_metric_a_loss_and_a_post_processor_give_verdicts_at_real_sites(world):
     named = [text for key, value in THREE.items() for text in (f"--{key}", value)]
     arguments = "run", "study.yaml", *named, "--rounds", 1, "--influence", "off", "--out", "parts"

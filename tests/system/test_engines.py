@@ -210,6 +210,7 @@ def test_flwr_run_returns_the_status_of_an_audit_that_fails(capsys):
 
 
 @pytest.mark.newest
+@pytest.mark.slow
 def test_the_example_app_is_audited_under_flwr_run(tmp_path):
     app = shutil.copytree(ROOT / "examples" / "clinics", tmp_path / "clinics")
     environment = os.environ | private_home(tmp_path) | {"RAY_TMPDIR": "/tmp"}

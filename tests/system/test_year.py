@@ -19,9 +19,12 @@ from support import table_bytes, wait_until
 
 import fedfair
 
-pytestmark = pytest.mark.skipif(
-    not version("flwr").startswith("1.39."), reason="deployment needs the deploy extra"
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        not version("flwr").startswith("1.39."), reason="deployment needs the deploy extra"
+    ),
+]
 
 SHORTER = "--set rounds=8 --set seeds=2 --set explain.enabled=false"
 FAST_CLOCK = """
