@@ -15,7 +15,7 @@ from fedfair.data.columns.encoding import column_values, require_columns
 from fedfair.data.columns.inference import without_markers
 from fedfair.data.columns.labels import label_index
 from fedfair.data.columns.notation import as_numbers
-from fedfair.data.columns.numbers import parse
+from fedfair.data.columns.numbers import narrowed, parse
 from fedfair.data.rows import Rows
 from fedfair.errors import InputError
 
@@ -158,8 +158,9 @@ def _exact_numbers(frame: pd.DataFrame, name: str, used: Array, data: Data, orig
         raise InputError(f"{origin}, column '{name}' must hold plain numbers, such as days.")
     column = as_numbers(frame, name, data, origin)
     numbers = column_values(frame, [column], origin, MEND)[:, 0]
-    rough = used & np.isfinite(numbers) & np.isnan(parse(cells, column.decimal, column.symbol))
-    for row in np.flatnonzero(rough)[:1]:
+    written = column.decimal, column.symbol
+    odd = np.flatnonzero(used & np.isfinite(numbers) & np.isnan(parse(cells, *written)))
+    for row in odd[np.isnan(parse(narrowed(cells.iloc[odd]), *written))][:1]:
         raise InputError(
             f"{place(cells, row, origin)}: '{cells.iloc[row]}' is no one number. {MEND}"
         )

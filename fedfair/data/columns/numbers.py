@@ -38,13 +38,18 @@ def parse(cells: pd.Series, decimal: str = ".", symbol: str = "") -> Array:
 def approximate(texts: pd.Series, decimal: str = ".", symbol: str = "") -> Array:
     """A bound such as <5 as that number, a range as its middle, and anything else as NaN.
 
-    Full-width digits, as East Asian keyboards type them, are read here too.
+    Full-width digits are read here too.
     """
     codes, found = pd.factorize(as_text(texts))
-    text = pd.Series(found).str.replace(symbol, "", regex=False).str.strip().str.translate(NARROW)
+    text = narrowed(pd.Series(found).str.replace(symbol, "", regex=False).str.strip())
     low, high = (parse(ends, decimal) for _, ends in text.str.extract(RANGE).items())
     bounds = parse(text.str.replace(BOUND, "", regex=True), decimal)
     return np.append(np.where(low < high, (low + high) / 2, bounds), np.nan)[codes]
+
+
+def narrowed(cells: pd.Series) -> pd.Series:
+    """The cells' text, with plain digits for the full-width ones that East Asian keyboards type."""
+    return as_text(cells).str.translate(NARROW)
 
 
 def _floats(text: pd.Series) -> Array:

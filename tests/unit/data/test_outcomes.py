@@ -189,6 +189,11 @@ def test_so_is_a_time(cell):
         load(TABLE.assign(days=[*DAYS[:2], cell, *DAYS[3:]]), **BY_FIVE)
 
 
+def test_a_weight_in_full_width_digits_is_its_number():
+    typed = "\N{FULLWIDTH DIGIT SEVEN}\N{FULLWIDTH FULL STOP}\N{FULLWIDTH DIGIT FIVE}"
+    assert column(load(TABLE.assign(w=[typed, *WEIGHTS[1:]]), weight="w"), "weights")[0] == 7.5
+
+
 def test_dates_are_no_follow_up_time():
     with pytest.raises(InputError, match="must hold plain numbers"):
         load(TABLE.assign(days=pd.to_timedelta(DAYS, "D")), **BY_FIVE)
