@@ -31,13 +31,13 @@ class PartyData:
         """Name the sites that it is to be `without`, for a what-if under secure aggregation."""
         self.name, self.study, self.all_rows = name, study, rows
         self._experiment, self._schema = study.experiment, study.schema
-        self.rows = rows = with_final_weights(rows, self._experiment)
-        self.weighs = np.ones(len(rows.labels), bool) if rows.weights is UNSET else rows.weights > 0
-        self._not_aside = np.ones_like(self.weighs)
+        self.rows = self.all_rows_weighed = rows = with_final_weights(rows, self._experiment)
+        weighs = np.ones(len(rows.labels), bool) if rows.weights is UNSET else rows.weights > 0
+        self._not_aside = np.ones_like(weighs)
         if without or self._experiment.sets_rows_aside:
             partners = {*study.parties} - {*without}
             self._not_aside = rows_kept(len(rows.labels), self.secret, partners)
-        self.used = self.weighs & self._not_aside  # each is by all its rows
+        self.used = weighs & self._not_aside  # by each of all its rows
         self._places: Array | None = None  # of each row among those that it uses, or -1
         if not self.used.all():
             self.rows = rows.take(self.used)

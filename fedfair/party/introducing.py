@@ -8,7 +8,7 @@ from msgspec import UNSET
 from fedfair.base.arrays import Array, subset
 from fedfair.metrics.tabulator import with_everyone
 from fedfair.party.data import PartyData
-from fedfair.party.weighing import blurred_count, left_out, with_final_weights
+from fedfair.party.weighing import blurred_count, left_out
 from fedfair.protocol.introduction import Introduction, Weighed
 from fedfair.protocol.jobs import all_seeds
 
@@ -55,7 +55,7 @@ def _unfollowed(data: PartyData, floor: int) -> Array | None:
     rows, size = data.all_rows, data.study.schema.group_count + 1
     if rows.lost is UNSET:
         return None
-    dropped = left_out(rows, with_final_weights(rows, data.study.experiment))
+    dropped = left_out(rows, data.all_rows_weighed)
     kinds = (blurred_count(rows, each, floor) for each in (rows.lost, dropped))
     codes = with_everyone(rows.groups).T + 1
     counts = [[np.bincount(own, kind, size)[1:] for own in codes] for kind in kinds]
