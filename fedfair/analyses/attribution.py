@@ -1,7 +1,7 @@
 """Through which inputs do the groups' predictions differ, and since when?"""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,8 @@ NO_GRADIENT = "the network reads it by a look-up or a step, which gradients do n
 class Reliance(Statistic):
     """The model's mean reliance on each attribute."""
 
+    stored_as: ClassVar[str] = "fedfair.analyses.attribution:Reliance"
+
     means: Annotated[np.ndarray, axes("stage attribute")]
     rows: int
 
@@ -42,6 +44,8 @@ class Reliance(Statistic):
 
 class Attributions(Counted):
     """Attributions summed by group, and a histogram of those to the attribute itself."""
+
+    stored_as: ClassVar[str] = "fedfair.analyses.attribution:Attributions"
 
     rows: Annotated[np.ndarray, axes("attribute group")]
     sums: Annotated[np.ndarray, axes("signed-or-absolute attribute group column")]

@@ -1,7 +1,7 @@
 """Do the parties that are most biased alone gain the most, and sway the others most?"""
 
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,8 @@ from fedfair.protocol.statistics import Statistic, axes
 
 class Disjoint(Statistic):
     """A second standalone model's gaps on half of the test rows, and the benefit on the rest."""
+
+    stored_as: ClassVar[str] = "fedfair.analyses.correlations:Disjoint"
 
     pairs: Annotated[np.ndarray, axes("seed bias-or-benefit attribute metric")]
     # The fewest rows behind them, which never leave.

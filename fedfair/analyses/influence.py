@@ -6,7 +6,7 @@ influence[i, j] = sum over rounds of gap_j(aggregate without i) - gap_j(aggregat
 from collections.abc import Iterable
 from functools import cached_property, reduce
 from operator import add
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,8 @@ NEGLIGIBLE_SLOPE = 1e-6  # relative to the steepest row's
 class GapChanges(Statistic):
     """How the party's gaps change when each source's update is left out."""
 
+    stored_as: ClassVar[str] = "fedfair.analyses.influence:GapChanges"
+
     changes: Annotated[np.ndarray, axes("source attribute metric")]
 
     def release(self, policy: Policy) -> Self:
@@ -42,6 +44,8 @@ class GapChanges(Statistic):
 
 class GapGradients(Statistic):
     """The gradients of the party's smoothed gaps, from shielded rows that it did not train on."""
+
+    stored_as: ClassVar[str] = "fedfair.analyses.influence:GapGradients"
 
     gradients: Annotated[np.ndarray, axes("attribute metric weight")]
     # The effective number behind each, which never leaves.

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import reduce
 from operator import add
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -33,6 +33,8 @@ FOLLOWED = ("true_positive_rate", "auroc", "calibration")
 class Judgement(Statistic):
     """The party's verdicts: gaps, accuracy, sensitivity and (with no budget) AUROC, calibration."""
 
+    stored_as: ClassVar[str] = "fedfair.analyses.paired:Judgement"
+
     gaps: Annotated[np.ndarray, axes("attribute metric interval")]
     overall: Annotated[np.ndarray, axes("level interval")]
     floors: Annotated[np.ndarray, axes("attribute metric")]
@@ -54,6 +56,8 @@ class Judgement(Statistic):
 
 class Paired(Counted):
     """Two models' counts of decisions and scores by group and label, and any verdicts on them."""
+
+    stored_as: ClassVar[str] = "fedfair.analyses.paired:Paired"
 
     moments: Annotated[Moments, axes("attribute figure group ...")]
     among: Rows
@@ -215,6 +219,8 @@ class Paired(Counted):
 class Judgements(Statistic):
     """The party's verdicts at several cuts. They have no count."""
 
+    stored_as: ClassVar[str] = "fedfair.analyses.paired:Judgements"
+
     pairs: list[Judgement]
 
     def release(self, policy: Policy) -> Self:
@@ -223,6 +229,8 @@ class Judgements(Statistic):
 
 class Series(Statistic):
     """Two models' counts of decisions by group, at other cuts or with some weights shrunk."""
+
+    stored_as: ClassVar[str] = "fedfair.analyses.paired:Series"
 
     pairs: list[Paired]
 

@@ -2,7 +2,7 @@
 
 from functools import cache, reduce
 from operator import add
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -39,6 +39,8 @@ from fedfair.protocol.statistics import ByMetric, Counted, axes
 
 class FinalMetrics(Counted):
     """A final model's counts by group and by class, its gaps and their noise floors."""
+
+    stored_as: ClassVar[str] = "fedfair.analyses.performance:FinalMetrics"
 
     score: Score
     noise_floors: ByMetric  # of the core metrics

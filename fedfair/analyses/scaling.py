@@ -1,6 +1,6 @@
 """What if the first-layer weights on an attribute were scaled? All the others are the control."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,8 @@ from fedfair.protocol.statistics import Statistic, axes
 
 class Scaled(Statistic):
     """Accuracy and gaps with some weights scaled."""
+
+    stored_as: ClassVar[str] = "fedfair.analyses.scaling:Scaled"
 
     accuracy: Annotated[np.ndarray, axes("parameters factor attribute")]
     gaps: Annotated[np.ndarray, axes("parameters factor attribute metric")]

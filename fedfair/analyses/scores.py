@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import reduce
 from operator import add
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -26,6 +26,8 @@ ByScore = Annotated[np.ndarray | None, axes("attribute group label decision bin"
 
 class Score(Counted):
     """Each figure by group and then for everyone, the gaps, and counts by score."""
+
+    stored_as: ClassVar[str] = "fedfair.analyses.scores:Score"
 
     tally: ByFigure
     gaps: ByMetric

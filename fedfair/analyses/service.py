@@ -5,7 +5,7 @@ its difference. The true risk cannot lose on net benefit or on the Brier score, 
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, ClassVar, NamedTuple, Self
 
 import numpy as np
 from msgspec import Struct
@@ -197,6 +197,8 @@ class SubgroupSums(Struct, omit_defaults=True):
 
 class Service(Counted):
     """Two models' net benefit, Brier score and cases found, summed by group and pair of groups."""
+
+    stored_as: ClassVar[str] = "fedfair.analyses.service:Service"
 
     groupings: Annotated[dict[str, SubgroupSums], axes("places-of-attributes group... measure")]
     among: Rows

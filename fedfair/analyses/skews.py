@@ -4,7 +4,7 @@ A group's skew is how much more often its people have the outcome than the party
 who have the same score, in log-odds.
 """
 
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from msgspec import UNSET
@@ -26,6 +26,8 @@ MOST_LOG_ODDS = 10.0  # a score of exactly 0 or 1 would otherwise outweigh all t
 
 class Skews(Statistic):
     """Each group's skew, and how much more often each input is missing for it, with errors."""
+
+    stored_as: ClassVar[str] = "fedfair.analyses.skews:Skews"
 
     skews: Annotated[np.ndarray, axes("attribute group value-or-error")]
     missing: Annotated[np.ndarray, axes("column attribute group value-or-error")]

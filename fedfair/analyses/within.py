@@ -8,7 +8,7 @@ differences are averaged with Mantel and Haenszel's weights.
 from collections.abc import Iterator, Mapping
 from functools import reduce
 from operator import add
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -32,6 +32,8 @@ HEADER = "model attribute metric figure group other_group standalone joined verd
 
 class Differences(Counted):
     """Two models' differences between each two groups of the party, weighted by their rows."""
+
+    stored_as: ClassVar[str] = "fedfair.analyses.within:Differences"
 
     moments: Annotated[Moments, axes("attribute figure pair-of-groups ...")]
     among: Rows

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any, Self, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, get_origin, get_type_hints
 
 import numpy as np
 from msgspec import Struct
@@ -41,7 +41,12 @@ class Statistic(Struct):
 
     @classmethod
     def kind(cls) -> str:
-        return f"{cls.__module__}:{cls.__qualname__}"
+        """The name under which it is sent and stored.
+
+        Checkpoints and a site's record of its answers hold this name, so a class that is moved or
+        renamed keeps its first one as `stored_as`.
+        """
+        return vars(cls).get("stored_as", f"{cls.__module__}:{cls.__qualname__}")
 
     @classmethod
     def is_built_in(cls) -> bool:
@@ -116,6 +121,8 @@ class Packed(Struct, omit_defaults=True):
 
 class Descended(Statistic):
     """The model after the party's training."""
+
+    stored_as: ClassVar[str] = "fedfair.protocol.statistics:Descended"
 
     model: Weights
     rows: int
