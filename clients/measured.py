@@ -10,7 +10,7 @@ import pandas as pd
 from flwr.app import ConfigRecord
 
 from fedfair.aggregation.gate import Draft, released
-from fedfair.analyses.influence import Influence
+from fedfair.analyses.causes.influence import Influence
 from fedfair.base.arrays import Array
 from fedfair.base.limits import MAX_GROUPS
 from fedfair.config.experiment import Experiment

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
+from fedfair.analyses.outputs import RunOutputs, Trace
 from fedfair.base.arrays import Array
 from fedfair.metrics.tabulator import Said
 from fedfair.models.base import Comparer
@@ -19,11 +20,6 @@ from fedfair.protocol.jobs import Job
 from fedfair.protocol.messages import Task
 from fedfair.protocol.rounds import Update
 from fedfair.protocol.statistics import Statistic
-
-if TYPE_CHECKING:
-    from fedfair.analyses.outputs import RunOutputs
-
-Trace = dict[str, Array]  # what the server keeps of one job's rounds, for one analysis
 
 
 @dataclass
@@ -137,7 +133,7 @@ class Analysis:
         """At a party, once for each model, given every job's final model."""
         return None
 
-    def tables(self, found: "RunOutputs") -> dict[str, pd.DataFrame]:
+    def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
         raise NotImplementedError(f"{type(self).__name__} must define tables(found)")
 
 

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from fedfair.analyses.base import Trace
+from fedfair.base.arrays import Array
 from fedfair.party.study import Study
 from fedfair.protocol.introduction import Introduction
 from fedfair.protocol.jobs import Job
 from fedfair.protocol.messages import Answer
 from fedfair.protocol.statistics import Packed
 
+Trace = dict[str, Array]  # what the server keeps of one job's rounds, for one analysis
 ByName = dict[str, dict[str, Packed]]  # by analysis, and then by party
 
 

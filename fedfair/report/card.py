@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from fedfair.analyses.answers.gap import gap_answer
+from fedfair.answers.gap import gap_answer
 from fedfair.base.table_rows import Row, on_metric
 from fedfair.base.text import counted, in_prose, paragraph
 from fedfair.data.rows import POOLED

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedfair.analyses.curves import SCORE_BINS
+from fedfair.analyses.quality.curves import SCORE_BINS
 from fedfair.base.text import printable
 from fedfair.data.rows import POOLED
 from fedfair.protocol.jobs import STANDALONE

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from fedfair.analyses.answers.evidence import Evidence
+from fedfair.answers.evidence import Evidence
 from fedfair.base.table_rows import marked
 from fedfair.base.text import counted, paragraph, suggest
 from fedfair.config.scores import score_name

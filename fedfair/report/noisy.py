@@ -2,8 +2,8 @@
 
 from math import isfinite
 
-from fedfair.analyses.answers.gap import GapAnswer
-from fedfair.analyses.answers.served import FAR_OFF, Subgroup
+from fedfair.answers.gap import GapAnswer
+from fedfair.answers.served import FAR_OFF, Subgroup
 from fedfair.base.table_rows import Row
 from fedfair.base.text import in_prose, paragraph
 from fedfair.data.rows import POOLED

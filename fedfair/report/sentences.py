@@ -4,8 +4,8 @@ from math import nan
 
 import pandas as pd
 
-from fedfair.analyses.answers.gap import Ends, GapAnswer, losses
-from fedfair.analyses.verdicts import KEPT
+from fedfair.analyses.joining.verdicts import KEPT
+from fedfair.answers.gap import Ends, GapAnswer, losses
 from fedfair.base.table_rows import Row
 from fedfair.base.text import counted, listed, paragraph
 from fedfair.data.rows import POOLED

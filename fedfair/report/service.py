@@ -2,8 +2,8 @@
 
 from math import exp, isfinite
 
-from fedfair.analyses.answers.served import Change, Subgroup, changes, served_answer
-from fedfair.analyses.answers.sources import sources_answer
+from fedfair.answers.served import Change, Subgroup, changes, served_answer
+from fedfair.answers.sources import sources_answer
 from fedfair.base.text import paragraph
 from fedfair.data.rows import POOLED
 from fedfair.report.answers.people import people

@@ -9,7 +9,7 @@ from itertools import chain, product
 
 import numpy as np
 
-from fedfair.analyses.subgroups import groupings
+from fedfair.analyses.joining.subgroups import groupings
 from fedfair.base.arrays import Array
 from fedfair.data.rows import POOLED
 from fedfair.data.schema import Schema

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from fedfair.analyses.answers.gap import GapAnswer
+from fedfair.answers.gap import GapAnswer
 from fedfair.base.table_rows import Row
 from fedfair.base.text import in_prose, paragraph
 from fedfair.data.rows import POOLED

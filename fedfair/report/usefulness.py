@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from fedfair.analyses.answers.fitness import constant_accuracy, unconverged, uselessness
+from fedfair.answers.fitness import constant_accuracy, unconverged, uselessness
 from fedfair.base.text import counted
 from fedfair.data.rows import POOLED
 from fedfair.report.focus import Focus

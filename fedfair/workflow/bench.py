@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fedfair.analyses.comparison import chosen
 from fedfair.analyses.frames import stack
-from fedfair.analyses.verdicts import verdict
+from fedfair.analyses.joining.verdicts import verdict
+from fedfair.analyses.quality.comparison import chosen
 from fedfair.data.rows import POOLED
 from fedfair.metrics.comparison import OVERALL, judge, overall_figures
 from fedfair.metrics.gaps import CORE, Metrics

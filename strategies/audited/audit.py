@@ -13,11 +13,10 @@ from flwr.app import ArrayRecord, RecordDict
 from flwr.common import log
 from flwr.serverapp import Grid
 
-from fedfair.analyses.base import Trace
-from fedfair.analyses.dynamics import Dynamics
-from fedfair.analyses.influence import Influence, targets_the_pool
-from fedfair.analyses.outputs import ByName, Inquired, RunOutputs, file_answers
-from fedfair.analyses.sources import findings, flagged_parties
+from fedfair.analyses.causes.influence import Influence, targets_the_pool
+from fedfair.analyses.causes.sources import findings, flagged_parties
+from fedfair.analyses.outputs import ByName, Inquired, RunOutputs, Trace, file_answers
+from fedfair.analyses.rounds.dynamics import Dynamics
 from fedfair.base import codec
 from fedfair.base.arrays import Array, undrawn
 from fedfair.base.text import listed

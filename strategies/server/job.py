@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from fedfair.aggregation.aggregator import Aggregator, Ask
 from fedfair.analyses.base import Exchange
-from fedfair.analyses.influence import targets_the_pool
+from fedfair.analyses.causes.influence import targets_the_pool
 from fedfair.base import codec
 from fedfair.base.arrays import seeded, stream
 from fedfair.base.text import in_prose

@@ -8,8 +8,8 @@ from operator import add
 from flwr.serverapp import Grid
 
 from fedfair.aggregation.choice import choose_aggregator
+from fedfair.analyses.causes.sources import flagged_parties
 from fedfair.analyses.outputs import ByName, Inquired, RunOutputs, file_answers
-from fedfair.analyses.sources import flagged_parties
 from fedfair.base import codec
 from fedfair.data.schema import Scaler
 from fedfair.protocol.jobs import Job

@@ -9,7 +9,7 @@ import pytest
 from support import PLAIN, ROOT, audit, audit_scores, people, rows_of, sent, with_scores
 
 import fedfair
-from fedfair.analyses.paired import Paired
+from fedfair.analyses.quality.model_comparison import Paired
 from fedfair.base import codec
 from fedfair.metrics.gaps import SELECTION
 from fedfair.protocol.policy import Policy

@@ -11,7 +11,7 @@ import pytest
 from support import audit, audit_scores, people
 
 import fedfair
-from fedfair.analyses.answers import gap, remedy, served, sources
+from fedfair.answers import gap, remedy, served, sources
 from fedfair.data.rows import POOLED
 from fedfair.report import answers as wordings
 from fedfair.report.answers.together import QUESTIONS, answers

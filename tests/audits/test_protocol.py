@@ -6,9 +6,9 @@ from flwr.app import Message
 from support import PLAIN, audit, people, sent, table_bytes
 
 import fedfair
-from fedfair.analyses.attribution import Attributions
-from fedfair.analyses.paired import Paired
-from fedfair.analyses.performance import FinalMetrics
+from fedfair.analyses.causes.attribution import Attributions
+from fedfair.analyses.quality.model_comparison import Paired
+from fedfair.analyses.quality.performance import FinalMetrics
 from fedfair.engines import grid
 from fedfair.engines.grid import LocalGrid
 from fedfair.protocol import messages as wire

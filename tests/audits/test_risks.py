@@ -8,8 +8,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from support import PLAIN, audit, people, scored, sent, with_scores
 
-from fedfair.analyses.paired import Paired
-from fedfair.analyses.performance import FinalMetrics
+from fedfair.analyses.quality.model_comparison import Paired
+from fedfair.analyses.quality.performance import FinalMetrics
 from fedfair.report.charts import groups as charts
 from fedfair.report.explorer import explorer
 from fedfair.report.focus import focuses

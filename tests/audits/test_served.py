@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn.metrics import brier_score_loss
 from support import PLAIN, audit, people, scored, sent
 
-from fedfair.analyses.service import Service
+from fedfair.analyses.joining.service import Service
 
 ALONE = {"set": {"strategies": []}}
 

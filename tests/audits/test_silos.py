@@ -5,7 +5,7 @@ import pytest
 from support import PLAIN, assert_same_verdicts, audit, people, sent
 
 import fedfair
-from fedfair.analyses.attribution import Attributions
+from fedfair.analyses.causes.attribution import Attributions
 from fedfair.metrics.gaps import FALSE_POSITIVE, SELECTION, TRUE_POSITIVE
 from fedfair.protocol.statistics import Histogram
 from fedfair.runs.model_files import OwnModel

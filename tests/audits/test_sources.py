@@ -7,7 +7,7 @@ from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 from support import PLAIN, sent
 
-from fedfair.analyses.skews import Skews
+from fedfair.analyses.causes.skews import Skews
 from fedfair.report.focus import focuses
 from fedfair.report.parties import party_pages
 

@@ -10,7 +10,7 @@ from support import PLAIN, audit, audit_scores, people, sent, table_bytes, with_
 from weighted import assert_same_figures, repeated, surveyed
 
 import fedfair
-from fedfair.analyses.paired import Paired
+from fedfair.analyses.quality.model_comparison import Paired
 from fedfair.base.registry import registered
 from fedfair.errors import InputError
 

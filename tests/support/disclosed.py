@@ -14,7 +14,7 @@ from equations import determined
 from scipy.special import softmax
 from support import rows_of
 
-from fedfair.analyses.subgroups import groupings
+from fedfair.analyses.joining.subgroups import groupings
 from fedfair.base import codec
 from fedfair.data.rows import POOLED
 from fedfair.party.reweighing import balancing_weights

@@ -17,7 +17,7 @@ from fedfair.aggregation.noised.costs import Costs
 from fedfair.aggregation.noised.gate import NoisedGate
 from fedfair.aggregation.noised.pace import choose_pace
 from fedfair.aggregation.suppressed import SiteGate
-from fedfair.analyses.noisy_counts import NoisyAudit
+from fedfair.analyses.joining.noisy_counts import NoisyAudit
 from fedfair.analyses.outputs import RunOutputs
 from fedfair.base.arrays import Array
 from fedfair.base.text import listed

@@ -15,7 +15,7 @@ from fedfair.aggregation.noised.costs import Costs
 from fedfair.aggregation.noised.counts import Counter, Counts
 from fedfair.aggregation.noised.requests import require_accountable
 from fedfair.aggregation.suppressed import SiteGate
-from fedfair.analyses.noisy_counts import NoisyAudit
+from fedfair.analyses.joining.noisy_counts import NoisyAudit
 from fedfair.base.arrays import Array
 from fedfair.models.clipping import clipped_sum
 from fedfair.party import budget as spending

@@ -1,1 +1,1 @@
-"""The words for each answer that `analyses/answers` has decided."""
+"""The words for each answer that `fedfair.answers` has decided."""

@@ -2,9 +2,9 @@
 
 from math import isfinite
 
-from fedfair.analyses.answers.fitness import unconverged
-from fedfair.analyses.answers.gap import GapAnswer, gap_answer
-from fedfair.analyses.verdicts import KEPT
+from fedfair.analyses.joining.verdicts import KEPT
+from fedfair.answers.fitness import unconverged
+from fedfair.answers.gap import GapAnswer, gap_answer
 from fedfair.base.table_rows import Row
 from fedfair.base.text import in_prose, paragraph
 from fedfair.data.rows import POOLED

@@ -2,8 +2,8 @@
 
 from itertools import product
 
-from fedfair.analyses.answers.served import Change, Subgroup
-from fedfair.analyses.subgroups import groupings
+from fedfair.analyses.joining.subgroups import groupings
+from fedfair.answers.served import Change, Subgroup
 from fedfair.base.text import in_prose
 from fedfair.data.rows import POOLED
 from fedfair.report.focus import Focus

@@ -4,11 +4,11 @@ import json
 import shlex
 from math import isfinite, nan
 
-from fedfair.analyses.answers.gap import gap_answer
-from fedfair.analyses.answers.remedy import DEAREST, RemedyAnswer, remedy_answer
-from fedfair.analyses.answers.served import clearest, futile, served_answer
-from fedfair.analyses.answers.sources import sources_answer
-from fedfair.analyses.answers.trials import Moved, Trial
+from fedfair.answers.gap import gap_answer
+from fedfair.answers.remedy import DEAREST, RemedyAnswer, remedy_answer
+from fedfair.answers.served import clearest, futile, served_answer
+from fedfair.answers.sources import sources_answer
+from fedfair.answers.trials import Moved, Trial
 from fedfair.base.text import in_prose, paragraph
 from fedfair.config.experiment import LOCAL_UPDATE
 from fedfair.config.privacy import FEWEST_SITES

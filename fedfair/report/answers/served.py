@@ -2,15 +2,15 @@
 
 from math import isfinite
 
-from fedfair.analyses.answers.fitness import unconverged, uselessness
-from fedfair.analyses.answers.served import (
+from fedfair.answers.fitness import unconverged, uselessness
+from fedfair.answers.served import (
     Change,
     Miscalibration,
     ServedAnswer,
     Subgroup,
     served_answer,
 )
-from fedfair.analyses.answers.sources import sources_answer
+from fedfair.answers.sources import sources_answer
 from fedfair.base.text import counted, in_prose, paragraph
 from fedfair.data.rows import POOLED
 from fedfair.report import noisy

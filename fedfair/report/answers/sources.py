@@ -2,8 +2,8 @@
 
 from math import exp
 
-from fedfair.analyses.answers.sources import SourcesAnswer, sources_answer
-from fedfair.analyses.attribution import NO_GRADIENT, WITHHELD
+from fedfair.analyses.causes.attribution import NO_GRADIENT, WITHHELD
+from fedfair.answers.sources import SourcesAnswer, sources_answer
 from fedfair.base.table_rows import Row
 from fedfair.base.text import in_prose, paragraph
 from fedfair.data.rows import POOLED

@@ -6,8 +6,8 @@ from hypothesis.extra.numpy import arrays
 from scipy import stats
 from scipy.special import logit
 
-from fedfair.analyses.service import BRIER, Service, SubgroupSums, row_values
-from fedfair.analyses.subgroups import Grouping, safe_in_a_cross_table
+from fedfair.analyses.joining.service import BRIER, Service, SubgroupSums, row_values
+from fedfair.analyses.joining.subgroups import Grouping, safe_in_a_cross_table
 from fedfair.metrics.tabulator import Said
 
 BY_GROUP = Grouping((0,), "g", ["a", "b"], (2,))

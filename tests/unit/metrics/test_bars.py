@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
-from fedfair.analyses import crowded_scores
-from fedfair.analyses.crowded_scores import Scores
+from fedfair.analyses.quality import crowded_scores
+from fedfair.analyses.quality.crowded_scores import Scores
 from fedfair.metrics.bar_sums import folded
 from fedfair.metrics.bars import LAST_STEP, auroc_and_variance, bars_of, merged, spreads
 from fedfair.metrics.histogram import Predictions

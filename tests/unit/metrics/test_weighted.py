@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
-from fedfair.analyses import crowded_scores
-from fedfair.analyses.crowded_scores import Scores
+from fedfair.analyses.quality import crowded_scores
+from fedfair.analyses.quality.crowded_scores import Scores
 from fedfair.metrics.bars import auroc_and_variance, spreads
 from fedfair.metrics.gaps import CLINICAL, Metrics, load_metric
 from fedfair.metrics.metric import Metric

@@ -1,0 +1,1 @@
+"""Where does a gap come from: whose records, whose updates, and which inputs?"""

@@ -1,0 +1,222 @@
+"""Whose updates move whose gap?
+
+influence[i, j] = sum over rounds of gap_j(aggregate without i) - gap_j(aggregate)
+"""
+
+from collections.abc import Iterable
+from functools import cached_property, reduce
+from operator import add
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from fedfair.analyses.base import Analysis, Exchange, Moment
+from fedfair.analyses.frames import columns, known_mean, long, stack
+from fedfair.analyses.outputs import RunOutputs, Trace
+from fedfair.base.arrays import Array, ratio
+from fedfair.config.experiment import Experiment
+from fedfair.data.rows import POOLED
+from fedfair.data.sample import Sample
+from fedfair.metrics.gaps import ACCURACY, SELECTION
+from fedfair.metrics.tabulator import Tabulator, effective_rows, gap_ends
+from fedfair.metrics.tally import Tally
+from fedfair.party.context import PartyContext
+from fedfair.protocol.introduction import Introduction
+from fedfair.protocol.jobs import Job
+from fedfair.protocol.policy import Policy
+from fedfair.protocol.statistics import Counts, Statistic, axes
+
+NEGLIGIBLE_SLOPE = 1e-6  # relative to the steepest row's
+
+
+class GapChanges(Statistic):
+    """How the party's gaps change when each source's update is left out."""
+
+    stored_as: ClassVar[str] = "fedfair.analyses.influence:GapChanges"
+
+    changes: Annotated[np.ndarray, axes("source attribute metric")]
+
+    def release(self, policy: Policy) -> Self:
+        """As they are: these come only of `--influence exact`, which is no default at a site."""
+        return self
+
+
+class GapGradients(Statistic):
+    """The gradients of the party's smoothed gaps, from shielded rows that it did not train on."""
+
+    stored_as: ClassVar[str] = "fedfair.analyses.influence:GapGradients"
+
+    gradients: Annotated[np.ndarray, axes("attribute metric weight")]
+    # The effective number behind each, which never leaves.
+    rows: Annotated[np.ndarray | None, axes("attribute metric")]
+
+    @classmethod
+    def of(cls, party: PartyContext, model: Array, sample: Sample, slopes: Array) -> Self:
+        """Given each gap's slope in each row's log-odds, by (attribute, metric, row)."""
+        flat = slopes.reshape(slopes.shape[0] * slopes.shape[1], len(sample))
+        sizes = np.abs(flat)
+        steepest = sizes.max(axis=1, keepdims=True, initial=1e-30)
+        rows = (sizes >= NEGLIGIBLE_SLOPE * steepest).any(axis=0)
+        rows[:1] = True  # never an empty product
+        gradients = party.study.backend.margin_gradients(
+            model, sample.features[rows], sample.labels[rows], flat.compress(rows, axis=1)
+        )
+        gradients, worth = gradients.reshape(*slopes.shape[:2], -1), effective_rows(slopes)
+        return cls(np.where(worth[..., None] >= 1, gradients, np.nan), worth)
+
+    def release(self, policy: Policy) -> "GapGradients":
+        assert self.rows is not None
+        enough = self.rows[..., None] >= policy.floor
+        return GapGradients(np.where(enough, self.gradients, np.nan), None)
+
+
+class Influence(Analysis):
+    """Its trace has, by source, target, attribute and metric, the `sums` over the `measured`
+    rounds, up to the `last`; the `rounds` in which each target could tell its gap; the mean over
+    targets `by_round`; and each source's training `rows`. Where no party has a gap, the one target
+    is the pool."""
+
+    explains = True
+
+    def covers(self, job: Job) -> bool:
+        return job.audited and job.federated and self.experiment.pairwise
+
+    def watch(self, party: PartyContext, moment: Moment) -> Statistic | None:
+        tabulator = party.tabulator("test", metrics := self.study.metrics.watched)
+        if self.experiment.influence == "gradient":
+            if not (party.round and self.experiment.measures(party.round)):
+                return None
+            test = party.sample("test", shielded=True)
+            ends = gap_ends(metrics, tabulator.smoothed(said := moment.model.say(test)))
+            slopes = tabulator.slopes(said, ends, moment.model.cutter.anchors(test.labels))
+            return GapGradients.of(party, moment.received, test, slopes)
+        if (others := moment.task.leave_one_out) is None:
+            return None
+        if metrics.scored:
+            theirs = (party.model(each).say(party.sample("test")) for each in others)
+            tally = Tally.stacked(list(map(tabulator.tally, (*theirs, moment.said))))
+            return self.reply(tally, tabulator, moment.task.pooled_target)
+        counts = _counts_without_each(moment, tabulator)
+        if moment.task.pooled_target:
+            return self.reply(tabulator.tally_of(counts), tabulator, pooled=True)
+        return GapChanges(self._changes(tabulator.gaps_of(counts)))
+
+    def reply(self, tally: Tally, tabulator: Tabulator, pooled: bool) -> Counts | GapChanges:
+        """From the tally of each leave-one-out model, and then of the model itself."""
+        if pooled:
+            meant = (np.arange(tally.hits.shape[-2]) >= ACCURACY) | (not self.schema.classes)
+            return Counts(tally.keep(meant[:, None]), "test")
+        return GapChanges(self._changes(tabulator.metrics.gaps(tabulator.counting(tally).rates())))
+
+    def fold(self, trace: Trace, exchange: Exchange, found: dict[str, Any]) -> None:
+        task, others = exchange.task, exchange.leave_one_out
+        if any(update.party == POOLED for update in exchange.updates):
+            return
+        if exchange.updates:
+            trace |= trace or self.blank(len(exchange.parties), task.pooled_target)
+            for update in exchange.updates:
+                trace["rows"][exchange.parties[update.party]] = update.rows
+        if others is None or task.model is None:
+            return
+        if task.pooled_target:
+            change = self.pooled_change(found.values())
+        elif self.experiment.influence == "exact":
+            change = np.stack([each.changes for each in found.values()], axis=1)
+        else:  # first-order. In float32, BLAS's last digit depends on where arrays lie in memory.
+            gradients = np.array([each.gradients for each in found.values()], float)
+            change = np.tensordot(others - task.model.astype(float), gradients, axes=(1, 3))
+        self.record(trace, task.round, exchange.sources, change)
+
+    def pooled_change(self, replies: Iterable[Counts]) -> Array:
+        pooled = reduce(add, (each.tally for each in replies))
+        pooled = pooled.keep(self.study.rules().enough(pooled.rows))
+        return self._changes(self.study.metrics.watched.gaps(pooled.rates()))[:, None]
+
+    def record(self, trace: Trace, round_: int, sources: list[int], change: Array) -> None:
+        """`change` is by (source, target, attribute, metric)."""
+        measured = np.isfinite(change).all(axis=0)
+        known = np.where(measured, change, 0)
+        trace["sums"][sources] += known
+        trace["rounds"] += measured
+        trace["measured"] += 1
+        trace["last"] = np.array(round_)
+        summed = np.zeros(trace["by_round"].shape[1:])  # one that sat the round out had none
+        summed[sources] = known.sum(axis=1)
+        trace["by_round"][round_ - 1] = ratio(summed, measured.sum(axis=0))
+
+    def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
+        by_model, gaps, parties = (
+            found.traces(self.name),
+            self.study.metrics.traced,
+            list(found.parties),
+        )
+        pairs, running = [], []
+        for model, by_seed in by_model.items():
+            summed = np.array([totals(each)[..., : len(gaps)] for each in by_seed])
+            axes = {  # categorical, since the rows grow as the square of the parties
+                "seed": range(len(by_seed)),
+                "model": pd.CategoricalIndex([model], list(by_model)),
+                "attribute": pd.CategoricalIndex(found.attributes),
+                "metric": pd.CategoricalIndex(gaps),
+                "source": pd.CategoricalIndex(parties),
+                "target": pd.CategoricalIndex([POOLED] if summed.shape[2] == 1 else parties),
+            }
+            pairs.append(long(axes, {"influence": summed.transpose(0, 3, 4, 1, 2)}))
+
+            rounds = [each["by_round"][..., : len(gaps)] for each in by_seed]
+            by_round = known_mean(np.array(rounds, float))
+            # A measured round stands for those since the last one.
+            kept = [r for r in range(1, len(by_round) + 1) if self.experiment.measures(r)]
+            by_round = (by_round[np.subtract(kept, 1)].T * np.diff(kept, prepend=0)).T
+            so_far = np.where(np.isnan(by_round), np.nan, np.nancumsum(by_round, axis=0))
+            axes = {"model": model, "round": kept, "source": parties, "attribute": found.attributes}
+            running.append(long(axes, columns(gaps, so_far)))
+        return {
+            "influence": stack(pairs, "seed model attribute metric source target influence"),
+            "cumulative_influence": stack(
+                running, " ".join(["model round source attribute", *gaps])
+            ),
+        }
+
+    def _changes(self, gaps: Array) -> Array:
+        """From the gaps of each leave-one-out model, and then of the model itself."""
+        return (gaps[:-1] - gaps[-1]).take(self._traced, axis=-1)
+
+    @cached_property
+    def _traced(self) -> Array:
+        metrics = self.study.metrics.watched
+        return np.array([metrics.names.index(name) for name in metrics.traced])
+
+    def blank(self, parties: int, pooled: bool) -> Trace:
+        gaps = len(self.schema.attributes), len(self.study.metrics.traced)
+        return {
+            "sums": np.zeros((parties, 1 if pooled else parties, *gaps)),
+            "rounds": np.zeros((1 if pooled else parties, *gaps)),
+            "by_round": np.full((self.experiment.rounds, parties, *gaps), np.nan, np.float32),
+            "rows": np.zeros(parties),
+            "measured": np.array(0),
+        }
+
+
+def targets_the_pool(parties: Iterable[Introduction], experiment: Experiment) -> bool:
+    """Whether no party has a gap of its own to be influenced."""
+    groups = ((each.make_up[0, SELECTION] >= experiment.groups.min_rows).sum() for each in parties)
+    return experiment.influence == "exact" and bool(max(groups) < 2)
+
+
+def _counts_without_each(moment: Moment, tabulator: Tabulator) -> Array:
+    """And then the model's own. Only rows that are near the cut are scored by each."""
+    test, slack, margins = moment.party.sample("test"), moment.reach[1], moment.said.margins
+    cuts = moment.model.cutter.fit_others(moment.comparer)
+    if isinstance(cuts, np.ndarray):
+        slack, cuts = slack + np.abs(cuts - moment.model.cut).max(), cuts[:, None]
+    (near,) = (np.abs(margins) <= slack).nonzero()
+    theirs = moment.comparer.others(test.features.take(near, axis=0), test.labels[near])
+    return tabulator.counts_of_others(margins, near, theirs > np.float64(cuts))
+
+
+def totals(trace: Trace) -> Array:
+    """The sum over all rounds, scaled up for those missed; NaN if a target withheld most."""
+    known = np.where(2 * trace["rounds"] >= trace["measured"], trace["rounds"], np.nan)
+    return trace["sums"] * (trace.get("last", len(trace["by_round"])) / known)

@@ -1,0 +1,1 @@
+"""How well does each model do, for everyone and for each group, and how sure is that?"""

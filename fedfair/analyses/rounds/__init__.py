@@ -1,0 +1,1 @@
+"""How did the gaps and the fit change from round to round?"""

@@ -1,0 +1,100 @@
+"""Is the model good enough, and trained enough, for the answers about it to mean anything?"""
+
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from fedfair.analyses.frames import known_mean
+from fedfair.answers.evidence import Evidence
+from fedfair.config.threshold import Threshold
+from fedfair.data.rows import POOLED
+
+CHANCE = 0.005  # of balanced accuracy above a guess's
+FEWEST_ROUNDS = 3  # from which a curve can be said to wander
+RISEN, UNSETTLED = 0.1, 0.15  # of the loss: above its least, and as a rise in one round
+FALLING = 0.05  # of the loss's whole fall, in the last fifth of the rounds
+LEAST_FALL = 0.002  # there, of the loss itself
+SOME_SKILL = 0.1  # of sensitivity above the false positive rate, or of accuracy above a guess's
+
+# Each party is one group with its own cut; the cut flags almost nobody; it ranks no one; or a
+# budget's noise leaves that open.
+Useless = Literal["cuts set the gap", "timid cut", "guess", "perhaps a guess", ""]
+
+
+class Unconverged(NamedTuple):
+    """Training that stopped too soon, or that never settled. The figures are of its loss."""
+
+    cause: Literal["undertrained", "unstable"]
+    last: float
+    earlier: float  # at the start of the last rounds, or if it is unstable at its least
+    rounds: int  # how many those last ones are
+
+
+@lru_cache(maxsize=8)
+def uselessness(evidence: Evidence) -> Useless:
+    """Why the model's gaps mean little, or else nothing. A site cannot tell from its own rows."""
+    if evidence.at_site:
+        return ""
+    everyone = evidence.level()
+    flagged, outcome = everyone["selection_rate"], everyone["outcome_rate"]
+    fixed = Threshold.read(evidence.experiment.threshold).is_fixed
+    if evidence.metric == "dp_gap" and not fixed and _one_group_each(evidence):
+        return "cuts set the gap"
+    timid = flagged < outcome / 2 or 1 - flagged < (1 - outcome) / 2
+    no_gain = everyone["accuracy"] <= constant_accuracy(evidence) + CHANCE
+    if everyone["auroc_low"] > 0.5 and fixed and timid and no_gain:
+        return "timid cut"
+    for skill in evidence.rows("skill"):
+        return "" if skill.low > 0 else "guess" if skill.high < SOME_SKILL else "perhaps a guess"
+    balanced = known_mean(np.array([row.balanced_accuracy for row in evidence.rows("metrics")]))
+    alike = {row["selection_rate"] for row in evidence.rows("groups")} in ({0}, {1})
+    unranked = everyone["auroc_low"] <= 0.5 and not _ranks_within_parties(evidence)
+    return "guess" if unranked or alike or balanced < 1 / evidence.schema.logits + CHANCE else ""
+
+
+@lru_cache(maxsize=8)
+def unconverged(evidence: Evidence) -> Unconverged | None:
+    """From the loss by round. A method that trades it for fairness is not judged by it."""
+    names = ["round", "train_loss", "validation_loss"]
+    curves = evidence.table("rounds", party=POOLED).reindex(columns=names).set_index("round")
+    loss, held_out = (curves[name].dropna() for name in names[1:])
+    if len(loss) < 2 or evidence.aimed(evidence.model):
+        return None
+    since = loss.index[loss.index <= 0.8 * loss.index[-1]][-1]
+    last, late, rounds = loss.iloc[-1], loss.loc[since:], loss.index[-1] - since
+    if evidence.experiment.training_of(evidence.model).patience is None and (
+        len(loss) > FEWEST_ROUNDS
+        and (
+            last > (1 + RISEN) * loss.min() + 0.01
+            or late.mean() > loss.iloc[0] + 0.01  # worse than untrained
+            or late.diff().max() > UNSETTLED * last + 0.01
+        )
+    ):
+        return Unconverged("unstable", last, loss.min(), rounds)
+    # The training loss goes on falling long after a model has begun to overfit.
+    curve = held_out if since in held_out.index else loss
+    fall, whole = curve.loc[since] - curve.iloc[-1], curve.iloc[0] - curve.iloc[-1]
+    if whole > 0 and fall > FALLING * whole and fall > LEAST_FALL * min(curve.iloc[-1], 10 * whole):
+        return Unconverged("undertrained", curve.iloc[-1], curve.loc[since], rounds)
+    return None
+
+
+def constant_accuracy(evidence: Evidence, party: str = POOLED) -> float:
+    """That of predicting the commoner label for everyone."""
+    outcome = evidence.level(party)["outcome_rate"]
+    return max(outcome, 1 - outcome)
+
+
+def _ranks_within_parties(evidence: Evidence) -> bool:
+    """For most rows. The pooled AUROC also ranks one party's people against another's."""
+    own = [evidence.level(party) for party in evidence.parties]
+    ranked = np.nansum([each["rows"] for each in own if each["auroc_low"] > 0.5])
+    return bool(ranked > evidence.level()["rows"] / 2)
+
+
+def _one_group_each(evidence: Evidence) -> bool:
+    if not evidence.only_pooled:
+        return False
+    shares = evidence.table("make_up").groupby("party")["share"].max()
+    return len(shares) == len(evidence.parties) and (shares == 1).all()

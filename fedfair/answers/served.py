@@ -1,0 +1,184 @@
+"""Is any group worse served than if its party had trained alone?"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from math import isfinite, nan
+from typing import Any, Literal, NamedTuple
+
+from fedfair.analyses.joining.subgroups import groupings
+from fedfair.analyses.joining.verdicts import KEPT
+from fedfair.answers.evidence import Evidence
+from fedfair.answers.fitness import uselessness
+from fedfair.base.table_rows import Row
+from fedfair.data.rows import POOLED
+
+FAR_OFF = 0.02  # a mean risk's whole interval, from the recorded rate
+FAR_OFF_ANYWAY = 0.05  # the mean risk itself too, where nobody was found to be worse served
+
+Unknown = Literal[
+    "older run", "budget", "no baseline", "kept", "few followed", "few rows", "guess", ""
+]
+
+
+class Subgroup(NamedTuple):
+    """Some people, at one party or at all. Everyone has the attribute and the group `(all)`."""
+
+    party: str
+    attribute: str
+    group: str
+
+
+class Change(NamedTuple):
+    """One measure of one subgroup, under a baseline and under a model. `benefit` is the gain."""
+
+    who: Subgroup
+    measure: str
+    before: float
+    after: float
+    benefit: float
+    low: float
+    high: float
+    p_value: float
+    clear: bool  # after the correction
+    cases: float  # the people who have the outcome, by weight if rows have any
+
+
+class Miscalibration(NamedTuple):
+    """A party whose mean predicted risk is far from its recorded rate."""
+
+    party: str
+    excess: float
+    outcome_rate: float
+
+
+@dataclass(frozen=True)
+class ServedAnswer:
+    """`worse` and `better` have each subgroup's clearest change, the clearest first."""
+
+    code: Literal["worse", "no worse", "better", "cannot tell"]
+    reason: Unknown = ""
+    worse: list[Change] = field(default_factory=list)
+    better: list[Change] = field(default_factory=list)
+    least_sure: Change | None = None  # the group whose interval allows the largest loss
+    everyone: dict[str, Change] = field(default_factory=dict)  # by measure
+    cases_found: dict[Subgroup, Change] = field(default_factory=dict)
+    missed: list[tuple[str, float]] = field(default_factory=list)  # of each group's cases
+    miscalibrated: list[Miscalibration] = field(default_factory=list)
+    futile: list[str] = field(default_factory=list)  # parties where the flags do no good
+    unjudged: list[str] = field(default_factory=list)  # groups with too few rows
+    silent: list[str] = field(default_factory=list)  # sites that keep their verdicts
+
+
+@lru_cache(maxsize=8)
+def served_answer(evidence: Evidence, party: str = POOLED) -> ServedAnswer:
+    """For one party, or for the federation and all of its parties."""
+    found = changes(evidence, party, attributes=_with_its_pairs(evidence))
+    judged = [each for each in found if each.measure != "cases_found" and isfinite(each.benefit)]
+    worse, better = (clearest(judged, way) for way in (-1, 1))
+    own = [each for each in judged if each.who.party == party]
+    groups = [e for e in own if e.who.attribute == evidence.attribute and e.measure != "brier"]
+    verdicts = evidence.rows("verdicts", None if party == POOLED else party)
+    silent = [row.party for row in verdicts if row["reason"] == KEPT]
+    (attribute,) = (each for each in evidence.schema.attributes if each.name == evidence.attribute)
+    present = {*attribute.groups}
+    if (
+        party != POOLED
+        and evidence.has("make_up")
+        and evidence.experiment.mode.offers("pooled rows")
+    ):
+        present = {*evidence.table("make_up", party=party)["group"]}
+        present |= {row.group for row in evidence.rows("follow_up", party, model=None)}
+    facts: dict[str, Any] = {
+        "missed": _missed(evidence, party),
+        "miscalibrated": _miscalibrated(evidence, party, {each.who.party for each in worse}),
+    }
+    if not worse and (reason := _unknown(evidence, party, bool(groups), party in silent)):
+        return ServedAnswer("cannot tell", reason, **facts)
+    better = [each for each in better if each.who.party == party]
+    return ServedAnswer(
+        "worse" if worse else "better" if better else "no worse",
+        worse=worse,
+        better=better,
+        least_sure=min(groups, key=lambda each: each.low, default=None),
+        everyone={e.measure: e for e in found if e.who == (party, POOLED, POOLED)},
+        cases_found={each.who: each for each in found if each.measure == "cases_found"},
+        futile=futile(found),
+        unjudged=[g for g in attribute.groups if g in present - {e.who.group for e in groups}],
+        silent=silent,
+        **facts,
+    )
+
+
+def changes(
+    evidence: Evidence,
+    party: str,
+    table: str = "served",
+    attributes: set[str] | None = None,
+    **where: str,
+) -> list[Change]:
+    """A table's rows for one party, or for the federation and every party. By default, of every
+    attribute."""
+    rows = evidence.rows(table, None if party == POOLED else party, attribute=None, **where)
+    return [_change(row) for row in rows if attributes is None or row.attribute in attributes]
+
+
+def clearest(found: Iterable[Change], way: int) -> list[Change]:
+    """For each subgroup that clearly gains (1) or loses (-1), the measure that shows it best."""
+    clear = [each for each in found if each.clear and way * each.benefit > 0]
+    by_subgroup: dict[Subgroup, Change] = {}
+    for each in sorted(clear, key=lambda each: each.p_value):
+        by_subgroup.setdefault(each.who, each)
+    return list(by_subgroup.values())
+
+
+def futile(found: Iterable[Change]) -> list[str]:
+    """The parties, or all, at which the model has less net benefit than flagging nobody."""
+    everyone = (each for each in found if each.who.attribute == POOLED)
+    return [e.who.party for e in everyone if e.measure == "net_benefit" and e.after < 0]
+
+
+def _change(row: Row) -> Change:
+    levels = ("standalone", "joined") if "joined" in vars(row) else ("before", "after")
+    numbers = (row[name] for name in (*levels, "benefit", "low", "high", "p_value"))
+    who = Subgroup(row.party, row.attribute, row.group)
+    cases = vars(row).get("weighted_cases", row.cases)
+    return Change._make([who, row.measure, *numbers, row.discovery is True, cases])
+
+
+def _with_its_pairs(evidence: Evidence) -> set[str]:
+    at = evidence.experiment.data.sensitive.index(evidence.attribute)
+    return {each.name for each in groupings(evidence.schema) if at in each.attributes} | {POOLED}
+
+
+def _unknown(evidence: Evidence, party: str, judged: bool, kept: bool) -> Unknown:
+    follow_up = evidence.rows("follow_up", party, model=None)
+    reasons: dict[Unknown, bool] = {
+        "budget": evidence.noisy,
+        "few followed": bool(follow_up) and not any(row.enough for row in follow_up),
+        "no baseline": not evidence.is_paired(party),
+        "older run": not evidence.has("served"),
+        "kept": kept,
+        "few rows": not judged,
+        "guess": uselessness(evidence) == "guess",
+    }
+    return next((reason for reason, holds in reasons.items() if holds), "")
+
+
+def _missed(evidence: Evidence, party: str) -> list[tuple[str, float]]:
+    """The largest share first."""
+    shares = [(row.group, 1 - row["true_positive_rate"]) for row in evidence.rows("groups", party)]
+    return sorted((each for each in shares if isfinite(each[1])), key=lambda each: -each[1])
+
+
+def _miscalibrated(evidence: Evidence, party: str, worse: set[str]) -> list[Miscalibration]:
+    """A party's own cut hides this from every figure that rests on decisions."""
+    found = []
+    for name in [POOLED, *evidence.parties] if party == POOLED else [party]:
+        level = evidence.level(name)
+        clear = level["calibration_low"] > FAR_OFF or level["calibration_high"] < -FAR_OFF
+        if clear and (name in worse or abs(level.calibration) > FAR_OFF_ANYWAY):
+            found.append(
+                Miscalibration(name, level.calibration, vars(level).get("outcome_rate", nan))
+            )
+    return sorted(found, key=lambda each: -abs(each.excess))

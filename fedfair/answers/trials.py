@@ -1,0 +1,165 @@
+"""What each remedy that a run tried does, beside the model that it would replace."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import isfinite, nan
+from typing import NamedTuple
+
+from fedfair.answers.evidence import Evidence
+from fedfair.answers.gap import LEVEL
+from fedfair.answers.served import Change, changes, clearest
+from fedfair.base.table_rows import Row
+from fedfair.data.rows import POOLED
+
+ELSEWHERE = ("dp_gap", "eo_gap")  # the gaps of other attributes that a remedy answers for
+
+
+class Moved(NamedTuple):
+    """A figure under the model, and under the remedy."""
+
+    before: float
+    after: float
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Another of the run's models, or the same one trained `without` some parties."""
+
+    model: str
+    without: list[str]
+    aimed: list[str]  # at the gaps by these attributes, for which it trades other things
+    changes: list[Change]  # against training alone, by every attribute
+    gains: list[Change]  # against the model itself, if it is that model's local update
+    groups: dict[str, Moved]  # each one's cases found (by weight, their share), or its accuracy
+    accuracy: Moved
+    auroc: Moved
+    gap: Moved
+    noise_floor: float  # of its own gap
+    narrows: bool  # the gap, by more than noise could
+    widened: dict[tuple[str, str], Moved]  # other gaps that clearly grew, by attribute and metric
+
+    @property
+    def harmed(self) -> list[Change]:
+        """Those whom it leaves clearly worse served than alone."""
+        return clearest(self.changes, -1)
+
+
+def trials(evidence: Evidence, party: str) -> Iterator[Trial]:
+    """A party is offered no remedy that would name another."""
+    barred = {evidence.model, *evidence.passed_over}
+    yield from (_switch(evidence, m, party) for m in evidence.result.strategies if m not in barred)
+    what_ifs = evidence.rows("what_if", attribute=None, metric=None) if party == POOLED else []
+    left_out = list(dict.fromkeys(row.without for row in what_ifs))
+    for without in left_out:
+        rows = [row for row in what_ifs if row.without == without]
+        yield _retrained(evidence, without, rows, len(left_out))
+
+
+def _switch(evidence: Evidence, model: str, party: str) -> Trial:
+    now, other = (
+        {
+            (row.attribute, row.metric): row
+            for row in evidence.rows("verdicts", party, model=each, attribute=None, metric=None)
+        }
+        for each in (evidence.model, model)
+    )
+    before, after = evidence.level(party), evidence.level(party, model)
+    gaps = {
+        key: Moved(row["joined"], other[key]["joined"]) for key, row in now.items() if key in other
+    }
+    grew = {
+        key: moved
+        for key, moved in gaps.items()
+        if moved.after - moved.before > _noise(now[key])
+        or (moved.after > moved.before and other[key].verdict == "worse" != now[key].verdict)
+    }
+    gap = Moved(before[evidence.metric], after[evidence.metric])
+    found = changes(evidence, party, model=model)
+    return Trial(
+        model,
+        [],
+        evidence.aimed(model),
+        found,
+        changes(evidence, party, "update_gains", model=model, against=evidence.model),
+        _by_group(evidence, party, found),
+        Moved(before["accuracy"], after["accuracy"]),
+        Moved(before["auroc"], after["auroc"]),
+        gap,
+        evidence.verdict(party, model)["noise_floor"],
+        _beats_noise(evidence, model, party, gap.before - gap.after),
+        _answered_for(evidence, grew),
+    )
+
+
+def _retrained(evidence: Evidence, without: str, rows: list[Row], tries: int) -> Trial:
+    """The best of several `tries` may be luck."""
+    own = {row.metric: row for row in rows if row.attribute == evidence.attribute}
+    accuracy, auroc, gap = (
+        Moved(own.get(name, Row())["before"], own.get(name, Row())["after"])
+        for name in ("accuracy", "auroc", evidence.metric)
+    )
+    verdict, found = (
+        own[evidence.metric],
+        changes(evidence, POOLED, "what_if_served", without=without),
+    )
+    grew = {(r.attribute, r.metric): Moved(r.before, r.after) for r in rows if r.verdict == "worse"}
+    return Trial(
+        evidence.model,
+        without.split(", "),
+        [],
+        found,
+        [],
+        _by_group(evidence, POOLED, found),
+        accuracy,
+        auroc,
+        gap,
+        evidence.verdict()["noise_floor"],
+        verdict.verdict == "better" and verdict["p_value"] * tries < LEVEL,
+        _answered_for(evidence, grew),
+    )
+
+
+def _by_group(evidence: Evidence, party: str, found: list[Change]) -> dict[str, Moved]:
+    measure = "accuracy" if evidence.schema.classes else "cases_found"
+    as_shares = measure == "cases_found" and evidence.experiment.data.weighing_columns
+    before, after = (
+        {
+            each.who.group: each.after / (each.cases or nan) if as_shares else each.after
+            for each in side
+            if each.measure == measure and each.who[:2] == (party, evidence.attribute)
+        }
+        for side in (changes(evidence, party), found)
+    )
+    moved = {group: Moved(before[group], after[group]) for group in before if group in after}
+    return {group: each for group, each in moved.items() if isfinite(sum(each))}
+
+
+def _answered_for(
+    evidence: Evidence, grew: dict[tuple[str, str], Moved]
+) -> dict[tuple[str, str], Moved]:
+    """Any other gap of this attribute, and the usual ones of the rest. The most grown is first."""
+    kept = [
+        ((attribute, metric), moved)
+        for (attribute, metric), moved in grew.items()
+        if metric in evidence.gaps
+        and (metric != evidence.metric if attribute == evidence.attribute else metric in ELSEWHERE)
+    ]
+    return dict(sorted(kept, key=lambda each: each[1].before - each[1].after))
+
+
+def _noise(verdict: Row) -> float:
+    """How far a gap could move by chance. Two strategies have intervals only against alone."""
+    scales = (verdict["high"] - verdict["low"]) / 2, verdict["joined_high"] - verdict["joined"]
+    return next(filter(isfinite, scales), verdict["noise_floor"])
+
+
+def _beats_noise(evidence: Evidence, model: str, party: str, narrowing: float) -> bool:
+    """With no verdict to give the scale, every seed must narrow by more than the noise floor."""
+    verdict, metric = evidence.verdict(party), evidence.metric
+    if isfinite(verdict["detectable"]):
+        return narrowing > verdict.detectable
+    if not evidence.paired:
+        return narrowing > _noise(verdict)
+    now, other = (evidence.rows("metrics", party, model=each) for each in (evidence.model, model))
+    pairs = zip(now, other, strict=False)
+    return bool(now) and all(a[metric] - b[metric] > a[f"{metric}_floor"] for a, b in pairs)
