@@ -35,7 +35,7 @@ def seconds_until_it_trains(site: Any) -> float:
 
 def port_of_its_connection(join: Any) -> int:
     """From the table of the node's own namespace."""
-    node: psutil.Process = machines.descendant(join, "fedfair.deploy.node")
+    node: psutil.Process = machines.descendant(join, "fedfair.deploy.at_site.node")
     tables = (Path(f"/proc/{node.pid}/net/{kind}").read_text() for kind in ("tcp", "tcp6"))
     rows = (line.split() for table in tables for line in table.splitlines()[1:])
     return next(int(row[1].split(":")[1], 16) for row in rows if row[3] == "01")

@@ -28,7 +28,7 @@ from fedfair.workflow.callback import Callback, calling_back
 from fedfair.workflow.check import Checked, check_table
 from fedfair.workflow.conditions import conditions
 from fedfair.workflow.grid import run_all
-from fedfair.workflow.lending import reference_of, strategy_settings
+from fedfair.workflow.inline_plugins import reference_of, strategy_settings
 from fedfair.workflow.parts import references
 from fedfair.workflow.prepare import Reader, prepare
 from fedfair.workflow.progress import showing_progress

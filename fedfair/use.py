@@ -15,13 +15,13 @@ from fedfair.config.unused import OF_PREDICT, require_a_file, require_only
 from fedfair.deploy.site_file import later_reading
 from fedfair.engines import local
 from fedfair.errors import InputError
-from fedfair.runs.committee import committee
 from fedfair.runs.folder import AS_AUDITED
 from fedfair.runs.in_use import model_in_use
 from fedfair.runs.result import Result
+from fedfair.runs.seed_ensemble import committee
 from fedfair.runs.written import require_free, require_table_format, write_rows, writing_to
-from fedfair.workflow import predict as predicting
-from fedfair.workflow.evaluate import ScoredTable, evaluation
+from fedfair.workflow.model_use import predict as predicting
+from fedfair.workflow.model_use.evaluate import ScoredTable, evaluation
 from fedfair.workflow.prepare import prepare
 from fedfair.workflow.progress import showing_progress
 

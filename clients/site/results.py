@@ -12,9 +12,9 @@ from fedfair.protocol.messages import Body, Close, Inquiry, Round
 from fedfair.protocol.statistics import Packed, Statistic
 from fedfair.runs.folder import AS_AUDITED, CHANGES, RunFolder
 from fedfair.runs.result import Result
+from fedfair.workflow.model_use.stored_scores import digests
 from fedfair.workflow.parts import Parts
 from fedfair.workflow.publish import publish_site
-from fedfair.workflow.stored_scores import digests
 
 from ..party import Party
 

@@ -17,13 +17,13 @@ from fedfair.config.experiment import Experiment
 from fedfair.config.sequels import RUN_ID
 from fedfair.data.flaws.scales import require_same_scales
 from fedfair.deploy import consent
+from fedfair.deploy.at_site.ledger import NOT_APPROVED, Ledger
+from fedfair.deploy.at_site.site_limits import on_own_terms
+from fedfair.deploy.at_site.site_rows import rows_for
+from fedfair.deploy.at_site.unseen_rows import own_run
 from fedfair.deploy.evaluation import has_second_part
 from fedfair.deploy.folders import SiteFolder, SiteSettings
-from fedfair.deploy.ledger import NOT_APPROVED, Ledger
-from fedfair.deploy.own_terms import on_own_terms
 from fedfair.deploy.site_file import in_force
-from fedfair.deploy.site_rows import rows_for
-from fedfair.deploy.unseen_rows import own_run
 from fedfair.errors import DamagedFileError, DivergenceError, InputError, Refusal
 from fedfair.models.backends.device import Device, choose_device
 from fedfair.party.data import PartyData

@@ -7,11 +7,11 @@ from filelock import FileLock, Timeout
 from fedfair.base.text import counted, in_prose
 from fedfair.config.experiment import Experiment
 from fedfair.deploy import consent
+from fedfair.deploy.at_site.ledger import last_error, last_sent
+from fedfair.deploy.at_site.site_limits import limits_in_words
 from fedfair.deploy.board import Standing, standings
 from fedfair.deploy.control import Control, UnreachableError
 from fedfair.deploy.folders import FederationFolder, SiteFolder
-from fedfair.deploy.ledger import last_error, last_sent
-from fedfair.deploy.own_terms import limits_in_words
 from fedfair.runs.folder import CHANGES, RunFolder
 
 ALL = 10_000  # no list of sites is cut short

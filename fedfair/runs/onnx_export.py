@@ -18,9 +18,9 @@ from fedfair.base.extras import extra
 from fedfair.data.schema import Attribute, Column
 from fedfair.errors import InputError
 from fedfair.models.backends.pytorch import TorchBackend
-from fedfair.runs.committee import Committee
 from fedfair.runs.linear_repairs import LinearRescoring, group_offsets
 from fedfair.runs.predictor import Predictor
+from fedfair.runs.seed_ensemble import Committee
 
 TRIAL_ROWS, TOLERANCE = 500, 1e-4
 PURPOSE = "Export to ONNX"

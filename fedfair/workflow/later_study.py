@@ -12,12 +12,12 @@ from fedfair.config.sequels import Start
 from fedfair.data.schema import Schema
 from fedfair.errors import InputError
 from fedfair.protocol.jobs import ALL_ROWS, Job, all_seeds
-from fedfair.runs.committee import digest
 from fedfair.runs.in_use import model_in_use
 from fedfair.runs.own_code import require_unedited
 from fedfair.runs.plan import StartingPoint
 from fedfair.runs.predictor import load_model
 from fedfair.runs.result import Result
+from fedfair.runs.seed_ensemble import digest
 
 # The models' inputs and shape, and which rows each seed's model has never seen.
 FIXED: dict[str, Any] = {

@@ -8,9 +8,10 @@ import pytest
 from sites import Sites, logged
 
 import fedfair
-from fedfair.deploy import consent, site
+from fedfair.deploy import consent
+from fedfair.deploy.at_site import site
+from fedfair.deploy.at_site.terms import in_words
 from fedfair.deploy.folders import SiteFolder
-from fedfair.deploy.terms import in_words
 from fedfair.protocol import messages as wire
 from fedfair.protocol.jobs import Job
 

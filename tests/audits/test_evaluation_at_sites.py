@@ -14,9 +14,9 @@ from support import ROOT, people
 
 import fedfair
 from fedfair.deploy import consent
+from fedfair.deploy.at_site.site_limits import on_own_terms
+from fedfair.deploy.at_site.site_rows import rows_for
 from fedfair.deploy.evaluation import evaluation_study
-from fedfair.deploy.own_terms import on_own_terms
-from fedfair.deploy.site_rows import rows_for
 from fedfair.party.budget import epsilon_of
 from fedfair.protocol import messages as wire
 from fedfair.runs.in_use import model_in_use

@@ -16,6 +16,7 @@ import fedfair
 from fedfair.base import codec
 from fedfair.config.loading import resolve
 from fedfair.deploy import consent, credentials
+from fedfair.deploy.at_site.site import make_key
 from fedfair.deploy.folders import (
     SITE_VARIABLE,
     FederationFolder,
@@ -23,7 +24,6 @@ from fedfair.deploy.folders import (
     SiteFolder,
     read_json,
 )
-from fedfair.deploy.site import make_key
 from fedfair.engines.grid import FIRST_NODE, LocalGrid
 from fedfair.party.budget import epsilon_of
 from fedfair.protocol import messages

@@ -14,7 +14,8 @@ import fedfair
 from fedfair.config.experiment import Experiment
 from fedfair.config.loading import resolve
 from fedfair.datasets.sources import agreed_schema, with_defaults
-from fedfair.deploy import consent, site
+from fedfair.deploy import consent
+from fedfair.deploy.at_site import site
 from fedfair.deploy.folders import SITE_VARIABLE, SiteFolder, write_json
 from fedfair.engines.grid import LocalGrid
 from fedfair.protocol import messages as wire

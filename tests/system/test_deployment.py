@@ -49,7 +49,7 @@ def fails_in_the_south(inputs, classes):
 
 BATTERED = "--set", "strategies=fedopt,ditto", "--set", "seeds=2", "--set", "rounds=12"
 JOIN = "--data", "rows.csv", "--study", "agreed.yaml", "--runs", "2"
-NODE, SUPERLINK = "fedfair.deploy.node", "fedfair.deploy.superlink"
+NODE, SUPERLINK = "fedfair.deploy.at_site.node", "fedfair.deploy.superlink"
 DYING = f"""
 import os, sys
 

@@ -56,7 +56,7 @@ def key(
     folder: AtSite = None,
 ) -> None:
     """Site: make its key. The private half never leaves its folder."""
-    from fedfair.deploy import site
+    from fedfair.deploy.at_site import site
 
     own, public_key = site_at(name, folder), public_key or Path(f"{name}.pub")
     with writing():
@@ -79,9 +79,10 @@ def check(
 ) -> None:
     """Site: try its table against a study, offline, and see what would be sent."""
     from fedfair.config.loading import parse_assignments
-    from fedfair.deploy import consent, site
-    from fedfair.deploy.own_terms import limits_of
-    from fedfair.deploy.rehearsal import UNNAMED, rehearse
+    from fedfair.deploy import consent
+    from fedfair.deploy.at_site import site
+    from fedfair.deploy.at_site.rehearsal import UNNAMED, rehearse
+    from fedfair.deploy.at_site.site_limits import limits_of
     from fedfair.deploy.site_file import in_force
 
     own, reading = site_at(name := name or UNNAMED, folder), parse_assignments(assignments or [])
@@ -119,9 +120,9 @@ def join(
     Its floor, its cap and --keep-verdict stay as they last were, unless they are given.
     """
     from fedfair.config.loading import parse_assignments
-    from fedfair.deploy import site
     from fedfair.deploy.allowance import ONE_RUN, Extent
-    from fedfair.deploy.own_terms import limits_of
+    from fedfair.deploy.at_site import site
+    from fedfair.deploy.at_site.site_limits import limits_of
 
     own, extent = site_at(name, folder), Extent(runs, until.date() if until else None)
     if (extent != ONE_RUN or final) and not study:
@@ -144,17 +145,18 @@ def approve(
     folder: AtSite = None,
 ) -> None:
     """Site: read the study that is waiting, and approve it."""
-    from fedfair.deploy import consent, site
+    from fedfair.deploy import consent
     from fedfair.deploy.allowance import Extent
-    from fedfair.deploy.own_terms import (
+    from fedfair.deploy.at_site import site
+    from fedfair.deploy.at_site.site_limits import (
         cost_in_words,
         limits_in_words,
         on_own_terms,
         telling_the_operator,
         tried,
     )
+    from fedfair.deploy.at_site.terms import in_words
     from fedfair.deploy.site_file import in_force
-    from fedfair.deploy.terms import in_words
 
     here = sites_here()
     if not (name or folder or len(here) == 1):

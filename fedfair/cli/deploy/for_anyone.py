@@ -71,7 +71,8 @@ def status(
     ] = None,
 ) -> None:
     """Anyone: see who is connected, who has approved, how far each run is, and what is spent."""
-    from fedfair.deploy import site, status
+    from fedfair.deploy import status
+    from fedfair.deploy.at_site import site
 
     if not name and ((folder or FEDERATION) / "federation.json").exists():
         lines = status.at_coordinator(federation_at(folder or FEDERATION))

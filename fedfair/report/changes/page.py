@@ -18,10 +18,10 @@ from fedfair.report.focus import Focus, focuses
 from fedfair.report.page import TEMPLATES
 from fedfair.report.sheets import Sheet
 from fedfair.report.words import MISSING, lowered
-from fedfair.runs.committee import digest
 from fedfair.runs.folder import AS_AUDITED
 from fedfair.runs.in_use import InUse, model_in_use
 from fedfair.runs.result import Result
+from fedfair.runs.seed_ensemble import digest
 from fedfair.runs.tables import write_table
 
 TABLE, PAGE = "changes.csv", "report.html"

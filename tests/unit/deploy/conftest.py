@@ -5,7 +5,8 @@ from unittest.mock import Mock, patch
 import pytest
 from sites import Sites
 
-from fedfair.deploy import daemon, site
+from fedfair.deploy import daemon
+from fedfair.deploy.at_site import site
 
 
 @pytest.fixture

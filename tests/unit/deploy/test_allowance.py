@@ -9,8 +9,8 @@ from support import ROOT
 
 import fedfair
 from fedfair.deploy import allowance, consent
+from fedfair.deploy.at_site.news import News
 from fedfair.deploy.folders import SiteFolder
-from fedfair.deploy.news import News
 from fedfair.protocol import messages as wire
 
 STUDY = "--study", "study.yaml"

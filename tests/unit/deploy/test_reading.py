@@ -9,9 +9,10 @@ from sites import logged
 
 import fedfair
 from fedfair.config.loading import resolve
-from fedfair.deploy import consent, launch, site
+from fedfair.deploy import consent, launch
+from fedfair.deploy.at_site import site
+from fedfair.deploy.at_site.site_limits import tried
 from fedfair.deploy.folders import FORMAT_VERSION, SiteFolder, write_json
-from fedfair.deploy.own_terms import tried
 from fedfair.protocol import messages as wire
 
 SITES_OWN = {

@@ -19,7 +19,7 @@ from fedfair.cli.main import app as cli
 from fedfair.config.loading import resolve
 from fedfair.datasets.site import site_table
 from fedfair.datasets.sources import load_federation
-from fedfair.deploy.reaching import for_grpc
+from fedfair.deploy.at_site.reaching import for_grpc
 from fedfair.engines.runtime import flower_environment
 from fedfair.protocol import messages as wire
 from fedfair.protocol.jobs import STANDALONE, Job

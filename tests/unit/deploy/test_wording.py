@@ -13,8 +13,9 @@ from pydantic import BaseModel
 
 from fedfair.config.experiment import Experiment
 from fedfair.config.reading import READING
-from fedfair.deploy import consent, wording
-from fedfair.deploy.terms import in_words
+from fedfair.deploy import consent
+from fedfair.deploy.at_site import wording
+from fedfair.deploy.at_site.terms import in_words
 from fedfair.protocol.statistics import KINDS
 
 CHECK = "deploy", "check", "site-00", "--study", "study.yaml", "--data", "site-00.csv"

@@ -17,7 +17,7 @@ from fedfair.data.rows import Rows
 from fedfair.errors import InputError
 from fedfair.runs.fingerprint_file import KEY_VARIABLE, key_path, open_fingerprints
 from fedfair.runs.result import Result
-from fedfair.workflow.predict import own_names
+from fedfair.workflow.model_use.predict import own_names
 
 Seen = dict[str, Array]  # by party, which of its rows
 UNCHECKED = (

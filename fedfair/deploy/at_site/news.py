@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable
 
 from fedfair.deploy import consent
+from fedfair.deploy.at_site.ledger import NOT_APPROVED
+from fedfair.deploy.at_site.node import CLOCK_AHEAD, JOINED, LINK_LOST
 from fedfair.deploy.folders import SiteFolder
-from fedfair.deploy.ledger import NOT_APPROVED
-from fedfair.deploy.node import CLOCK_AHEAD, JOINED, LINK_LOST
 from fedfair.runs.folder import CHANGES
 
 

@@ -21,11 +21,11 @@ from fedfair.deploy.folders import SiteFolder
 from fedfair.errors import InputError, Refusal
 from fedfair.models.row_by_row import margins_apart
 from fedfair.protocol.jobs import STANDALONE
-from fedfair.runs.committee import Committee, committee
 from fedfair.runs.fingerprint_file import open_fingerprints
 from fedfair.runs.result import Result
-from fedfair.workflow.stored_scores import scores_of
-from fedfair.workflow.unseen import AllSeenError, only_unseen
+from fedfair.runs.seed_ensemble import Committee, committee
+from fedfair.workflow.model_use.stored_scores import scores_of
+from fedfair.workflow.model_use.unseen import AllSeenError, only_unseen
 
 NO_RECORD = (
     "it has no record of which rows the models learned from. Restore its folder of that run and "

@@ -11,6 +11,10 @@ from fedfair.config.loading import validated
 from fedfair.config.privacy import Privacy
 from fedfair.deploy import consent, credentials
 from fedfair.deploy.allowance import ONE_RUN, Extent
+from fedfair.deploy.at_site.news import News
+from fedfair.deploy.at_site.reaching import for_grpc, obstacle
+from fedfair.deploy.at_site.site_limits import limits_in_words, tried
+from fedfair.deploy.at_site.terms import in_words
 from fedfair.deploy.daemon import POLL_SECONDS, daemon, in_charge_of
 from fedfair.deploy.folders import (
     FORMAT_VERSION,
@@ -21,11 +25,7 @@ from fedfair.deploy.folders import (
     read_json,
     write_json,
 )
-from fedfair.deploy.news import News
-from fedfair.deploy.own_terms import limits_in_words, tried
-from fedfair.deploy.reaching import for_grpc, obstacle
 from fedfair.deploy.site_file import in_force, reading_of, write_template
-from fedfair.deploy.terms import in_words
 from fedfair.errors import InputError
 from fedfair.protocol.roster import fingerprint, key_fingerprint
 
@@ -128,7 +128,7 @@ def join(
                 news.state(f"Waiting for the coordinator at {invitation.address} ({why}).")
             else:
                 with daemon(
-                    folder.path, environment, log, "fedfair.deploy.node", invitation.address
+                    folder.path, environment, log, "fedfair.deploy.at_site.node", invitation.address
                 ) as node:
                     while node.poll() is None:
                         time.sleep(POLL_SECONDS)

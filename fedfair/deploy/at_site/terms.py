@@ -9,8 +9,8 @@ from fedfair.base.text import counted, in_prose, printable
 from fedfair.config.experiment import Experiment
 from fedfair.config.scores import is_file
 from fedfair.deploy.allowance import ONE_RUN, Extent
+from fedfair.deploy.at_site.wording import Setting, settings_of
 from fedfair.deploy.consent import study_id, terms
-from fedfair.deploy.wording import Setting, settings_of
 from fedfair.workflow.parts import references
 
 ALL = 10_000  # a list is never cut short here

@@ -16,12 +16,12 @@ from fedfair.base.text import counted, printable, suggest
 from fedfair.config.experiment import Experiment
 from fedfair.config.privacy import FEWEST_SITES
 from fedfair.data.federation import Federation
+from fedfair.deploy.at_site.ledger import Ledger, contents
+from fedfair.deploy.at_site.overview import overview, weighing
+from fedfair.deploy.at_site.site_limits import limits_in_words, tried
+from fedfair.deploy.at_site.terms import in_words
 from fedfair.deploy.consent import as_sent
 from fedfair.deploy.folders import SiteFolder, SiteSettings
-from fedfair.deploy.ledger import Ledger, contents
-from fedfair.deploy.overview import overview, weighing
-from fedfair.deploy.own_terms import limits_in_words, tried
-from fedfair.deploy.terms import in_words
 from fedfair.engines.grid import serve
 from fedfair.errors import InputError
 from fedfair.party.study import Study

@@ -12,9 +12,9 @@ from fedfair.config.reading import LAYOUT, require_no_reading
 from fedfair.config.translation import TRANSLATION
 from fedfair.data.federation import Federation
 from fedfair.datasets.site import checked_table
+from fedfair.deploy.at_site.site_rows import rows_for
+from fedfair.deploy.at_site.unseen_rows import as_for_training
 from fedfair.deploy.folders import SiteFolder, SiteSettings
-from fedfair.deploy.site_rows import rows_for
-from fedfair.deploy.unseen_rows import as_for_training
 from fedfair.errors import InputError, Refusal
 from fedfair.party.budget import Budget, cost_of, epsilon_of
 

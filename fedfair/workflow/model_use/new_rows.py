@@ -22,10 +22,10 @@ from fedfair.data.units import find_units
 from fedfair.data.weights import with_weights
 from fedfair.datasets.scored import EVERYONE
 from fedfair.errors import InputError
-from fedfair.runs.doubts import readable
+from fedfair.runs.input_warnings import readable
 from fedfair.runs.predictor import Predictor
 from fedfair.runs.result import Result
-from fedfair.workflow.predict import reading_for, with_image_paths
+from fedfair.workflow.model_use.predict import reading_for, with_image_paths
 
 
 def read_new_rows(

@@ -2,8 +2,8 @@
 
 from fedfair.config.experiment import Experiment
 from fedfair.datasets.site import site_table
+from fedfair.deploy.at_site.unseen_rows import scored_new_rows
 from fedfair.deploy.folders import SiteFolder
-from fedfair.deploy.unseen_rows import scored_new_rows
 from fedfair.errors import InputError, Refusal
 from fedfair.runs.folder import RunFolder
 from fedfair.workflow.earlier_rows import Inherited, with_earlier_split

@@ -15,8 +15,8 @@ from fedfair.data.columns.encoding import read_cells, require_columns
 from fedfair.data.flaws.ranges import outside
 from fedfair.data.schema import Column
 from fedfair.errors import InputError
-from fedfair.runs.committee import Committee
 from fedfair.runs.predictor import Predictor
+from fedfair.runs.seed_ensemble import Committee
 
 FAR = 5  # standard deviations from the training rows' mean
 MOST_TRIED = 20  # of a missing category's values

@@ -18,12 +18,12 @@ from fedfair.data.federation import Federation
 from fedfair.datasets.scored import complete, evaluated_schema
 from fedfair.errors import InputError
 from fedfair.protocol.jobs import STANDALONE
-from fedfair.runs.committee import Committee, committee, provenance
 from fedfair.runs.in_use import InUse, passed_over
-from fedfair.workflow.new_rows import read_new_rows
-from fedfair.workflow.predict import own_names
-from fedfair.workflow.stored_scores import audited_other_models, digests, scores_of
-from fedfair.workflow.unseen import only_unseen
+from fedfair.runs.seed_ensemble import Committee, committee, provenance
+from fedfair.workflow.model_use.new_rows import read_new_rows
+from fedfair.workflow.model_use.predict import own_names
+from fedfair.workflow.model_use.stored_scores import audited_other_models, digests, scores_of
+from fedfair.workflow.model_use.unseen import only_unseen
 
 # The run's settings that say what its rows mean, rather than how its file was written.
 OF_THE_DATA = "party label outcome favourable adverse sensitive unit repeats missing not_missing"

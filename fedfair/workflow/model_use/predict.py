@@ -16,10 +16,10 @@ from fedfair.data.columns.encoding import require_columns
 from fedfair.data.parties import party_codes, require_no_totals
 from fedfair.data.reading.files import read_file, trimmed
 from fedfair.errors import InputError
-from fedfair.runs.committee import committee, provenance
-from fedfair.runs.doubts import doubts, readable
 from fedfair.runs.in_use import InUse
+from fedfair.runs.input_warnings import doubts, readable
 from fedfair.runs.result import Result
+from fedfair.runs.seed_ensemble import committee, provenance
 
 ADDED = ("score", "decision", "warning")
 UNTRANSLATED: dict[str, Any] = {key: {} for key in TRANSLATION}

@@ -6,8 +6,8 @@ import numpy as np
 
 from fedfair.base.arrays import Array, stream
 from fedfair.data.columns.scores import class_margins
-from fedfair.runs.committee import Committee, Seeds, committee, digest, seeds_in_use
 from fedfair.runs.result import Result
+from fedfair.runs.seed_ensemble import Committee, Seeds, committee, digest, seeds_in_use
 
 # From a model and some places among the party's rows, to its logits and its margins there.
 Say = Callable[[Committee, Array], tuple[Array, Array]]

@@ -1,0 +1,1 @@
+"""What is done with a finished run's models: predicting, and evaluating on new rows."""
