@@ -18,7 +18,7 @@ import pandas as pd
 import fedfair
 from fedfair.datasets.images import locate
 from fedfair.datasets.isic import lesions
-from fedfair.report.focus import focuses
+from fedfair.report.view import focuses
 
 from one_machine import audits
 

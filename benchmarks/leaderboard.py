@@ -17,7 +17,7 @@ from methods import STATES
 
 import fedfair
 from fedfair.datasets.adult import people
-from fedfair.report.words import model_name
+from fedfair.report.text.words import model_name
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 ROUNDS, SEEDS, TOLERANCE = 30, 3, 0.025

@@ -18,7 +18,7 @@ from fedfair.party import budget
 
 # Importing fedfair turns off Flower's telemetry, before any test imports Flower.
 from fedfair.protocol import messages as wire
-from fedfair.report import figures
+from fedfair.report.charts import figures
 from fedfair.workflow import publish
 from fedfair_clients.site import run as site_run
 from fedfair_strategies.server import sites as real_sites

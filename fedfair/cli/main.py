@@ -158,7 +158,7 @@ def report(
     ] = False,
 ) -> None:
     """Write a run's report and figures again from its tables, and print its summary."""
-    from fedfair.report.page import write_card, write_report
+    from fedfair.report.pages.writing import write_card, write_report
     from fedfair.report.terminal import print_summary
     from fedfair.runs.result import Result
 

@@ -11,13 +11,14 @@ from rich.table import Table
 from rich.text import Text
 
 from fedfair.base.text import paragraph, printable
-from fedfair.report import noisy, sheets
 from fedfair.report.answers.answer import Answer
 from fedfair.report.answers.together import answers
-from fedfair.report.focus import Focus, focuses, grid_focuses
-from fedfair.report.leaderboard import leaderboard
-from fedfair.report.shortfalls import unjudged
-from fedfair.report.usefulness import convergence_notice
+from fedfair.report.sentences.shortfalls import unjudged
+from fedfair.report.sentences.usefulness import convergence_notice
+from fedfair.report.tables.display_table import Sheet
+from fedfair.report.tables.leaderboard import leaderboard
+from fedfair.report.tables.summary import summary
+from fedfair.report.view import Focus, focuses, grid_focuses
 from fedfair.runs.result import Result
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def print_summary(result: Result, strategy: str | None = None, metric: str | Non
 
 
 def _print_run(console: Console, first: Focus, *others: Focus) -> None:
-    sheet = noisy.summary(first) if first.noisy else sheets.summary(first, spread=False)
+    sheet = summary(first, spread=False)
     title = f"{sheet.title}, in percent" + (" (synthetic data)" if first.result.synthetic else "")
     console.print("", Text(title, "bold"), _table(sheet), "", sep="\n")
     _print_leaderboard(console, first, "")
@@ -109,7 +110,7 @@ def print_changes(compared: "Compared") -> None:
     console.print(f"\nReport: {compared.report}", soft_wrap=True)
 
 
-def _table(sheet: sheets.Sheet) -> Table:
+def _table(sheet: Sheet) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for at, heading in enumerate(sheet.header):
         stacked = re.sub(r" (?=\w+ gap$)", "\n", printable(heading))  # the attribute over its gap

@@ -205,7 +205,7 @@ class Result:
         return [*super().__dir__(), *self.manifest["tables"]]
 
     def _repr_html_(self) -> str:
-        from fedfair.report.page import in_a_notebook
+        from fedfair.report.pages.writing import in_a_notebook
 
         return in_a_notebook(self)
 

@@ -11,7 +11,7 @@ from fedfair.analyses.outputs import RunOutputs
 from fedfair.errors import RunError
 from fedfair.protocol.messages import Close
 from fedfair.report.answers.together import answers_table
-from fedfair.report.drawing import warming_up
+from fedfair.report.charts.drawing import warming_up
 from fedfair.runs.folder import RunFolder
 from fedfair.runs.manifest import Manifest, code_of, describe
 from fedfair.runs.model_files import OwnModel, save_model
@@ -80,7 +80,7 @@ def add_answers(folder: RunFolder) -> None:
 def write_its_report(folder: RunFolder, wanted: bool) -> None:
     """One that is there already must not outlast its tables."""
     if wanted or folder.report.exists():
-        from fedfair.report.page import write_report  # which is slow to import
+        from fedfair.report.pages.writing import write_report  # which is slow to import
 
         write_report(Result(folder.path))
 
@@ -89,7 +89,7 @@ def publish_site(
     found: RunOutputs, closed: Close, parts: Parts, folder: RunFolder, code: dict[str, list[str]]
 ) -> None:
     """At a real site, from outputs in which it is the only party. `code` is what it has loaded."""
-    from fedfair.report.page import write_site_page
+    from fedfair.report.pages.writing import write_site_page
 
     (name,) = found.parties
     tables = _tables(found, (each for each in parts.analyses if each.name in AT_A_SITE))

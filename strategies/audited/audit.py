@@ -30,7 +30,7 @@ from fedfair.protocol import apps
 from fedfair.protocol.jobs import STANDALONE, Job, main_jobs
 from fedfair.protocol.messages import Answer, Close
 from fedfair.report.answers.together import answers as worded_answers
-from fedfair.report.focus import focuses
+from fedfair.report.view import focuses
 from fedfair.runs.plan import Plan
 from fedfair.runs.result import Result
 from fedfair.workflow.parts import Parts

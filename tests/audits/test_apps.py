@@ -18,7 +18,7 @@ from fedfair.flower import Audited
 from fedfair.protocol import apps, messages
 from fedfair.report.answers.gap import gap as gap_answer
 from fedfair.report.answers.sources import sources as sources_answer
-from fedfair.report.focus import focuses
+from fedfair.report.view import focuses
 
 
 def context(party):

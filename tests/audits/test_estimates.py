@@ -8,11 +8,12 @@ from fairlearn.metrics import MetricFrame, selection_rate
 from sklearn import metrics as sk
 from support import PLAIN, audit, people, scored
 
-from fedfair.report import comparison, sheets
 from fedfair.report.answers.gap import gap as gap_answer
 from fedfair.report.answers.together import answers
-from fedfair.report.focus import focuses
-from fedfair.report.parties import party_pages
+from fedfair.report.pages.parties import party_pages
+from fedfair.report.tables import comparison
+from fedfair.report.tables.summary import summary
+from fedfair.report.view import focuses
 
 OF_DECISIONS = {
     "selection_rate": selection_rate,
@@ -105,12 +106,12 @@ def test_each_page_quotes_two_rates_that_are_its_gap_apart(result):
 
 def test_the_summary_and_the_strategies_table_give_the_same_figures(result):
     focus = focuses(result)[0]
-    summary, strategies = sheets.summary(focus, spread=False), comparison.strategies(focus)
-    assert [row[:3] for row in summary.rows] == [row[:3] for row in strategies.rows]
+    overall, strategies = summary(focus, spread=False), comparison.strategies(focus)
+    assert [row[:3] for row in overall.rows] == [row[:3] for row in strategies.rows]
     own = result.verdicts.query(
         "model == 'fedavg' and attribute == 'sex' and metric == 'dp_gap' and party != '(all)'"
     )
-    assert summary.rows[2][2] == f"{100 * own.joined.mean():.1f}"
+    assert overall.rows[2][2] == f"{100 * own.joined.mean():.1f}"
 
 
 @pytest.mark.parametrize("metric", ["auroc_gap", "calibration_gap", "ppv_gap"])

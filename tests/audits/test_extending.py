@@ -33,7 +33,7 @@ def test_each_example_is_found_and_short():
 def test_the_commands_run_as_written_and_add_up_to_one_run(monkeypatch):
     brief = "--seeds 1 --rounds 1 --workers 1 --set explain.enabled=false --set data.parties="
     brief += "synthetic-01,synthetic-02"
-    monkeypatch.setattr("fedfair.report.page.write_report", lambda *_: None)
+    monkeypatch.setattr("fedfair.report.pages.writing.write_report", lambda *_: None)
     for _, command in EXAMPLES.values():
         monkeypatch.setattr(sys, "argv", [*command, *brief.split()])
         with pytest.raises(SystemExit, match="0"):

@@ -16,7 +16,7 @@ from support import COLUMNS, FLAGS, audit, command, people, table_bytes
 import fedfair
 from fedfair.base import files
 from fedfair.report.answers.together import answers
-from fedfair.report.focus import focuses
+from fedfair.report.view import focuses
 
 NETWORKS = """
 import torch

@@ -96,7 +96,7 @@ def passed(tmp_path_factory):
             with patch.context() as app:  # whose other replies are those of any audit
                 app.setattr(suppressed if silos else open_, "released", gate.released)
                 app.setattr(measured, "released", release)
-                app.setattr("fedfair.report.page.write_report", lambda *_: None)
+                app.setattr("fedfair.report.pages.writing.write_report", lambda *_: None)
                 flower_apps.run(flower_apps.Sklearn(), {"out": f"app-{silos}"}, rounds=1)
     return {
         silos: [[each for one in side for each in nested(one)] for side in sides]

@@ -15,10 +15,10 @@ from support import audit, audit_scores, load, people, with_scores
 
 from fedfair.data.rows import POOLED
 from fedfair.report.answers.together import answers
-from fedfair.report.focus import focuses
-from fedfair.report.page import TEMPLATES, write_card
-from fedfair.report.parties import party_pages
-from fedfair.report.small_counts import cells_of, safe_cells
+from fedfair.report.disclosure.small_counts import cells_of, safe_cells
+from fedfair.report.pages.parties import party_pages
+from fedfair.report.pages.writing import TEMPLATES, write_card
+from fedfair.report.view import focuses
 
 FLOOR = 10
 # The columns of a page's tables that count a subgroup, and those that count its outcomes.

@@ -8,8 +8,8 @@ from sklearn.metrics import log_loss, roc_auc_score
 from support import audit, people, rows_of
 
 import fedfair
-from fedfair.report.focus import focuses
-from fedfair.report.usefulness import convergence_notice
+from fedfair.report.sentences.usefulness import convergence_notice
+from fedfair.report.view import focuses
 
 SMALL = people((90, 120, 70))
 OVERFITS = {"model.hidden": 32, "training.optimizer": "adam", "training.learning_rate": 0.03}

@@ -16,7 +16,7 @@ import fedfair
 from fedfair.party.data import PartyData
 from fedfair.protocol import messages as wire
 from fedfair.protocol.jobs import Job
-from fedfair.report.page import write_card
+from fedfair.report.pages.writing import write_card
 from fedfair_strategies.server.job import JobRun
 
 # With one batch a round, a site's update rests on the model alone, and not on the round.

@@ -11,7 +11,7 @@ from support import scored
 
 import fedfair
 from fedfair.protocol import messages
-from fedfair.report.page import write_card
+from fedfair.report.pages.writing import write_card
 
 
 def one_healthy_site():

@@ -19,7 +19,7 @@ from fedfair.config.data import Split
 from fedfair.config.loading import parse_assignments
 from fedfair.data.rows import split_rows
 from fedfair.report.charts import strategies
-from fedfair.report.focus import focuses
+from fedfair.report.view import focuses
 
 FLOWER = "flwr.serverapp.strategy"
 

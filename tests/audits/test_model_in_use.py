@@ -9,7 +9,7 @@ import pytest
 from support import audit, audit_scores, people, with_scores
 
 import fedfair
-from fedfair.report.focus import focuses
+from fedfair.report.view import focuses
 
 TABLE, NEW = people((900, 1000, 800)), people((300, 300, 300), seed=5)
 QUICK = {"influence": "off", "sensitive": "sex"}

@@ -7,7 +7,7 @@ from reference import quick_gaps
 from support import audit, people, rows_of, scored
 
 from fedfair.report.answers.together import answers
-from fedfair.report.focus import focuses
+from fedfair.report.view import focuses
 
 NOISE = 0.04  # two standard errors of a gap on a party's 3,000 test rows
 

@@ -15,10 +15,10 @@ from fedfair.answers import gap, remedy, served, sources
 from fedfair.data.rows import POOLED
 from fedfair.report import answers as wordings
 from fedfair.report.answers.together import QUESTIONS, answers
-from fedfair.report.focus import focuses
-from fedfair.report.page import write_card, write_report
-from fedfair.report.parties import party_pages
+from fedfair.report.pages.parties import party_pages
+from fedfair.report.pages.writing import write_card, write_report
 from fedfair.report.terminal import print_summary
+from fedfair.report.view import focuses
 
 SIZES = 900, 1200, 700
 PARITY = {"metric": "dp_gap", "strategy": "fedavg,local-update,no-harm"}

@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 from support import COLUMNS, audit, people, with_scores
 
 import fedfair
-from fedfair.report.page import write_card
+from fedfair.report.pages.writing import write_card
 
 QUIET = {"workers": 1, "progress": False, "report": False}
 

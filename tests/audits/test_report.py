@@ -13,16 +13,17 @@ from support import audit, people
 
 import fedfair
 from fedfair.data.rows import POOLED
-from fedfair.report import sheets
 from fedfair.report.answers.gap import gap as gap_answer
 from fedfair.report.answers.sources import sources as sources_answer
 from fedfair.report.answers.together import answers
 from fedfair.report.charts import benefit, influence
-from fedfair.report.figures import CHARTS
-from fedfair.report.focus import focuses
-from fedfair.report.parties import party_pages
-from fedfair.report.shortfalls import unjudged
+from fedfair.report.charts.figures import CHARTS
+from fedfair.report.pages.parties import party_pages
+from fedfair.report.sentences.shortfalls import unjudged
+from fedfair.report.tables.display_table import Sheet
+from fedfair.report.tables.summary import summary
 from fedfair.report.terminal import print_summary
+from fedfair.report.view import focuses
 
 SCRIPT, SYMBOLS, ONE_GROUP, TINY = "<script>alert(1)</script>", "a_b & 50% $x^$", "=cmd", "../北京"
 SIZES = {SCRIPT: 500, SYMBOLS: 500, "_clinic": 500, ONE_GROUP: 200, TINY: 8}
@@ -122,7 +123,7 @@ def test_names_stay_text_in_latex(result):
     assert r"a\_b \& 50\% \$x\textasciicircum{}\$ &" in (
         result.path / "figures" / "sex-parties.tex"
     ).read_text(encoding="utf-8")
-    latex = sheets.Sheet("t", "two\nlines", "", ["h"], [[r"\input{x}"], ["[1]"]]).latex()
+    latex = Sheet("t", "two\nlines", "", ["h"], [[r"\input{x}"], ["[1]"]]).latex()
     assert latex.startswith("% two lines.")
     assert "\n\\textbackslash{}input\\{x\\} \\\\\n{[}1] \\\\\n" in latex
 
@@ -174,7 +175,7 @@ def test_a_notebook_shows_the_four_answers(result, focus):
 
 
 def test_an_average_says_how_many_parties_it_covers(focus):
-    assert sheets.summary(focus).rows[-1][:3] == ["Parties averaged", "4", "3"]
+    assert summary(focus).rows[-1][:3] == ["Parties averaged", "4", "3"]
 
 
 @pytest.mark.parametrize(

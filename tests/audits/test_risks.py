@@ -11,8 +11,8 @@ from support import PLAIN, audit, people, scored, sent, with_scores
 from fedfair.analyses.quality.model_comparison import Paired
 from fedfair.analyses.quality.performance import FinalMetrics
 from fedfair.report.charts import groups as charts
-from fedfair.report.explorer import explorer
-from fedfair.report.focus import focuses
+from fedfair.report.pages.explorer import explorer
+from fedfair.report.view import focuses
 
 MODES = {"simulated": {}, "plain": PLAIN, "secure": {"silos": True}}
 SCORES = {"score": "shared", "baseline": "own", "strategy": []}

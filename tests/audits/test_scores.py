@@ -12,7 +12,7 @@ from support import FLAGS, assert_same_verdicts, audit_scores, with_scores
 
 import fedfair
 from fedfair.report.answers.together import answers
-from fedfair.report.focus import focuses
+from fedfair.report.view import focuses
 
 FIGURES = ["selection_rate", "sensitivity", "ppv", "auroc", "dp_gap", "eo_gap"]
 

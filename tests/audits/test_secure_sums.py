@@ -17,7 +17,7 @@ from fedfair.protocol import messages as wire
 from fedfair.protocol.sums import SUMMED, totals
 from fedfair.protocol.words import mapped
 from fedfair.report.answers.sources import sources as sources_answer
-from fedfair.report.focus import focuses
+from fedfair.report.view import focuses
 
 SECURE = {"silos": True}
 FULL = {"explain.enabled": True, "explain.rows": 60, "seeds": 2, "strategies": "fedavg,no-harm"}

@@ -8,8 +8,8 @@ from sklearn.linear_model import LogisticRegression
 from support import PLAIN, sent
 
 from fedfair.analyses.causes.skews import Skews
-from fedfair.report.focus import focuses
-from fedfair.report.parties import party_pages
+from fedfair.report.pages.parties import party_pages
+from fedfair.report.view import focuses
 
 ONLY_FEDAVG = {"strategy": "fedavg", "influence": "sources"}
 

@@ -30,9 +30,9 @@ from fedfair.protocol import messages
 from fedfair.protocol.jobs import Job
 from fedfair.protocol.roster import with_sites
 from fedfair.report.answers.together import answers
-from fedfair.report.focus import focuses
-from fedfair.report.handout import handouts
-from fedfair.report.page import write_card, write_report
+from fedfair.report.disclosure.handout import handouts
+from fedfair.report.pages.writing import write_card, write_report
+from fedfair.report.view import focuses
 from fedfair.runs.checkpoints import PartyState
 from fedfair.runs.manifest import FORMAT_VERSION
 from fedfair_clients.app import app

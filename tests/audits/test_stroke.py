@@ -9,8 +9,8 @@ from support import ROOT
 
 import fedfair
 from fedfair.report.answers.together import answers
-from fedfair.report.focus import focuses
-from fedfair.report.parties import party_pages
+from fedfair.report.pages.parties import party_pages
+from fedfair.report.view import focuses
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ from support import audit, people, rows_of, scored
 
 import fedfair
 from fedfair.report.answers.gap import gap as gap_answer
-from fedfair.report.focus import focuses
+from fedfair.report.view import focuses
 
 
 def rare():

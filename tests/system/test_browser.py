@@ -12,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 from pypdf import PdfReader
 from support import audit, people
 
-from fedfair.report.page import write_card
+from fedfair.report.pages.writing import write_card
 
 HOSTILE = "</script><img src=x onerror=alert(1)>"
 NAMES = [HOSTILE, "a.b[0] '\\\" {{7*7}}", "北京", "south"]

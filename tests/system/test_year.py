@@ -35,7 +35,8 @@ class Fast(datetime.datetime):
     def now(cls, zone=None):
         return super().now(zone) + datetime.timedelta(seconds=7)
 
-if "fedfair.deploy.at_site.node" in sys.orig_argv and "fedfair.engines.supervisor" not in sys.orig_argv:
+arguments = sys.orig_argv
+if "fedfair.deploy.at_site.node" in arguments and "fedfair.engines.supervisor" not in arguments:
     import fedfair.base.flower_link as ours
     import flwr.client.grpc_rere_client.node_auth_client_interceptor as theirs
     ours.datetime, theirs.now = Fast, lambda: Fast.now(datetime.UTC)

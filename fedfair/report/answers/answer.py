@@ -7,8 +7,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from fedfair.base.table_rows import Row
-from fedfair.report.hidden import quotable
-from fedfair.report.words import between, points
+from fedfair.report.text.hidden import quotable
+from fedfair.report.text.words import between, points
 
 
 class Figure(NamedTuple):

@@ -8,13 +8,13 @@ from fedfair.answers.gap import GapAnswer, gap_answer
 from fedfair.base.table_rows import Row
 from fedfair.base.text import in_prose, paragraph
 from fedfair.data.rows import POOLED
-from fedfair.report import noisy, sentences, unpaired
 from fedfair.report.answers.answer import Answer, Figure
-from fedfair.report.focus import Focus
-from fedfair.report.hidden import is_hidden
-from fedfair.report.shortfalls import more_rows
-from fedfair.report.usefulness import accuracy_caveat, training_step, why_useless
-from fedfair.report.words import lowered, percent, points
+from fedfair.report.sentences import gaps, noisy, unpaired
+from fedfair.report.sentences.shortfalls import more_rows
+from fedfair.report.sentences.usefulness import accuracy_caveat, training_step, why_useless
+from fedfair.report.text.hidden import is_hidden
+from fedfair.report.text.words import lowered, percent, points
+from fedfair.report.view import Focus
 
 LEADS = {
     "within parties": "Wider within parties.",
@@ -43,7 +43,7 @@ def gap(focus: Focus, party: str = POOLED) -> Answer:
         return Answer(question, found.code, *_level(focus, found, party), detail, size)
     if found.reason == "groups without baseline":
         why = "The parties with a model of their own do not hold two groups to compare."
-        said = paragraph(why, sentences.ends_sentence(focus, found.ends))
+        said = paragraph(why, gaps.ends_sentence(focus, found.ends))
         step = "Go by the gap of the shared model itself."
         return Answer(question, found.code, "Cannot tell.", said, step, tone="not estimable")
     if found.code == "cannot tell":
@@ -77,7 +77,7 @@ def gap(focus: Focus, party: str = POOLED) -> Answer:
 
 def _sentence(focus: Focus, found: GapAnswer) -> str:
     row = found.verdict
-    gap = f"gap between groups in {sentences.set_off(focus.meanings[focus.metric])}"
+    gap = f"gap between groups in {gaps.set_off(focus.meanings[focus.metric])}"
     moved = f"from {points(row['standalone'])} points alone to {points(row['joined'])}"
     if is_hidden(row["joined"]):
         by = (
@@ -103,10 +103,10 @@ def _sentence(focus: Focus, found: GapAnswer) -> str:
         names = in_prose([each.party for each in found.parties], 4)
         return paragraph(f"The {gap} widened at {names}.", whole)
     if found.reason in ("within parties", "not within parties"):
-        within = sentences.within_sentence(focus, found.within)
+        within = gaps.within_sentence(focus, found.within)
         return f"Over everyone's rows, the {gap} went {moved}. But w{within[1:]}"
     if found.code == "unclear":
-        within = sentences.within_sentence(focus, found.within) * _tells_within(found)
+        within = gaps.within_sentence(focus, found.within) * _tells_within(found)
         return paragraph(f"The {gap} went {moved}, {DOUBTS[found.reason]}.", within)
     moved = moved.removeprefix("up ").removeprefix("down ")
     return f"The {gap} {'widened' if found.code == 'wider' else 'narrowed'} {moved}."
@@ -122,7 +122,7 @@ def _tells_within(found: GapAnswer) -> bool:
 
 def _recorded(focus: Focus, found: GapAnswer) -> str:
     """A wider gap can be a better model of a real difference."""
-    recorded = sentences.recorded_gap(focus, found)
+    recorded = gaps.recorded_gap(focus, found)
     return f"The recorded outcomes differ by {points(recorded)} points." * isfinite(recorded)
 
 
@@ -166,19 +166,19 @@ def _detail(focus: Focus, found: GapAnswer, party: str) -> str:
     some = party == POOLED and focus.has_unlabelled
     own = paragraph(
         f"The figures are of the parties with {lacking}." * some,
-        sentences.noise_sentence(row),
-        sentences.unequal_shares(focus, party),
-        sentences.ends_sentence(focus, found.ends),
-        sentences.within_sentence(focus, found.within) * (not _tells_within(found)),
-        sentences.cuts_sentence(focus, party, row.verdict),
+        gaps.noise_sentence(row),
+        gaps.unequal_shares(focus, party),
+        gaps.ends_sentence(focus, found.ends),
+        gaps.within_sentence(focus, found.within) * (not _tells_within(found)),
+        gaps.cuts_sentence(focus, party, row.verdict),
     )
     if party != POOLED:
         return own
     return paragraph(
         own,
-        sentences.parties_sentence(focus),
-        sentences.quality_sentences(rows),
-        sentences.auroc_within_parties(focus, rows),
+        gaps.parties_sentence(focus),
+        gaps.quality_sentences(rows),
+        gaps.auroc_within_parties(focus, rows),
         accuracy_caveat(focus) * (found.reason != "useless" and not some),
     )
 

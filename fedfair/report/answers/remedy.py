@@ -14,12 +14,20 @@ from fedfair.config.experiment import LOCAL_UPDATE
 from fedfair.config.privacy import FEWEST_SITES
 from fedfair.data.rows import POOLED
 from fedfair.report.answers.answer import Answer, Figure
-from fedfair.report.answers.people import futility, people, summarised
-from fedfair.report.focus import Focus
-from fedfair.report.hidden import is_hidden, quotable
-from fedfair.report.sentences import recorded_gap
-from fedfair.report.usefulness import training_step
-from fedfair.report.words import MEASURES, decimal, lowered, measured, percent, points, quoted_gap
+from fedfair.report.sentences.gaps import recorded_gap
+from fedfair.report.sentences.people import futility, people, summarised
+from fedfair.report.sentences.usefulness import training_step
+from fedfair.report.text.hidden import is_hidden, quotable
+from fedfair.report.text.words import (
+    MEASURES,
+    decimal,
+    lowered,
+    measured,
+    percent,
+    points,
+    quoted_gap,
+)
+from fedfair.report.view import Focus
 
 MOST_TRIALS = 4  # that the detail describes
 CUTS = "a repair that moves each group's cut"

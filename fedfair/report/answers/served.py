@@ -13,14 +13,14 @@ from fedfair.answers.served import (
 from fedfair.answers.sources import sources_answer
 from fedfair.base.text import counted, in_prose, paragraph
 from fedfair.data.rows import POOLED
-from fedfair.report import noisy
 from fedfair.report.answers.answer import Answer, Figure
-from fedfair.report.answers.people import futility, people, summarised
-from fedfair.report.focus import Focus
-from fedfair.report.follow_up import lost_sentence, unfollowed_sentence
-from fedfair.report.hidden import is_hidden, quotable
-from fedfair.report.usefulness import training_step, why_useless
-from fedfair.report.words import MEASURES, measured, percent, points
+from fedfair.report.sentences import noisy
+from fedfair.report.sentences.follow_up import lost_sentence, unfollowed_sentence
+from fedfair.report.sentences.people import futility, people, summarised
+from fedfair.report.sentences.usefulness import training_step, why_useless
+from fedfair.report.text.hidden import is_hidden, quotable
+from fedfair.report.text.words import MEASURES, measured, percent, points
+from fedfair.report.view import Focus
 
 LEADS = {"worse": "Yes.", "no worse": "None was found.", "better": "No; some are better served."}
 UNKNOWN = {

@@ -8,8 +8,8 @@ from fedfair.base.table_rows import Row
 from fedfair.base.text import in_prose, paragraph
 from fedfair.data.rows import POOLED
 from fedfair.report.answers.answer import Answer, Figure
-from fedfair.report.focus import Focus
-from fedfair.report.words import points
+from fedfair.report.text.words import points
+from fedfair.report.view import Focus
 
 NOTABLE = 0.1  # of the largest contribution, for an input to be named
 NO_FAULT = "That is a difference, not a finding of fault: it may be real, or lie in the records."

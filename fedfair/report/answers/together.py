@@ -8,7 +8,7 @@ from fedfair.report.answers.gap import gap
 from fedfair.report.answers.remedy import remedy
 from fedfair.report.answers.served import served
 from fedfair.report.answers.sources import sources
-from fedfair.report.focus import Focus, focuses
+from fedfair.report.view import Focus, focuses
 from fedfair.runs.result import Result
 
 QUESTIONS = {"served": served, "gap": gap, "sources": sources, "remedy": remedy}

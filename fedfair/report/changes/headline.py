@@ -9,7 +9,7 @@ from fedfair.base.text import counted, in_prose
 from fedfair.data.rows import POOLED
 from fedfair.protocol.jobs import STANDALONE
 from fedfair.report.changes.table import BETTER, KEYS, MOVED, NEITHER, WORSE
-from fedfair.report.words import lowered, points
+from fedfair.report.text.words import lowered, points
 
 PLAIN = ("auroc", "brier")
 OWN = "each party's own model"

@@ -14,10 +14,10 @@ from fedfair.data.rows import POOLED
 from fedfair.errors import InputError
 from fedfair.report.changes.headline import Headline, figure, for_whom, headline
 from fedfair.report.changes.table import FIGURES, MOVED, WORSE, changes, levels_at
-from fedfair.report.focus import Focus, focuses
-from fedfair.report.page import TEMPLATES
-from fedfair.report.sheets import Sheet
-from fedfair.report.words import MISSING, lowered
+from fedfair.report.pages.writing import TEMPLATES
+from fedfair.report.tables.display_table import Sheet
+from fedfair.report.text.words import MISSING, lowered
+from fedfair.report.view import Focus, focuses
 from fedfair.runs.folder import AS_AUDITED
 from fedfair.runs.in_use import InUse, model_in_use
 from fedfair.runs.result import Result

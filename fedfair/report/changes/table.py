@@ -8,7 +8,7 @@ import pandas as pd
 from fedfair.base.arrays import Array
 from fedfair.data.rows import POOLED
 from fedfair.metrics.two_sample import change, discovered
-from fedfair.report.focus import focuses
+from fedfair.report.view import focuses
 from fedfair.runs.result import Result
 
 FIGURES = {

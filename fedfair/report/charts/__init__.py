@@ -1,1 +1,1 @@
-"""The report's charts. Each function defines one, or returns None if the run has nothing for it."""
+"""The report's charts, and their files. A chart is None if the run has nothing for it."""

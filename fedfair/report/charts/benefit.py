@@ -7,8 +7,8 @@ from fedfair.base.text import counted, paragraph
 from fedfair.protocol.jobs import MIN_PARTIES_TO_CORRELATE, STANDALONE
 from fedfair.report.charts import chart
 from fedfair.report.charts.chart import PANEL, Chart, Spec, layer, number, panel
-from fedfair.report.focus import Focus, clear_verdicts
-from fedfair.report.words import lowered, model_name
+from fedfair.report.text.words import lowered, model_name
+from fedfair.report.view import Focus, clear_verdicts
 
 BENEFIT = "Benefit (points)"
 LOOKS = {

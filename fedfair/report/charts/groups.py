@@ -9,9 +9,9 @@ from fedfair.data.rows import POOLED
 from fedfair.protocol.jobs import STANDALONE
 from fedfair.report.charts import chart
 from fedfair.report.charts.chart import PANEL, Chart, Spec, layer, number, panel
-from fedfair.report.focus import Focus
-from fedfair.report.same_people import compared_scores
-from fedfair.report.words import model_name
+from fedfair.report.charts.same_people import compared_scores
+from fedfair.report.text.words import model_name
+from fedfair.report.view import Focus
 
 CALIBRATION_BINS = 10
 FEWEST_TO_CALIBRATE = 20  # rows in a bin

@@ -7,7 +7,7 @@ from fedfair.base.text import paragraph, printable
 from fedfair.protocol.jobs import MIN_PARTIES_TO_CORRELATE
 from fedfair.report.charts import chart
 from fedfair.report.charts.chart import PANEL, Chart, layer, number, panel
-from fedfair.report.focus import Focus
+from fedfair.report.view import Focus
 
 PAIRS = 10  # of each sign, among the strongest
 TRACKED = 5  # parties at each end, in the cumulative chart

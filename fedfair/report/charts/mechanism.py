@@ -7,8 +7,8 @@ from fedfair.protocol.jobs import STANDALONE
 from fedfair.report.charts import chart
 from fedfair.report.charts.chart import PANEL, Chart, layer, number, panel
 from fedfair.report.charts.rounds import extremes
-from fedfair.report.focus import Focus
-from fedfair.report.words import model_name
+from fedfair.report.text.words import model_name
+from fedfair.report.view import Focus
 
 MOST_COLUMNS = 12
 ATTRIBUTION = "Attribution (points)"

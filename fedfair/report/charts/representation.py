@@ -4,7 +4,7 @@ import pandas as pd
 
 from fedfair.report.charts import chart
 from fedfair.report.charts.chart import PANEL, Chart, layer, number, panel
-from fedfair.report.focus import Focus
+from fedfair.report.view import Focus
 
 MOST_MODELS = 6
 

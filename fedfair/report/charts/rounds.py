@@ -8,7 +8,7 @@ from fedfair.party.fit import FIGURES, PARTS
 from fedfair.protocol.jobs import CENTRALIZED, MIN_PARTIES_TO_CORRELATE, STANDALONE
 from fedfair.report.charts import chart
 from fedfair.report.charts.chart import PANEL, Chart, layer, number, panel
-from fedfair.report.focus import Focus
+from fedfair.report.view import Focus
 
 EARLY_ROUNDS = 30
 FEWEST_ROUNDS = 3  # for a line to show a course

@@ -6,8 +6,8 @@ from fedfair.base.table_rows import marked
 from fedfair.base.text import paragraph
 from fedfair.report.charts import chart
 from fedfair.report.charts.chart import PANEL, Chart, Spec, layer, number, panel
-from fedfair.report.focus import Focus
-from fedfair.report.words import model_name
+from fedfair.report.text.words import model_name
+from fedfair.report.view import Focus
 
 GAP, ACCURACY = "Gap (points)", "Accuracy (%)"
 FRONTED = ("dp_gap", "eo_gap", "opportunity_gap", "accuracy_gap")

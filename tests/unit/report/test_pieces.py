@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from fedfair.report.charts import chart, groups
-from fedfair.report.figures import file_stems
+from fedfair.report.charts.figures import file_stems
 
 
 def test_control_characters_never_reach_a_chart():

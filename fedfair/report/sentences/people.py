@@ -6,7 +6,7 @@ from fedfair.analyses.joining.subgroups import groupings
 from fedfair.answers.served import Change, Subgroup
 from fedfair.base.text import in_prose
 from fedfair.data.rows import POOLED
-from fedfair.report.focus import Focus
+from fedfair.report.view import Focus
 
 
 def people(focus: Focus, who: Subgroup, here: bool, brief: bool = False) -> str:

@@ -6,12 +6,12 @@ from fedfair.answers.gap import GapAnswer
 from fedfair.base.table_rows import Row
 from fedfair.base.text import in_prose, paragraph
 from fedfair.data.rows import POOLED
-from fedfair.report import noisy
-from fedfair.report.focus import Focus
-from fedfair.report.hidden import quotable
-from fedfair.report.sentences import ends_sentence, unjudged
-from fedfair.report.usefulness import accuracy_caveat
-from fedfair.report.words import decimal, lowered, percent, points
+from fedfair.report.sentences import noisy
+from fedfair.report.sentences.gaps import ends_sentence, unjudged
+from fedfair.report.sentences.usefulness import accuracy_caveat
+from fedfair.report.text.hidden import quotable
+from fedfair.report.text.words import decimal, lowered, percent, points
+from fedfair.report.view import Focus
 
 
 def detail(focus: Focus, found: GapAnswer, party: str) -> str:

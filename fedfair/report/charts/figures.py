@@ -17,8 +17,8 @@ from fedfair.report.charts import (
     strategies,
 )
 from fedfair.report.charts.chart import Chart
-from fedfair.report.drawing import drawers, drawn
-from fedfair.report.focus import Focus
+from fedfair.report.charts.drawing import drawers, drawn
+from fedfair.report.view import Focus
 from fedfair.runs.tables import write_table
 
 CHARTS: dict[str, Callable[[Focus], Chart | None]] = {

@@ -4,7 +4,7 @@ import pandas as pd
 
 from fedfair.data.rows import POOLED
 from fedfair.protocol.jobs import STANDALONE
-from fedfair.report.focus import Focus
+from fedfair.report.view import Focus
 
 
 def compared_groups(focus: Focus) -> pd.DataFrame:

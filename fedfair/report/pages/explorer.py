@@ -11,9 +11,9 @@ from fedfair.data.rows import POOLED
 from fedfair.protocol.jobs import STANDALONE
 from fedfair.report.charts import benefit, chart
 from fedfair.report.charts.chart import layer, number, panel
-from fedfair.report.focus import Focus
-from fedfair.report.same_people import compared_groups, compared_scores
-from fedfair.report.words import model_name
+from fedfair.report.charts.same_people import compared_groups, compared_scores
+from fedfair.report.text.words import model_name
+from fedfair.report.view import Focus
 
 MOST_MODELS = 12
 MOST_CELLS = 400_000  # counts by score; beyond that, only the pool's cut can be moved

@@ -1,4 +1,4 @@
-"""Sentences and tables on figures that carry a budget's noise. None goes without its interval."""
+"""Sentences on figures that carry a budget's noise. None goes without its interval."""
 
 from math import isfinite
 
@@ -7,10 +7,9 @@ from fedfair.answers.served import FAR_OFF, Subgroup
 from fedfair.base.table_rows import Row
 from fedfair.base.text import in_prose, paragraph
 from fedfair.data.rows import POOLED
-from fedfair.report.answers.people import people
-from fedfair.report.focus import DROWNED, Focus
-from fedfair.report.sheets import Sheet
-from fedfair.report.words import MISSING, between, lowered, measured, model_name, points
+from fedfair.report.sentences.people import people
+from fedfair.report.text.words import MISSING, between, lowered, points
+from fedfair.report.view import DROWNED, Focus
 
 # Among many groups some interval misses by chance, so a finding must hold in one this much wider.
 WIDER = 1.5
@@ -84,7 +83,7 @@ def missed(focus: Focus) -> str:
 
 def service(focus: Focus) -> str:
     """The groups in which the model clearly does harm, or clearly misstates risk."""
-    benefits = _benefits(focus)
+    benefits = net_benefits(focus)
     groups, said = focus.rows("groups"), []
     findings = {
         "By net benefit, the model clearly does worse than flagging nobody for": [
@@ -103,61 +102,11 @@ def service(focus: Focus) -> str:
     return paragraph(*said)
 
 
-def summary(focus: Focus) -> Sheet:
-    """Each model's accuracy and usual gaps."""
-    gaps = ["accuracy_gap"] if focus.schema.classes else ["dp_gap", "eo_gap"]
-    shown = [(a, gap) for a in focus.experiment.data.sensitive for gap in gaps]
-
-    def cell(model: str, attribute: str, name: str) -> str:
-        rows = focus.rows("performance", model=model, attribute=attribute)
-        return quoted(rows[0] if rows else Row(), name)
-
-    return Sheet(
-        "summary",
-        "Over all parties, with 95% intervals",
-        "Accuracy in percent and gaps in points. Go by the intervals, which include the noise.",
-        ["Model", "Accuracy", *(f"{focus.word(a)} {focus.short[gap]}" for a, gap in shown)],
-        [
-            [model_name(model), *(cell(model, *e) for e in [(focus.attribute, "accuracy"), *shown])]
-            for model in focus.shortlist
-        ],
-    )
-
-
-def served(focus: Focus) -> Sheet:
-    """Each group's net benefit, calibration and sensitivity."""
-    levels = {POOLED: focus.level()} | {row.group: row for row in focus.rows("groups")}
-
-    def benefit(row: Row) -> str:
-        value, low, high = (
-            measured(row.measure, row[name], unit=False)
-            for name in ("joined", "joined_low", "joined_high")
-        )
-        return f"{value} ({low} to {high})"
-
-    return Sheet(
-        "served",
-        "How each group is served",
-        "With 95% intervals, which include the noise. Net benefit is in cases per 1,000 people: "
-        "below 0, flagging nobody would do better. Calibration is the mean predicted risk less the "
-        "recorded rate, in points. Sensitivity is in percent.",
-        ["Group", "Net benefit", "Calibration", "Sensitivity"],
-        [
-            [
-                "Everyone" if group == POOLED else group,
-                benefit(row),
-                *(quoted(levels[group], name) for name in ("calibration", "sensitivity")),
-            ]
-            for group, row in _benefits(focus).items()
-        ],
-    )
-
-
 def _far_end(row: Row, name: str, end: str) -> float:
     return row[name] + WIDER * (row[f"{name}_{end}"] - row[name])
 
 
-def _benefits(focus: Focus) -> dict[str, Row]:
+def net_benefits(focus: Focus) -> dict[str, Row]:
     """Everyone's net benefit, and then each group's."""
     rows = focus.rows("served", attribute=None, measure="net_benefit")
     return {row.group: row for row in rows if row.attribute in (POOLED, focus.attribute)}

@@ -10,9 +10,9 @@ from fedfair.base.table_rows import Row
 from fedfair.base.text import counted, listed, paragraph
 from fedfair.data.rows import POOLED
 from fedfair.protocol.jobs import STANDALONE
-from fedfair.report.focus import Focus, clear_verdicts
-from fedfair.report.hidden import is_hidden, quotable
-from fedfair.report.words import decimal, percent, points
+from fedfair.report.text.hidden import is_hidden, quotable
+from fedfair.report.text.words import decimal, percent, points
+from fedfair.report.view import Focus, clear_verdicts
 
 UNEQUAL = 0.25  # of the smaller share
 

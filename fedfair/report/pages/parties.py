@@ -8,17 +8,17 @@ import pandas as pd
 from fedfair.base.table_rows import Row
 from fedfair.base.text import in_prose, paragraph
 from fedfair.protocol.jobs import CENTRALIZED
-from fedfair.report import service, sheets
 from fedfair.report.answers.answer import Answer
 from fedfair.report.answers.together import answers
-from fedfair.report.focus import Focus
-from fedfair.report.handout import handouts
-from fedfair.report.hidden import or_withheld
-from fedfair.report.sentences import quality_sentences
-from fedfair.report.sheets import Sheet
-from fedfair.report.unpaired import level_quality
-from fedfair.report.usefulness import accuracy_caveat
-from fedfair.report.words import lowered, model_name, points, quoted_gap
+from fedfair.report.disclosure.handout import handouts
+from fedfair.report.sentences.gaps import quality_sentences
+from fedfair.report.sentences.unpaired import level_quality
+from fedfair.report.sentences.usefulness import accuracy_caveat
+from fedfair.report.tables import gaps, groups, service
+from fedfair.report.tables.display_table import Sheet
+from fedfair.report.text.hidden import or_withheld
+from fedfair.report.text.words import lowered, model_name, points, quoted_gap
+from fedfair.report.view import Focus
 
 
 class Section(NamedTuple):
@@ -66,11 +66,11 @@ def _section(focus: Focus, party: str) -> Section:
     return Section(
         {question: each for question, each in found.items() if shown.get(question, True)},
         service.served(focus, party),
-        sheets.gap_levels(focus, rows)
+        gaps.gap_levels(focus, rows)
         if unpaired
-        else sheets.verdicts(focus, rows, f"Verdicts by {focus.name}"),
-        sheets.group_rates(focus, party),
-        sheets.group_intervals(focus, party),
+        else gaps.verdicts(focus, rows, f"Verdicts by {focus.name}"),
+        groups.group_rates(focus, party),
+        groups.group_intervals(focus, party),
         _under_each_strategy(focus, party),
         _why_missing(focus, [row for row in rows if not unpaired or pd.isna(row.joined)]),
     )

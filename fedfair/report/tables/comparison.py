@@ -5,9 +5,9 @@ import pandas as pd
 from fedfair.base.table_rows import marked
 from fedfair.base.text import in_prose
 from fedfair.data.rows import POOLED
-from fedfair.report.focus import Focus
-from fedfair.report.sheets import Sheet
-from fedfair.report.words import MISSING, model_name, points
+from fedfair.report.tables.display_table import Sheet
+from fedfair.report.text.words import MISSING, model_name, points
+from fedfair.report.view import Focus
 
 
 def strategies(focus: Focus) -> Sheet:

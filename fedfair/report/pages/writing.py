@@ -11,19 +11,22 @@ from fedfair.base.files import atomic
 from fedfair.base.text import counted
 from fedfair.data.rows import POOLED
 from fedfair.errors import InputError
-from fedfair.report import comparison, leaderboard, noisy, scripts, service, sheets, words
 from fedfair.report.answers.together import answers
-from fedfair.report.card import card
 from fedfair.report.charts import strategies
 from fedfair.report.charts.chart import CONFIG, Chart
-from fedfair.report.explorer import explorer
-from fedfair.report.figures import CHARTS, Save, file_stems, saving
-from fedfair.report.focus import Focus, focuses, grid_focuses
-from fedfair.report.follow_up import follow_up
-from fedfair.report.parties import party_pages
-from fedfair.report.sheets import Sheet
-from fedfair.report.shortfalls import unjudged
-from fedfair.report.usefulness import convergence_notice
+from fedfair.report.charts.figures import CHARTS, Save, file_stems, saving
+from fedfair.report.pages import scripts
+from fedfair.report.pages.card import card
+from fedfair.report.pages.explorer import explorer
+from fedfair.report.pages.parties import party_pages
+from fedfair.report.sentences.shortfalls import unjudged
+from fedfair.report.sentences.usefulness import convergence_notice
+from fedfair.report.tables import comparison, gaps, groups, leaderboard, noisy, service
+from fedfair.report.tables.display_table import Sheet
+from fedfair.report.tables.follow_up import follow_up
+from fedfair.report.tables.summary import summary
+from fedfair.report.text import words
+from fedfair.report.view import Focus, focuses, grid_focuses
 from fedfair.runs.result import Result
 
 TEMPLATES = Environment(
@@ -59,8 +62,8 @@ def _write_run(questions: list[Focus], save: Save) -> None:
         _chapter(focus, stems[focus.attribute], own)
         for focus, own in zip(questions, charts, strict=True)
     ]
-    summary = (noisy if first.noisy else sheets).summary(first)
-    _write(result.path / "figures" / "summary.tex", summary.latex())
+    overall = summary(first)
+    _write(result.path / "figures" / "summary.tex", overall.latex())
     shared, pages = (
         {"result": result, "experiment": result.experiment, "focus": first},
         party_pages(questions),
@@ -73,7 +76,7 @@ def _write_run(questions: list[Focus], save: Save) -> None:
         "report.html",
         result.report,
         shared,
-        summary=summary,
+        summary=overall,
         chapters=chapters,
         pages=pages,
         explorer=explorer(questions),
@@ -153,23 +156,23 @@ def _chapter(focus: Focus, stem: str, charts: Mapping[str, Chart | None]) -> dic
     """All that the report says about one attribute."""
     everyone = focus.rows("verdicts", metric=None)
     tables = (
-        sheets.verdicts(
+        gaps.verdicts(
             focus, everyone, f"The federation's verdicts by {focus.name}, over everyone's rows"
         )
         if focus.paired
-        else sheets.gap_levels(focus, everyone),
-        sheets.group_rates(focus),
-        sheets.group_intervals(focus),
+        else gaps.gap_levels(focus, everyone),
+        groups.group_rates(focus),
+        groups.group_intervals(focus),
         *(
             make(focus)
             for make in (
-                sheets.cuts,
-                sheets.tallies,
-                sheets.party_verdicts,
+                gaps.cuts,
+                gaps.tallies,
+                gaps.party_verdicts,
                 noisy.served if focus.noisy else service.served,
                 follow_up,
                 service.skews,
-                sheets.what_if,
+                gaps.what_if,
             )
         ),
         *(

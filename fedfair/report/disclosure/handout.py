@@ -11,9 +11,9 @@ import numpy as np
 from fedfair.base.table_rows import Row
 from fedfair.data.rows import POOLED
 from fedfair.protocol.jobs import STANDALONE
-from fedfair.report.focus import Focus
-from fedfair.report.hidden import Hidden
-from fedfair.report.small_counts import EVERYONE, Cell, cells_of, safe_cells
+from fedfair.report.disclosure.small_counts import EVERYONE, Cell, cells_of, safe_cells
+from fedfair.report.text.hidden import Hidden
+from fedfair.report.view import Focus
 
 # They give no count by outcome. But with the other groups', a mean gives the few who are left over.
 OF_SIZE = (

@@ -6,11 +6,11 @@ from fedfair.answers.served import Change, Subgroup, changes, served_answer
 from fedfair.answers.sources import sources_answer
 from fedfair.base.text import paragraph
 from fedfair.data.rows import POOLED
-from fedfair.report.answers.people import people
-from fedfair.report.focus import Focus
-from fedfair.report.hidden import or_withheld
-from fedfair.report.sheets import Sheet
-from fedfair.report.words import MISSING, measured, points
+from fedfair.report.sentences.people import people
+from fedfair.report.tables.display_table import Sheet
+from fedfair.report.text.hidden import or_withheld
+from fedfair.report.text.words import MISSING, measured, points
+from fedfair.report.view import Focus
 
 ARROW = " \N{RIGHTWARDS ARROW} "
 MOST_PARTIES = 10  # beside those that stand out

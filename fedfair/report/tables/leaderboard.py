@@ -5,9 +5,9 @@ import pandas as pd
 from fedfair.config.sweeps import label
 from fedfair.metrics.comparison import OVERALL
 from fedfair.protocol.jobs import CENTRALIZED, STANDALONE
-from fedfair.report.focus import Focus
-from fedfair.report.sheets import Sheet
-from fedfair.report.words import MISSING, between, lowered, model_name, points, span
+from fedfair.report.tables.display_table import Sheet
+from fedfair.report.text.words import MISSING, between, lowered, model_name, points, span
+from fedfair.report.view import Focus
 
 SHOWN = (*OVERALL, "dp_gap", "eo_gap", "accuracy_gap")
 

@@ -5,8 +5,8 @@ import pandas as pd
 from fedfair.base.table_rows import Row
 from fedfair.base.text import in_prose
 from fedfair.data.rows import POOLED
-from fedfair.report.focus import Focus
-from fedfair.report.handout import Handout
+from fedfair.report.disclosure.handout import Handout
+from fedfair.report.view import Focus
 
 
 def unjudged(focus: Focus) -> list[str]:

@@ -14,9 +14,9 @@ from fedfair.data.rows import POOLED
 from fedfair.errors import InputError
 from fedfair.metrics.gaps import ALWAYS_TRACED
 from fedfair.protocol.jobs import STANDALONE
-from fedfair.report.participation import SET_ASIDE, who_took_part
-from fedfair.report.titles import TITLES
-from fedfair.report.words import seeds_caveat
+from fedfair.report.text.participation import SET_ASIDE, who_took_part
+from fedfair.report.text.titles import TITLES
+from fedfair.report.text.words import seeds_caveat
 from fedfair.runs.result import Result
 
 LONG_SWEEP = 8

@@ -9,16 +9,18 @@ from fedfair.answers.gap import gap_answer
 from fedfair.base.table_rows import Row, on_metric
 from fedfair.base.text import counted, in_prose, paragraph
 from fedfair.data.rows import POOLED
-from fedfair.report import noisy, words
 from fedfair.report.answers.together import answers
-from fedfair.report.focus import Focus, clear_verdicts
-from fedfair.report.follow_up import lost_sentence
-from fedfair.report.handout import handouts
-from fedfair.report.hidden import is_hidden, or_withheld, quotable
-from fedfair.report.sentences import cuts_sentence, ends_sentence
-from fedfair.report.sheets import Sheet, interval
-from fedfair.report.shortfalls import unjudged
-from fedfair.report.usefulness import convergence_notice
+from fedfair.report.disclosure.handout import handouts
+from fedfair.report.sentences import noisy
+from fedfair.report.sentences.follow_up import lost_sentence
+from fedfair.report.sentences.gaps import cuts_sentence, ends_sentence
+from fedfair.report.sentences.shortfalls import unjudged
+from fedfair.report.sentences.usefulness import convergence_notice
+from fedfair.report.tables.display_table import Sheet
+from fedfair.report.tables.groups import interval
+from fedfair.report.text import words
+from fedfair.report.text.hidden import is_hidden, or_withheld, quotable
+from fedfair.report.view import Focus, clear_verdicts
 
 MOST_ATTRIBUTES, MOST_GROUPS, MOST_LINES = 3, 14, 4  # which keep it to three pages
 FIGURES = {

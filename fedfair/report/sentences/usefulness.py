@@ -5,9 +5,9 @@ import pandas as pd
 from fedfair.answers.fitness import constant_accuracy, unconverged, uselessness
 from fedfair.base.text import counted
 from fedfair.data.rows import POOLED
-from fedfair.report.focus import Focus
-from fedfair.report.hidden import is_hidden, quotable
-from fedfair.report.words import percent
+from fedfair.report.text.hidden import is_hidden, quotable
+from fedfair.report.text.words import percent
+from fedfair.report.view import Focus
 
 CONSTANT = "no better than a constant guess"
 

@@ -15,7 +15,7 @@ from fedfair.base.processes import child, failure, head_start, usable_cores
 Files = tuple[bytes, bytes]
 MOST_DRAWERS = 2  # each takes 200 MB
 # vl-convert reopens a system font for each letter, which doubles its time. Its own has these.
-OWN_FONT_ONLY = {"FONTCONFIG_FILE": str(Path(__file__).parent / "templates" / "fonts.conf")}
+OWN_FONT_ONLY = {"FONTCONFIG_FILE": str(Path(__file__).parents[1] / "templates" / "fonts.conf")}
 IN_OWN_FONT = re.compile("[\x00-\u017f\u2013\u2014\u2018-\u201e\u2026\u2190\u2192\u2212]*")
 
 

@@ -1,0 +1,1 @@
+"""Sentences that the answers, the card and the pages share."""

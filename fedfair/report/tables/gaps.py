@@ -1,0 +1,153 @@
+"""Tables of the verdicts on gaps: for the federation, for each party and at other thresholds."""
+
+from fedfair.base.table_rows import Row
+from fedfair.data.rows import POOLED
+from fedfair.metrics.comparison import OVERALL
+from fedfair.report.sentences.gaps import verdict_counts
+from fedfair.report.tables.display_table import Sheet
+from fedfair.report.tables.groups import interval
+from fedfair.report.text.hidden import or_withheld
+from fedfair.report.text.words import (
+    MISSING,
+    lowered,
+    model_name,
+    points,
+    span,
+)
+from fedfair.report.view import Focus
+
+VERDICT_HEADER = ["Alone", "Joined", "Noise floor", "Benefit", "95% interval", "Detectable"]
+VERDICT_READING = (
+    "In points; accuracy and AUROC in percent. A positive benefit is good: more of those, or "
+    "less gap. Of a gap, “worse” means only wider. The noise floor is the gap that a "
+    "perfectly fair model would still show on these rows. Detectable is the smallest change that "
+    "this audit would usually have seen."
+)
+
+
+def verdict_cells(row: Row) -> list[str]:
+    levels = (points(value) for value in (row.standalone, row.joined, row.noise_floor))
+    ends = or_withheld(span(row.low, row.high), row.low)
+    benefit = points(row.benefit, True), ends, points(row.detectable)
+    return [row.verdict, *levels, *benefit]
+
+
+def verdicts(focus: Focus, rows: list[Row], title: str) -> Sheet:
+    """One party's, or the federation's, verdict on each measure."""
+    by_metric = {row.metric: row for row in rows}
+    return Sheet(
+        "verdicts",
+        title,
+        VERDICT_READING,
+        ["Measure", "Verdict", *VERDICT_HEADER],
+        [
+            [name, *verdict_cells(by_metric[metric])]
+            for metric, name in focus.titles.items()
+            if metric in by_metric
+        ],
+        text_columns=2,
+    )
+
+
+def gap_levels(focus: Focus, rows: list[Row], by: str = "metric") -> Sheet:
+    """In place of verdicts, where there is no baseline: a row for each gap, or for each party."""
+    by_party = by == "party"
+    return Sheet(
+        "parties" if by_party else "verdicts",
+        f"Every party: {lowered(focus.titles[focus.metric])}"
+        if by_party
+        else f"Gaps by {focus.name}",
+        "In points. The noise floor is the gap that a perfectly fair model would still show on "
+        "these rows.",
+        ["Party" if by_party else "Measure", "Gap", "95% interval", "Noise floor"],
+        [
+            [
+                r.party if by_party else focus.titles[r.metric],
+                MISSING if focus.drowns(r["joined_low"], r["joined_high"]) else points(r.joined),
+                interval(r, "joined"),
+                points(r.noise_floor),
+            ]
+            for r in rows
+            if r.metric in focus.gaps
+        ],
+    )
+
+
+def tallies(focus: Focus) -> Sheet:
+    rows = [
+        [name, model_name(model), *map(str, verdict_counts(found).values())]
+        for metric, name in focus.titles.items()
+        for model in (focus.model, *focus.baselines[1:])
+        if focus.paired
+        and metric in (*OVERALL, *focus.gaps)
+        and len(found := focus.by_party("verdicts", model=model, metric=metric))
+    ]
+    return Sheet(
+        "party-counts",
+        "Parties by verdict",
+        "Against training alone. Among many parties some look changed by chance, so “clearly” "
+        "allows for that (Benjamini-Hochberg, 5%). A party's own page does not, and may call a "
+        "change that is counted as unclear here.",
+        ["Measure", "Model", "Clearly worse", "Clearly better", "Unclear", "Not estimable"],
+        rows,
+        text_columns=2,
+    )
+
+
+def cuts(focus: Focus) -> Sheet:
+    return Sheet(
+        "cuts",
+        "The federation's verdict at other cuts",
+        "In points. At each party, both models predict positive for the same share of people.",
+        ["Predicted positive", "Verdict", "Alone", "Joined", "Benefit", "95% interval"],
+        [
+            [
+                f"Top {r.share:.0%}",
+                r.verdict,
+                points(r.standalone),
+                points(r.joined),
+                points(r.benefit, True),
+                span(r.low, r.high),
+            ]
+            for r in focus.table("cuts", party=POOLED).itertuples()
+        ],
+        text_columns=2,
+    )
+
+
+def party_verdicts(focus: Focus) -> Sheet:
+    column = "benefit" if focus.paired else "joined"
+    ordered = focus.by_party("verdicts").sort_values(column, ascending=focus.paired, kind="stable")
+    rows = [row for party in ordered["party"] for row in focus.rows("verdicts", party)]
+    if not focus.paired:
+        return gap_levels(focus, rows, "party")
+    return Sheet(
+        "parties",
+        f"Every party: {lowered(focus.titles[focus.metric])}",
+        "The most widened first. Each party's verdict uses its own 95% interval.",
+        ["Party", "Verdict", *VERDICT_HEADER],
+        [[row.party, *verdict_cells(row)] for row in rows],
+        text_columns=2,
+    )
+
+
+def what_if(focus: Focus) -> Sheet:
+    found = focus.table("what_if", party=POOLED, metric=None)
+    return Sheet(
+        "what-if",
+        "Retrained without some parties",
+        "The real change over everyone's test rows, those of the absent parties too, in points. "
+        "Positive is good: more accuracy, or less gap.",
+        ["Without", "Measure", "Verdict", "Benefit", "95% interval"],
+        [
+            [
+                r.without,
+                focus.titles[r.metric],
+                r.verdict,
+                points(r.benefit, True),
+                span(r.low, r.high),
+            ]
+            for r in found.itertuples()
+        ],
+        text_columns=3,
+    )

@@ -1,0 +1,1 @@
+"""The smallest pieces of the report's wording: numbers, names and headings."""
