@@ -18,7 +18,7 @@ import pandas as pd
 import fedfair
 from fedfair.datasets.images import locate
 from fedfair.datasets.isic import lesions
-from fedfair.report.view import focuses
+from fedfair.report.view import report_views
 
 from one_machine import audits
 
@@ -66,7 +66,7 @@ def thin(path: Path) -> None:
             "thin.yaml", data=table, set={"silos": False}, report=False, progress=False
         )
         for name, each in (("secure sums", result), ("simulation", simulated)):
-            print(f"Pooled DP gap by {name}: {focuses(each)[0].overall().joined:.1%}")
+            print(f"Pooled DP gap by {name}: {report_views(each)[0].overall().joined:.1%}")
 
 
 def census(path: Path) -> None:

@@ -18,7 +18,7 @@ from fedfair.metrics import intervals
 from fedfair.metrics.gaps import FALSE_POSITIVE, SELECTION, TRUE_POSITIVE, Metrics
 from fedfair.metrics.intervals import gain_interval, gap_interval
 from fedfair.metrics.moments import Moments, Pairing
-from fedfair.metrics.tabulator import Rules, Said, Tabulator
+from fedfair.metrics.tabulator import ModelOutputs, Rules, Tabulator
 from fedfair.metrics.two_sample import change
 
 TARGET = 0.93
@@ -90,7 +90,7 @@ def draw_party(scenario: Scenario, rates: Floats, rng: np.random.Generator) -> M
     seed_of, row = np.nonzero(tested)
     kind, group = np.divmod(cell_of_row[row], groups)
     tabulator = Tabulator(1 - kind, group[:, None], Rules(METRICS, groups, 1))
-    said = (Said(each, each) for each in hit[seed_of, :, row].T)
+    said = (ModelOutputs(each, each) for each in hit[seed_of, :, row].T)
     figures = [SELECTION] if kinds == 1 else [TRUE_POSITIVE, FALSE_POSITIVE]
     return Pairing(tabulator, seed_of, row, seeds).moments(*said)[0, figures]
 

@@ -21,7 +21,7 @@ from fedfair.metrics.gaps import CLINICAL, Metrics, load_metric
 from fedfair.metrics.intervals import level_interval
 from fedfair.metrics.metric import Rate
 from fedfair.metrics.moments import Moments, Pairing, rebinned
-from fedfair.metrics.tabulator import Rules, Said, Tabulator, with_everyone
+from fedfair.metrics.tabulator import ModelOutputs, Rules, Tabulator, with_everyone
 
 METRICS = Metrics([load_metric(name) for name in CLINICAL])
 GAPS = "opportunity_gap", *CLINICAL
@@ -74,7 +74,8 @@ def sample(scenario: Scenario, cuts: Array, rules: Rules, rng: np.random.Generat
         labels, log_odds = scenario.draw(groups, rng)
         tabulator = Tabulator(labels[people], with_everyone(groups[people, None]), rules)
         said = [
-            Said(each[people] - cut, each[people]) for each, cut in zip(log_odds, cuts, strict=True)
+            ModelOutputs(each[people] - cut, each[people])
+            for each, cut in zip(log_odds, cuts, strict=True)
         ]
         parties.append(Pairing(tabulator, people % SEEDS, people, SEEDS).moments(*said))
         counts.append([tabulator.histogram(each) for each in said if scenario.parties > 1])

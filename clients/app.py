@@ -44,7 +44,7 @@ def _simulated_answers(request: messages.Request, context: Context) -> dict[str,
     world = simulation(request.plan)
     held = context.state.config_records.setdefault("fedfair", ConfigRecord())
     answers, names = {}, world.hosted(context.node_config)
-    if isinstance(request.body, messages.Round):
+    if isinstance(request.body, messages.RoundRequest):
         with suppress(Exception):  # the party that it is due to raises it again below, by name
             world.train_together(names, request.body, held)
     for name in names:

@@ -35,7 +35,7 @@ from fedfair.datasets.scored import agreed_scales
 from fedfair.datasets.sources import agreed_schema
 from fedfair.errors import Refusal
 from fedfair.metrics.gaps import Metrics
-from fedfair.metrics.tabulator import Rules, Said, Tabulator
+from fedfair.metrics.tabulator import ModelOutputs, Rules, Tabulator
 from fedfair.metrics.tally import Tally
 from fedfair.party.data import PartyData
 from fedfair.party.study import Study
@@ -49,7 +49,7 @@ from fedfair.protocol.messages import (
     Hello,
     Inquiry,
     Pooled,
-    Round,
+    RoundRequest,
     Task,
 )
 from fedfair.protocol.policy import Policy
@@ -137,7 +137,7 @@ class Measured:
         tasks = [Task(job, self._experiment.rounds + 1, None, 0, final=final) for job in jobs]
         bodies: list[Body] = [
             Hello(),
-            Round(tasks, self._pooled, save=False),
+            RoundRequest(tasks, self._pooled, save=False),
             Close([(job, None) for job in jobs], self._pooled),
         ]
         return [reply for body in bodies for reply in self._answer(party, body)]
@@ -145,7 +145,7 @@ class Measured:
     def _answer(self, party: Party, body: Body) -> Answer:
         return party.gate.release(body, party.draft(body, self._store))
 
-    def _said(self, party: Party) -> tuple[Tabulator, Said]:
+    def _said(self, party: Party) -> tuple[Tabulator, ModelOutputs]:
         context = party.context(self._job, 0, self._pooled, self._store)
         model = context.given(self._job.model)
         assert model

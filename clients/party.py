@@ -31,7 +31,7 @@ from fedfair.protocol.messages import (
     Inquiry,
     Objective,
     Pooled,
-    Round,
+    RoundRequest,
     Scales,
     Survey,
     Task,
@@ -72,7 +72,7 @@ class Party:
                 ]
             case Survey():  # which the gate answers by itself
                 return []
-            case Round():
+            case RoundRequest():
                 return [self._do(task, body, store) for task in body.tasks]
             case Inquiry():
                 return [self._inquired(body, store)]
@@ -85,7 +85,7 @@ class Party:
             self.data, job, round_, pooled, lambda j: store.recall(j, self._last).model
         )
 
-    def plans(self, request: Round, store: StateStore) -> Iterator[Planned]:
+    def plans(self, request: RoundRequest, store: StateStore) -> Iterator[Planned]:
         """The training that the request asks for, which a node may do for many parties at once."""
         for task in request.tasks:
             if (objective := task.objectives.get(self.data.name)) and not task.query:
@@ -98,7 +98,7 @@ class Party:
                     yield (party.name, task.job, True), (state.model, plan)
 
     def _resumed(
-        self, task: Task, request: Round, store: StateStore
+        self, task: Task, request: RoundRequest, store: StateStore
     ) -> tuple[PartyContext, PartyState]:
         party = self.context(task.job, task.round, request.pooled, store)
         party.data = self.gate.trains_on(task.job)
@@ -122,7 +122,7 @@ class Party:
             state.model = state.best.state.model
         return over
 
-    def _do(self, task: Task, request: Round, store: StateStore) -> Draft:
+    def _do(self, task: Task, request: RoundRequest, store: StateStore) -> Draft:
         (party, state), method = self._resumed(task, request, store), self._method(task.job)
         objective = None if party.name in task.job.without else task.objectives.get(party.name)
         draft = Draft()

@@ -14,7 +14,7 @@ from fedfair.party.budget import Budget
 from fedfair.party.context import Pool
 from fedfair.party.data import PartyData
 from fedfair.party.study import Study
-from fedfair.protocol.messages import Answer, Close, Reply, Request, Round, Task
+from fedfair.protocol.messages import Answer, Close, Reply, Request, RoundRequest, Task
 from fedfair.protocol.sums import masked
 from fedfair.runs.plan import read_plan
 from fedfair.workflow.parts import Parts
@@ -56,7 +56,7 @@ class Simulation:
         names = self._plan.parties[node::nodes]
         return [*names, POOLED] if node == 0 and self._pools_rows else names
 
-    def train_together(self, names: list[str], request: Round, held: ConfigRecord) -> None:
+    def train_together(self, names: list[str], request: RoundRequest, held: ConfigRecord) -> None:
         """In one batched step, if the model is in PyTorch. Sites train alone, so `silos` do too."""
         plan, study = self._plan, self._parts.study
         if plan.large:
@@ -79,9 +79,9 @@ class Simulation:
     def answer(self, name: str, request: Request, held: ConfigRecord) -> Answer:
         body, plan = request.body, self._plan
         if name == POOLED:
-            tasks = body.tasks if isinstance(body, Round) else ()
+            tasks = body.tasks if isinstance(body, RoundRequest) else ()
             return [self._do_pooled(task, body, held) for task in tasks]  # type: ignore[arg-type]
-        if plan.large and not isinstance(body, Round):
+        if plan.large and not isinstance(body, RoundRequest):
             self._keep_only(set())
         party, store = self._party(name), StateStore(name, held, self._folders[name])
         # A simulated party has no page of its own, and so no use for drafts that it cannot send.
@@ -89,7 +89,7 @@ class Simulation:
         answer = party.gate.release(body, drafts)
         if isinstance(body, Close):
             self._parties.pop(name).data.forget_samples()
-        elif plan.large and not (isinstance(body, Round) and self._has_room(name)):
+        elif plan.large and not (isinstance(body, RoundRequest) and self._has_room(name)):
             party.data.forget_samples()
         if not party.gate.masks:
             return answer
@@ -123,7 +123,7 @@ class Simulation:
             self._parties[name] = Party(data, self._parts, self._method, budget)
         return self._parties[name]
 
-    def _do_pooled(self, task: Task, request: Round, held: ConfigRecord) -> Reply:
+    def _do_pooled(self, task: Task, request: RoundRequest, held: ConfigRecord) -> Reply:
         objective, draft = task.objectives.get(POOLED), Draft()
         measuring = self._parts.covering(task.job, "measure") if task.final else []
         measuring = [each for each in measuring if "pooled rows" in each.needs]
@@ -138,7 +138,7 @@ class Simulation:
             draft["measure"] = {each.name: each.measure(pool, model) for each in measuring}
         return gate.release(request, [draft])[0]
 
-    def _pool(self, task: Task, request: Round, held: ConfigRecord) -> Pool:
+    def _pool(self, task: Task, request: RoundRequest, held: ConfigRecord) -> Pool:
         members = [
             self._party(name).context(
                 task.job, task.round, request.pooled, StateStore(name, held, folder)

@@ -8,7 +8,7 @@ from fedfair.deploy.evaluation import has_second_part
 from fedfair.party.introducing import introduction
 from fedfair.party.study import Study
 from fedfair.protocol.jobs import Job
-from fedfair.protocol.messages import Body, Close, Inquiry, Round
+from fedfair.protocol.messages import Body, Close, Inquiry, RoundRequest
 from fedfair.protocol.statistics import Packed, Statistic
 from fedfair.runs.folder import AS_AUDITED, CHANGES, RunFolder
 from fedfair.runs.result import Result
@@ -26,7 +26,7 @@ def keep_measurements(folder: RunFolder, study: Study, request: Body, drafts: li
         answer = released(drafts[0], rules).get("inquiry", {}).get("answer")
         codec.save(folder.inquiry(request.job, request.analysis), answer)
     for task, draft in (
-        zip(request.tasks, drafts, strict=True) if isinstance(request, Round) else ()
+        zip(request.tasks, drafts, strict=True) if isinstance(request, RoundRequest) else ()
     ):
         if task.final:
             measured = released({"measure": draft["measure"]}, rules).get("measure", {})

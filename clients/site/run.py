@@ -180,13 +180,13 @@ class SiteRun:
         if not self._pinned.exists():  # only now, so that a site which refused may mend its table
             codec.save(self._pinned, self._rows_digest)
         # Before any model has learned from them, since the site may leave in the middle.
-        if isinstance(body, messages.Round) and not self._has_fingerprints:
+        if isinstance(body, messages.RoundRequest) and not self._has_fingerprints:
             self._keep_fingerprints(ledger)
         return answer
 
     def _draft(self, body: Body) -> list[Draft]:
         """With all that the site keeps of the request: its own model, measurements and page."""
-        body = replace(body, save=True) if isinstance(body, messages.Round) else body
+        body = replace(body, save=True) if isinstance(body, messages.RoundRequest) else body
         store = StateStore(self._name, ConfigRecord(), self._folder.party_state(0))
         drafts = self._party.draft(body, store)
         keep_measurements(self._folder, self._parts.study, body, drafts)

@@ -25,7 +25,7 @@ from fedfair.protocol.messages import (
     Inquiry,
     Objective,
     Pooled,
-    Round,
+    RoundRequest,
     Scales,
     Survey,
     Task,
@@ -60,7 +60,7 @@ class Scope:
         if not allowed:
             raise Refusal("the request is no part of the study that it approved")
 
-    def _allows(self, body: Survey | Round | Inquiry | Close) -> bool:
+    def _allows(self, body: Survey | RoundRequest | Inquiry | Close) -> bool:
         models = models_of(body)
         jobs = {job for job, _ in models}
         if len(jobs) < len(models) or not all(self._is_model_of(*each) for each in models):
@@ -69,7 +69,7 @@ class Scope:
             return False
         if isinstance(body, Survey):  # whose gate knows the counts that the budget pays for
             return self._experiment.mode.budget is not None
-        if isinstance(body, Round):
+        if isinstance(body, RoundRequest):
             return all(map(self._allows_task, body.tasks))
         return jobs >= self._jobs if isinstance(body, Close) else self._allows_inquiry(body)
 
@@ -191,9 +191,9 @@ class Scope:
         return self._parts.study.backend.layout.size
 
 
-def models_of(body: Survey | Round | Inquiry | Close) -> list[tuple[Job, Array | None]]:
+def models_of(body: Survey | RoundRequest | Inquiry | Close) -> list[tuple[Job, Array | None]]:
     """Each job that a request is about, with its shared model."""
-    if isinstance(body, Round):
+    if isinstance(body, RoundRequest):
         return [(task.job, task.model) for task in body.tasks]
     if isinstance(body, Inquiry):
         return [(Job(seed, body.job.model), model) for seed, model in enumerate(body.final)]

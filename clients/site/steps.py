@@ -8,7 +8,16 @@ from msgspec.structs import replace
 from fedfair.config.promises import FLAGGED
 from fedfair.methods.method import Method
 from fedfair.protocol.jobs import Job, all_seeds
-from fedfair.protocol.messages import Body, Close, Hello, Inquiry, Round, Scales, Survey, Task
+from fedfair.protocol.messages import (
+    Body,
+    Close,
+    Hello,
+    Inquiry,
+    RoundRequest,
+    Scales,
+    Survey,
+    Task,
+)
 from fedfair.workflow.parts import Parts
 
 from .scope import models_of
@@ -36,7 +45,7 @@ def questions(body: Body, parts: Parts, method: Callable[[Job], Method]) -> list
         case Survey():
             of = "".join(f" of {job.key}" for job, _ in body.models)
             return [Step(f"the survey of the {body.about}{of}", (body.edges, body.models))]
-        case Round():
+        case RoundRequest():
             return [_task_step(task, parts, method(task.job)) for task in body.tasks]
         case Inquiry():
             times = 1
@@ -66,7 +75,7 @@ def choices(body: Body, parts: Parts) -> Iterator[Step]:
         return
     experiment = parts.experiment
     finals = models = models_of(body)
-    if isinstance(body, Round):
+    if isinstance(body, RoundRequest):
         finals = [(t.job, t.model) for t in body.tasks if t.round > experiment.rounds]
         finals += [(t.job, t.final.model) for t in body.tasks if t.final]
     for job, model in finals:

@@ -11,7 +11,7 @@ from fedfair.protocol.jobs import Job
 from fedfair.protocol.messages import Answer, Body, Reply, Task
 from fedfair.protocol.policy import Policy
 from fedfair.protocol.rounds import Update
-from fedfair.protocol.statistics import Descended, Packed, Statistic
+from fedfair.protocol.statistics import Packed, Statistic, TrainedModel
 
 Named = dict[str, Statistic | None]
 Draft = dict[str, Named]  # a reply before the gate, by section
@@ -40,7 +40,7 @@ class Gate(ABC):
     def update(self, strategy: Strategy, task: Task, own: Update) -> Named:
         """What stands for the party's training in that round."""
         rows, weight = (int(own.rows), None) if own.people is None else (own.people, own.rows)
-        descended = Descended(own.model, rows, own.steps, own.learning_rate, weight)
+        descended = TrainedModel(own.model, rows, own.steps, own.learning_rate, weight)
         return {**own.statistics, "model": descended}
 
     @abstractmethod

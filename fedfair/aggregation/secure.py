@@ -17,7 +17,7 @@ from fedfair.party.data import PartyData
 from fedfair.party.study import Study
 from fedfair.protocol.introduction import Introduction
 from fedfair.protocol.jobs import Job
-from fedfair.protocol.messages import Answer, Body, Hello, Reply, Round, Task
+from fedfair.protocol.messages import Answer, Body, Hello, Reply, RoundRequest, Task
 from fedfair.protocol.policy import Policy
 from fedfair.protocol.rounds import State, Update
 from fedfair.protocol.statistics import Packed, Statistic
@@ -57,7 +57,7 @@ class SecureGate(SiteGate):
 
     def release(self, body: Body, drafts: list[Draft]) -> Answer:
         answer = super().release(body, drafts)
-        for at, task in enumerate(body.tasks if isinstance(body, Round) else ()):
+        for at, task in enumerate(body.tasks if isinstance(body, RoundRequest) else ()):
             if self.data.name in task.job.without:
                 answer[at] = {SITS_OUT: {}}
         return answer

@@ -12,7 +12,7 @@ from fedfair.party.budget import Budget
 from fedfair.party.data import PartyData
 from fedfair.party.training import batch_size
 from fedfair.protocol.introduction import Introduction
-from fedfair.protocol.messages import Answer, Body, Round
+from fedfair.protocol.messages import Answer, Body, RoundRequest
 from fedfair.protocol.policy import Policy
 
 # What to show is chosen for this many seeds at once, so that adding seeds changes no earlier one's.
@@ -43,7 +43,11 @@ class SiteGate(Gate):
     def release(self, body: Body, drafts: list[Draft]) -> Answer:
         """What is about all seeds leaves by the last one's policy, which shows the least."""
         seeds = [self.study.experiment.seeds - 1] * len(drafts)
-        seeds = [max(task.job.seed, 0) for task in body.tasks] if isinstance(body, Round) else seeds
+        seeds = (
+            [max(task.job.seed, 0) for task in body.tasks]
+            if isinstance(body, RoundRequest)
+            else seeds
+        )
         rules = (self.rules(self._policy(seed // SEEDS_AT_ONCE)) for seed in seeds)
         return list(map(released, drafts, rules))
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from fedfair.analyses.outputs import RunOutputs, Trace
 from fedfair.base.arrays import Array
-from fedfair.metrics.tabulator import Said
+from fedfair.metrics.tabulator import ModelOutputs
 from fedfair.models.base import Comparer
 from fedfair.party.context import Model, PartyContext
 from fedfair.party.study import Study
@@ -36,14 +36,14 @@ class Moment:
         return self.party.model(self.received)
 
     @cached_property
-    def said(self) -> Said:
+    def said(self) -> ModelOutputs:
         """By the model received, of the test rows."""
         if "reach" in vars(self):
             log_odds = self.reach[0]
         else:
             log_odds = self.model.scorer(self.received, self.party.sample("test"))
         require_finite(log_odds, self.party)
-        return Said(log_odds - np.float64(self.model.cut), log_odds)
+        return ModelOutputs(log_odds - np.float64(self.model.cut), log_odds)
 
     @cached_property
     def comparer(self) -> Comparer:
@@ -65,7 +65,7 @@ class Tested:
     model: Model
 
     @cached_property
-    def said(self) -> Said:
+    def said(self) -> ModelOutputs:
         """Of the seed's test rows."""
         return self.model.say(self.party.sample("test"))
 

@@ -41,7 +41,7 @@ class Groups(Settings):
     min_share: float = Field(0.0, ge=0, lt=0.5)
 
 
-class Model(Settings):
+class ModelSettings(Settings):
     kind: Literal["network", "logistic"] = "network"  # of the built-in model
     hidden: PositiveInt = 32
     factory: str | None = None
@@ -83,7 +83,7 @@ class Experiment(Settings):
     data: Data = Data()
     split: Split = Split()
     groups: Groups = Groups()
-    model: Model = Model()
+    model: ModelSettings = ModelSettings()
     training: Training = Training()
     standalone: Literal["best", "same"] = "same"  # as the shared model's recipe, or the best one
     rounds: PositiveInt = 50

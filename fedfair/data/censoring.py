@@ -16,7 +16,7 @@ RAKING_PASSES = 8
 MOST_CELLS = 2_000_000  # of combinations of groups by times. Beyond that, near times are joined.
 
 
-class FollowUp(NamedTuple):
+class FollowUpTimes(NamedTuple):
     """Of one party's rows."""
 
     times: Array  # when each had its event or was lost, or else the horizon
@@ -24,11 +24,11 @@ class FollowUp(NamedTuple):
     groups: Array  # by (row, attribute). An unknown group is one more.
     weights: Array  # of sampling
 
-    def take(self, rows: Array) -> "FollowUp":
-        return FollowUp(*(each[rows] for each in self))
+    def take(self, rows: Array) -> "FollowUpTimes":
+        return FollowUpTimes(*(each[rows] for each in self))
 
 
-def censoring_weights(rows: FollowUp) -> Array:
+def censoring_weights(rows: FollowUpTimes) -> Array:
     """How many people each row stands for. One that is lost stands for none.
 
     Each combination of groups has its own Kaplan-Meier curve. If nobody in one outlasts its last
@@ -62,7 +62,7 @@ def _restoring(sizes: Array, at_risk: Array, settled: Array) -> Array:
     return share(sizes[:, None] * np.insert(staying[:, :-1], 0, 1, axis=1), at_risk)
 
 
-def followed_enough(rows: FollowUp, horizon: float, floor: int) -> Array:
+def followed_enough(rows: FollowUpTimes, horizon: float, floor: int) -> Array:
     """For each row, whether its party and each of its groups can be weighted to their full size.
 
     One cannot if nobody outlasts its last losses, or if under `floor` people reach the horizon and
@@ -79,7 +79,7 @@ def followed_enough(rows: FollowUp, horizon: float, floor: int) -> Array:
     return kept
 
 
-def _in_thin_group(rows: FollowUp, groups: Array, horizon: float, floor: int) -> Array:
+def _in_thin_group(rows: FollowUpTimes, groups: Array, horizon: float, floor: int) -> Array:
     stood_for, codes = censoring_weights(rows._replace(groups=groups[:, None])), groups + 1
     size, restored, followed, heavy = (
         np.bincount(codes, each)

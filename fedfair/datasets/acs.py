@@ -25,7 +25,7 @@ from fedfair.data.federation import Federation, assemble
 from fedfair.data.reading.files import read_table
 from fedfair.data.reading.packing import DAMAGED
 from fedfair.data.schema import Column
-from fedfair.datasets.acs_tasks import CAPTIONS, TASKS, Task, in_2018_terms
+from fedfair.datasets.acs_tasks import CAPTIONS, TASKS, CensusTask, in_2018_terms
 from fedfair.errors import InputError
 
 URL = "https://www2.census.gov/programs-surveys/acs"
@@ -33,14 +33,14 @@ TIMEOUT_SECONDS = 60  # of silence
 RAW_FILE = re.compile(r"(psam_p|ss\d\dp)\w+\.csv")
 
 
-class Options(Settings):
+class AcsOptions(Settings):
     task: Literal["income", "employment", "coverage"] = "income"
     year: int = Field(2018, ge=2014)
 
 
 def load(frame: pd.DataFrame | None, data: Data) -> Federation:
     """From a prepared table, raw PUMS files, or the Census Bureau's server."""
-    options = validated(Options, data.options, "data.options")
+    options = validated(AcsOptions, data.options, "data.options")
     notes: list[str] = []
     task, origin = TASKS[options.task], str(data.path)
     if frame is not None:
@@ -66,7 +66,7 @@ def load(frame: pd.DataFrame | None, data: Data) -> Federation:
     return assemble(frame, columns, data, origin, CAPTIONS, as_published=True).after(notes)
 
 
-def prepare(path: Path, task: Task) -> pd.DataFrame:
+def prepare(path: Path, task: CensusTask) -> pd.DataFrame:
     """One raw person file as a prepared table: state, the task's codes (blank is 0), label."""
     target = task.problem.target
     needed = [*task.features, target, "PWGTP", "ST"]
@@ -86,7 +86,7 @@ def prepare(path: Path, task: Task) -> pd.DataFrame:
     return table.fillna(0).astype("int32").assign(ST=states).dropna(subset="ST")
 
 
-def read_raw_folder(folder: Path, task: Task = TASKS["income"]) -> pd.DataFrame:
+def read_raw_folder(folder: Path, task: CensusTask = TASKS["income"]) -> pd.DataFrame:
     paths = sorted(path for path in folder.rglob("*.csv") if RAW_FILE.fullmatch(path.name))
     if not paths:
         raise InputError(f"{folder} holds no PUMS person file, such as psam_p06.csv.")
@@ -101,7 +101,7 @@ def read_raw_folder(folder: Path, task: Task = TASKS["income"]) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def download(states: list[str], options: Options) -> pd.DataFrame:
+def download(states: list[str], options: AcsOptions) -> pd.DataFrame:
     """Fetch the states that are not cached yet, keeping only each one's prepared table."""
     for state in states:
         if state not in STATE_CODES:
@@ -115,7 +115,7 @@ def download(states: list[str], options: Options) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def _fetch(state: str, options: Options) -> pd.DataFrame:
+def _fetch(state: str, options: AcsOptions) -> pd.DataFrame:
     # The Bureau published 2020's survey as experimental only.
     release = "experimental/2020/data/pums" if options.year == 2020 else f"data/pums/{options.year}"
     url = f"{URL}/{release}/1-Year/csv_p{state.lower()}.zip"

@@ -52,7 +52,7 @@ CAPTIONS = {
 RELP_OF_RELSHIPP = dict(enumerate([0, 1, 13, 1, 13, *range(2, 11), 12, *range(14, 18)], start=20))
 
 
-class Task(NamedTuple):
+class CensusTask(NamedTuple):
     problem: folktables.BasicProblem
     keep: Callable[[pd.DataFrame], pd.DataFrame]
     codes: Mapping[str, Sequence[int]]
@@ -67,9 +67,11 @@ class Task(NamedTuple):
 
 
 TASKS = {
-    "income": Task(folktables.ACSIncome, folktables.adult_filter, INCOME_CODES),
-    "employment": Task(folktables.ACSEmployment, lambda everyone: everyone, CODES),
-    "coverage": Task(folktables.ACSPublicCoverage, folktables.acs.public_coverage_filter, CODES),
+    "income": CensusTask(folktables.ACSIncome, folktables.adult_filter, INCOME_CODES),
+    "employment": CensusTask(folktables.ACSEmployment, lambda everyone: everyone, CODES),
+    "coverage": CensusTask(
+        folktables.ACSPublicCoverage, folktables.acs.public_coverage_filter, CODES
+    ),
 }
 
 

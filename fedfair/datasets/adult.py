@@ -23,13 +23,13 @@ FIELDS = (
 )
 
 
-class Options(Settings):
+class AdultOptions(Settings):
     female_users: PositiveInt = 10
     male_users: PositiveInt = 10
 
 
 def load(frame: pd.DataFrame | None, data: Data) -> Federation:
-    options = validated(Options, data.options, "data.options")
+    options = validated(AdultOptions, data.options, "data.options")
     if frame is not None or data.path is None:
         raise InputError(FETCH)
     rows = people(data.path)

@@ -21,13 +21,13 @@ FETCH = (
 )
 
 
-class Options(images.Decoding):
+class CelebaOptions(images.Decoding):
     partition: Literal["iid", "skewed", "concentrated"] = "iid"
     parties: int = Field(10, ge=2)
 
 
 def load(frame: pd.DataFrame | None, data: Data) -> Federation:
-    options = validated(Options, data.options, "data.options")
+    options = validated(CelebaOptions, data.options, "data.options")
     files = images.files_under(data.path) if data.path else []
     listed = [path for path in files if path.stem == "list_attr_celeba"]
     if frame is not None or data.path is None or not listed:

@@ -34,13 +34,13 @@ class Decoding(Settings):
     backbone: str | None = None
 
 
-class Options(Decoding):
+class ImageOptions(Decoding):
     folder: Path | None = None  # by default, the table's
     column: str = "file"
 
 
-def options_of(data: Data) -> Options:
-    return validated(Options, data.options, "data.options")
+def options_of(data: Data) -> ImageOptions:
+    return validated(ImageOptions, data.options, "data.options")
 
 
 def load(frame: pd.DataFrame | None, data: Data) -> Federation:

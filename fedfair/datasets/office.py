@@ -16,13 +16,13 @@ FETCH = (
 )
 
 
-class Options(images.Decoding, users.Targets):
+class OfficeOptions(images.Decoding, users.Targets):
     source: str | None = None  # by default the first domain by name,
     target: str | None = None  # and the last
 
 
 def load(frame: pd.DataFrame | None, data: Data) -> Federation:
-    options = validated(Options, data.options, "data.options")
+    options = validated(OfficeOptions, data.options, "data.options")
     if frame is not None or data.path is None:
         raise InputError(FETCH)
     found = [(path, path.relative_to(data.path).parts) for path in images.image_files(data.path)]

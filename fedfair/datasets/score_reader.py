@@ -53,7 +53,7 @@ class Models(NamedTuple):
     folder: Path = Path()  # that files are relative to
 
 
-class Score(NamedTuple):
+class ScoreColumn(NamedTuple):
     """`log_odds` are by the table's rows, with NaN where there is no score."""
 
     log_odds: Array
@@ -77,7 +77,7 @@ class ScoreReader:
         unused = *experiment.scores.values(), str(experiment.split.by), ONE_PARTY, FILE_COLUMN
         self.inputs = ModelInputs(self._frame, self._schema, self._data, unused, self._origin)
 
-    def read(self, name: str, reference: str, agreed: Scale | None) -> Score:
+    def read(self, name: str, reference: str, agreed: Scale | None) -> ScoreColumn:
         """`name` is the score's in the tables. Real sites read it on the `agreed` scale."""
         title = score_name(reference)
         declared = self._data.scales.get(title)
@@ -99,14 +99,14 @@ class ScoreReader:
             if not (is_column or raw.is_sure or self._data.columns):
                 self._require_classes_in_order(title, predicted, own.labels)
             values[rows] = class_margins(predicted, own.labels)
-            return Score(values, "decision", "")
+            return ScoreColumn(values, "decision", "")
         values[rows], scale = self._log_odds(title, raw, own, agreed, is_column)
         if agreed == "probability" and scale != agreed:
             said = "decisions" if scale == "decision" else "points"
             raise InputError(f"'{title}' holds {said}. Say so in the study's data.scales.{title}.")
         if stated is None:
             self._require_forwards(title, values[rows], own, raw, scale)
-        return Score(values, scale, raw.rises_with or self._schema.favourable)
+        return ScoreColumn(values, scale, raw.rises_with or self._schema.favourable)
 
     def _log_odds(
         self, title: str, raw: RawScore, rows: ScoredRows, agreed: Scale | None, is_column: bool

@@ -22,7 +22,7 @@ from fedfair.data.federation import Federation
 from fedfair.data.flaws.unnamed_roles import with_roles_settled
 from fedfair.data.reading.header import respellings
 from fedfair.data.schema import Column, Schema
-from fedfair.datasets.score_reader import ONE_PARTY, Models, Score, ScoreReader
+from fedfair.datasets.score_reader import ONE_PARTY, Models, ScoreColumn, ScoreReader
 from fedfair.errors import InputError
 
 BASELINE = "standalone"
@@ -170,7 +170,9 @@ def complete(found: Federation, values: Array, notes: list[str]) -> Federation:
     return replace(found, parties=parties).keeping(kept, notes)
 
 
-def _readings(schema: Schema, scores: Mapping[str, Score], experiment: Experiment) -> Iterator[str]:
+def _readings(
+    schema: Schema, scores: Mapping[str, ScoreColumn], experiment: Experiment
+) -> Iterator[str]:
     for name, (_, scale, rises_with) in () if schema.classes else scores.items():
         outcome, turned = f"{schema.label} = {rises_with}", rises_with != schema.favourable
         outcome = outcome if turned else schema.derived or outcome

@@ -31,14 +31,14 @@ class Train(Struct, tag=True):
     jobs: str
 
 
-class Ask(Struct, tag=True):
+class ForwardedRequest(Struct, tag=True):
     node: int
     nodes: int
     kind: str
     request: bytes
 
 
-class Said(Struct):
+class HelperReply(Struct):
     answers: bytes = b""
     error: tuple[int, str] | None = None
 
@@ -47,15 +47,15 @@ class Helper:
     def __init__(self, process: subprocess.Popen[bytes]) -> None:
         self._process = process
 
-    def begin(self, order: Train | Ask) -> None:
+    def begin(self, order: Train | ForwardedRequest) -> None:
         assert self._process.stdin
         with suppress(BrokenPipeError):  # `end` says how it died
             _write(self._process.stdin, order)
 
-    def end(self) -> Said:
+    def end(self) -> HelperReply:
         assert self._process.stdout
         if said := _read(self._process.stdout):
-            return msgspec.msgpack.decode(said, type=Said)
+            return msgspec.msgpack.decode(said, type=HelperReply)
         raise failure(self._process.wait())
 
     def dismiss(self) -> None:
@@ -84,7 +84,7 @@ class SharedGrid(LocalGrid):
         for node, message in away.items():
             flower_api.number(message, f"node {node}")
             kind, request = message.metadata.message_type, wire.packed(message.content)
-            self._others[node].begin(Ask(node, len(self._others) + 1, kind, request))
+            self._others[node].begin(ForwardedRequest(node, len(self._others) + 1, kind, request))
         replies = list(super().send_and_receive(asked.values()))
         for node, message in away.items():
             said = self._others[node].end()
@@ -123,7 +123,10 @@ def _help() -> None:
     gc.set_threshold(YOUNG_OBJECTS)
     gc.freeze()  # so that no collection walks the libraries
     while True:
-        order, said = msgspec.msgpack.decode(orders.get(), type=Train | Ask), Said()
+        order, said = (
+            msgspec.msgpack.decode(orders.get(), type=Train | ForwardedRequest),
+            HelperReply(),
+        )
         if isinstance(order, Train):
             serve(order.plan, order.jobs)
         else:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from platformdirs import user_cache_path
 
 from fedfair.base.files import cache_folder
-from fedfair.config.experiment import Model
+from fedfair.config.experiment import ModelSettings
 from fedfair.data.schema import Schema
 from fedfair.engines.runtime import (
     CLIENTS_VARIABLE,
@@ -36,7 +36,7 @@ class Resources(NamedTuple):
     cpus: int = 1  # for each client
     gpus: float | None = None  # by default, a share of this machine's, if the model can use them
 
-    def device(self, settings: Model, schema: Schema) -> Device:
+    def device(self, settings: ModelSettings, schema: Schema) -> Device:
         """Ray shows a client only the GPUs that it was given, and this machine may have none."""
         if is_compiled(settings, schema) or settings.device == "cpu":
             return Device()

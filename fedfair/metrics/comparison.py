@@ -72,7 +72,7 @@ def judge_level(cells: Cells, cell: tuple[int, int, int], metrics: Metrics) -> I
     return found
 
 
-def floors(moments: Moments, rules: Rules) -> Array:
+def compared_noise_floors(moments: Moments, rules: Rules) -> Array:
     """The second model's noise floors, by (attribute, metric)."""
     present, values = counting(moments, rules)[..., 1], np.nan_to_num(moments.values()[..., 1])
     tally = Tally(values * moments.effective[..., 1], moments.effective[..., 1]).keep(present)

@@ -15,7 +15,7 @@ from fedfair.metrics.bars import Bars
 from fedfair.metrics.gaps import FALSE_POSITIVE, SELECTION, TRUE_POSITIVE, Metrics
 from fedfair.metrics.histogram import ScoreHistogram
 from fedfair.metrics.metric import Metric
-from fedfair.metrics.tabulator import Said, Tabulator
+from fedfair.metrics.tabulator import ModelOutputs, Tabulator
 from fedfair.metrics.tally import Tally
 
 
@@ -99,7 +99,7 @@ class Pairing:
             len(np.unique(each)) < len(each) for each in (units, self._in_seed)
         )
 
-    def moments(self, *pair: Said) -> Moments:
+    def moments(self, *pair: ModelOutputs) -> Moments:
         tallies = [self.tabulator.tally(said) for said in pair]
         hits, totals, *weighted = astuple(tallies[0].each(lambda *a: np.stack(a, -1), tallies[1]))
         cells = hits.shape[:3]

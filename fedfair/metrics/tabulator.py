@@ -19,7 +19,7 @@ from fedfair.metrics.tally import Tally
 TEMPERATURE = 0.1  # a smoothed decision is sigmoid(margin / TEMPERATURE)
 
 
-class Said(NamedTuple):
+class ModelOutputs(NamedTuple):
     """What a model says of each row."""
 
     margins: Array  # above 0 decides for the positive label
@@ -35,9 +35,9 @@ class Said(NamedTuple):
             return np.subtract(self.log_odds, self.margins, dtype=float)
         return np.broadcast_to(self.cut, self.margins.shape)
 
-    def take(self, rows: Array | slice) -> "Said":
+    def take(self, rows: Array | slice) -> "ModelOutputs":
         cut = None if self.cut is None else self.cuts[rows]
-        return Said(self.margins[rows], self.log_odds[rows], self.tells, cut)
+        return ModelOutputs(self.margins[rows], self.log_odds[rows], self.tells, cut)
 
 
 class Rules(NamedTuple):
@@ -106,7 +106,7 @@ class Tabulator:
         """Of the rates alone."""
         return self.metrics.tally(counts[..., 1:, :])
 
-    def tally(self, said: Said) -> Tally:
+    def tally(self, said: ModelOutputs) -> Tally:
         """Shaped (attribute, figure, group)."""
         tally, scored = self.tally_of(self.counts(said.margins)), self.metrics.told(said.tells)
         for (attribute, group), _, rows in self._by_group(said) if scored else ():
@@ -122,7 +122,7 @@ class Tabulator:
                     tally.totals[attribute, at, group] = support
         return tally
 
-    def histogram(self, said: Said) -> Array:
+    def histogram(self, said: ModelOutputs) -> Array:
         """Shaped (attribute, group, label, decision, bin)."""
         kind = np.int32 if self.weights is None else float
         counts = np.zeros((self._shape[0], self.rules.groups, LABELS, 2, BINS), kind)
@@ -130,17 +130,17 @@ class Tabulator:
             counts[cell] = rows.histogram().counts
         return counts
 
-    def headcounts(self, said: Said) -> Array | None:
+    def headcounts(self, said: ModelOutputs) -> Array | None:
         """The people behind each count of the histogram, if those are not the same."""
         return None
 
-    def bars(self, said: Said) -> Bars | None:
+    def bars(self, said: ModelOutputs) -> Bars | None:
         """The finer counts that go with the histogram, if the run has AUROC."""
         if self.metrics.auroc is None or not self._has_bins(said):
             return None
         return bars_of(said.log_odds, self.labels, self.groups, self.rules.groups, self.weights)
 
-    def flagged(self, said: Said) -> Array | None:
+    def flagged(self, said: ModelOutputs) -> Array | None:
         """The counts behind decision curves, if the model gives risks."""
         if said.tells != "risk" or self.rules.classes:
             return None
@@ -154,11 +154,13 @@ class Tabulator:
             return tally.keep(self.estimable)
         return tally.keep(self.rules.estimable(tally.rows, len(self.labels)))
 
-    def gaps(self, said: Said) -> Array:
+    def gaps(self, said: ModelOutputs) -> Array:
         """Shaped (attribute, metric)."""
         return self.metrics.gaps(self.counting(self.tally(said)).rates())
 
-    def terms(self, said: Said, tally: Tally) -> Iterator[tuple[tuple[int, int], Array, Array]]:
+    def terms(
+        self, said: ModelOutputs, tally: Tally
+    ) -> Iterator[tuple[tuple[int, int], Array, Array]]:
         """For each (attribute, group): its rows, and by (figure, 2, row) what each adds to the
         figure's numerator and denominator. A binned figure has the row's effect, and nothing."""
         metrics, shares = self.metrics, np.stack([self.metrics.hit, self.metrics.counted], axis=1)
@@ -172,7 +174,7 @@ class Tabulator:
                     terms[at, 0] = support * (effects - np.average(effects, weights=rows.weights))
             yield (attribute, group), members, weighed(terms, rows.weights)
 
-    def slopes(self, said: Said, weights: Array, anchors: Array | None) -> Array:
+    def slopes(self, said: ModelOutputs, weights: Array, anchors: Array | None) -> Array:
         """The derivative of some sums of figures in each row's log-odds, as (attribute, gap, row).
 
         `weights` is shaped (attribute, gap, figure, group). Decisions are smoothed. If a rule holds
@@ -208,7 +210,7 @@ class Tabulator:
                     )
         return slopes.astype(np.float32)
 
-    def smoothed(self, said: Said) -> Array:
+    def smoothed(self, said: ModelOutputs) -> Array:
         """The figures that count, with the rates' decisions smoothed."""
         flagged, counts = expit(said.margins / TEMPERATURE).astype(float), np.zeros(self._size)
         for decision, shares in ((1, flagged), (0, 1 - flagged)):
@@ -218,7 +220,7 @@ class Tabulator:
         soft = self.metrics.tally(counts.reshape(self._shape)[..., 1:, :])
         return np.where((hard.totals > 0) & (soft.totals > 0), soft.rates(), hard.rates())
 
-    def _has_bins(self, said: Said) -> bool:
+    def _has_bins(self, said: ModelOutputs) -> bool:
         return {*self.metrics.binned} <= {*self.metrics.told(said.tells)}
 
     def _decisions(self, margins: Array) -> Array:
@@ -226,7 +228,7 @@ class Tabulator:
             raise ValueError(f"expected {len(self.labels)} margins, not {margins.shape}")
         return margins > 0
 
-    def _by_group(self, said: Said) -> Iterator[tuple[tuple[int, int], Array, Predictions]]:
+    def _by_group(self, said: ModelOutputs) -> Iterator[tuple[tuple[int, int], Array, Predictions]]:
         cuts = said.cuts if self.metrics.reads_cut else None
         everyone = Predictions(self.labels, said.margins > 0, said.log_odds, cuts, self.weights)
         return ((cell, rows, everyone.take(rows)) for cell, rows in self._members.items())

@@ -6,7 +6,7 @@ import numpy as np
 
 from fedfair.base.arrays import Array, share
 from fedfair.metrics.gaps import ACCURACY, BY_LABEL
-from fedfair.metrics.tabulator import Rules, Said, Tabulator
+from fedfair.metrics.tabulator import ModelOutputs, Rules, Tabulator
 from fedfair.metrics.tally import Tally
 
 
@@ -50,7 +50,7 @@ class WeightedTabulator(Tabulator):
         weights, people, squares = map(super().tally_of, np.moveaxis(counts, -4, 0))
         return Tally(weights.hits, weights.totals, people.totals, squares.totals)
 
-    def tally(self, said: Said) -> Tally:
+    def tally(self, said: ModelOutputs) -> Tally:
         tally = super().tally(said)
         assert tally.people is not None and tally.squares is not None
         for at in (told := self.metrics.told(said.tells)):
@@ -65,5 +65,5 @@ class WeightedTabulator(Tabulator):
             tally.squares[:, binned] = share(tally.totals[:, binned] ** 2, worth)
         return tally
 
-    def headcounts(self, said: Said) -> Array:
+    def headcounts(self, said: ModelOutputs) -> Array:
         return self._unweighted.histogram(said)

@@ -17,7 +17,7 @@ from fedfair.data.rows import POOLED, Part
 from fedfair.data.sample import Sample, joined
 from fedfair.data.schema import Scaler, Schema
 from fedfair.metrics.gaps import Metrics
-from fedfair.metrics.tabulator import Said, Tabulator
+from fedfair.metrics.tabulator import ModelOutputs, Tabulator
 from fedfair.party.cuts import Cutter
 from fedfair.party.data import PartyData, learns_from
 from fedfair.party.study import Study
@@ -36,19 +36,21 @@ class Model:
     cutter: Cutter
     repair: Callable[[Array, Sample], Array] | None = None  # from margins to new margins
     deciding: Array | None = None  # weights that decide in place of those that give the risk
-    tells: str = "risk"  # as in `Said`
+    tells: str = "risk"  # as in `ModelOutputs`
     decided: Callable[[Sample], Array] | None = None  # the margins of one that comes with its cut
 
     def __call__(self, sample: Sample) -> Array:
         return self.say(sample).margins
 
-    def say(self, sample: Sample) -> Said:
+    def say(self, sample: Sample) -> ModelOutputs:
         log_odds = self.scorer(self.weights, sample)
         if self.decided:
-            return Said(self.decided(sample), log_odds, self.tells)
+            return ModelOutputs(self.decided(sample), log_odds, self.tells)
         margins = log_odds if self.deciding is None else self.scorer(self.deciding, sample)
         margins = margins - np.float64(self.cut) if self.cut else margins
-        return Said(self.repair(margins, sample) if self.repair else margins, log_odds, self.tells)
+        return ModelOutputs(
+            self.repair(margins, sample) if self.repair else margins, log_odds, self.tells
+        )
 
     @cached_property
     def cut(self) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fedfair.metrics.gaps import Metrics
 from fedfair.metrics.moments import Moments, Pairing
-from fedfair.metrics.tabulator import Said, Tabulator
+from fedfair.metrics.tabulator import ModelOutputs, Tabulator
 from fedfair.party.context import Model
 from fedfair.party.data import PartyData
 from fedfair.protocol.policy import Rows
@@ -34,7 +34,7 @@ class Folds:
         """Its last attribute is everyone."""
         return self._pairing(metrics).tabulator
 
-    def moments(self, metrics: Metrics, first: Said, second: Said) -> Moments:
+    def moments(self, metrics: Metrics, first: ModelOutputs, second: ModelOutputs) -> Moments:
         return self._pairing(metrics).moments(first, second)
 
     def _pairing(self, metrics: Metrics) -> Pairing:
@@ -48,15 +48,15 @@ class Folds:
         return self._pairings[metrics]
 
 
-def in_turn(by_seed: Iterable[Said]) -> Said:
+def in_turn(by_seed: Iterable[ModelOutputs]) -> ModelOutputs:
     """What each seed's model says of its test rows, joined in the order of `Folds.rows`."""
     seeds = list(by_seed)
     margins, log_odds, tells, cuts = zip(*seeds, strict=True)
     stated = any(cut is not None for cut in cuts)
     by_row = np.concatenate([each.cuts for each in seeds]) if stated else None
-    return Said(np.concatenate(margins), np.concatenate(log_odds), tells[0], by_row)
+    return ModelOutputs(np.concatenate(margins), np.concatenate(log_odds), tells[0], by_row)
 
 
-def with_cut(said: Said, model: Model) -> Said:
+def with_cut(said: ModelOutputs, model: Model) -> ModelOutputs:
     """What the model said, with its cut stated if a repair keeps the margins from showing it."""
     return said._replace(cut=model.cut) if model.repair and not model.decided else said

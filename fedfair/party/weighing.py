@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from fedfair.base.arrays import Array, share, stream
 from fedfair.config.experiment import Experiment
-from fedfair.data.censoring import FollowUp, censoring_weights, followed_enough
+from fedfair.data.censoring import FollowUpTimes, censoring_weights, followed_enough
 from fedfair.data.holdout import TEST
 from fedfair.data.rows import Rows
 
@@ -22,7 +22,7 @@ def with_final_weights(rows: Rows, experiment: Experiment) -> Rows:
     assert experiment.data.horizon
     sampled = np.ones(len(rows.labels)) if rows.weights is UNSET else rows.weights
     labelled, tested, floor = rows.labels >= 0, _tested(rows), experiment.groups.min_rows
-    exact, weights = FollowUp(rows.times, rows.lost, rows.groups, sampled), sampled * ~labelled
+    exact, weights = FollowUpTimes(rows.times, rows.lost, rows.groups, sampled), sampled * ~labelled
     used = exact if experiment.mode.offers("pooled rows") else _blurred(exact, rows, floor)
     for part in (np.flatnonzero(each) for each in (labelled & tested, labelled & ~tested)):
         if len(part := part[followed_enough(exact.take(part), experiment.data.horizon, floor)]):
@@ -51,7 +51,7 @@ def blurred_count(rows: Rows, marked: Array, floor: int) -> Array:
     return marked * np.where(_among_few(strata, marked, floor), factors, 1)
 
 
-def _blurred(exact: FollowUp, rows: Rows, floor: int) -> FollowUp:
+def _blurred(exact: FollowUpTimes, rows: Rows, floor: int) -> FollowUpTimes:
     """The weights stand for the lost, and so count them, in their sum and in their steps.
 
     So a site takes any few to be lost all at once, and in a blurred number.

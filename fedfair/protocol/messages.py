@@ -102,7 +102,7 @@ class Scales(Struct, tag=True):
     """Before a run greets real sites, it asks how large their numbers roughly are."""
 
 
-class Round(Struct, tag=True):
+class RoundRequest(Struct, tag=True):
     tasks: list[Task]
     pooled: Pooled
     save: bool  # a checkpoint follows, so parties write their state to disk
@@ -136,7 +136,7 @@ class Close(Struct, tag=True):
     own: dict[str, bytes] = {}  # by party: what the inquiries found of it
 
 
-Body = Hello | Scales | Survey | Round | Inquiry | Close
+Body = Hello | Scales | Survey | RoundRequest | Inquiry | Close
 
 
 class Brief(Struct):
@@ -172,7 +172,7 @@ def addressed(body: Body, parties: list[str]) -> Body:
     """The request for a node that hosts these parties, with nothing that is meant for another."""
     if isinstance(body, Hello | Scales | Survey):
         return body
-    if not isinstance(body, Round):
+    if not isinstance(body, RoundRequest):
         return replace(body, own={party: body.own[party] for party in parties if party in body.own})
     return replace(body, tasks=[_addressed(task, parties) for task in body.tasks])
 

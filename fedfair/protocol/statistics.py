@@ -14,7 +14,7 @@ from fedfair.config.privacy import PLAIN
 from fedfair.data.sample import Sample
 from fedfair.errors import Refusal
 from fedfair.metrics.gaps import FURTHER
-from fedfair.metrics.tabulator import Said, Tabulator
+from fedfair.metrics.tabulator import ModelOutputs, Tabulator
 from fedfair.metrics.tally import Tally
 from fedfair.protocol.policy import Policy, Rows, fewest
 from fedfair.protocol.words import fieldwise_sum, mapped
@@ -119,7 +119,7 @@ class Packed(Struct, omit_defaults=True):
         )
 
 
-class Descended(Statistic):
+class TrainedModel(Statistic):
     """The model after the party's training."""
 
     stored_as: ClassVar[str] = "fedfair.protocol.statistics:Descended"
@@ -291,7 +291,7 @@ class Gaps(Statistic):
     totals: Annotated[np.ndarray | None, axes("attribute figure group")]
 
     @classmethod
-    def of(cls, tabulator: Tabulator, models: Sequence[Said]) -> Self:
+    def of(cls, tabulator: Tabulator, models: Sequence[ModelOutputs]) -> Self:
         """Of several models, given what each says of the test rows."""
         if len(tabulator.metrics.figures) == FURTHER:  # the same rows then count for each
             counts = np.array([tabulator.counts(said.margins) for said in models])

@@ -20,7 +20,7 @@ from fedfair.protocol.messages import (
     Inquiry,
     Reply,
     Request,
-    Round,
+    RoundRequest,
     Scales,
     Survey,
     Task,
@@ -51,7 +51,7 @@ def masked(
     """
     when, tasks = (
         occasion(request, party),
-        request.body.tasks if isinstance(request.body, Round) else (),
+        request.body.tasks if isinstance(request.body, RoundRequest) else (),
     )
     absent = [task.job.without for task in tasks] or [()] * len(answer)
     streams = {

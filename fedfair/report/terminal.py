@@ -15,10 +15,10 @@ from fedfair.report.answers.answer import Answer
 from fedfair.report.answers.together import answers
 from fedfair.report.sentences.shortfalls import unjudged
 from fedfair.report.sentences.usefulness import convergence_notice
-from fedfair.report.tables.display_table import Sheet
+from fedfair.report.tables.display_table import DisplayTable
 from fedfair.report.tables.leaderboard import leaderboard
 from fedfair.report.tables.summary import summary
-from fedfair.report.view import Focus, focuses, grid_focuses
+from fedfair.report.view import ReportView, grid_views, report_views
 from fedfair.runs.result import Result
 
 if TYPE_CHECKING:
@@ -34,18 +34,18 @@ def print_summary(result: Result, strategy: str | None = None, metric: str | Non
         console.print(f"Report: {result.report}", soft_wrap=True)
         return
     if result.runs:
-        first, board = grid_focuses(result, metric)[0], result.tables.get("leaderboard")
+        first, board = grid_views(result, metric)[0], result.tables.get("leaderboard")
         for world in () if board is None else board["condition"].unique():
             _print_leaderboard(console, first, world)
     else:
-        _print_run(console, *focuses(result, strategy, metric))
+        _print_run(console, *report_views(result, strategy, metric))
     console.print(f"Report: {result.report}", soft_wrap=True)
 
 
-def _print_run(console: Console, first: Focus, *others: Focus) -> None:
-    sheet = summary(first, spread=False)
-    title = f"{sheet.title}, in percent" + (" (synthetic data)" if first.result.synthetic else "")
-    console.print("", Text(title, "bold"), _table(sheet), "", sep="\n")
+def _print_run(console: Console, first: ReportView, *others: ReportView) -> None:
+    table = summary(first, spread=False)
+    title = f"{table.title}, in percent" + (" (synthetic data)" if first.result.synthetic else "")
+    console.print("", Text(title, "bold"), _table(table), "", sep="\n")
     _print_leaderboard(console, first, "")
     for answer in _worth_printing([first, *others]):
         lead = printable(answer.lead), TONES.get(answer.tone, "bold")
@@ -66,11 +66,11 @@ def _print_run(console: Console, first: Focus, *others: Focus) -> None:
         console.print(f"{caveat}\n")
 
 
-def _worth_printing(questions: list[Focus]) -> Iterator[Answer]:
+def _worth_printing(views: list[ReportView]) -> Iterator[Answer]:
     """The first attribute's four answers. Of the others, sources and remedies that are news."""
     said = set()
-    for at, focus in enumerate(questions):
-        for question, answer in answers(focus).items():
+    for at, view in enumerate(views):
+        for question, answer in answers(view).items():
             usual = not at or question in ("served", "gap")
             quiet = answer.code in ("not needed", "cannot tell") or (question, answer.code) == (
                 "sources",
@@ -81,14 +81,14 @@ def _worth_printing(questions: list[Focus]) -> Iterator[Answer]:
                 yield answer
 
 
-def _print_leaderboard(console: Console, focus: Focus, condition: str) -> None:
+def _print_leaderboard(console: Console, view: ReportView, condition: str) -> None:
     """Without the intervals, which the report has room for."""
-    if (sheet := leaderboard(focus, condition)).rows:
-        rows = [[row[0], *(cell.partition(" (")[0] for cell in row[2:-2])] for row in sheet.rows]
-        brief = sheet._replace(header=[sheet.header[0], *sheet.header[2:-2]], text_columns=1)
-        chosen = [printable(f"Chosen for {row[0]}: {row[1]}") for row in sheet.rows if row[1]]
+    if (table := leaderboard(view, condition)).rows:
+        rows = [[row[0], *(cell.partition(" (")[0] for cell in row[2:-2])] for row in table.rows]
+        brief = table._replace(header=[table.header[0], *table.header[2:-2]], text_columns=1)
+        chosen = [printable(f"Chosen for {row[0]}: {row[1]}") for row in table.rows if row[1]]
         table = _table(brief._replace(rows=rows))
-        console.print(Text(printable(sheet.title), "bold"), table, *chosen, "", sep="\n")
+        console.print(Text(printable(table.title), "bold"), table, *chosen, "", sep="\n")
 
 
 def print_changes(compared: "Compared") -> None:
@@ -110,13 +110,13 @@ def print_changes(compared: "Compared") -> None:
     console.print(f"\nReport: {compared.report}", soft_wrap=True)
 
 
-def _table(sheet: Sheet) -> Table:
+def _table(table: DisplayTable) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for at, heading in enumerate(sheet.header):
+    for at, heading in enumerate(table.header):
         stacked = re.sub(r" (?=\w+ gap$)", "\n", printable(heading))  # the attribute over its gap
         table.add_column(
-            stacked, justify="left" if at < sheet.text_columns else "right", overflow="fold"
+            stacked, justify="left" if at < table.text_columns else "right", overflow="fold"
         )
-    for row in sheet.rows:
+    for row in table.rows:
         table.add_row(*map(printable, row))
     return table

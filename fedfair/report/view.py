@@ -23,7 +23,7 @@ LONG_SWEEP = 8
 DROWNED = 0.6  # the width of a share's interval, beyond which it says next to nothing
 
 
-class Focus(Evidence):
+class ReportView(Evidence):
     """The evidence on one question, with the words for what it is about."""
 
     def overall(self, **where: Any) -> pd.Series:
@@ -260,13 +260,17 @@ def clear_verdicts(verdicts: pd.DataFrame) -> pd.Series:
     return verdicts["verdict"].mask(called & ~verdicts["discovery"].fillna(False), "unclear")
 
 
-def focuses(result: Result, model: str | None = None, metric: str | None = None) -> list[Focus]:
+def report_views(
+    result: Result, model: str | None = None, metric: str | None = None
+) -> list[ReportView]:
     """One for each attribute. By default, on the first strategy and the experiment's metric."""
     wants_parity = metric is not None or result.experiment.goal == "parity"
     model, metric = model or _first_model(result), metric or result.manifest["metric"]
     if model not in result.strategies:
         raise InputError(f"This run has no strategy '{model}'. {suggest(model, result.strategies)}")
-    found = [Focus(result, model, a.name, metric, wants_parity) for a in result.schema.attributes]
+    found = [
+        ReportView(result, model, a.name, metric, wants_parity) for a in result.schema.attributes
+    ]
     if metric not in (known := found[0].meanings):
         raise InputError(f"There is no metric '{metric}'. {suggest(metric, known)}")
     if metric not in found[0].traced:
@@ -285,9 +289,9 @@ def _first_model(result: Result) -> str:
     return next(each for each in (variant.family, *chosen, first) if each in result.strategies)
 
 
-def grid_focuses(result: Result, metric: str | None = None) -> list[Focus]:
+def grid_views(result: Result, metric: str | None = None) -> list[ReportView]:
     """Of a grid of runs, whose tables are about no one model."""
     metric, known = metric or result.manifest["metric"], result.manifest["metrics"]
     if metric not in known:
         raise InputError(f"There is no metric '{metric}'. {suggest(metric, known)}")
-    return [Focus(result, "", name, metric) for name in result.experiment.data.sensitive]
+    return [ReportView(result, "", name, metric) for name in result.experiment.data.sensitive]

@@ -14,7 +14,7 @@ from fedfair.data.federation import Federation
 from fedfair.data.sample import Sample
 from fedfair.data.schema import Schema
 from fedfair.errors import InputError
-from fedfair.metrics.tabulator import Said
+from fedfair.metrics.tabulator import ModelOutputs
 from fedfair.party.data import PartyData
 from fedfair.party.study import Study
 from fedfair.protocol.jobs import STANDALONE
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from fedfair.runs.result import Result
 
 
-class Tested(NamedTuple):
+class HeldOutRows(NamedTuple):
     """One party's test rows in one seed."""
 
     seed: int
@@ -46,7 +46,7 @@ def as_it_was_read(experiment: Experiment, schema: Schema) -> Experiment:
     return experiment.model_copy(update={"data": data.model_copy(update=settled)})
 
 
-class Predictions:
+class StoredPredictions:
     def __init__(self, result: "Result", federation: Federation) -> None:
         raw = [column.name for column in result.schema.columns if column.raw]
         federation = replace(federation, schema=federation.schema.leaving_raw(raw))
@@ -54,7 +54,7 @@ class Predictions:
             raise InputError(f"The run in {result.path} was made from other rows than these.")
         assert federation.table
         self._result, self._index = result, federation.table.frame.index
-        self.tested, study = list[Tested](), Study(result.experiment, result.schema)
+        self.tested, study = list[HeldOutRows](), Study(result.experiment, result.schema)
         parties = {name: PartyData(name, rows, study) for name, rows in federation.parties.items()}
         self._unlabelled = [name for name, data in parties.items() if not data.rows.labelled]
         for place, seed in enumerate(result.experiment.seed_values):
@@ -67,7 +67,7 @@ class Predictions:
                 sample = Sample(own.values, own.labels, own.groups, result.schema, own.values.view)
                 sample = replace(sample, weights=subset(data.weights, test))
                 units = places if own.units is None else own.units
-                self.tested += [Tested(seed, name, places, units, sample)] * bool(len(test))
+                self.tested += [HeldOutRows(seed, name, places, units, sample)] * bool(len(test))
 
     @property
     def models(self) -> list[str]:
@@ -75,14 +75,14 @@ class Predictions:
         models = filter(result.experiment.trains, result.models)
         return [name for name in models if not result.leaves_at_sites(name)]
 
-    def said(self, model: str) -> Iterator[tuple[Tested, Said, Array]]:
+    def said(self, model: str) -> Iterator[tuple[HeldOutRows, ModelOutputs, Array]]:
         """With the logits. A party without labels has no standalone model."""
         unlabelled = self._unlabelled if model == STANDALONE else ()
         for each in (each for each in self.tested if each.party not in unlabelled):
             logits, margins = self._result.model(model, each.seed, each.party).say_of(each.sample)
             if self._result.schema.classes:
                 margins = np.where(logits.argmax(axis=1) == each.sample.labels, 1.0, -1.0)
-            yield each, Said(margins, logits[:, 1] - logits[:, 0]), logits
+            yield each, ModelOutputs(margins, logits[:, 1] - logits[:, 0]), logits
 
     def frame(self, model: str) -> pd.DataFrame:
         schema, frames = self._result.schema, []

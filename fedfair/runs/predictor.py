@@ -13,7 +13,7 @@ from scipy.special import expit, softmax
 from fedfair.base.arrays import Array
 from fedfair.base.registry import find, registered
 from fedfair.base.text import suggest
-from fedfair.config.experiment import Model
+from fedfair.config.experiment import ModelSettings
 from fedfair.data.columns.encoding import column_values, group_indices, require_columns
 from fedfair.data.images import CHUNK, decoded
 from fedfair.data.reading.header import column_name, respellings
@@ -35,7 +35,7 @@ class Predictor:
     """Takes a DataFrame with the audited table's columns, or for images the paths as `file`."""
 
     schema: Schema
-    settings: Model
+    settings: ModelSettings
     backend: Backend
     weights: Array
     scaler: Scaler
@@ -189,7 +189,7 @@ def load_model(
         factory = made_by
     if made_by and not factory:
         raise InputError(f"{path} was made by {made_by!r}. Pass it as `factory`.")
-    settings = Model.model_validate(about.model | {"factory": factory, "device": "cpu"})
+    settings = ModelSettings.model_validate(about.model | {"factory": factory, "device": "cpu"})
     backend = build_backend(settings, about.schema)
     if shared:
         stored = {key: each for key, each in stored.items() if not key.startswith("parties/")}

@@ -142,7 +142,7 @@ class Result:
 
     def predictions(self, *models: str) -> pd.DataFrame:
         """Each test row's score and decision, by seed and model. By default, of every model."""
-        from fedfair.runs.predictions import Predictions, as_it_was_read
+        from fedfair.runs.predictions import StoredPredictions, as_it_was_read
 
         if self.runs:
             named = {name: run.predictions(*models) for name, run in self.runs.items()}
@@ -153,7 +153,7 @@ class Result:
             raise InputError("Predictions are of a run that had the same parties from its start.")
         if not self._rows:
             raise InputError("A run folder holds no rows. Give them: fedfair.load(DIR, data=...).")
-        found = Predictions(self, self._rows(as_it_was_read(self.experiment, self.schema)))
+        found = StoredPredictions(self, self._rows(as_it_was_read(self.experiment, self.schema)))
         chosen = marked(self.sweep, "chosen").set_index("strategy")["model"]
         wanted = [each if each in self.models else chosen.get(each, each) for each in models]
         return pd.concat(map(found.frame, wanted or found.models), ignore_index=True)

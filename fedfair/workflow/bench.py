@@ -15,12 +15,12 @@ from fedfair.metrics.comparison import OVERALL, judge, overall_figures
 from fedfair.metrics.gaps import CORE, Metrics
 from fedfair.metrics.intervals import Interval, level_interval
 from fedfair.metrics.moments import Moments, Pairing
-from fedfair.metrics.tabulator import Said, with_everyone
+from fedfair.metrics.tabulator import ModelOutputs, with_everyone
 from fedfair.metrics.weighted import tabulator_of
 from fedfair.party.folds import in_turn
 from fedfair.party.study import Study
 from fedfair.protocol.jobs import CENTRALIZED, STANDALONE
-from fedfair.runs.predictions import Predictions
+from fedfair.runs.predictions import StoredPredictions
 from fedfair.runs.result import Result
 from fedfair.workflow.conditions import Condition
 from fedfair.workflow.prepare import Reader
@@ -104,7 +104,7 @@ class Rivals:
         self._points = picked.drop_duplicates("strategy").set_index("strategy")[["model", "tuned"]]
         found = {
             tuned: [
-                Predictions(r.result, read(r.condition.experiment))
+                StoredPredictions(r.result, read(r.condition.experiment))
                 for r in runs
                 if r.condition.tuned == tuned
             ]
@@ -129,7 +129,7 @@ class Rivals:
         weights = np.concatenate(known) if known else None
         tabulator = tabulator_of(labels, with_everyone(groups), self._rules, weights)
         self._pairing = Pairing(tabulator, seeds, units - units.min(), seeds.max() + 1)
-        self._said: dict[str, Said] = {}
+        self._said: dict[str, ModelOutputs] = {}
         for strategy, (model, tuned) in self._points.iterrows():
             draws = [draw for draw in found[tuned] if model in draw.models]
             said = [each for draw in draws for _, each, _ in draw.said(model)]

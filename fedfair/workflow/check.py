@@ -14,7 +14,7 @@ from fedfair.data.rows import POOLED, Rows
 from fedfair.data.schema import Schema
 from fedfair.metrics.comparison import OVERALL, overall_figures
 from fedfair.metrics.gaps import SELECTION
-from fedfair.metrics.tabulator import Said
+from fedfair.metrics.tabulator import ModelOutputs
 from fedfair.party.data import PartyData
 from fedfair.party.folds import Folds
 from fedfair.party.study import Study
@@ -76,7 +76,7 @@ def _supports(parties: dict[str, PartyData], study: Study) -> dict[str, Array]:
             party.tabulator(tested, study.metrics, everyone=True),
             rows.labels[tested],
         )
-        tallies[name] = tabulator.tally(said := Said(labels, labels, tells))
+        tallies[name] = tabulator.tally(said := ModelOutputs(labels, labels, tells))
         counts = counts + tabulator.histogram(said)
     tallies[POOLED] = study.metrics.rebinned(reduce(add, tallies.values()), counts)
     return {name: tally.rows for name, tally in tallies.items()}

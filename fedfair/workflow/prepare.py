@@ -17,7 +17,7 @@ import pyarrow as pa
 from fedfair.base.processes import usable_cores
 from fedfair.base.registry import find
 from fedfair.base.text import listed, suggest
-from fedfair.config.experiment import Experiment, Model
+from fedfair.config.experiment import Experiment, ModelSettings
 from fedfair.config.promises import FLAGGED, require_keepable
 from fedfair.config.reading import require_no_reading
 from fedfair.data.federation import Federation
@@ -69,7 +69,7 @@ def prepare(
     report: bool = True,
     deployment: Deployment | None = None,
     followed: bool = False,
-    place: Callable[[Model, Schema], Device] = choose_device,
+    place: Callable[[ModelSettings, Schema], Device] = choose_device,
     in_memory: bool = False,
 ) -> Iterator[Plan]:
     """The plan of a run, whose folder is held meanwhile. `in_memory` writes none of its rows."""

@@ -30,7 +30,7 @@ from fedfair.protocol import apps
 from fedfair.protocol.jobs import STANDALONE, Job, main_jobs
 from fedfair.protocol.messages import Answer, Close
 from fedfair.report.answers.together import answers as worded_answers
-from fedfair.report.view import focuses
+from fedfair.report.view import report_views
 from fedfair.runs.plan import Plan
 from fedfair.runs.result import Result
 from fedfair.workflow.parts import Parts
@@ -152,7 +152,7 @@ class AppAudit:
             inquired = self._source_test()
             named = flagged_parties(inquired.findings)
             result = self._publish(self._final_answers(named), inquired)
-            for answer in worded_answers(focuses(result)[0]).values():
+            for answer in worded_answers(report_views(result)[0]).values():
                 log(INFO, "fedfair: %s %s", answer.question, answer.lead)
             log(INFO, "fedfair's report is at %s", result.report)
             return result

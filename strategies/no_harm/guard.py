@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedfair.base.arrays import Array
-from fedfair.metrics.tabulator import Said
+from fedfair.metrics.tabulator import ModelOutputs
 from fedfair.metrics.tally import Tally
 from fedfair.metrics.weighted import tabulator_of
 from fedfair.party.context import Model, PartyContext
@@ -41,7 +41,9 @@ class Guard:
         offsets = np.zeros((len(self._limits), len(choice)))
         offsets[self._attribute] = OFFSETS[choice]
         margins = shifted(self._said.margins, self._sample.groups, offsets)
-        tally = self._tabulator.counting(self._tabulator.tally(Said(margins, self._said.log_odds)))
+        tally = self._tabulator.counting(
+            self._tabulator.tally(ModelOutputs(margins, self._said.log_odds))
+        )
         wider = self._gaps(tally)[0] > self._limits + 1e-9
         for at, name in enumerate(GUARDED):
             if name == self._named:

@@ -14,7 +14,7 @@ from fedfair.base import codec
 from fedfair.data.schema import Scaler
 from fedfair.protocol.jobs import Job
 from fedfair.protocol.magnitudes import compares_scales
-from fedfair.protocol.messages import Answer, Body, Close, Hello, Round, Scales
+from fedfair.protocol.messages import Answer, Body, Close, Hello, RoundRequest, Scales
 from fedfair.runs.checkpoints import Checkpoint, read_checkpoint
 from fedfair.runs.journal import Progress
 from fedfair.runs.plan import Plan
@@ -55,7 +55,7 @@ class RoundLoop:
                 posted_at = self._post_progress(runs)
             due = bool(self._plan.deployment) or time.monotonic() - saved_at > CHECKPOINT_SECONDS
             save, tasks = due or any(run.ending for run in active), [run.task() for run in active]
-            answers = self._ask(Round(tasks, self._pooled, save))
+            answers = self._ask(RoundRequest(tasks, self._pooled, save))
             if self._must_pin:  # a site may leave, and the rest could not give this scaling again
                 codec.save(self._plan.folder.pinned_scalers, self._pooled.scalers)
                 self._must_pin = False

@@ -216,7 +216,7 @@ class RealSites(Transport):
 
 
 def _stage(body: Body, experiment: Experiment) -> str:
-    if isinstance(body, messages.Round) and not experiment.score:
+    if isinstance(body, messages.RoundRequest) and not experiment.score:
         first = min(body.tasks, key=lambda task: task.round)
         of = (
             " of the final model"

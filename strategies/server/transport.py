@@ -15,7 +15,7 @@ from fedfair.protocol import messages
 from fedfair.protocol.messages import Answer, Body, Brief, SignedKey
 from fedfair.runs.plan import Plan
 
-MESSAGE_TYPES = {messages.Round: "train", messages.Close: "evaluate"}
+MESSAGE_TYPES = {messages.RoundRequest: "train", messages.Close: "evaluate"}
 JOIN_SECONDS = 120
 
 

@@ -9,7 +9,7 @@ import pytest
 from support import PLAIN, ROOT, audit, audit_scores, people, rows_of, sent, with_scores
 
 import fedfair
-from fedfair.analyses.quality.model_comparison import Paired
+from fedfair.analyses.quality.model_comparison import ModelComparison
 from fedfair.base import codec
 from fedfair.metrics.gaps import SELECTION
 from fedfair.protocol.policy import Policy
@@ -97,7 +97,7 @@ def test_a_withheld_count_is_marked_and_a_true_zero_is_not(traffic):
         told = by_party[party][0]["hello"]["introduction"]
         assert told.make_up[1, SELECTION, 3] == 0
         assert told.withheld["make_up"][1, SELECTION].tolist() == withheld
-    assert all(set(each.withheld) >= {"moments"} for each in sent(traffic, Paired))
+    assert all(set(each.withheld) >= {"moments"} for each in sent(traffic, ModelComparison))
 
 
 @pytest.fixture(scope="module")

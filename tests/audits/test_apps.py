@@ -18,7 +18,7 @@ from fedfair.flower import Audited
 from fedfair.protocol import apps, messages
 from fedfair.report.answers.gap import gap as gap_answer
 from fedfair.report.answers.sources import sources as sources_answer
-from fedfair.report.view import focuses
+from fedfair.report.view import report_views
 
 
 def context(party):
@@ -37,7 +37,7 @@ def gap(shape, arrays, party):
 
 
 def whose(result):
-    return sources_answer(focuses(result)[0])
+    return sources_answer(report_views(result)[0])
 
 
 @pytest.mark.newest
@@ -170,7 +170,7 @@ def test_replies_that_are_no_models_give_no_baseline():
 
     _, result = run(Steps(), {}, Adding(fraction_evaluate=0))
     assert "standalone" not in result.models and "no whole models" in result.manifest["notes"][0]
-    assert gap_answer(focuses(result)[0]).question == "Is there a gap by sex?"
+    assert gap_answer(report_views(result)[0]).question == "Is there a gap by sex?"
 
 
 def test_with_more_classes_the_score_is_the_predicted_class():

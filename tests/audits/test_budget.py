@@ -83,7 +83,7 @@ def test_asking_again_costs_nothing_and_asking_otherwise_is_refused():
     first = table_bytes((result := sites.audit(BUDGET)).path)
     assert table_bytes(sites.audit(BUDGET).path) == first
     assert spent(sites) == pytest.approx(3)
-    request = next(r.body for _, r, _ in sites.received if isinstance(r.body, wire.Round))
+    request = next(r.body for _, r, _ in sites.received if isinstance(r.body, wire.RoundRequest))
     tasks = [replace(t, model=t.model + 1) for t in request.tasks if t.job.federated]
     other, run = replace(request, tasks=tasks), result.manifest["run_id"]
     assert "already answered a different request" in sites.ask(other, BUDGET, run=run)

@@ -113,7 +113,7 @@ def test_deleting_an_approval_withdraws_it_in_the_middle_of_a_run(sites):
     assert isinstance(sites.ask(wire.Hello()), list)
     (approval,) = sites.folders["site-00"].approved.iterdir()
     approval.unlink()
-    assert UNAPPROVED in sites.ask(wire.Round([], wire.Pooled(), True))
+    assert UNAPPROVED in sites.ask(wire.RoundRequest([], wire.Pooled(), True))
 
 
 def task(job=None, round_=0, **more):
@@ -121,7 +121,7 @@ def task(job=None, round_=0, **more):
     one = wire.Task(
         job or Job(0, "fedavg"), round_, np.zeros(82, np.float32), 0, everything, **more
     )
-    return wire.Round([one], wire.Pooled(), True)
+    return wire.RoundRequest([one], wire.Pooled(), True)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from fedfair.report.answers.together import answers
 from fedfair.report.pages.parties import party_pages
 from fedfair.report.tables import comparison
 from fedfair.report.tables.summary import summary
-from fedfair.report.view import focuses
+from fedfair.report.view import report_views
 
 OF_DECISIONS = {
     "selection_rate": selection_rate,
@@ -93,8 +93,8 @@ def test_a_benefit_is_the_difference_of_the_two_levels(result):
 
 
 def test_each_page_quotes_two_rates_that_are_its_gap_apart(result):
-    questions = focuses(result)
-    said = [gap_answer(focus) for focus in questions]
+    questions = report_views(result)
+    said = [gap_answer(view) for view in questions]
     said += [section.answers["gap"] for page in party_pages(questions) for section in page.sections]
     for text in (f"{each.sentence} {each.detail}" for each in said):
         gap, low, high = map(
@@ -105,8 +105,8 @@ def test_each_page_quotes_two_rates_that_are_its_gap_apart(result):
 
 
 def test_the_summary_and_the_strategies_table_give_the_same_figures(result):
-    focus = focuses(result)[0]
-    overall, strategies = summary(focus, spread=False), comparison.strategies(focus)
+    view = report_views(result)[0]
+    overall, strategies = summary(view, spread=False), comparison.strategies(view)
     assert [row[:3] for row in overall.rows] == [row[:3] for row in strategies.rows]
     own = result.verdicts.query(
         "model == 'fedavg' and attribute == 'sex' and metric == 'dp_gap' and party != '(all)'"
@@ -121,7 +121,8 @@ def test_any_measure_can_lead(metric):
         result.sources.query(f"metric == '{metric}'")[["influence", "score"]].notna().all(axis=None)
     )
     assert (
-        result.manifest["metrics"][metric]["meaning"] in answers(focuses(result)[0])["gap"].sentence
+        result.manifest["metrics"][metric]["meaning"]
+        in answers(report_views(result)[0])["gap"].sentence
     )
 
 
@@ -158,7 +159,7 @@ def test_a_rate_is_estimable_by_its_rows_over_all_folds():
 
 def test_where_sites_withhold_a_group_the_answer_names_it_and_cannot_tell():
     result = audit(thin(), PLAIN, sensitive="origin", seeds=5, rounds=2)
-    answer = gap_answer(focuses(result)[0])
+    answer = gap_answer(report_views(result)[0])
     assert answer.lead == "Cannot tell."
     assert re.search(
         r"sites withhold their counts for .*thin, up to \d+\.\d% of all test rows", answer.sentence
@@ -173,7 +174,7 @@ def test_a_few_withheld_rows_are_named_and_change_nothing():
     table["outcome"] = (table.score + 12 * (table.sex == "m") > 56).astype(int)
     options = {"sensitive": "sex", "seeds": 5, "rounds": 3, "strategy": "reweigh-local"}
     result = audit(table, PLAIN, **options)
-    overall = focuses(result)[0].overall()
+    overall = report_views(result)[0].overall()
     assert (
         overall.verdict == "better"
         and "0.3% of all test rows, but those could not" in overall.reason
@@ -197,7 +198,7 @@ def test_a_withheld_group_leaves_the_others_their_true_share():
 )
 def test_the_words_are_neutral_unless_the_outcome_is_called_good_or_bad(setting, said):
     result = audit(set=setting, sensitive="sex", explain=not setting, report=not setting, rounds=1)
-    assert said in focuses(result)[0].task
+    assert said in report_views(result)[0].task
     pages = [
         path.read_text() for path in result.path.rglob("*") if path.suffix in (".html", ".tex")
     ]

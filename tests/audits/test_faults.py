@@ -16,7 +16,7 @@ from support import COLUMNS, FLAGS, audit, command, people, table_bytes
 import fedfair
 from fedfair.base import files
 from fedfair.report.answers.together import answers
-from fedfair.report.view import focuses
+from fedfair.report.view import report_views
 
 NETWORKS = """
 import torch
@@ -145,7 +145,7 @@ def test_an_attribution_that_gradients_miss_is_missing_with_its_reason():
         list(sizes.index[sizes.isna()]) == list(reasons.index[reasons != ""]) == ["hours", "ward"]
     )
     assert sizes["origin"] == 0 < sizes["score"] and result.reliance["attribution"].max() > 0
-    said = " ".join(answer.detail for answer in answers(focuses(result)[0]).values())
+    said = " ".join(answer.detail for answer in answers(report_views(result)[0]).values())
     assert "no attribution for hours and ward" in said
 
 

@@ -18,7 +18,7 @@ from fedfair.report.answers.together import answers
 from fedfair.report.disclosure.small_counts import cells_of, safe_cells
 from fedfair.report.pages.parties import party_pages
 from fedfair.report.pages.writing import TEMPLATES, write_card
-from fedfair.report.view import focuses
+from fedfair.report.view import report_views
 
 FLOOR = 10
 # The columns of a page's tables that count a subgroup, and those that count its outcomes.
@@ -120,14 +120,14 @@ def test_no_small_count_follows_from_a_partys_page(
         (table.sex == "f") & (table.origin != "b"), 1 - table.shared
     )
     options = {"sensitive": sensitive, "metric": metric, "strategy": "local-update,no-harm"}
-    questions = focuses(result := audit_scores(table, **options))
+    questions = report_views(result := audit_scores(table, **options))
     for page in party_pages(questions):
         rendered = TEMPLATES.get_template("party.html").render(
-            result=result, focus=questions[0], page=page
+            result=result, view=questions[0], page=page
         )
         assert_gives_nobody_away(rendered, table[table.site == page.name])
-        for focus, section in zip(questions, page.sections, strict=True):
-            exact = answers(focus, page.name)
+        for view, section in zip(questions, page.sections, strict=True):
+            exact = answers(view, page.name)
             for question, answer in section.answers.items():
                 same = exact[question]
                 assert (answer.code, answer.lead, answer.names) == (
@@ -206,8 +206,8 @@ def test_the_card_gives_away_no_group_that_is_rare_in_the_whole_federation():
 
 def test_a_withheld_attribution_is_not_blamed_on_the_network():
     table = people().assign(rare=lambda rows: (rows.index == 7).astype(int))
-    (focus,) = focuses(audit(table, {"silos": True}, explain=True, sensitive="sex", seeds=5))
-    detail = answers(focus)["sources"].detail
+    (view,) = report_views(audit(table, {"silos": True}, explain=True, sensitive="sex", seeds=5))
+    detail = answers(view)["sources"].detail
     assert "attribution for rare is withheld" in detail and "gradients" not in detail
 
 

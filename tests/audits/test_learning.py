@@ -9,7 +9,7 @@ from support import audit, people, rows_of
 
 import fedfair
 from fedfair.report.sentences.usefulness import convergence_notice
-from fedfair.report.view import focuses
+from fedfair.report.view import report_views
 
 SMALL = people((90, 120, 70))
 OVERFITS = {"model.hidden": 32, "training.optimizer": "adam", "training.learning_rate": 0.03}
@@ -99,7 +99,7 @@ def test_the_report_says_when_training_has_not_settled():
     def said(**training):
         settings = {f"training.{key}": value for key, value in training.items()}
         result = audit(set=settings, explain=True, rounds=12, influence="off")
-        return convergence_notice(focuses(result)[0])
+        return convergence_notice(report_views(result)[0])
 
     assert not said(learning_rate=0.5)
     assert "Give it more rounds" in said(learning_rate=0.05)

@@ -229,7 +229,9 @@ def test_the_flagged_site_is_left_out_of_secure_sums(invoke, monkeypatch):
     )
     two = Job(0, "fedavg", ("site-02", LAST))
     model = result.model("fedavg").weights
-    asked = wire.Round([wire.Task(two, 0, model, 0)], sites.received[-1][1].body.pooled, True)
+    asked = wire.RoundRequest(
+        [wire.Task(two, 0, model, 0)], sites.received[-1][1].body.pooled, True
+    )
     refused = sites.ask(asked, {"without": "flagged"}, run=result.manifest["run_id"])
     assert "no part of the study" in refused
 

@@ -85,7 +85,7 @@ def test_a_named_party_learns_no_bias_back_and_no_other_is_told_of_it(settings, 
     told, addressed = [], messages.addressed
     monkeypatch.setattr(messages, "addressed", lambda b, p: told.append(b) or addressed(b, p))
     result = audit_records(records("under-recorded", 0, 3, 3000), settings, influence="sources")
-    last = [body for body in told if isinstance(body, messages.Round)][-1]
+    last = [body for body in told if isinstance(body, messages.RoundRequest)][-1]
     assert [addressed(last, [p]).tasks[0].final.named for p in ("P0", "P1")] == [["P0"], []]
     if not settings:
         terms = result.update_terms.query("coefficient != 0").groupby("party").term.agg(set)

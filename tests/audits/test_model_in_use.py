@@ -9,7 +9,7 @@ import pytest
 from support import audit, audit_scores, people, with_scores
 
 import fedfair
-from fedfair.report.view import focuses
+from fedfair.report.view import report_views
 
 TABLE, NEW = people((900, 1000, 800)), people((300, 300, 300), seed=5)
 QUICK = {"influence": "off", "sensitive": "sex"}
@@ -127,7 +127,7 @@ def test_points_are_cut_at_their_own_value_and_a_risk_flags_as_many(silos):
     result = audit_scores(table, threshold=7, set={"silos": silos})
     rates = result.performance.query("party == '(all)' and attribute == 'sex'").selection_rate
     assert list(rates) == pytest.approx([(table.own >= 7).mean()] * 2, abs=1e-3)
-    assert "own predicts it at 7 points or more" in focuses(result)[0].cut
+    assert "own predicts it at 7 points or more" in report_views(result)[0].cut
     turned = {"data.rises_with.own": 0}
     result = audit_scores(table.assign(own=10 - table.own), threshold=3, set=turned)
     assert result.performance.query(

@@ -153,7 +153,9 @@ def test_no_count_of_rows_is_sent_without_noise(noise_draws):
 def test_weights_that_overflow_on_one_patient_show_nothing_of_that_patient(model, noiseless):
     sites, settings = Sites(TABLE), BUDGET | model
     requests = requests_of(sites, settings)
-    width = next(b for b in requests if isinstance(b, wire.Round)).pooled.scalers[0].mean.size
+    width = (
+        next(b for b in requests if isinstance(b, wire.RoundRequest)).pooled.scalers[0].mean.size
+    )
     # Only a score above 100 is not far below 0 once it is scaled, and the first unit reads it.
     scaler = Scaler(np.eye(width)[0] * 100, np.where(np.arange(width), 1, 1e-36))
 
@@ -196,7 +198,7 @@ def test_bins_that_a_row_could_upset_are_refused(change):
 @pytest.mark.parametrize("pace", [{"clip_norm": 1e-300}, {"clip_norm": np.nan}, {"steps": 2}])
 def test_a_pace_that_is_unsound_or_not_the_studys_is_refused(pace):
     sites = Sites(TABLE)
-    first = next(body for body in requests_of(sites, BUDGET) if isinstance(body, wire.Round))
+    first = next(body for body in requests_of(sites, BUDGET) if isinstance(body, wire.RoundRequest))
     first.pooled.pace = replace(first.pooled.pace, **pace)
     sites.approve(BUDGET)
     assert "no part of the study" in sites.ask(first, BUDGET, run="other")
@@ -229,5 +231,5 @@ def test_the_operator_is_told_of_a_cell_that_the_coordinator_is_not(cells, cause
 
 def _of_a_step(requests):
     """The deviation of its noise. Two rounds share 47% of the budget."""
-    pace = next(body for body in requests if isinstance(body, wire.Round)).pooled.pace
+    pace = next(body for body in requests if isinstance(body, wire.RoundRequest)).pooled.pace
     return 2 * pace.clip_norm / (0.47 * budget.cost_of(3, 1e-5) / 2) ** 0.5

@@ -7,7 +7,7 @@ from reference import quick_gaps
 from support import audit, people, rows_of, scored
 
 from fedfair.report.answers.together import answers
-from fedfair.report.view import focuses
+from fedfair.report.view import report_views
 
 NOISE = 0.04  # two standard errors of a gap on a party's 3,000 test rows
 
@@ -78,7 +78,7 @@ def test_by_default_it_stops_before_another_gap_widens_and_a_budget_leads_with_t
     assert (careful.repairs.dose < 0.5).all()
     assert (levels(trades, "no-harm").dp_gap < 0.05).all()
     assert (levels(trades, "no-harm").eo_gap > plain.eo_gap + 3 * NOISE).all()
-    answer = answers(focuses(trades)[0])["remedy"]
+    answer = answers(report_views(trades)[0])["remedy"]
     assert answer.code != "found"
     assert "the equalized odds gap (" in answer.detail
 

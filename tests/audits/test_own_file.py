@@ -84,7 +84,7 @@ def test_a_column_in_another_unit_stops_the_run_until_the_site_converts_it(
     assert "Site 'site-00' cannot take part: its column 'score' is on another scale" in said
     assert "site-02' cannot" not in said and "site-01' cannot" not in said
     assert "data.factor.score" in (own_file.parent / "errors.log").read_text()
-    assert not any(isinstance(request.body, wire.Round) for _, request, _ in sites.received)
+    assert not any(isinstance(request.body, wire.RoundRequest) for _, request, _ in sites.received)
     for status in (sites.command("status"), sites.command("status", "site-00")):
         assert "its column 'score' is on another scale" in status
     own_file.write_text(f"data: {{factor: {{score: {factor}}}}}")

@@ -18,7 +18,7 @@ from fedfair.report.answers.together import QUESTIONS, answers
 from fedfair.report.pages.parties import party_pages
 from fedfair.report.pages.writing import write_card, write_report
 from fedfair.report.terminal import print_summary
-from fedfair.report.view import focuses
+from fedfair.report.view import report_views
 
 SIZES = 900, 1200, 700
 PARITY = {"metric": "dp_gap", "strategy": "fedavg,local-update,no-harm"}
@@ -57,7 +57,7 @@ def test_every_page_words_the_same_record(result, capsys, monkeypatch):
     write_report(result)
     monkeypatch.setenv("COLUMNS", "2000")
     print_summary(result)
-    first = focuses(result)[0]
+    first = report_views(result)[0]
     pages = [result.report.read_text(), write_card(result).read_text(), result._repr_html_()]
     stored = result.read("answers", model=first.model, attribute=first.attribute)
     assert set(stored.question) == set(QUESTIONS)
@@ -69,25 +69,25 @@ def test_every_page_words_the_same_record(result, capsys, monkeypatch):
 def test_each_partys_page_words_its_own_answers(result):
     write_report(result)
     pages = sorted((result.path / "parties").glob("*.html"))
-    sections = {page.name: page.sections for page in party_pages(focuses(result))}
+    sections = {page.name: page.sections for page in party_pages(report_views(result))}
     assert len(pages) == 3
-    for path, (at, focus) in product(pages, enumerate(focuses(result))):
-        shown, own = sections[path.stem][at].answers, answers(focus, path.stem)
+    for path, (at, view) in product(pages, enumerate(report_views(result))):
+        shown, own = sections[path.stem][at].answers, answers(view, path.stem)
         assert {"served", "gap"} <= set(shown)
         assert all(own[question].sentence in words(path.read_text()) for question in shown)
 
 
 def test_every_model_gap_and_party_has_its_answers(result):
-    first = focuses(result)[0]
+    first = report_views(result)[0]
     gaps = [gap for gap in first.gaps if gap in first.traced]
     for model, metric, party in product(result.strategies, gaps, [POOLED, "site-00"]):
-        for answer in answers(focuses(result, model, metric)[0], party).values():
+        for answer in answers(report_views(result, model, metric)[0], party).values():
             assert_is_worded(answer)
 
 
-def served_records(focus, party):
-    found = served.served_answer(focus, party)
-    changes = served.changes(focus, party)
+def served_records(view, party):
+    found = served.served_answer(view, party)
+    changes = served.changes(view, party)
     judged = [each for each in changes if each.p_value >= 0 and each.measure != "cases_found"]
     yield from (replace(found, code="worse", worse=[each]) for each in judged)
     yield from (replace(found, code="better", worse=[], better=[each]) for each in judged[:9])
@@ -96,9 +96,9 @@ def served_records(focus, party):
         yield replace(found, code="cannot tell", reason=reason, worse=[])
 
 
-def gap_records(focus, party):
-    found = gap.gap_answer(focus, party)
-    others = [row for row in focus.rows("verdicts", party, metric=None) if row.p_value >= 0]
+def gap_records(view, party):
+    found = gap.gap_answer(view, party)
+    others = [row for row in view.rows("verdicts", party, metric=None) if row.p_value >= 0]
     reasons = {
         "wider": ["", "at some parties", *["within parties"] * bool(found.within)],
         "narrower": [""],
@@ -112,8 +112,8 @@ def gap_records(focus, party):
         yield from (replace(found, code=code, reason=each, **rest) for each in reasons[code])
 
 
-def sources_records(focus, party):
-    found = sources.sources_answer(focus, party)
+def sources_records(view, party):
+    found = sources.sources_answer(view, party)
     for reason in filter(None, get_args(sources.Unknown)):
         if found.tested or reason != "two differ":
             yield replace(found, code="cannot tell", reason=reason)
@@ -122,8 +122,8 @@ def sources_records(focus, party):
         yield replace(found, code="none", reason="", names=[], untested=["site-01"])
 
 
-def remedy_records(focus, party):
-    found = remedy.remedy_answer(focus, party)
+def remedy_records(view, party):
+    found = remedy.remedy_answer(view, party)
     assert found.tried
     for best, need in product([None, *found.tried], ("service", "parity", "unknown")):
         yield replace(found, code="not needed", need="", best=best)
@@ -144,10 +144,10 @@ RECORDS = {
 
 @pytest.mark.parametrize("question", QUESTIONS)
 def test_every_branch_of_an_answer_can_be_worded(result, question, monkeypatch):
-    focus, module = focuses(fedfair.load(result.path))[0], getattr(wordings, question)
+    view, module = report_views(fedfair.load(result.path))[0], getattr(wordings, question)
     for party in (POOLED, "site-01"):
-        for record in list(RECORDS[question](focus, party)):
+        for record in list(RECORDS[question](view, party)):
             monkeypatch.setattr(module, f"{question}_answer", lambda *_, record=record: record)
-            answer = QUESTIONS[question](focus, party)
+            answer = QUESTIONS[question](view, party)
             assert answer.code == record.code
             assert_is_worded(answer)

@@ -7,7 +7,7 @@ from support import PLAIN, audit, people, sent, table_bytes
 
 import fedfair
 from fedfair.analyses.causes.attribution import Attributions
-from fedfair.analyses.quality.model_comparison import Paired
+from fedfair.analyses.quality.model_comparison import ModelComparison
 from fedfair.analyses.quality.performance import FinalMetrics
 from fedfair.engines import grid
 from fedfair.engines.grid import LocalGrid
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.newest
 def test_one_exchange_serves_a_round_of_every_job(traffic):
     audit(set={"standalone": "same"}, seeds=3, rounds=5)
     kinds = [type(body) for body, _ in traffic]
-    assert kinds == [wire.Hello, *[wire.Round] * 6, wire.Inquiry, wire.Close]
+    assert kinds == [wire.Hello, *[wire.RoundRequest] * 6, wire.Inquiry, wire.Close]
     assert len(traffic[1][0].tasks) == 9
     for body, answers in traffic[1:7]:
         for task, reply in zip(body.tasks, answers["site-00"], strict=True):
@@ -46,7 +46,7 @@ def test_no_count_under_the_floor_leaves_a_site(traffic):
     for found in sent(traffic, Attributions):
         counts += [found.rows, found.histogram.sum(axis=-1)]
         assert not found.sums[:, 1, 3].any()
-    for found in sent(traffic, Paired):
+    for found in sent(traffic, ModelComparison):
         counts += [found.moments.totals[:, :4], found.counts.sum(axis=(-2, -1))]
         assert not found.moments.products[1, :, 3].any()
     counts = np.concatenate([each.ravel() for each in counts])

@@ -8,11 +8,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from support import PLAIN, audit, people, scored, sent, with_scores
 
-from fedfair.analyses.quality.model_comparison import Paired
+from fedfair.analyses.quality.model_comparison import ModelComparison
 from fedfair.analyses.quality.performance import FinalMetrics
 from fedfair.report.charts import groups as charts
 from fedfair.report.pages.explorer import explorer
-from fedfair.report.view import focuses
+from fedfair.report.view import report_views
 
 MODES = {"simulated": {}, "plain": PLAIN, "secure": {"silos": True}}
 SCORES = {"score": "shared", "baseline": "own", "strategy": []}
@@ -100,7 +100,10 @@ def test_a_site_sends_bars_only_of_crowded_scores_and_none_under_the_floor(shape
     table = cohort(shape)
     table.loc[table.index % 200 == 0, "origin"] = "rare"
     audit(table, PLAIN, **SCORES)
-    for each in (*sent(traffic, Paired), *(each.score for each in sent(traffic, FinalMetrics))):
+    for each in (
+        *sent(traffic, ModelComparison),
+        *(each.score for each in sent(traffic, FinalMetrics)),
+    ):
         cells, _, rows = each.bars
         assert bool(len(rows)) == (shape == "narrow") and (rows >= 10).all()
         assert each.counts[:, :, :2].sum(axis=(3, 4)).ravel()[cells].all()
@@ -178,7 +181,7 @@ def test_figures_side_by_side_are_of_the_same_people():
         expected.sort_values(keys, ignore_index=True),
     )
     assert theirs.compared_groups.empty and [*theirs.compared_groups] == [*theirs.groups]
-    some, same = focuses(result), focuses(theirs)
+    some, same = report_views(result), report_views(theirs)
     for part in (lambda data: data["groups"]["rows"], lambda data: data["scores"]):
         for key in ("0 0 0", "1 0 0"):
             assert part(explorer(some))[key] == part(explorer(same))[key]

@@ -129,7 +129,7 @@ class Unlucky(Sites):
         return Message(Error(next(iter(flower_api.LOST)), "lost"), reply_to=message)
 
 
-@pytest.mark.parametrize("kind", [wire.Round, wire.Close])
+@pytest.mark.parametrize("kind", [wire.RoundRequest, wire.Close])
 def test_a_run_goes_on_when_a_site_loses_its_key_and_its_reply(kind, monkeypatch):
     monkeypatch.setattr(server, "LOOK_SECONDS", 0.1)
     sites = Unlucky()

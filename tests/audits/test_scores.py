@@ -12,7 +12,7 @@ from support import FLAGS, assert_same_verdicts, audit_scores, with_scores
 
 import fedfair
 from fedfair.report.answers.together import answers
-from fedfair.report.view import focuses
+from fedfair.report.view import report_views
 
 FIGURES = ["selection_rate", "sensitivity", "ppv", "auroc", "dp_gap", "eo_gap"]
 
@@ -23,7 +23,7 @@ def figures(result, model="shared", names=FIGURES):
 
 
 def said(result):
-    return answers(focuses(result)[0])
+    return answers(report_views(result)[0])
 
 
 @pytest.mark.parametrize(("model", "column"), [("shared", "shared"), ("standalone", "own")])
@@ -137,7 +137,7 @@ def test_scores_beside_decisions_flag_as_many_people_and_two_decisions_say_that_
     result = audit_scores(table)
     rates = (figures(result, model).selection_rate for model in ("shared", "standalone"))
     pd.testing.assert_series_equal(*rates)
-    assert "as many people as shared does" in focuses(result)[0].cut
+    assert "as many people as shared does" in report_views(result)[0].cut
     assert "different shares" not in said(result)["gap"].detail
     assert "different shares" in said(audit_scores(table.assign(own=table.own > 0.5)))["gap"].detail
 

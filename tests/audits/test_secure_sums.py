@@ -17,7 +17,7 @@ from fedfair.protocol import messages as wire
 from fedfair.protocol.sums import SUMMED, totals
 from fedfair.protocol.words import mapped
 from fedfair.report.answers.sources import sources as sources_answer
-from fedfair.report.view import focuses
+from fedfair.report.view import report_views
 
 SECURE = {"silos": True}
 FULL = {"explain.enabled": True, "explain.rows": 60, "seeds": 2, "strategies": "fedavg,no-harm"}
@@ -131,7 +131,7 @@ def test_a_mask_never_covers_two_values():
 def test_sites_that_are_asked_different_things_give_no_sum(monkeypatch):
     def skewed(body, parties, usual=wire.addressed):
         body = usual(body, parties)
-        if isinstance(body, wire.Round) and parties == ["site-00"]:
+        if isinstance(body, wire.RoundRequest) and parties == ["site-00"]:
             return replace(
                 body,
                 tasks=[
@@ -189,7 +189,7 @@ def test_pooled_figures_are_those_of_a_simulation_and_include_a_group_that_is_ra
         )
         pd.testing.assert_frame_equal(found, wanted, atol=1e-6, check_dtype=False)
     rates = (table.shared > 0.5).groupby(table.origin).mean()
-    assert focuses(secure)[0].overall().joined == pytest.approx(np.ptp(rates))
+    assert report_views(secure)[0].overall().joined == pytest.approx(np.ptp(rates))
 
 
 def test_the_floor_applies_to_the_total():
@@ -204,7 +204,7 @@ def test_the_source_test_finds_what_it_finds_under_plain_aggregation():
     table.loc[(table.site == "site-01") & (table.sex == "f"), "outcome"] = 0
     secure = (sites := Sites(table)).audit(settings := {"seeds": 2, "rounds": 8})
     plain = fedfair.audit("study.yaml", data=table, set=settings | PLAIN, workers=1, report=False)
-    assert sources_answer(focuses(secure)[0]).lead == "site-01."
+    assert sources_answer(report_views(secure)[0]).lead == "site-01."
     both = secure.sources.merge(plain.sources, on=["metric", "party"])
     assert (both.flagged_x == both.flagged_y).all()
     np.testing.assert_allclose(both.score_x, both.score_y, atol=0.02)

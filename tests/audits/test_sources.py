@@ -9,7 +9,7 @@ from support import PLAIN, sent
 
 from fedfair.analyses.causes.skews import Skews
 from fedfair.report.pages.parties import party_pages
-from fedfair.report.view import focuses
+from fedfair.report.view import report_views
 
 ONLY_FEDAVG = {"strategy": "fedavg", "influence": "sources"}
 
@@ -52,7 +52,7 @@ def test_one_of_three_that_under_records_is_named_and_told_how(settings):
     )
     assert (found.group[0], found.effect[0]) == ("1", "narrows")
     assert "people with g = 1 have the outcome less often" in said.sentence
-    pages = {page.name: page.sections[0].answers for page in party_pages(focuses(result))}
+    pages = {page.name: page.sections[0].answers for page in party_pages(report_views(result))}
     assert [pages[name]["sources"].lead for name in ("P0", "P1")] == ["Yes.", "No."]
 
 

@@ -75,11 +75,13 @@ class Finished:
         return next(body for body in self.bodies if isinstance(body, kind))
 
     def tasks(self, job, where=lambda task: True):
-        rounds = (body for body in self.bodies if isinstance(body, wire.Round))
+        rounds = (body for body in self.bodies if isinstance(body, wire.RoundRequest))
         return [task for body in rounds for task in body.tasks if task.job == job and where(task)]
 
     def round(self, *tasks, **pooled):
-        return wire.Round(list(tasks), replace(self.first(wire.Round).pooled, **pooled), True)
+        return wire.RoundRequest(
+            list(tasks), replace(self.first(wire.RoundRequest).pooled, **pooled), True
+        )
 
     def forget(self):
         """As if the site had been asked nothing."""

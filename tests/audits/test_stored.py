@@ -32,7 +32,7 @@ from fedfair.protocol.roster import with_sites
 from fedfair.report.answers.together import answers
 from fedfair.report.disclosure.handout import handouts
 from fedfair.report.pages.writing import write_card, write_report
-from fedfair.report.view import focuses
+from fedfair.report.view import report_views
 from fedfair.runs.checkpoints import PartyState
 from fedfair.runs.manifest import FORMAT_VERSION
 from fedfair_clients.app import app
@@ -94,11 +94,11 @@ def test_a_finished_run_gives_its_tables_models_and_report():
 @every_format
 def test_a_run_gives_the_answers_that_its_tables_allow():
     result = fedfair.load("finished")
-    said, older = answers(focuses(result)[0]), "served" not in result.tables
+    said, older = answers(report_views(result)[0]), "served" not in result.tables
     assert said["gap"].code != "cannot tell" or "constant guess" in said["gap"].sentence
     assert ("older than" in said["served"].sentence) == older
     assert ("older than" in said["sources"].sentence) == older
-    published = answers(handouts(focuses(result), published=True)[0])
+    published = answers(handouts(report_views(result), published=True)[0])
     assert published["gap"].sentence in html.unescape(write_card(result).read_text())
     again = fedfair.audit("experiment.yaml", out="finished", **QUIET)
     assert len(again.served) and not again.answers.sentence.str.contains("older than").any()
@@ -178,7 +178,7 @@ def test_a_site_takes_up_its_own_model_where_it_was(monkeypatch):
         brief = messages.Brief(run, study.model_dump_json(), keys)
         for body in (
             messages.Hello(),
-            *(messages.Round([task], messages.Pooled(), True) for task in tasks),
+            *(messages.RoundRequest([task], messages.Pooled(), True) for task in tasks),
         ):
             request = messages.pack(messages.Request(fedfair.__version__, brief, body))
             (reply,) = LocalGrid(app).send_and_receive([Message(request, FIRST_NODE, "query")])

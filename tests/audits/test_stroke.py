@@ -10,7 +10,7 @@ from support import ROOT
 import fedfair
 from fedfair.report.answers.together import answers
 from fedfair.report.pages.parties import party_pages
-from fedfair.report.view import focuses
+from fedfair.report.view import report_views
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,7 @@ def test_alone_is_a_model_worth_using_and_nobody_is_worse_served_or_named(trial)
     found = result.performance.query("party == '(all)'").set_index("model")
     assert 0.08 <= found.selection_rate["fedavg"] <= 0.12 and found.auroc.min() >= 0.785
     assert 0.85 <= found.calibration_slope["standalone"] <= 1.15
-    said = answers(focuses(result)[0])
+    said = answers(report_views(result)[0])
     assert said["served"].code != "worse" and said["sources"].code == "none"
     missed = 1 - result.read("groups", model="fedavg", party="(all)").true_positive_rate
     assert f"misses {missed.max():.0%} of the cases" in said["served"].sentence
@@ -51,7 +51,7 @@ def falsified(trial):
 
 def test_a_country_that_records_mens_deaths_as_survivals_is_named(falsified):
     result = audit(falsified, "SEX", strategy="fedavg,no-harm", influence="sources")
-    said = answers(focuses(result)[0])
+    said = answers(report_views(result)[0])
     assert said["sources"].names == ["ITAL"] and "no-harm" not in said["remedy"].names
     assert re.search("F have the outcome more|M have the outcome less", said["sources"].sentence)
     women = result.read("served", party="(all)", group="F", measure="cases_found")
@@ -60,8 +60,8 @@ def test_a_country_that_records_mens_deaths_as_survivals_is_named(falsified):
 
 
 def test_no_party_is_told_of_the_gap_of_a_model_that_flags_nobody(falsified):
-    (focus,) = focuses(audit(falsified, "SEX", threshold=0.5, rounds=10, strategy="fedavg"))
-    for page in party_pages([focus]):
+    (view,) = report_views(audit(falsified, "SEX", threshold=0.5, rounds=10, strategy="fedavg"))
+    for page in party_pages([view]):
         assert "constant guess" in page.sections[0].answers["gap"].sentence
 
 

@@ -7,7 +7,7 @@ from support import audit, people, rows_of, scored
 
 import fedfair
 from fedfair.report.answers.gap import gap as gap_answer
-from fedfair.report.view import focuses
+from fedfair.report.view import report_views
 
 
 def rare():
@@ -84,10 +84,14 @@ def test_a_model_that_does_no_better_than_a_constant_guess_is_said_to(threshold,
         if informed
         else rare().assign(outcome=lambda t: np.random.default_rng(1).permutation(t.outcome))
     )
-    answer = gap_answer(focuses(audit(table, sensitive="sex", threshold=threshold, seeds=2))[0])
+    answer = gap_answer(
+        report_views(audit(table, sensitive="sex", threshold=threshold, seeds=2))[0]
+    )
     assert answer.lead == "Cannot tell." and "no better than a constant guess" in answer.sentence
 
 
 def test_where_each_party_is_one_group_the_answer_says_that_the_cuts_set_the_gap():
-    answer = gap_answer(focuses(audit(people().assign(site=lambda t: t.sex), sensitive="sex"))[0])
+    answer = gap_answer(
+        report_views(audit(people().assign(site=lambda t: t.sex), sensitive="sex"))[0]
+    )
     assert answer.lead == "Cannot tell." and "the cuts set this gap" in answer.sentence

@@ -10,7 +10,7 @@ from support import PLAIN, audit, audit_scores, people, sent, table_bytes, with_
 from weighted import assert_same_figures, repeated, surveyed
 
 import fedfair
-from fedfair.analyses.quality.model_comparison import Paired
+from fedfair.analyses.quality.model_comparison import ModelComparison
 from fedfair.base.registry import registered
 from fedfair.errors import InputError
 
@@ -158,7 +158,7 @@ def test_floors_count_people_however_much_they_weigh(mode, traffic):
         assert "rare" not in {*each.groups.group, *each.served.group, *each.make_up.group}
         assert each.read("groups", party="(all)", attribute="sex").sensitivity.notna().all()
     if mode == PLAIN:
-        for paired in sent(traffic, Paired):
+        for paired in sent(traffic, ModelComparison):
             assert not paired.moments.totals[1, :, 3].any() and paired.people is None
             assert not paired.counts[1, 3].any()
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from fedfair.base.registry import registered
 from fedfair.metrics.gaps import CORE, Metrics, load_metric
 from fedfair.metrics.histogram import Predictions, ScoreHistogram
-from fedfair.metrics.tabulator import Rules, Said, Tabulator
+from fedfair.metrics.tabulator import ModelOutputs, Rules, Tabulator
 
 SEEDS = st.integers(0, 9999)
 GROUPS = 3
@@ -36,7 +36,7 @@ def tabulator(metrics, labels, groups):
 
 
 def gap(metrics, labels, groups, margins):
-    gaps = tabulator(metrics, labels, groups).gaps(Said(margins, margins))
+    gaps = tabulator(metrics, labels, groups).gaps(ModelOutputs(margins, margins))
     return gaps[0, metrics.names.index(metrics.leading)]
 
 
@@ -49,7 +49,7 @@ def test_it_has_words_for_the_report(metric):
 def test_two_parties_counts_add_up_to_the_figures_of_their_rows(metrics, seed, cut):
     labels, groups, margins = rows(seed)
     parts = [
-        (tabulator(metrics, labels[part], groups[part]), Said(margins[part], margins[part]))
+        (tabulator(metrics, labels[part], groups[part]), ModelOutputs(margins[part], margins[part]))
         for part in (slice(cut), slice(cut, None), slice(None))
     ]
     first, second, whole = (each.tally(said) for each, said in parts)
@@ -75,7 +75,9 @@ def test_effects_equal_finite_differences(metric, seed):
 @given(seed=SEEDS)
 def test_the_gap_is_the_widest_spread_of_its_figures(metric, metrics, seed):
     labels, groups, margins = rows(seed)
-    counts = ScoreHistogram(tabulator(metrics, labels, groups).histogram(Said(margins, margins))[0])
+    counts = ScoreHistogram(
+        tabulator(metrics, labels, groups).histogram(ModelOutputs(margins, margins))[0]
+    )
     expected = max(np.ptp(part.value(counts)) for part in metric.parts)
     found = gap(metrics, labels, groups, margins)
     assert found == pytest.approx(expected, abs=0.006 * bool(metrics.scored) + 1e-12)

@@ -63,7 +63,7 @@ class Consortium(Sites):
             exchanges.setdefault(request.nonce, (request.body, {}))[1][name] = answer
         for body, answers in exchanges.values():
             for at, replies in enumerate(zip(*answers.values(), strict=True)):
-                task = body.tasks[at] if isinstance(body, wire.Round) else None
+                task = body.tasks[at] if isinstance(body, wire.RoundRequest) else None
                 with suppress(ValueError):  # a site was away, so the masks stay
                     yield from ((task, name, total) for _, name, total in list(totals(replies)))
 

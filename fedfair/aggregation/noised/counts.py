@@ -16,7 +16,7 @@ from fedfair.protocol.jobs import Job
 from fedfair.protocol.messages import Pooled
 
 
-class Counts(NamedTuple):
+class ExactCounts(NamedTuple):
     """Exact, and so never to be sent as they are."""
 
     values: Array
@@ -42,66 +42,66 @@ class Counter:
         places = self._fitting(job.seed)
         return self._data.kept(("private", job.seed), lambda: self._sample(job, places, pooled))
 
-    def rows(self) -> Counts:
+    def rows(self) -> ExactCounts:
         """The rows that the first seed learns from, by label, and then all the others."""
         labels = self._rows.labels[self._fitting(0)]
         others = len(self._rows.labels) - len(labels)
-        return Counts(np.append(_counted([labels], [self._study.schema.logits]), others), 2)
+        return ExactCounts(np.append(_counted([labels], [self._study.schema.logits]), others), 2)
 
-    def categories(self) -> Counts:
+    def categories(self) -> ExactCounts:
         """Of the rows that it learns from, the ones with each category or flag that is centred."""
         schema, wanted = self._study.schema, centred(self._study)
         unscaled = Scaler(np.zeros(schema.width), np.ones(schema.width))
         values = self._rows.values[self._fitting(0)]
         ones = schema.encode(values, unscaled)[:, wanted].clip(0, 1).sum(axis=0, dtype=float)
         widths = [column.width for column, span in schema.spans() if wanted[span.start]]
-        return Counts(ones, sum(min(width, 2) for width in widths))
+        return ExactCounts(ones, sum(min(width, 2) for width in widths))
 
-    def sizes(self) -> Counts:
+    def sizes(self) -> ExactCounts:
         """Their numbers, by input and by sign and power of two."""
         return self._numbers(np.tile(SIZE_EDGES, (numeric(self._study).sum(), 1)))
 
-    def spreads(self, edges: Array) -> Counts:
+    def spreads(self, edges: Array) -> ExactCounts:
         """Their numbers, by input and bin. One beyond an input's edges is in the nearest bin."""
         return self._numbers(edges[:, 1:-1])
 
-    def calibration(self, scored: Scored, edges: Array) -> Counts:
+    def calibration(self, scored: Scored, edges: Array) -> ExactCounts:
         """Rows by label and score."""
         bins = self._rows.labels[scored.places], np.searchsorted(edges, scored.log_odds)
-        return Counts(_counted(bins, (2, len(edges) + 1)), 2)
+        return ExactCounts(_counted(bins, (2, len(edges) + 1)), 2)
 
-    def mean_risk(self, scored: Scored, prevalence: float) -> Counts:
+    def mean_risk(self, scored: Scored, prevalence: float) -> ExactCounts:
         """By how much the rows' risks exceed the prevalence, summed."""
-        return Counts(np.array([(expit(scored.log_odds) - prevalence).sum()]), 1)
+        return ExactCounts(np.array([(expit(scored.log_odds) - prevalence).sum()]), 1)
 
-    def scores(self, scored: Scored, edges: Array) -> Counts:
+    def scores(self, scored: Scored, edges: Array) -> ExactCounts:
         """By score, the rows of which the threshold's rule flags a share."""
         by_label = self.calibration(scored, edges).values
         cases_only = self._study.threshold.kind == "sensitivity"
-        return Counts(by_label[1] if cases_only else by_label.sum(axis=0), 2)
+        return ExactCounts(by_label[1] if cases_only else by_label.sum(axis=0), 2)
 
-    def people(self, scored: Scored) -> Counts:
+    def people(self, scored: Scored) -> ExactCounts:
         """How many rows those are, and how many units."""
         own = self._rows.units
         units = len(scored.places if own is None else np.unique(own[scored.places]))
-        return Counts(np.array([len(scored.places), units]), 2)
+        return ExactCounts(np.array([len(scored.places), units]), 2)
 
-    def flagged(self, scored: Scored, overall: bool) -> Counts:
+    def flagged(self, scored: Scored, overall: bool) -> ExactCounts:
         """Rows by decision."""
         return self._by_group(scored, overall, scored.flagged, 2)
 
-    def recorded(self, scored: Scored, overall: bool) -> Counts:
+    def recorded(self, scored: Scored, overall: bool) -> ExactCounts:
         """Rows by label."""
         return self._by_group(scored, overall, self._rows.labels[scored.places], 2)
 
-    def outcomes(self, scored: Scored, overall: bool) -> Counts:
+    def outcomes(self, scored: Scored, overall: bool) -> ExactCounts:
         """Rows by label and decision, as a Tabulator has them; with more classes, by decision."""
         if self._study.schema.classes:
             return self.flagged(scored, overall)
         cells = 2 * self._rows.labels[scored.places] + scored.flagged
         return self._by_group(scored, overall, cells, 4)
 
-    def errors(self, scored: Scored, overall: bool) -> Counts:
+    def errors(self, scored: Scored, overall: bool) -> ExactCounts:
         """By label, how far the rows' risks are from it, summed."""
         labels = self._rows.labels[scored.places]
         return self._by_group(scored, overall, labels, 2, np.abs(expit(scored.log_odds) - labels))
@@ -148,7 +148,7 @@ class Counter:
         )
         return Sample(features, rows.labels, rows.groups, schema, rows.values.view, places)
 
-    def _numbers(self, edges: Array) -> Counts:
+    def _numbers(self, edges: Array) -> ExactCounts:
         schema, values = self._study.schema, self._rows.values[self._fitting(0)]
         if schema.images:
             columns = schema.images.at(values)
@@ -158,17 +158,17 @@ class Counter:
             _counted([np.searchsorted(own, cells[~np.isnan(cells)])], [len(own) + 1])
             for own, cells in zip(edges, columns.T, strict=True)
         ]
-        return Counts(np.array(counts), 2 * len(counts))
+        return ExactCounts(np.array(counts), 2 * len(counts))
 
     def _by_group(
         self, scored: Scored, overall: bool, cells: Array, count: int, values: Array | None = None
-    ) -> Counts:
+    ) -> ExactCounts:
         """By cell, `overall` or by (attribute, group). The first group is of rows with none."""
         if overall:
-            return Counts(_counted([cells], [count], values), 2)
+            return ExactCounts(_counted([cells], [count], values), 2)
         shape = self._study.schema.group_count + 1, count
         groups = self._rows.groups[scored.places].T + 1
-        return Counts(
+        return ExactCounts(
             np.array([_counted([g, cells], shape, values) for g in groups]), 2 * len(groups)
         )
 

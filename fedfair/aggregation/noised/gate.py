@@ -12,7 +12,7 @@ import numpy as np
 from fedfair.aggregation.aggregator import Methods
 from fedfair.aggregation.gate import Draft, Gate, Named, released
 from fedfair.aggregation.noised.costs import Costs
-from fedfair.aggregation.noised.counts import Counter, Counts
+from fedfair.aggregation.noised.counts import Counter, ExactCounts
 from fedfair.aggregation.noised.requests import require_accountable
 from fedfair.aggregation.suppressed import SiteGate
 from fedfair.analyses.joining.noisy_counts import NoisyAudit
@@ -23,7 +23,7 @@ from fedfair.party.budget import Budget, Slot, epsilon_of
 from fedfair.party.context import PartyContext
 from fedfair.party.training import plan_training
 from fedfair.protocol.jobs import ALL_ROWS, Job, in_use
-from fedfair.protocol.messages import Answer, Body, Close, Hello, Pooled, Round, Survey, Task
+from fedfair.protocol.messages import Answer, Body, Close, Hello, Pooled, RoundRequest, Survey, Task
 from fedfair.protocol.noisy import NOISY, Noisy, Spent
 from fedfair.protocol.policy import Policy
 from fedfair.protocol.rounds import Update
@@ -55,7 +55,7 @@ class NoisedGate(Gate):
         with np.errstate(all="ignore"):  # a row that overflows is dealt with by itself
             if isinstance(body, Survey):
                 sent = [{NOISY: self._survey(body)}]
-            elif isinstance(body, Round):
+            elif isinstance(body, RoundRequest):
                 sent = [{"update": self._update(task, body.pooled)} for task in body.tasks]
             elif isinstance(body, Close):
                 sent = [{NOISY: self._audit(job, body)} for job, _ in body.models]
@@ -67,7 +67,7 @@ class NoisedGate(Gate):
         """The last releases that the run must have made before this request."""
         experiment = self.study.experiment
         reached = [(job, experiment.rounds) for job, _ in getattr(body, "models", ())]
-        if isinstance(body, Round):
+        if isinstance(body, RoundRequest):
             reached = [(task.job, min(task.round, experiment.rounds)) for task in body.tasks]
         elif isinstance(body, Hello) and body.resumed:
             yield _slot("rows")
@@ -137,7 +137,7 @@ class NoisedGate(Gate):
         tested = counter.tested([(each, models[each]) for each in seeds], pooled)
         used = in_use(self.study.experiment, job.model)
         everyone = counter.in_use(used, models[used], pooled)
-        by_group: dict[str, Callable[[bool], Counts]] = {
+        by_group: dict[str, Callable[[bool], ExactCounts]] = {
             "outcomes": partial(counter.outcomes, tested)
         }
         if not self.study.schema.classes:
@@ -155,7 +155,7 @@ class NoisedGate(Gate):
             "levels": NoisyAudit(counts, self.study).paired().judgement(self.study.rules()),
         }
 
-    def _noisy(self, kind: str, counts: Counts, of: str = "", asked: object = None) -> Noisy:
+    def _noisy(self, kind: str, counts: ExactCounts, of: str = "", asked: object = None) -> Noisy:
         """The counts of that kind, `of` some model, with the noise that they were first given."""
         cost = self._costs.each[kind]
         deviation = (counts.reach / cost) ** 0.5

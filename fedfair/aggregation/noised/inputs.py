@@ -22,7 +22,7 @@ SURE_SIZE, LIKELY = 5.0, 2.0
 IGNORED = 2.0**60  # a scale under which no model can see the number
 
 
-class Scaling(NamedTuple):
+class NoisyScaling(NamedTuple):
     """Each array is by encoded feature."""
 
     scaler: Scaler
@@ -55,7 +55,7 @@ def spread_edges(sizes: Noisy) -> Array:
     return np.linspace(bounds[first], bounds[last], SPREAD_BINS + 1, axis=1)
 
 
-def scaling(study: Study, rows: float, counts: dict[str, Noisy]) -> Scaling:
+def scaling(study: Study, rows: float, counts: dict[str, Noisy]) -> NoisyScaling:
     """From the counts of "categories", "sizes" and "spreads" that the study has, of these rows."""
     width, numbers = study.schema.width, numeric(study)
     mean, scale, variances = np.zeros(width), np.ones(width), np.ones(width)
@@ -67,7 +67,7 @@ def scaling(study: Study, rows: float, counts: dict[str, Noisy]) -> Scaling:
         mean[numbers], scale[numbers] = _moments(sizes, counts["spreads"], rows)
         ignored[numbers] = ~np.delete(_held(sizes), ZERO, axis=1).any(axis=1)
     mean[ignored], scale[ignored], variances[ignored] = 0, IGNORED, 0
-    return Scaling(Scaler(mean, scale), variances, ignored)
+    return NoisyScaling(Scaler(mean, scale), variances, ignored)
 
 
 def _held(sizes: Noisy) -> Array:

@@ -9,7 +9,7 @@ from fedfair.aggregation.noised.scores import FARTHEST, NARROWEST
 from fedfair.config.privacy import LONGEST_CLIP, SHORTEST_CLIP
 from fedfair.errors import Refusal
 from fedfair.party.study import Study
-from fedfair.protocol.messages import Body, Close, Objective, Pace, Round, Survey
+from fedfair.protocol.messages import Body, Close, Objective, Pace, RoundRequest, Survey
 
 
 def require_accountable(body: Body, study: Study, costs: Costs) -> None:
@@ -19,7 +19,7 @@ def require_accountable(body: Body, study: Study, costs: Costs) -> None:
         allowed = _is_paid_for(body, study, costs)
     elif isinstance(body, Close):
         allowed = all(job.key in body.pooled.cuts for job in costs.jobs)
-    elif isinstance(body, Round):
+    elif isinstance(body, RoundRequest):
         objectives = [
             o for task in body.tasks if task.job.federated for o in task.objectives.values()
         ]

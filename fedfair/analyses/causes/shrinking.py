@@ -11,10 +11,10 @@ from fedfair.analyses.frames import stack
 from fedfair.analyses.joining.verdicts import verdict_rows
 from fedfair.analyses.outputs import RunOutputs
 from fedfair.analyses.quality.estimates import Pooling
-from fedfair.analyses.quality.model_comparison import Paired, Series, at_place
+from fedfair.analyses.quality.model_comparison import ComparisonList, ModelComparison, at_place
 from fedfair.base.arrays import Array
 from fedfair.data.rows import POOLED
-from fedfair.metrics.tabulator import Said
+from fedfair.metrics.tabulator import ModelOutputs
 from fedfair.party.context import PartyContext
 from fedfair.party.folds import in_turn
 from fedfair.protocol.jobs import Job
@@ -28,14 +28,17 @@ class Shrinking(Analysis):
     def covers(self, job: Job) -> bool:
         return job.audited and job.federated and self.experiment.explain.enabled
 
-    def compare(self, party: PartyContext, final: Mapping[Job, Tested]) -> Series | None:
+    def compare(self, party: PartyContext, final: Mapping[Job, Tested]) -> ComparisonList | None:
         own = seeds_of(party.job, final)
         if own[0].model.weights is None or own[0].model.repair:
             return None
         trained, reads = in_turn(each.said for each in own), self.study.first_layer.reads
         shrunk = (in_turn(self._shrunk(each, read) for each in own) for read in reads if read.any())
-        return Series(
-            [Paired.of(party, trained, said, self.study.metrics, judged=False) for said in shrunk]
+        return ComparisonList(
+            [
+                ModelComparison.of(party, trained, said, self.study.metrics, judged=False)
+                for said in shrunk
+            ]
         )
 
     def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
@@ -54,6 +57,6 @@ class Shrinking(Analysis):
         )
         return {"shrinking": stack([pd.DataFrame(rows)], header)}
 
-    def _shrunk(self, tested: Tested, reads: Array) -> Said:
+    def _shrunk(self, tested: Tested, reads: Array) -> ModelOutputs:
         weights = self.study.first_layer.scaled(np.asarray(tested.model.weights), reads, FACTOR)
         return tested.model.with_weights(weights).say(tested.party.sample("test"))

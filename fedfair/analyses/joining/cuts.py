@@ -10,11 +10,11 @@ from fedfair.analyses.frames import stack
 from fedfair.analyses.joining.verdicts import verdict_rows
 from fedfair.analyses.outputs import RunOutputs
 from fedfair.analyses.quality.estimates import Pooling
-from fedfair.analyses.quality.model_comparison import Paired, Series, at_place
+from fedfair.analyses.quality.model_comparison import ComparisonList, ModelComparison, at_place
 from fedfair.config.threshold import Threshold
 from fedfair.data.rows import POOLED
 from fedfair.metrics.gaps import Metrics
-from fedfair.metrics.tabulator import Said
+from fedfair.metrics.tabulator import ModelOutputs
 from fedfair.party.context import PartyContext
 from fedfair.party.folds import in_turn
 from fedfair.protocol.jobs import Job
@@ -29,7 +29,7 @@ class Cuts(Analysis):
         shared = job.federated or (bool(self.experiment.score) and not job.alone)
         return job.audited and shared and not self.schema.classes
 
-    def compare(self, party: PartyContext, final: Mapping[Job, Tested]) -> Series | None:
+    def compare(self, party: PartyContext, final: Mapping[Job, Tested]) -> ComparisonList | None:
         sides = [seeds_of(job, final) for job in (party.job.baseline, party.job)]
         if not all(sides) or sides[1][0].model.repair:  # a repair is made for its own cut
             return None
@@ -38,9 +38,9 @@ class Cuts(Analysis):
         alone, joined = (
             map(in_turn, zip(*map(_at_each_share, side), strict=True)) for side in sides
         )
-        return Series(
+        return ComparisonList(
             [
-                Paired.of(party, *pair, self._metrics, floored=False)
+                ModelComparison.of(party, *pair, self._metrics, floored=False)
                 for pair in zip(alone, joined, strict=True)
             ]
         )
@@ -66,8 +66,8 @@ class Cuts(Analysis):
         return metrics.core if metrics.watched.scored else metrics.watched
 
 
-def _at_each_share(tested: Tested) -> list[Said]:
+def _at_each_share(tested: Tested) -> list[ModelOutputs]:
     cutters = [tested.party.cutter(Threshold("top", share)) for share in SHARES]
     model, log_odds, rows = tested.model, tested.said.log_odds, cutters[0].rows
     fitting = log_odds[:0] if rows is None else model.scorer(model.weights, rows)
-    return [Said(log_odds - cutter.fit(fitting), log_odds) for cutter in cutters]
+    return [ModelOutputs(log_odds - cutter.fit(fitting), log_odds) for cutter in cutters]

@@ -11,7 +11,7 @@ import pandas as pd
 
 from fedfair.analyses.frames import long, name_groups
 from fedfair.analyses.joining.served import HEADER, HIGHEST_CUT
-from fedfair.analyses.quality.model_comparison import Paired
+from fedfair.analyses.quality.model_comparison import ModelComparison
 from fedfair.base.arrays import Array
 from fedfair.base.table_rows import marked
 from fedfair.data.rows import POOLED
@@ -42,7 +42,7 @@ class NoisyAudit:
         sizes = [*(len(each.groups) for each in study.schema.attributes), 1]
         self._exists = np.arange(study.schema.group_count) < np.array(sizes)[:, None]
 
-    def paired(self) -> Paired:
+    def paired(self) -> ModelComparison:
         """The model beside itself, as the tables take it."""
         ratios, present, metrics = self._figures, self._present, self._study.metrics
         values, (low, high) = ratios.values(), ratios.ends()
@@ -59,7 +59,7 @@ class NoisyAudit:
                 gaps.append(_level(*noisy_ratios.gap(ratios.at(*at), present[at])))
                 floors.append(noise_floor_of(errors[at], present[at]))
         levels = np.where(present, [values, low, high], np.nan)
-        return Paired(
+        return ModelComparison(
             Moments(hits, totals, units, *unused),
             "test",
             np.reshape(gaps, (len(present) - 1, len(metrics.names), -1)),

@@ -14,7 +14,7 @@ from scipy.special import expit, xlog1py
 
 from fedfair.analyses.joining.subgroups import Grouping, safe_in_a_cross_table
 from fedfair.base.arrays import Array, ratio, share, significant, weighed
-from fedfair.metrics.tabulator import Said
+from fedfair.metrics.tabulator import ModelOutputs
 from fedfair.protocol.policy import Policy, Rows
 from fedfair.protocol.statistics import Counted, axes
 
@@ -27,7 +27,11 @@ MOST_SHARPENING = 1.5  # which matches the exact Poisson tail of a subgroup with
 
 
 def row_values(
-    first: Said, second: Said, labels: Array, cut_risks: Array, weights: Array | None = None
+    first: ModelOutputs,
+    second: ModelOutputs,
+    labels: Array,
+    cut_risks: Array,
+    weights: Array | None = None,
 ) -> Array:
     """By (measure, part, row): the first model's value, the second's, and the variance and third
     moment that their difference would have if the two served that row equally well.
@@ -48,7 +52,7 @@ def row_values(
     return weighed(np.array(values), weights)
 
 
-def rows_right(first: Said, second: Said, weights: Array | None = None) -> Array:
+def rows_right(first: ModelOutputs, second: ModelOutputs, weights: Array | None = None) -> Array:
     """The same for a label of more than two values, whose one measure is accuracy."""
     right = np.array([first.margins > 0, second.margins > 0], float)
     moments = _Stakes.own(weights).if_equal(2 * (right[1] - right[0]), 0.5)

@@ -10,7 +10,7 @@ from fedfair.analyses.base import Analysis
 from fedfair.analyses.frames import stack
 from fedfair.analyses.outputs import RunOutputs
 from fedfair.analyses.quality.estimates import Estimated, Pooling
-from fedfair.analyses.quality.model_comparison import Judgement, Paired
+from fedfair.analyses.quality.model_comparison import Judgement, ModelComparison
 from fedfair.analyses.quality.scores import untold, why_missing
 from fedfair.data.rows import POOLED
 from fedfair.metrics.comparison import judge_level, level_figures
@@ -79,7 +79,7 @@ class Verdicts(Analysis):
         header = "model party attribute group metric standalone joined benefit low high verdict"
         return stack([table], header)
 
-    def _group_rows(self, paired: Paired, compared: bool) -> Iterator[Row]:
+    def _group_rows(self, paired: ModelComparison, compared: bool) -> Iterator[Row]:
         """Unless it is `compared` with a baseline, the model stands beside itself."""
         metrics, cells = self.study.metrics, Cells.of(paired.moments)
         by_model = np.moveaxis(paired.moments.units, -1, 0)
@@ -125,7 +125,7 @@ class Verdicts(Analysis):
 
 
 def verdict_rows(
-    compared: Paired | Judgement | Pooling, study: Study, metrics: Metrics
+    compared: ModelComparison | Judgement | Pooling, study: Study, metrics: Metrics
 ) -> Iterator[Row]:
     """For each attribute: accuracy, AUROC and any other level, and then each gap."""
     paired, floor = (
@@ -160,7 +160,7 @@ def verdict_rows(
             yield {
                 "attribute": attribute,
                 "metric": name,
-                "noise_floor": paired.floors[at, gap] if known else np.nan,
+                "noise_floor": paired.noise_floors[at, gap] if known else np.nan,
             } | row
 
 

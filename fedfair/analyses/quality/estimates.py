@@ -10,7 +10,12 @@ from msgspec.structs import replace
 from fedfair.analyses.base import Analysis, Tested, seeds_of
 from fedfair.analyses.frames import columns, long, name_groups, stack
 from fedfair.analyses.outputs import RunOutputs
-from fedfair.analyses.quality.model_comparison import Judgement, Paired, followed_figures, pooled
+from fedfair.analyses.quality.model_comparison import (
+    Judgement,
+    ModelComparison,
+    followed_figures,
+    pooled,
+)
 from fedfair.analyses.quality.risks import CURVE_HEADER, SLOPE_COLUMNS, Risks, decision_curves
 from fedfair.analyses.quality.withheld import Withheld
 from fedfair.base.arrays import Array
@@ -28,7 +33,7 @@ from fedfair.protocol.jobs import STANDALONE, TWIN, Job
 class Pooling:
     """Some parties' comparisons as one, with what the sites among them left out of it."""
 
-    paired: Paired
+    paired: ModelComparison
     withheld: Withheld
     # By (attribute, metric): the gap is that of a secure sum's groups, withheld ones and all.
     complete: Array
@@ -36,8 +41,8 @@ class Pooling:
     @classmethod
     def of(
         cls,
-        parties: Mapping[str, Paired],
-        first: Mapping[str, Paired],
+        parties: Mapping[str, ModelComparison],
+        first: Mapping[str, ModelComparison],
         found: RunOutputs,
         metrics: Metrics,
         among: Iterable[str] | None = None,
@@ -62,19 +67,19 @@ class Pooling:
         shown = [(each.moments.tally(1), each.withheld.get("moments")) for each in own]
         withheld, complete = (
             Withheld(shown, found.study, rules),
-            np.zeros(paired.floors.shape, bool),
+            np.zeros(paired.noise_floors.shape, bool),
         )
         paired.withheld = {"moments": withheld.cells.max(axis=0)}
         if POOLED in parties and own[0].gaps.size:
             complete = np.isfinite(own[0].gaps[..., 1])
             paired.gaps[complete] = own[0].gaps[complete]
-            paired.floors[complete] = own[0].floors[complete]
+            paired.noise_floors[complete] = own[0].noise_floors[complete]
         return cls(paired, withheld, complete)
 
     def levels(self) -> Array:
         """The second model's gaps, but for those that withheld rows could move beyond noise."""
         least, most = self.withheld.reach(self.paired.moments.tally(1))
-        unsure = (most - least > 2 * self.paired.floors + 1e-9) & ~self.complete
+        unsure = (most - least > 2 * self.paired.noise_floors + 1e-9) & ~self.complete
         return np.where(unsure, np.nan, self.paired.gaps[..., 1])
 
 
@@ -82,19 +87,23 @@ class Pooling:
 class Estimated:
     """One model. A party that has no baseline has compared the model with itself."""
 
-    parties: dict[str, Paired | Judgement]  # the latter, of a site that sends no count
+    parties: dict[str, ModelComparison | Judgement]  # the latter, of a site that sends no count
     compared: list[str]  # the parties that have a baseline
     everyone: Pooling
     against: Pooling | None  # of the compared parties alone
 
     @property
-    def with_pool(self) -> dict[str, Paired | Judgement]:
+    def with_pool(self) -> dict[str, ModelComparison | Judgement]:
         return self.parties | {POOLED: self.everyone.paired}
 
     @property
-    def counted(self) -> dict[str, Paired]:
+    def counted(self) -> dict[str, ModelComparison]:
         """Those of `with_pool` that have counts."""
-        return {party: each for party, each in self.with_pool.items() if isinstance(each, Paired)}
+        return {
+            party: each
+            for party, each in self.with_pool.items()
+            if isinstance(each, ModelComparison)
+        }
 
 
 class Estimates(Analysis):
@@ -103,29 +112,33 @@ class Estimates(Analysis):
     def covers(self, job: Job) -> bool:
         return job.model != TWIN
 
-    def compare(self, party: PartyContext, final: Mapping[Job, Tested]) -> Paired | None:
+    def compare(self, party: PartyContext, final: Mapping[Job, Tested]) -> ModelComparison | None:
         if not (own := seeds_of(party.job, final)):
             return None
         sides = seeds_of(party.job.baseline, final) or own, own
         first, second = (in_turn(with_cut(e.said, e.model) for e in side) for side in sides)
         flagged = Folds.of(party.data).tabulator(self.study.metrics).flagged(second)
-        return replace(Paired.of(party, first, second, self.study.metrics), flagged=flagged)
+        return replace(
+            ModelComparison.of(party, first, second, self.study.metrics), flagged=flagged
+        )
 
     def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
         models: dict[Job, Estimated] = {}
         risks: dict[Job, dict[str, Risks]] = {}  # of the models in the main tables, by party
         whole, metrics = dict(found.comparisons(self.name)), self.study.metrics
         for job, parties in whole.items():
-            first: Mapping[str, Paired] = whole.get(job.baseline, {}) if job.baseline else {}
+            first: Mapping[str, ModelComparison] = (
+                whole.get(job.baseline, {}) if job.baseline else {}
+            )
             compared = [party for party in parties if party in first]
             everyone = Pooling.of(parties, first, found, metrics)
             against = everyone if len(compared) == len(parties) else None
             if compared and not against:
                 against = Pooling.of(parties, first, found, metrics, among=compared)
-            brief: dict[str, Paired | Judgement] = {}
+            brief: dict[str, ModelComparison | Judgement] = {}
             for party, each in parties.items():
                 brief[party] = each
-                if isinstance(each, Paired):
+                if isinstance(each, ModelComparison):
                     brief[party] = replace(each, counts=None, bars=None, flagged=None, people=None)
                     if job.audited and party != POOLED:
                         risks.setdefault(job, {})[party] = Risks.of(each, self.study, job.model)
@@ -160,7 +173,7 @@ class Estimates(Analysis):
         return pd.concat([alone, *frames], ignore_index=True) if frames else groups[:0]
 
     def _columns(
-        self, by_party: Mapping[str, Paired], risks: Mapping[str, Risks]
+        self, by_party: Mapping[str, ModelComparison], risks: Mapping[str, Risks]
     ) -> dict[str, Array]:
         """Each column of `groups`, by (party, attribute, group) with everyone last."""
         metrics = self.study.metrics
@@ -218,7 +231,7 @@ class Estimates(Analysis):
         return groups, long(about | {"attribute": found.attributes}, overall)
 
     def _add_followed(
-        self, overall: dict[str, Array], by_party: Mapping[str, Paired | Judgement]
+        self, overall: dict[str, Array], by_party: Mapping[str, ModelComparison | Judgement]
     ) -> None:
         """Fill in the levels that sites send beside the sums, with their intervals."""
         names = [self.study.metrics.columns[at] for at in followed_figures(self.study.rules())]
@@ -232,7 +245,7 @@ class Estimates(Analysis):
                     for end, value in zip(("", "_low", "_high"), level, strict=True):
                         overall[name + end] = np.where(owners == at, value, overall[name + end])
 
-    def _figures(self, paired: Paired) -> Array:
+    def _figures(self, paired: ModelComparison) -> Array:
         """By (attribute, group, figure): the value, its interval and its rows, if it has enough."""
         moments, found = paired.moments, []
         enough = self.study.rules().enough(moments.units[..., 1])
@@ -247,7 +260,7 @@ class Estimates(Analysis):
             )
         return np.stack(found, axis=2)
 
-    def _outcome_gap(self, paired: Paired) -> Array:
+    def _outcome_gap(self, paired: ModelComparison) -> Array:
         """Among the groups of the DP gap, if the outcomes of all those are known."""
         present = counting(paired.moments, self.study.rules())[:-1, SELECTION, :, 1]
         return outcome_gap(paired.moments.values()[:-1, -1, :, 1], present)

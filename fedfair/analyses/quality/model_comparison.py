@@ -6,6 +6,7 @@ from operator import add
 from typing import Annotated, ClassVar, Self
 
 import numpy as np
+from msgspec import field
 from msgspec.structs import replace
 
 from fedfair.analyses.quality import crowded_scores
@@ -14,12 +15,17 @@ from fedfair.analyses.quality.scores import ByScore
 from fedfair.base.arrays import Array, share, significant
 from fedfair.metrics.bars import Bars
 from fedfair.metrics.calibration_slope import slopes_by_group
-from fedfair.metrics.comparison import counting, floors, judge_with_levels, level_figures
+from fedfair.metrics.comparison import (
+    compared_noise_floors,
+    counting,
+    judge_with_levels,
+    level_figures,
+)
 from fedfair.metrics.gaps import BY_LABEL, SELECTION, Metrics
 from fedfair.metrics.intervals import level_interval
 from fedfair.metrics.metric import Rate
 from fedfair.metrics.moments import Moments, rebinned
-from fedfair.metrics.tabulator import Rules, Said
+from fedfair.metrics.tabulator import ModelOutputs, Rules
 from fedfair.party.context import PartyContext
 from fedfair.party.folds import Folds
 from fedfair.protocol.policy import Policy, Rows, fewest
@@ -37,7 +43,7 @@ class Judgement(Statistic):
 
     gaps: Annotated[np.ndarray, axes("attribute metric interval")]
     overall: Annotated[np.ndarray, axes("level interval")]
-    floors: Annotated[np.ndarray, axes("attribute metric")]
+    noise_floors: Annotated[np.ndarray, axes("attribute metric")] = field(name="floors")
     kept: bool = False  # the site keeps its verdicts to itself, so every figure is NaN
     # The second model's, for those of FOLLOWED that the run has.
     levels: Annotated[np.ndarray | None, axes("figure value-low-high")] = None
@@ -45,7 +51,9 @@ class Judgement(Statistic):
     def release(self, policy: Policy) -> "Judgement":
         if not policy.keeps_verdict:
             return self
-        return Judgement(self.gaps * np.nan, self.overall * np.nan, self.floors * np.nan, True)
+        return Judgement(
+            self.gaps * np.nan, self.overall * np.nan, self.noise_floors * np.nan, True
+        )
 
     def summand(self, policy: Policy) -> None:
         return None
@@ -54,7 +62,7 @@ class Judgement(Statistic):
         return self.release(policy)
 
 
-class Paired(Counted):
+class ModelComparison(Counted):
     """Two models' counts of decisions and scores by group and label, and any verdicts on them."""
 
     stored_as: ClassVar[str] = "fedfair.analyses.paired:Paired"
@@ -63,7 +71,9 @@ class Paired(Counted):
     among: Rows
     gaps: Annotated[np.ndarray, axes("attribute metric interval")]
     overall: Annotated[np.ndarray, axes("level interval")]  # accuracy, AUROC, and a user's
-    floors: Annotated[np.ndarray, axes("attribute metric")]  # the second model's
+    noise_floors: Annotated[np.ndarray, axes("attribute metric")] = field(
+        name="floors"
+    )  # the second model's
     # The groups' units that count toward the gaps. They never leave.
     counting: Annotated[np.ndarray | None, axes("attribute figure group")]
     counts: ByScore = None  # the second model's, if a figure needs them
@@ -80,8 +90,8 @@ class Paired(Counted):
     def of(
         cls,
         party: PartyContext,
-        first: Said,
-        second: Said,
+        first: ModelOutputs,
+        second: ModelOutputs,
         metrics: Metrics,
         judged: bool = True,
         floored: bool = True,
@@ -103,7 +113,7 @@ class Paired(Counted):
 
     def judgement(self, rules: Rules) -> Judgement:
         """Its verdicts and its levels, as they are."""
-        return Judgement(self.gaps, self.overall, self.floors, levels=self._levels(rules))
+        return Judgement(self.gaps, self.overall, self.noise_floors, levels=self._levels(rules))
 
     def level(self, at: int, metrics: Metrics) -> Array:
         """By (attribute, group), the second model's value of that figure, and its interval."""
@@ -124,12 +134,12 @@ class Paired(Counted):
         moments.by_seed = policy.dithered(moments.by_seed, apart[..., None, None] * one_row)
         if self.gaps.size:
             rough = self._roughened(policy, shown.withheld["moments"])
-            shown.gaps, shown.overall, shown.floors = rough
+            shown.gaps, shown.overall, shown.noise_floors = rough
         return shown
 
     def summand(self, policy: Policy) -> Self:
         none = np.zeros(0)
-        counts_only = replace(self, gaps=none, overall=none, floors=none, counting=None)
+        counts_only = replace(self, gaps=none, overall=none, noise_floors=none, counting=None)
         bars = crowded_scores.summand(self._scores)
         return replace(counts_only, among="folds", bars=bars, flagged=None)
 
@@ -164,7 +174,7 @@ class Paired(Counted):
             shown.slopes = slopes_by_group(
                 self.counts, shown.bars, wanted, self.moments.typical_weights()
             )
-        shown.gaps, shown.floors = self._withheld_gaps(policy)
+        shown.gaps, shown.noise_floors = self._withheld_gaps(policy)
         return shown
 
     def _withheld_gaps(self, policy: Policy) -> tuple[Array, Array]:
@@ -198,7 +208,7 @@ class Paired(Counted):
         return replace(shown, withheld=withheld)
 
     def _roughened(self, policy: Policy, withheld: Array) -> tuple[Array, Array, Array]:
-        """Its gaps, levels and floors, blurred where they rest on a withheld cell."""
+        """Its gaps, levels and noise floors, blurred where they rest on a withheld cell."""
         assert self.counting is not None
         steps = policy.steps(self.counting, self.among)[:-1]
         # A comparison at other cuts has fewer metrics than the run, and so other places for them.
@@ -212,7 +222,7 @@ class Paired(Counted):
             policy,
             least=np.array([[-np.inf if each.signed else 0] for each in kinds]),
         )
-        rough_floors = np.where(steps > 0, self.floors.round(2), self.floors)
+        rough_floors = np.where(steps > 0, self.noise_floors.round(2), self.noise_floors)
         return _rough(self.gaps, steps, 1, policy), overall, rough_floors
 
 
@@ -227,25 +237,25 @@ class Judgements(Statistic):
         return self
 
 
-class Series(Statistic):
+class ComparisonList(Statistic):
     """Two models' counts of decisions by group, at other cuts or with some weights shrunk."""
 
     stored_as: ClassVar[str] = "fedfair.analyses.paired:Series"
 
-    pairs: list[Paired]
+    pairs: list[ModelComparison]
 
-    def release(self, policy: Policy) -> "Series":
-        return Series([each.release(policy) for each in self.pairs])
+    def release(self, policy: Policy) -> "ComparisonList":
+        return ComparisonList([each.release(policy) for each in self.pairs])
 
-    def summand(self, policy: Policy) -> "Series":
-        return Series([each.summand(policy) for each in self.pairs])
+    def summand(self, policy: Policy) -> "ComparisonList":
+        return ComparisonList([each.summand(policy) for each in self.pairs])
 
     def aside(self, policy: Policy) -> Judgements | None:
         pairs = list(filter(None, (each.rough_verdicts(policy) for each in self.pairs)))
         return Judgements(pairs) if pairs and not policy.keeps_verdict else None
 
-    def totalled(self, policy: Policy) -> "Series":
-        return Series([each.totalled(policy) for each in self.pairs])
+    def totalled(self, policy: Policy) -> "ComparisonList":
+        return ComparisonList([each.totalled(policy) for each in self.pairs])
 
 
 def followed_figures(rules: Rules) -> list[int]:
@@ -254,23 +264,23 @@ def followed_figures(rules: Rules) -> list[int]:
     return [columns.index(name) for name in FOLLOWED if name in columns]
 
 
-def at_place(at: int, several: Series | Judgements) -> Paired | Judgement:
+def at_place(at: int, several: ComparisonList | Judgements) -> ModelComparison | Judgement:
     """One of a party's several comparisons."""
     return several.pairs[at]
 
 
 def pooled(
-    parties: Sequence[Paired],
+    parties: Sequence[ModelComparison],
     counts: Array | None,
     rules: Rules,
     bars: Sequence[Bars | None] = (None, None),
-) -> Paired:
+) -> ModelComparison:
     """`counts` and `bars` are their counts by score under each model, if a figure needs those."""
     if parties[0].ends is not None:  # the total of noisy counts, which has been judged
         return replace(parties[0])
     moments = reduce(add, (each.moments for each in parties))
     moments = moments if counts is None else rebinned(moments, counts, rules.metrics, bars)
-    found = Paired(moments, parties[0].among, *_judged(moments, rules), None, bars=bars[1])
+    found = ModelComparison(moments, parties[0].among, *_judged(moments, rules), None, bars=bars[1])
     flagged = [each.flagged for each in parties if each.flagged is not None]
     return replace(
         found,
@@ -286,7 +296,11 @@ def _counting_units(moments: Moments, rules: Rules) -> Array:
 
 def _judged(moments: Moments, rules: Rules, floored: bool = True) -> tuple[Array, Array, Array]:
     gaps, overall = judge_with_levels(moments, rules)
-    return gaps, overall, floors(moments, rules) if floored else np.zeros(gaps.shape[:2])
+    return (
+        gaps,
+        overall,
+        compared_noise_floors(moments, rules) if floored else np.zeros(gaps.shape[:2]),
+    )
 
 
 def _rough(

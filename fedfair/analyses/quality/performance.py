@@ -12,7 +12,7 @@ from fedfair.analyses.base import Analysis
 from fedfair.analyses.frames import columns, long
 from fedfair.analyses.outputs import RunOutputs
 from fedfair.analyses.quality.estimates import Estimated, outcome_gap
-from fedfair.analyses.quality.model_comparison import Paired
+from fedfair.analyses.quality.model_comparison import ModelComparison
 from fedfair.analyses.quality.scores import Score, pool, untold, why_missing
 from fedfair.analyses.quality.withheld import Withheld
 from fedfair.base.arrays import Array, ratio
@@ -48,7 +48,7 @@ class FinalMetrics(Counted):
     balanced_accuracy: float
 
     @classmethod
-    def of_all_seeds(cls, paired: Paired, schema: Schema) -> Self:
+    def of_all_seeds(cls, paired: ModelComparison, schema: Schema) -> Self:
         """From noisy counts, in which no seed stands by itself."""
         tally, classes = paired.moments.tally(1), Tally(*np.zeros((2, 0)))
         if not schema.classes:
@@ -149,7 +149,8 @@ class Performance(Analysis):
         # A noise floor falls as the root of the rows.
         tested = np.array([each.moments.units[-1, SELECTION, 0, 1] for each in wholes])
         floors = (
-            np.array([each.floors for each in wholes]) * np.sqrt(ratio(tested, rows))[:, None, None]
+            np.array([each.noise_floors for each in wholes])
+            * np.sqrt(ratio(tested, rows))[:, None, None]
         )
         floors[..., : len(CORE)] = [each.noise_floors for each in everyone]
         values |= columns(metrics.names, np.where(np.isnan(gaps), np.nan, floors), "_floor")
@@ -185,7 +186,7 @@ class Performance(Analysis):
     def _at_sites(self) -> bool:
         return not self.experiment.mode.offers("pooled rows")
 
-    def _over_all_folds(self, seed: FinalMetrics, whole: Paired) -> FinalMetrics:
+    def _over_all_folds(self, seed: FinalMetrics, whole: ModelComparison) -> FinalMetrics:
         """A group counts by its rows over all seeds. Sites and the paper go by each."""
         if self._at_sites or self.experiment.averaging == "gaps":
             return seed
@@ -195,7 +196,7 @@ class Performance(Analysis):
         same = np.array_equal(gaps[:, : len(CORE)], own.gaps[:, : len(CORE)], equal_nan=True)
         return replace(seed, score=score) if same else self._summed_up(score, seed.classes)
 
-    def _counting(self, whole: Paired) -> Array:
+    def _counting(self, whole: ModelComparison) -> Array:
         return counting(whole.moments, self.study.rules())[:-1, ..., 1]
 
 

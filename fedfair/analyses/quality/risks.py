@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fedfair.analyses.frames import long, name_groups
-from fedfair.analyses.quality.model_comparison import Paired
+from fedfair.analyses.quality.model_comparison import ModelComparison
 from fedfair.base.arrays import Array, ratio
 from fedfair.data.rows import POOLED
 from fedfair.metrics.bars import spreads
@@ -28,7 +28,7 @@ class Risks(NamedTuple):
     flagged: Array  # as from `count_flagged`; 0 for a group under the floor
 
     @classmethod
-    def of(cls, paired: Paired, study: Study, model: str) -> "Risks":
+    def of(cls, paired: ModelComparison, study: Study, model: str) -> "Risks":
         """Of the comparison's second model, which has that name."""
         units, totals = paired.moments.units[..., 1], paired.moments.totals[..., 1]
         shape, enough = units[:, 0].shape, study.rules().enough(units)

@@ -15,7 +15,7 @@ from fedfair.metrics.bars import merged
 from fedfair.metrics.gaps import ACCURACY, SELECTION
 from fedfair.metrics.metric import Rate
 from fedfair.metrics.risk import Calibration
-from fedfair.metrics.tabulator import Rules, Said, Tabulator
+from fedfair.metrics.tabulator import ModelOutputs, Rules, Tabulator
 from fedfair.metrics.tally import Tally
 from fedfair.party.study import Study
 from fedfair.protocol.policy import Policy
@@ -39,7 +39,9 @@ class Score(Counted):
     people: ByScore = None  # behind weighted counts. They leave a site only in a secure sum.
 
     @classmethod
-    def of(cls, tabulator: Tabulator, said: Said, among: Literal["test", "validation"]) -> Self:
+    def of(
+        cls, tabulator: Tabulator, said: ModelOutputs, among: Literal["test", "validation"]
+    ) -> Self:
         """The tabulator's last attribute must be everyone."""
         tally, metrics = tabulator.tally(said), tabulator.metrics
         counted, counts = (

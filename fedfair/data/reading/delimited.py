@@ -15,14 +15,14 @@ from fedfair.base.limits import require_shape
 from fedfair.config.data import Data
 from fedfair.data.columns.cells import TEXT
 from fedfair.data.reading.header import HEAD_ROWS, find_header, names_label
-from fedfair.data.reading.packing import Packed
+from fedfair.data.reading.packing import TableFile
 from fedfair.errors import InputError
 
 DELIMITERS = "\t;|,"  # a tie goes to the one that is least often part of a cell
 HEAD_CHARACTERS = 2**22
 
 
-def read_delimited(file: Packed, data: Data, notes: list[str]) -> pd.DataFrame:
+def read_delimited(file: TableFile, data: Data, notes: list[str]) -> pd.DataFrame:
     path = file.path
     try:
         text = file.content().decode(data.encoding).removeprefix("\N{BYTE ORDER MARK}")

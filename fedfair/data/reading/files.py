@@ -25,7 +25,7 @@ from fedfair.data.reading.header import (
     names_label,
     respellings,
 )
-from fedfair.data.reading.packing import DAMAGED, Packed, require_size
+from fedfair.data.reading.packing import DAMAGED, TableFile, require_size
 from fedfair.data.reading.statistical import FUNCTIONS, read_statistical, statistical_shape
 from fedfair.data.reading.translation import renamed, translated
 from fedfair.errors import InputError
@@ -33,11 +33,11 @@ from fedfair.errors import InputError
 NO_TABLES = ".json", ".jsonl", ".xml", ".html", ".pdf", ".pkl", ".pickle", ".rds", ".rdata", ".tar"
 
 
-def _read_parquet(file: Packed, data: Data, notes: list[str]) -> pd.DataFrame:
+def _read_parquet(file: TableFile, data: Data, notes: list[str]) -> pd.DataFrame:
     return pd.read_parquet(file.seekable())
 
 
-def _read_workbook(file: Packed, data: Data, notes: list[str]) -> pd.DataFrame:
+def _read_workbook(file: TableFile, data: Data, notes: list[str]) -> pd.DataFrame:
     path, source = file.path, file.seekable()
     if zipfile.is_zipfile(source):
         with zipfile.ZipFile(source) as archive:
@@ -102,11 +102,11 @@ def count_rows(path: Path) -> int:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[Packed]:
+def _reading(path: Path) -> Iterator[TableFile]:
     if not path.is_file():
         raise InputError(f"There is no file at {path}.")
     try:
-        if (file := Packed(path)).kind in NO_TABLES:
+        if (file := TableFile(path)).kind in NO_TABLES:
             raise InputError(
                 f"{path} is no kind of table that fedfair reads: {listed(READERS, 30)}."
             )

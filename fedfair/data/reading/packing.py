@@ -62,7 +62,7 @@ def bare(path: Path) -> Path:
     return path.with_suffix("") if path.suffix.lower() in PACKINGS else path
 
 
-class Packed:
+class TableFile:
     """A file, compressed or not. Its `kind` is the suffix of what it holds."""
 
     def __init__(self, path: Path) -> None:

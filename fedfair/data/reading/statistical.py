@@ -10,7 +10,7 @@ from fedfair.base.text import listed
 from fedfair.config.data import Data
 from fedfair.data.columns.cells import CODES, NO_NUMBER, TEXT, folded, plain
 from fedfair.data.reading.date_formats import as_dates
-from fedfair.data.reading.packing import Packed
+from fedfair.data.reading.packing import TableFile
 from fedfair.errors import InputError
 
 FUNCTIONS = {
@@ -23,12 +23,12 @@ FUNCTIONS = {
 }
 
 
-def statistical_shape(file: Packed) -> tuple[int, int]:
+def statistical_shape(file: TableFile) -> tuple[int, int]:
     about = _call(file, Data(), metadataonly=True)[1]
     return about.number_rows or 0, about.number_columns
 
 
-def read_statistical(file: Packed, data: Data, notes: list[str]) -> pd.DataFrame:
+def read_statistical(file: TableFile, data: Data, notes: list[str]) -> pd.DataFrame:
     try:
         frame, about = _call(file, data)
     except OverflowError:  # pyreadstat takes the seconds of SAS's DTDATE for days
@@ -37,7 +37,7 @@ def read_statistical(file: Packed, data: Data, notes: list[str]) -> pd.DataFrame
     if file.kind == ".sas7bdat":  # SAS keeps its labels in a file of their own
         beside = file.path.with_suffix(".sas7bcat"), file.path.with_name("formats.sas7bcat")
         if catalog := next((path for path in beside if path.is_file()), None):
-            sets = _call(Packed(catalog), data)[1].value_labels
+            sets = _call(TableFile(catalog), data)[1].value_labels
     asked = {folded(data.renamed(name)) for name in data.factor}
     asked |= {folded(name) for name in (*data.numeric, *data.bands, *data.weighing_columns)}
     asked |= {folded(data.label)} if data.label and data.above is not None else set()
@@ -58,7 +58,7 @@ def read_statistical(file: Packed, data: Data, notes: list[str]) -> pd.DataFrame
     return frame
 
 
-def _call(file: Packed, data: Data, **options: Any) -> tuple[pd.DataFrame, Any]:
+def _call(file: TableFile, data: Data, **options: Any) -> tuple[pd.DataFrame, Any]:
     import pyreadstat
 
     if data.encoding != Data().encoding and file.kind != ".por":  # else the file's own

@@ -11,7 +11,7 @@ import numpy as np
 from fedfair.deploy.folders import SiteFolder
 from fedfair.errors import Refusal
 from fedfair.party.study import Study
-from fedfair.protocol.messages import Answer, Body, Close, Hello, Round, Scales, Survey
+from fedfair.protocol.messages import Answer, Body, Close, Hello, RoundRequest, Scales, Survey
 from fedfair.protocol.statistics import KINDS, Packed
 from fedfair.protocol.sums import SUMMED
 
@@ -50,9 +50,9 @@ class Ledger:
         ]
         record = msgspec.json.encode({"key": key, "sent": sent}, enc_hook=np.ndarray.tolist)
         path.write_bytes(FIELD.sub(rb"\n\g<0>", record))
-        if isinstance(body, Round) and study.experiment.score:
+        if isinstance(body, RoundRequest) and study.experiment.score:
             when = "measuring"
-        elif isinstance(body, Round):
+        elif isinstance(body, RoundRequest):
             when = f"after round {min(study.experiment.rounds, *(t.round for t in body.tasks))}"
         elif isinstance(body, Survey) and not body.models:
             when = "before training"

@@ -18,7 +18,7 @@ from torch.func import functional_call, vmap
 from torch.nn.functional import embedding
 
 from fedfair.base.arrays import Array
-from fedfair.models.backends.padding import Padded, mask
+from fedfair.models.backends.padding import Padded, dropout_mask
 from fedfair.models.backends.steps import Steps, clipped, loss_slopes, one_thread
 from fedfair.models.base import Trained, TrainingPlan
 
@@ -167,7 +167,7 @@ class Stack:
         masks = [torch.zeros(len(sizes), widest, *shape) for shape, _ in self._dropouts]
         for stacked, (shape, rate) in zip(masks, self._dropouts, strict=True):
             for own, size, generator in zip(stacked, sizes, draws, strict=False):
-                own[:size] = mask((size, *shape), rate, generator)
+                own[:size] = dropout_mask((size, *shape), rate, generator)
         return [each.to(self._backend.device) for each in masks]
 
     def tensors(self, models: torch.Tensor, contiguous: bool = False) -> dict[str, torch.Tensor]:
@@ -203,7 +203,7 @@ class Stack:
 
         def noting(inputs: torch.Tensor, rate: float) -> torch.Tensor:
             self._dropouts.append((tuple(inputs.shape[1:]), rate))
-            return mask(inputs.shape, rate).to(inputs.device)
+            return dropout_mask(inputs.shape, rate).to(inputs.device)
 
         expected = []
         for each in short:

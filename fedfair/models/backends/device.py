@@ -4,7 +4,7 @@ import os
 from functools import cache
 from typing import NamedTuple
 
-from fedfair.config.experiment import Model
+from fedfair.config.experiment import ModelSettings
 from fedfair.data.schema import Schema
 from fedfair.errors import InputError
 from fedfair.models.backends.select import is_compiled
@@ -15,7 +15,7 @@ class Device(NamedTuple):
     said: str = ""  # a sentence on the choice, if there was one
 
 
-def choose_device(settings: Model, schema: Schema) -> Device:
+def choose_device(settings: ModelSettings, schema: Schema) -> Device:
     """A model on the kernel never asks about a GPU."""
     if is_compiled(settings, schema) or settings.device == "cpu":
         return Device()

@@ -29,7 +29,9 @@ class Padded(TorchFunctionMode):
         return function(*given, **named)
 
 
-def mask(shape: tuple[int, ...], rate: float, draws: torch.Generator | None = None) -> torch.Tensor:
+def dropout_mask(
+    shape: tuple[int, ...], rate: float, draws: torch.Generator | None = None
+) -> torch.Tensor:
     """With the very draws of PyTorch's own dropout on a CPU."""
     return torch.empty(shape).bernoulli_(1 - rate, generator=draws).div_(1 - rate)
 

@@ -12,7 +12,7 @@ from torch import nn
 
 from fedfair.base.arrays import Array, stream
 from fedfair.base.registry import load_object
-from fedfair.config.experiment import Model
+from fedfair.config.experiment import ModelSettings
 from fedfair.data.schema import Schema
 from fedfair.errors import InputError
 from fedfair.models import mlp, networks
@@ -30,7 +30,7 @@ Gradient = Callable[[], torch.Tensor]  # of one batch's loss, at the weights tha
 
 
 class TorchBackend:
-    def __init__(self, settings: Model, schema: Schema, device: str = "cpu") -> None:
+    def __init__(self, settings: ModelSettings, schema: Schema, device: str = "cpu") -> None:
         self.settings, self.schema = settings, schema
         make_repeatable(device)
         self.device = torch.zeros(1, device=device).device

@@ -1,16 +1,16 @@
 """The choice between the kernel and PyTorch."""
 
-from fedfair.config.experiment import Model
+from fedfair.config.experiment import ModelSettings
 from fedfair.data.schema import Schema
 from fedfair.models.base import Backend
 
 
-def is_compiled(settings: Model, schema: Schema) -> bool:
+def is_compiled(settings: ModelSettings, schema: Schema) -> bool:
     built_in = settings.factory is None and not (schema.classes or schema.pixels)
     return built_in and settings.backend == "auto" and settings.device in ("auto", "cpu")
 
 
-def build_backend(settings: Model, schema: Schema, device: str = "cpu") -> Backend:
+def build_backend(settings: ModelSettings, schema: Schema, device: str = "cpu") -> Backend:
     # Imported here because each takes seconds, and a run needs only one.
     if is_compiled(settings, schema):
         from fedfair.models.backends.kernel import KernelBackend

@@ -27,7 +27,7 @@ from fedfair.report.text.words import (
     points,
     quoted_gap,
 )
-from fedfair.report.view import Focus
+from fedfair.report.view import ReportView
 
 MOST_TRIALS = 4  # that the detail describes
 CUTS = "a repair that moves each group's cut"
@@ -54,20 +54,20 @@ STEPS = {
 }
 
 
-def remedy(focus: Focus, party: str = POOLED) -> Answer:
+def remedy(view: ReportView, party: str = POOLED) -> Answer:
     """For the federation, or for one party's own page."""
-    found, here = remedy_answer(focus, party), party != POOLED
+    found, here = remedy_answer(view, party), party != POOLED
     question, best = f"What fixes it{' here' * here}?", found.best
     others = [each for each in found.tried if each is not best]
     told = [best, *others] if best else others
     detail = paragraph(
-        *(_account(focus, each, here) for each in told[:MOST_TRIALS]),
-        "" if here else _shrinking(focus),
+        *(_account(view, each, here) for each in told[:MOST_TRIALS]),
+        "" if here else _shrinking(view),
     )
     if found.code == "found":
         assert best
         lead, said, step = (_for_parity if found.need == "parity" else _for_service)(
-            focus, best, party
+            view, best, party
         )
         figure = _gap_figure(best) if found.need == "parity" else _auroc_figure(best)
         return Answer(question, found.code, lead, said, step, detail, figure, names=[_name(best)])
@@ -76,12 +76,12 @@ def remedy(focus: Focus, party: str = POOLED) -> Answer:
             question,
             found.code,
             "No other model is needed.",
-            *_unneeded(focus, found, party),
+            *_unneeded(view, found, party),
             detail,
         )
-    step, options = _advice(focus, found)
+    step, options = _advice(view, found)
     lead = "Nothing that was tried." if best else "No remedy was tried."
-    said = _shortcoming(focus, found, best, here) if best else _untried(focus, found)
+    said = _shortcoming(view, found, best, here) if best else _untried(view, found)
     return Answer(question, found.code, lead, said, step, detail, options=options * (not here))
 
 
@@ -94,150 +94,149 @@ def _subject(trial: Trial) -> str:
     return f"T{_name(trial)[1:]}" if trial.without else f"Switching to {trial.model}"
 
 
-def _for_service(focus: Focus, best: Trial, party: str) -> tuple[str, str, str]:
+def _for_service(view: ReportView, best: Trial, party: str) -> tuple[str, str, str]:
     here = party != POOLED
-    if focus.is_paired(party):
+    if view.is_paired(party):
         said = f"With {_name(best)}, no group is clearly worse served than by training alone."
     else:
-        said = f"{_subject(best)} leaves no group clearly worse served than {focus.model} does."
-    step = _adopting(focus, best)
-    if names := sources_answer(focus, party).names:
+        said = f"{_subject(best)} leaves no group clearly worse served than {view.model} does."
+    step = _adopting(view, best)
+    if names := sources_answer(view, party).names:
         whose = "this party's records" if here else f"the records of {in_prose(names, 3)}"
         step = f"Check {whose} first, since it is judged against them. Then {lowered(step)}"
-    said = paragraph(said, _mended(focus, best, party), _gains(focus, best, here))
+    said = paragraph(said, _mended(view, best, party), _gains(view, best, here))
     return f"{_subject(best)} helps.", said, step
 
 
-def _mended(focus: Focus, best: Trial, party: str) -> str:
+def _mended(view: ReportView, best: Trial, party: str) -> str:
     """What becomes of the clearest loss. Better risks need not make better decisions."""
-    worse, here = summarised(served_answer(focus, party).worse, focus.attribute), party != POOLED
+    worse, here = summarised(served_answer(view, party).worse, view.attribute), party != POOLED
     now = {(each.who, each.measure): each.after for each in best.changes}
     if not worse or not isfinite(after := now.get((worse[0].who, worse[0].measure), nan)):
         return ""
     who, measure, alone = worse[0][:3]
     still = [each for each in futile(best.changes) if each in {e.who.party for e in worse}]
     said = (
-        f"For {people(focus, who, here)}, {MEASURES[measure]} is then {measured(measure, after)}, "
+        f"For {people(view, who, here)}, {MEASURES[measure]} is then {measured(measure, after)}, "
         f"against {measured(measure, alone, unit=measure == 'accuracy')} alone."
     )
     return paragraph(said * (not is_hidden(after, alone)), futility(still, here, _name(best)))
 
 
-def _for_parity(focus: Focus, best: Trial, party: str) -> tuple[str, str, str]:
+def _for_parity(view: ReportView, best: Trial, party: str) -> tuple[str, str, str]:
     """Its first sentence says who pays."""
     lost = float(best.accuracy.before - best.accuracy.after)  # a change, which is never hidden
     cost = f"costs {points(lost)} points of accuracy" if lost >= 5e-4 else "costs no accuracy"
-    elsewhere = best.aimed and not any(focus.attribute in (a, *a.split("+")) for a in best.aimed)
-    aim = f", though it was aimed at {in_prose(map(focus.word, best.aimed))}" * bool(elsewhere)
+    elsewhere = best.aimed and not any(view.attribute in (a, *a.split("+")) for a in best.aimed)
+    aim = f", though it was aimed at {in_prose(map(view.word, best.aimed))}" * bool(elsewhere)
     said = paragraph(
-        _by_group(focus, best),
-        f"It narrows the {lowered(focus.titles[focus.metric])} by {focus.name}{aim}, and {cost}.",
-        f"It widens {in_prose(_widened(focus, best), 2)}." * bool(best.widened),
+        _by_group(view, best),
+        f"It narrows the {lowered(view.titles[view.metric])} by {view.name}{aim}, and {cost}.",
+        f"It widens {in_prose(_widened(view, best), 2)}." * bool(best.widened),
     )
-    found, step = gap_answer(focus, party), "Weigh what it costs each group before adopting it."
-    if focus.metric == "dp_gap" and found.recorded_gap > found.verdict["joined"] / 2:
-        recorded = recorded_gap(focus, found)
+    found, step = gap_answer(view, party), "Weigh what it costs each group before adopting it."
+    if view.metric == "dp_gap" and found.recorded_gap > found.verdict["joined"] / 2:
+        recorded = recorded_gap(view, found)
         step = "Ask first whether the gap should be narrowed, since the recorded outcomes differ"
         step += f" by {points(recorded)} points." if isfinite(recorded) else "."
     return f"{_subject(best)} helps{', at a cost' * bool(best.widened)}.", said, step
 
 
-def _unneeded(focus: Focus, found: RemedyAnswer, party: str) -> tuple[str, str]:
-    said = f"No group by {focus.name} was found to be worse served"
-    said += ", and the gap did not clearly widen." if focus.wants_parity else "."
-    if names := sources_answer(focus, party).names:
+def _unneeded(view: ReportView, found: RemedyAnswer, party: str) -> tuple[str, str]:
+    said = f"No group by {view.name} was found to be worse served"
+    said += ", and the gap did not clearly widen." if view.wants_parity else "."
+    if names := sources_answer(view, party).names:
         whose = (
             f"the records of {in_prose(names, 4)}" if party == POOLED else "this party's records"
         )
         doubt = "That goes by the records as they are, and no model can mend those."
         return paragraph(said, doubt), f"Check {whose}, which differ from the others'."
     if found.best:
-        gains = _gains(focus, found.best, party != POOLED)
+        gains = _gains(view, found.best, party != POOLED)
         return paragraph(
             said, gains
-        ), f"If you want that gain, {lowered(_adopting(focus, found.best))}"
-    if focus.wants_parity or not gap_answer(focus, party).exists:
+        ), f"If you want that gain, {lowered(_adopting(view, found.best))}"
+    if view.wants_parity or not gap_answer(view, party).exists:
         return said, "Audit again when the rows or the model change."
     return said, "If a narrow gap is a goal in itself, name that gap with --metric."
 
 
-def _adopting(focus: Focus, trial: Trial) -> str:
+def _adopting(view: ReportView, trial: Trial) -> str:
     if trial.without:
         return "Agree with the other parties whether to train without them."
-    if focus.is_evaluation or not focus.experiment.only_tries(trial.model):
-        return f"Use {trial.model} in place of {focus.model}."
-    if focus.experiment.score:
+    if view.is_evaluation or not view.experiment.only_tries(trial.model):
+        return f"Use {trial.model} in place of {view.model}."
+    if view.experiment.score:
         return "Correct each party's scores by its terms in update_terms.csv."
     return f"Predict with --model {shlex.quote(trial.model)}."
 
 
-def _gains(focus: Focus, trial: Trial, here: bool) -> str:
-    better = summarised(clearest(trial.gains, 1), focus.attribute)
-    names = in_prose([people(focus, each.who, here) for each in better], 3)
+def _gains(view: ReportView, trial: Trial, here: bool) -> str:
+    better = summarised(clearest(trial.gains, 1), view.attribute)
+    names = in_prose([people(view, each.who, here) for each in better], 3)
     by = in_prose(list(dict.fromkeys(MEASURES[each.measure] for each in better)))
-    return f"By {by}, {_name(trial)} serves {names} better than {focus.model} does." * bool(better)
+    return f"By {by}, {_name(trial)} serves {names} better than {view.model} does." * bool(better)
 
 
-def _by_group(focus: Focus, trial: Trial) -> str:
+def _by_group(view: ReportView, trial: Trial) -> str:
     """The cases that each group gains and loses."""
-    classes = bool(focus.schema.classes)
-    said = percent if classes or focus.experiment.data.weighing_columns else "{:,.0f}".format
+    classes = bool(view.schema.classes)
+    said = percent if classes or view.experiment.data.weighing_columns else "{:,.0f}".format
     groups = {name: e for name, e in trial.groups.items() if quotable(*e) and any(e)}
     moves = [f"from {said(e.before)} to {said(e.after)} for {g}" for g, e in groups.items()]
     what = "accuracy goes" if classes else "the cases found go"
     return f"With {_name(trial)}, {what} {in_prose(moves, 12)}." * bool(moves)
 
 
-def _widened(focus: Focus, trial: Trial) -> list[str]:
+def _widened(view: ReportView, trial: Trial) -> list[str]:
     return [
-        f"the {lowered(focus.titles[metric])}"
-        + f" by {focus.word(attribute)}" * (attribute != focus.attribute)
+        f"the {lowered(view.titles[metric])}"
+        + f" by {view.word(attribute)}" * (attribute != view.attribute)
         + f" ({points(moved.before)} to {points(moved.after)})" * (not is_hidden(*moved))
         for (attribute, metric), moved in trial.widened.items()
     ]
 
 
-def _account(focus: Focus, trial: Trial, here: bool) -> str:
+def _account(view: ReportView, trial: Trial, here: bool) -> str:
     """All that a remedy did."""
-    about = focus.result.manifest["strategies"].get(trial.model, {})
+    about = view.result.manifest["strategies"].get(trial.model, {})
     after = quoted_gap(trial.gap.after, trial.noise_floor)
-    gap = f"the {lowered(focus.titles[focus.metric])} is {after}, against "
+    gap = f"the {lowered(view.titles[view.metric])} is {after}, against "
     gap += points(trial.gap.before)
     accuracy = (
         f"accuracy is {percent(trial.accuracy.after)}, against {percent(trial.accuracy.before)}"
     )
     known = [gap] * quotable(*trial.gap) + [accuracy] * (not is_hidden(*trial.accuracy))
     figures = f"With {_name(trial)}, {', and '.join(known)}." * bool(known)
-    unchanged = focus.tells == "rank" and all(
+    unchanged = view.tells == "rank" and all(
         e.before == e.after for e in (trial.gap, trial.accuracy)
     )
     unasked = "It trades cases for parity, so it is advised only if you name a gap with --metric."
     return paragraph(
         figures * isfinite(trial.accuracy.after),
-        _by_group(focus, trial),
+        _by_group(view, trial),
         "Scores that tie cannot be parted by a cut, so it changed no decision." * unchanged,
-        _harms(focus, trial, here),
-        f"It widens {in_prose(_widened(focus, trial))}."
-        * bool(trial.widened and focus.wants_parity),
-        unasked * bool(trial.aimed and not focus.wants_parity),
+        _harms(view, trial, here),
+        f"It widens {in_prose(_widened(view, trial))}." * bool(trial.widened and view.wants_parity),
+        unasked * bool(trial.aimed and not view.wants_parity),
         "It needs each person's group to predict."
         * bool(about.get("uses_offsets") and not trial.without),
     )
 
 
-def _harms(focus: Focus, trial: Trial, here: bool) -> str:
-    names = [people(focus, each.who, here) for each in summarised(trial.harmed, focus.attribute)]
+def _harms(view: ReportView, trial: Trial, here: bool) -> str:
+    names = [people(view, each.who, here) for each in summarised(trial.harmed, view.attribute)]
     return f"{_subject(trial)} leaves {in_prose(names, 4)} worse served than alone." * bool(names)
 
 
-def _shortcoming(focus: Focus, found: RemedyAnswer, best: Trial, here: bool) -> str:
+def _shortcoming(view: ReportView, found: RemedyAnswer, best: Trial, here: bool) -> str:
     """Why the nearest of those tried does not help."""
     if not best.changes:
         return f"Nothing says whom {_name(best)} serves, so it cannot be said to help."
     if best.harmed:
-        return _harms(focus, best, here)
+        return _harms(view, best, here)
     if found.need == "unknown":
-        return f"{_subject(best)} is not known to serve anyone better than {focus.model} does."
+        return f"{_subject(best)} is not known to serve anyone better than {view.model} does."
     if found.need == "service":
         return f"{_subject(best)} does not make up the loss."
     dear = best.narrows and best.accuracy.before - best.accuracy.after > DEAREST
@@ -245,18 +244,18 @@ def _shortcoming(focus: Focus, found: RemedyAnswer, best: Trial, here: bool) -> 
     return f"{_subject(best)} {why}."
 
 
-def _untried(focus: Focus, found: RemedyAnswer) -> str:
+def _untried(view: ReportView, found: RemedyAnswer) -> str:
     if found.tried:
         return "The run's other strategies trade cases for parity, which was not asked for."
     return "This audit has no other model to offer."
 
 
-def _shrinking(focus: Focus) -> str:
+def _shrinking(view: ReportView) -> str:
     """The paper's what-if. Whom it serves is known only once it is run as a strategy."""
-    rows = {row.metric: row for row in focus.rows("shrinking", shrunk=focus.attribute, metric=None)}
-    if not focus.wants_parity or focus.altered or focus.metric not in rows:
+    rows = {row.metric: row for row in view.rows("shrinking", shrunk=view.attribute, metric=None)}
+    if not view.wants_parity or view.altered or view.metric not in rows:
         return ""
-    gap, gained = rows[focus.metric], points(rows["accuracy"].benefit, True)
+    gap, gained = rows[view.metric], points(rows["accuracy"].benefit, True)
     verb = {"better": "narrows", "worse": "widens"}.get(gap.verdict)
     moved = (
         f"{verb} the gap by {points(abs(gap.benefit))} points"
@@ -264,7 +263,7 @@ def _shrinking(focus: Focus) -> str:
         else "does not clearly move the gap"
     )
     said = (
-        f"Relying far less on {focus.name} itself {moved}, and changes accuracy by {gained} points."
+        f"Relying far less on {view.name} itself {moved}, and changes accuracy by {gained} points."
     )
     return said * isfinite(gap.benefit)
 
@@ -282,34 +281,34 @@ def _auroc_figure(trial: Trial) -> Figure:
     return Figure(f"AUROC {decimal(auroc.after)}", about) if isfinite(sum(auroc)) else Figure()
 
 
-def _advice(focus: Focus, found: RemedyAnswer) -> tuple[str, str]:
+def _advice(view: ReportView, found: RemedyAnswer) -> tuple[str, str]:
     """The step, and its options."""
     if found.advice == "training":
-        return training_step(focus)
+        return training_step(view)
     if found.advice == "check service":
         older = "Repeat the run's command, which adds that test."
-        return f"Look at who is worse served {focus.exact_figures}." if focus.noisy else older, ""
+        return f"Look at who is worse served {view.exact_figures}." if view.noisy else older, ""
     if found.advice == "strategy":
-        return f"Audit again with {METHODS[found.strategy]}.", _adding(focus, found.strategy)
+        return f"Audit again with {METHODS[found.strategy]}.", _adding(view, found.strategy)
     if found.advice != "without":
         return STEPS[found.advice]
-    names = sources_answer(focus).names
+    names = sources_answer(view).names
     step, options = f"Test what training without {in_prose(names, 4)} would do", "--without "
     options += shlex.quote(",".join(names))
-    too_few = len(focus.parties) - len(names) < FEWEST_SITES
-    if too_few and not focus.experiment.mode.offers("single updates"):
+    too_few = len(view.parties) - len(names) < FEWEST_SITES
+    if too_few and not view.experiment.mode.offers("single updates"):
         plain = f"{options} --set privacy.aggregation=plain"
         return f"{step}, once the sites approve plain aggregation.", plain
     return f"{step}.", options
 
 
-def _adding(focus: Focus, strategy: str) -> str:
+def _adding(view: ReportView, strategy: str) -> str:
     """Under a name of its own, if the run may have that strategy for another attribute."""
-    experiment = focus.experiment
-    usual = strategy == LOCAL_UPDATE or focus.attribute == experiment.data.sensitive[0]
+    experiment = view.experiment
+    usual = strategy == LOCAL_UPDATE or view.attribute == experiment.data.sensitive[0]
     if usual and strategy not in experiment.strategies:
         return f"--strategy {shlex.quote(','.join([*experiment.strategies, strategy]))}"
-    name = f"{strategy}-{experiment.data.sensitive.index(focus.attribute) + 1}"
-    own = {"strategy": strategy, "attribute": focus.attribute}
+    name = f"{strategy}-{experiment.data.sensitive.index(view.attribute) + 1}"
+    own = {"strategy": strategy, "attribute": view.attribute}
     named = shlex.quote(",".join([*experiment.strategies, name]))
     return f"--strategy {named} --set {shlex.quote(f'settings.{name}={json.dumps(own)}')}"

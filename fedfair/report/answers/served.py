@@ -20,7 +20,7 @@ from fedfair.report.sentences.people import futility, people, summarised
 from fedfair.report.sentences.usefulness import training_step, why_useless
 from fedfair.report.text.hidden import is_hidden, quotable
 from fedfair.report.text.words import MEASURES, measured, percent, points
-from fedfair.report.view import Focus
+from fedfair.report.view import ReportView
 
 LEADS = {"worse": "Yes.", "no worse": "None was found.", "better": "No; some are better served."}
 UNKNOWN = {
@@ -45,27 +45,27 @@ UNKNOWN = {
 }
 
 
-def served(focus: Focus, party: str = POOLED) -> Answer:
+def served(view: ReportView, party: str = POOLED) -> Answer:
     """For the federation, or for one party's own page."""
-    found, here = served_answer(focus, party), party != POOLED
-    question = f"Is any group by {focus.name} worse served{' here' * here} than by training alone?"
-    missed, options = _missed(focus, found, here), ""
+    found, here = served_answer(view, party), party != POOLED
+    question = f"Is any group by {view.name} worse served{' here' * here} than by training alone?"
+    missed, options = _missed(view, found, here), ""
     off = paragraph(*(_miscalibration(each, here) for each in found.miscalibrated[:3]))
     if found.code == "cannot tell":
         why, step, options = (
-            why_useless(focus) if found.reason == "guess" else (*UNKNOWN[found.reason], "")
+            why_useless(view) if found.reason == "guess" else (*UNKNOWN[found.reason], "")
         )
-        if found.reason == "no baseline" and focus.experiment.score and not focus.is_evaluation:
+        if found.reason == "no baseline" and view.experiment.score and not view.is_evaluation:
             step = "Give each party's own scores as the baseline."
         elif found.reason == "no baseline":
             step = "Go by the model's own figures."
         if found.reason == "budget":
-            step = f"Look for that comparison {focus.exact_figures}."
+            step = f"Look for that comparison {view.exact_figures}."
         if found.reason == "budget" and not here:
-            missed, off = noisy.missed(focus), noisy.service(focus)
-            if uselessness(focus):
-                missed, step, options = why_useless(focus)
-        sentence, off = paragraph(why, missed), paragraph(off, lost_sentence(focus, party))
+            missed, off = noisy.missed(view), noisy.service(view)
+            if uselessness(view):
+                missed, step, options = why_useless(view)
+        sentence, off = paragraph(why, missed), paragraph(off, lost_sentence(view, party))
         return Answer(
             question,
             found.code,
@@ -76,16 +76,16 @@ def served(focus: Focus, party: str = POOLED) -> Answer:
             tone="not estimable",
             options=options,
         )
-    named = summarised(found.worse or found.better, focus.attribute)
-    names = [people(focus, each.who, here) for each in named]
+    named = summarised(found.worse or found.better, view.attribute)
+    names = [people(view, each.who, here) for each in named]
     lead = LEADS[found.code]
     if found.worse:
-        first, (step, options) = named[0], _step(focus, names, here)
+        first, (step, options) = named[0], _step(view, names, here)
         if not here and all(e.who.attribute == POOLED != e.who.party for e in named):
             lead = f"Yes, people at {in_prose([each.who.party for each in named], 3)}, as a whole."
         said = f"Joining left {in_prose(names, 4)} worse served than training alone."
         cause = [each for each in found.miscalibrated if each.party == first.who.party]
-        lost = _change_sentence(focus, [first], here, found.cases_found.get(first.who))
+        lost = _change_sentence(view, [first], here, found.cases_found.get(first.who))
         said = paragraph(said, lost, *(_miscalibration(each, here) for each in cause))
         rest = [each for each in found.miscalibrated[:3] if each not in cause]
         off = paragraph(*(_miscalibration(each, here) for each in rest))
@@ -93,26 +93,26 @@ def served(focus: Focus, party: str = POOLED) -> Answer:
         first = found.least_sure or named[0]
         by = in_prose(list(dict.fromkeys(MEASURES[each.measure] for each in named)))
         gained = f"By {by}, joining serves {in_prose(names, 4)} better than training alone."
-        ruled_out = _ruled_out(focus, first, here, bool(found.unjudged))
+        ruled_out = _ruled_out(view, first, here, bool(found.unjudged))
         said = paragraph("No group is clearly worse served.", gained * bool(names), ruled_out)
         step = "Decide whether so many missed cases are acceptable."
         if first.low < 0:
             loss = measured(first.measure, -first.low, True)
             size = f" of up to {loss}" * (not is_hidden(first.low))
             step = f"Decide whether a loss{size} would matter."
-    withheld = not (focus.at_site or focus.experiment.mode.offers("pooled rows"))
+    withheld = not (view.at_site or view.experiment.mode.offers("pooled rows"))
     few = "Too few rows to be judged" + ", or withheld" * withheld
-    censored = bool(focus.experiment.data.time)
+    censored = bool(view.experiment.data.time)
     unfollowed = unfollowed_sentence(found.unjudged, withheld) * censored
     detail = paragraph(
-        lost_sentence(focus, party),
-        _everyone(focus, found, party),
+        lost_sentence(view, party),
+        _everyone(view, found, party),
         off,
-        futility(found.futile, here, focus.model),
+        futility(found.futile, here, view.model),
         f"{few}: {in_prose(found.unjudged)}." * bool(found.unjudged and not censored),
         f"{counted(len(found.silent), 'site keeps its', 'sites keep their')} own verdicts, so only "
         "the total speaks for those people." * bool(found.silent),
-        "" if focus.schema.classes else NET_BENEFIT,
+        "" if view.schema.classes else NET_BENEFIT,
     )
     return Answer(
         question,
@@ -121,10 +121,10 @@ def served(focus: Focus, party: str = POOLED) -> Answer:
         paragraph(said, unfollowed, missed),
         step,
         detail,
-        _figure(focus, first if found.worse else _headline(found), here),
+        _figure(view, first if found.worse else _headline(found), here),
         found.code * (found.code != "no worse"),
         options,
-        [people(focus, each.who, here, brief=True) for each in named],
+        [people(view, each.who, here, brief=True) for each in named],
     )
 
 
@@ -144,12 +144,14 @@ def _moved(change: Change) -> str:
     return f"{name} goes from {before} to {measured(change.measure, change.after)}"
 
 
-def _change_sentence(focus: Focus, changes: list[Change], here: bool, cases: Change | None) -> str:
+def _change_sentence(
+    view: ReportView, changes: list[Change], here: bool, cases: Change | None
+) -> str:
     """How one subgroup's measures moved, with its cases found if those are known."""
-    said = f"For {people(focus, changes[0].who, here)}, {', and '.join(map(_moved, changes))}"
+    said = f"For {people(view, changes[0].who, here)}, {', and '.join(map(_moved, changes))}"
     if cases and cases.cases > 0 and quotable(cases.before, cases.cases):
         theirs = f"their {counted(round(cases.cases), 'case')}"
-        if focus.experiment.data.weighing_columns:
+        if view.experiment.data.weighing_columns:
             after, before = (f"{each / cases.cases:.0%}" for each in (cases.after, cases.before))
             said += f". By weight, the model finds {after} of their cases, against {before} alone"
         elif round(cases.before) or round(cases.after):
@@ -160,28 +162,26 @@ def _change_sentence(focus: Focus, changes: list[Change], here: bool, cases: Cha
     return f"{said}."
 
 
-def _ruled_out(focus: Focus, least_sure: Change, here: bool, some_unjudged: bool) -> str:
+def _ruled_out(view: ReportView, least_sure: Change, here: bool, some_unjudged: bool) -> str:
     """The federation's bound is of each group as a whole, and not of its part at one party."""
     name = MEASURES[least_sure.measure]
     every = f"every group{' that can be judged' * some_unjudged}{', over all parties' * (not here)}"
     if least_sure.low >= 0:
         return f"Any loss of {name} is ruled out for {every}."
     loss = measured(least_sure.measure, -least_sure.low, True)
-    whose = people(focus, least_sure.who._replace(party=POOLED), False)
+    whose = people(view, least_sure.who._replace(party=POOLED), False)
     if is_hidden(least_sure.low):
         return f"A loss of {name} is least surely ruled out for {whose}."
     return f"A loss of {name} above {loss} is ruled out for {every}; {whose} set that bound."
 
 
-def _missed(focus: Focus, found: ServedAnswer, here: bool) -> str:
+def _missed(view: ReportView, found: ServedAnswer, here: bool) -> str:
     """A fact, and no verdict: a group at lower risk has more of its cases below any cut."""
     if len(found.missed) < 2:
         return ""
     (most, high), (least, low) = found.missed[0], found.missed[-1]
-    first, last = (
-        people(focus, Subgroup(POOLED, focus.attribute, g), False) for g in (most, least)
-    )
-    model = "The model" if here or len(focus.parties) == 1 else "Over all parties, the model"
+    first, last = (people(view, Subgroup(POOLED, view.attribute, g), False) for g in (most, least))
+    model = "The model" if here or len(view.parties) == 1 else "Over all parties, the model"
     if is_hidden(high, low):
         return f"{model} misses the largest share of the cases among {first}." * (high > low)
     return f"{model} misses {high:.0%} of the cases among {first}, and {low:.0%} among {last}."
@@ -198,34 +198,34 @@ def _headline(found: ServedAnswer) -> Change | None:
     return next((e for e in found.everyone.values() if isfinite(e.benefit)), None)
 
 
-def _figure(focus: Focus, change: Change | None, here: bool) -> Figure:
+def _figure(view: ReportView, change: Change | None, here: bool) -> Figure:
     if change is None or is_hidden(change.benefit):
         return Figure()
     sign, way = (1, "better") if change.benefit >= 0 else (-1, "worse")
     ends = sorted([sign * change.low, sign * change.high])
     low, high = (measured(change.measure, end, True, unit=False) for end in ends)
-    whose = people(focus, change.who, here)
+    whose = people(view, change.who, here)
     return Figure(
         f"{measured(change.measure, abs(change.benefit), True)} {way}",
         f"in {MEASURES[change.measure]} than alone, for {whose} (95% interval {low} to {high})",
     )
 
 
-def _everyone(focus: Focus, found: ServedAnswer, party: str) -> str:
+def _everyone(view: ReportView, found: ServedAnswer, party: str) -> str:
     known = (e for e in found.everyone.values() if e.measure != "cases_found")
     changes = [each for each in known if isfinite(each.benefit)]
     cases = found.everyone.get("cases_found")
-    sentences = [_change_sentence(focus, changes, party != POOLED, cases)] if changes else []
+    sentences = [_change_sentence(view, changes, party != POOLED, cases)] if changes else []
     partial = "Those figures are of the parties that have a model of their own."
-    return paragraph(*sentences, partial * (party == POOLED and focus.has_unlabelled))
+    return paragraph(*sentences, partial * (party == POOLED and view.has_unlabelled))
 
 
-def _step(focus: Focus, worse_served: list[str], here: bool) -> tuple[str, str]:
-    if unconverged(focus):
-        return training_step(focus)
+def _step(view: ReportView, worse_served: list[str], here: bool) -> tuple[str, str]:
+    if unconverged(view):
+        return training_step(view)
     whom = worse_served[0] if len(worse_served) == 1 else "those whom it serves worse"
     step = f"Do not use the shared model as it is for {whom}."
-    if not here and (names := sources_answer(focus).names):
+    if not here and (names := sources_answer(view).names):
         step += (
             f" First have {in_prose(names, 3)} check the records, which differ from the others'."
         )

@@ -15,9 +15,9 @@ from fedfair.errors import InputError
 from fedfair.report.changes.headline import Headline, figure, for_whom, headline
 from fedfair.report.changes.table import FIGURES, MOVED, WORSE, changes, levels_at
 from fedfair.report.pages.writing import TEMPLATES
-from fedfair.report.tables.display_table import Sheet
+from fedfair.report.tables.display_table import DisplayTable
 from fedfair.report.text.words import MISSING, lowered
-from fedfair.report.view import Focus, focuses
+from fedfair.report.view import ReportView, report_views
 from fedfair.runs.folder import AS_AUDITED
 from fedfair.runs.in_use import InUse, model_in_use
 from fedfair.runs.result import Result
@@ -34,7 +34,7 @@ class Compared:
 
     changes: pd.DataFrame
     notes: list[str]
-    chapters: dict[str, tuple[Headline, list[Sheet]]]  # by heading, one for each later run
+    chapters: dict[str, tuple[Headline, list[DisplayTable]]]  # by heading, one for each later run
     report: Path
 
 
@@ -57,12 +57,12 @@ def compare(results: Sequence[Result], out: Path, titles: Sequence[str] = ()) ->
         found = changes(before, after, pairs, attributes)
         found["in_use"] = np.nan if after is other.result else levels_at(other.result, found)
         frames.append(found.assign(run=name)[["run", *found.columns]])
-        focus, (was, now) = focuses(before)[0], pairs[0]
+        view, (was, now) = report_views(before)[0], pairs[0]
         periods = f"from {_period(before, base)} to {_period(after, name)}"
         leading = found[(found["first_model"] == was) & (found["model"] == now)]
         chapters[f"From {base} ({was}) to {name} ({now})"] = (
-            headline(found, focus.titles | FIGURES, periods),
-            _sheets(leading, focus, attributes),
+            headline(found, view.titles | FIGURES, periods),
+            _sheets(leading, view, attributes),
         )
     compared = Compared(pd.concat(frames, ignore_index=True), notes, chapters, out / PAGE)
     write_table(out / TABLE, compared.changes)
@@ -156,32 +156,32 @@ def _period(result: Result, name: str) -> str:
     return next((" ".join(each) for each in result.experiment.data.period.items()), name)
 
 
-def _sheets(found: pd.DataFrame, focus: Focus, attributes: list[str]) -> list[Sheet]:
-    titles, whole = focus.titles | FIGURES, found[found["group"] == ""]
+def _sheets(found: pd.DataFrame, view: ReportView, attributes: list[str]) -> list[DisplayTable]:
+    titles, whole = view.titles | FIGURES, found[found["group"] == ""]
     everyone = whole[
-        whole["party"] == (POOLED if POOLED in set(whole["party"]) else focus.parties[0])
+        whole["party"] == (POOLED if POOLED in set(whole["party"]) else view.parties[0])
     ]
     everyone = everyone.sort_values("attribute", key=lambda names: names != "", kind="stable")
     names = [
         titles[r.metric] + f" by {r.attribute}" * bool(r.attribute) for r in everyone.itertuples()
     ]
-    sheets = [_sheet("Over everyone's rows", "Measure", names, everyone)]
+    tables = [_sheet("Over everyone's rows", "Measure", names, everyone)]
     doubts = found[(found["direction"] == WORSE) & ~found["discovery"]]
     names = [f"{titles[r.metric]} {for_whom(r)}" for r in doubts.itertuples()]
-    sheets.append(_sheet("Possibly worse, and worth watching", "Measure", names, doubts))
-    for attribute, metric in [*((each, focus.metric) for each in attributes), ("", "auroc")]:
+    tables.append(_sheet("Possibly worse, and worth watching", "Measure", names, doubts))
+    for attribute, metric in [*((each, view.metric) for each in attributes), ("", "auroc")]:
         own = whole[
             (whole["party"] != POOLED)
             & (whole["attribute"] == attribute)
             & (whole["metric"] == metric)
         ]
         title = f"Each party: {lowered(titles[metric])}" + f" by {attribute}" * bool(attribute)
-        sheets.append(_sheet(title, "Party", list(own["party"]), own))
-    return sheets
+        tables.append(_sheet(title, "Party", list(own["party"]), own))
+    return tables
 
 
-def _sheet(title: str, first: str, names: list[str], rows: pd.DataFrame) -> Sheet:
-    return Sheet(
+def _sheet(title: str, first: str, names: list[str], rows: pd.DataFrame) -> DisplayTable:
+    return DisplayTable(
         "changes",
         title,
         "In percent, and gaps and changes in points, but for AUROC and the Brier score.",

@@ -8,7 +8,7 @@ import pandas as pd
 from fedfair.base.arrays import Array
 from fedfair.data.rows import POOLED
 from fedfair.metrics.two_sample import change, discovered
-from fedfair.report.view import focuses
+from fedfair.report.view import report_views
 from fedfair.runs.result import Result
 
 FIGURES = {
@@ -86,11 +86,11 @@ def _discoveries(figures: pd.DataFrame, p_values: Array, tested: Array) -> Array
 def _levels(result: Result, model: str) -> pd.DataFrame:
     """Each figure and gap with its interval. A run of format 1 has no intervals."""
     frames, gaps = [], list(result.manifest["metrics"])
-    for at, focus in enumerate(focuses(result)):
-        levels = focus.levels(model).reset_index().assign(group="")
-        frames.append(_long(levels.assign(attribute=focus.attribute), gaps))
+    for at, view in enumerate(report_views(result)):
+        levels = view.levels(model).reset_index().assign(group="")
+        frames.append(_long(levels.assign(attribute=view.attribute), gaps))
         frames += [_long(levels.assign(attribute=""), list(FIGURES))] * (not at)
-        frames.append(_long(focus.table("groups", model=model), list(FIGURES)))
+        frames.append(_long(view.table("groups", model=model), list(FIGURES)))
     return pd.concat(frames, ignore_index=True).dropna(subset="value")
 
 

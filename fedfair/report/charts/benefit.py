@@ -8,7 +8,7 @@ from fedfair.protocol.jobs import MIN_PARTIES_TO_CORRELATE, STANDALONE
 from fedfair.report.charts import chart
 from fedfair.report.charts.chart import PANEL, Chart, Spec, layer, number, panel
 from fedfair.report.text.words import lowered, model_name
-from fedfair.report.view import Focus, clear_verdicts
+from fedfair.report.view import ReportView, clear_verdicts
 
 BENEFIT = "Benefit (points)"
 LOOKS = {
@@ -41,18 +41,18 @@ def benefit_panel(parties: int, present: list[str]) -> Spec:
     return panel(chart.rule_at(x=0), *marks, height=chart.tall(parties))
 
 
-def by_party(focus: Focus) -> Chart | None:
-    rows = focus.by_party("verdicts").dropna(subset="benefit").sort_values("benefit", kind="stable")
+def by_party(view: ReportView) -> Chart | None:
+    rows = view.by_party("verdicts").dropna(subset="benefit").sort_values("benefit", kind="stable")
     if rows.empty:
         return None
     table = pd.DataFrame({"Party": rows["party"], "Finding": findings(rows)})
     table[[BENEFIT, "Low", "High"]] = 100 * rows[["benefit", "low", "high"]]
     unjudged, present = (
-        len(focus.parties) - len(rows),
+        len(view.parties) - len(rows),
         [k for k in LOOKS if k in {*table["Finding"]}],
     )
     return Chart(
-        f"What joining did to each party's {lowered(focus.titles[focus.metric])} by {focus.name}",
+        f"What joining did to each party's {lowered(view.titles[view.metric])} by {view.name}",
         paragraph(
             "Left of the line, the gap is wider than when the party trains alone. Whiskers are 95% "
             "intervals.",
@@ -71,34 +71,34 @@ def gap_panel(parties: int) -> Spec:
     return panel(*marks, height=chart.tall(parties))
 
 
-def gap_by_party(focus: Focus) -> Chart | None:
+def gap_by_party(view: ReportView) -> Chart | None:
     """Where there is no baseline, and so no benefit."""
-    rows = focus.by_party("verdicts").dropna(subset="joined")
-    if focus.paired or len(rows) < 2:
+    rows = view.by_party("verdicts").dropna(subset="joined")
+    if view.paired or len(rows) < 2:
         return None
     rows = rows.sort_values("joined", ascending=False, kind="stable")
     table = pd.DataFrame({"Party": rows["party"]})
     table[["Gap (points)", "Low", "High"]] = 100 * rows[["joined", "joined_low", "joined_high"]]
     return Chart(
-        f"Each party's {lowered(focus.titles[focus.metric])} by {focus.name}",
+        f"Each party's {lowered(view.titles[view.metric])} by {view.name}",
         "Whiskers are 95% intervals. One that reaches zero could be noise.",
         table,
         [gap_panel(len(rows))],
     )
 
 
-def spread(focus: Focus) -> Chart | None:
+def spread(view: ReportView) -> Chart | None:
     models, measures = (
-        [focus.model, *focus.baselines[1:]],
-        ["accuracy", "dp_gap", "eo_gap", focus.metric],
+        [view.model, *view.baselines[1:]],
+        ["accuracy", "dp_gap", "eo_gap", view.metric],
     )
-    rows = focus.by_party("verdicts", model=None, metric=None).dropna(subset="benefit")
+    rows = view.by_party("verdicts", model=None, metric=None).dropna(subset="benefit")
     rows = rows[rows["model"].isin(models) & rows["metric"].isin(measures)]
     rows = rows[rows.groupby("metric")["party"].transform("nunique") >= MIN_PARTIES_TO_CORRELATE]
     if rows.empty:
         return None
     table = pd.DataFrame(
-        {PANEL: rows["metric"].map(focus.short), "Model": rows["model"].map(model_name)}
+        {PANEL: rows["metric"].map(view.short), "Model": rows["model"].map(model_name)}
     )
     table = table.assign(Party=rows["party"], **{BENEFIT: 100 * rows["benefit"]})
     table["_jitter"] = np.random.default_rng(0).random(len(table))
@@ -132,21 +132,21 @@ def spread(focus: Focus) -> Chart | None:
     )
 
 
-def against_bias(focus: Focus) -> Chart | None:
-    if len(focus.bias) < MIN_PARTIES_TO_CORRELATE or focus.summed or focus.result.experiment.score:
+def against_bias(view: ReportView) -> Chart | None:
+    if len(view.bias) < MIN_PARTIES_TO_CORRELATE or view.summed or view.result.experiment.score:
         return None
-    bias, joined = 100 * focus.bias, 100 * focus.levels()[focus.metric].reindex(focus.bias.index)
+    bias, joined = 100 * view.bias, 100 * view.levels()[view.metric].reindex(view.bias.index)
     alone, apart, r_apart = (
         "Gap alone (points)",
-        focus.table("disjoint"),
-        focus.correlation("benefit_disjoint"),
+        view.table("disjoint"),
+        view.correlation("benefit_disjoint"),
     )
     frames = {
-        chart.with_r("Same rows", focus.correlation("benefit")): {
+        chart.with_r("Same rows", view.correlation("benefit")): {
             alone: bias,
             BENEFIT: bias - joined,
         },
-        chart.with_r("Both gaps", focus.correlation("joined_gap")): {
+        chart.with_r("Both gaps", view.correlation("joined_gap")): {
             alone: bias,
             "Gap joined (points)": joined,
         },
@@ -186,14 +186,14 @@ def against_bias(focus: Focus) -> Chart | None:
     )
 
 
-def across_attributes(focus: Focus) -> Chart | None:
-    first, *others = focus.result.experiment.data.sensitive
+def across_attributes(view: ReportView) -> Chart | None:
+    first, *others = view.result.experiment.data.sensitive
     both = {
-        focus.word(name): pd.DataFrame(
-            {"This gap": focus.bias, "That gap": focus.levels(STANDALONE, name)[focus.metric]}
+        view.word(name): pd.DataFrame(
+            {"This gap": view.bias, "That gap": view.levels(STANDALONE, name)[view.metric]}
         ).dropna()
         for name in others[:3]
-        if focus.attribute == first and len(focus.bias)
+        if view.attribute == first and len(view.bias)
     }
     if not (
         both := {
@@ -201,7 +201,7 @@ def across_attributes(focus: Focus) -> Chart | None:
         }
     ):
         return None
-    x = number("This gap", f"Gap alone by {chart.short(focus.name)} (points)")
+    x = number("This gap", f"Gap alone by {chart.short(view.name)} (points)")
     return Chart(
         "Do parties face the same problem?",
         "A dot is a party. Where the dots do not line up, parties differ in which attribute "

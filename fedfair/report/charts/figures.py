@@ -18,10 +18,10 @@ from fedfair.report.charts import (
 )
 from fedfair.report.charts.chart import Chart
 from fedfair.report.charts.drawing import drawers, drawn
-from fedfair.report.view import Focus
+from fedfair.report.view import ReportView
 from fedfair.runs.tables import write_table
 
-CHARTS: dict[str, Callable[[Focus], Chart | None]] = {
+CHARTS: dict[str, Callable[[ReportView], Chart | None]] = {
     "benefit-by-party": benefit.by_party,
     "gap-by-party": benefit.gap_by_party,
     "benefit-spread": benefit.spread,

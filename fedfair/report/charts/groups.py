@@ -11,7 +11,7 @@ from fedfair.report.charts import chart
 from fedfair.report.charts.chart import PANEL, Chart, Spec, layer, number, panel
 from fedfair.report.charts.same_people import compared_scores
 from fedfair.report.text.words import model_name
-from fedfair.report.view import Focus
+from fedfair.report.view import ReportView
 
 CALIBRATION_BINS = 10
 FEWEST_TO_CALIBRATE = 20  # rows in a bin
@@ -25,18 +25,18 @@ AXES = {
 }
 
 
-def make_up(focus: Focus) -> Chart | None:
-    table = focus.table("make_up")
-    if table.empty or focus.summed:
+def make_up(view: ReportView) -> Chart | None:
+    table = view.table("make_up")
+    if table.empty or view.summed:
         return None
-    largest = table[table["group"] == focus.groups[0]].set_index("party")["share"]
+    largest = table[table["group"] == view.groups[0]].set_index("party")["share"]
     table = table.iloc[np.argsort(table["party"].map(largest).fillna(0).to_numpy(), kind="stable")]
     rows = pd.DataFrame(
         {"Party": table["party"], "Group": table["group"], SHARE: 100 * table["share"]}
     )
     rows, count = rows.assign(**{OUTCOME: 100 * table["favourable_rate"]}), table["party"].nunique()
-    rows, stacked = _stacked(rows, "Group", focus.groups)
-    panels, shown = [stacked], focus.groups[: chart.MOST_GROUPS]
+    rows, stacked = _stacked(rows, "Group", view.groups)
+    panels, shown = [stacked], view.groups[: chart.MOST_GROUPS]
     if rates := rows[OUTCOME].notna().any():
         looks = chart.kinds("Group", shown, "shape")
         y = chart.names("Party", count) | {
@@ -58,9 +58,9 @@ def make_up(focus: Focus) -> Chart | None:
     )
 
 
-def classes(focus: Focus) -> Chart | None:
-    table = focus.table("classes")
-    if focus.summed or (table := table[table["rows"] > 0]).empty:
+def classes(view: ReportView) -> Chart | None:
+    table = view.table("classes")
+    if view.summed or (table := table[table["rows"] > 0]).empty:
         return None
     shares = 100 * table["rows"] / table.groupby("party")["rows"].transform("sum")
     order = table.groupby("class")["rows"].sum().sort_values(ascending=False, kind="stable").index
@@ -80,10 +80,10 @@ def _stacked(rows: pd.DataFrame, column: str, order: list[str]) -> tuple[pd.Data
     return rows, panel(bars, height=chart.tall(count))
 
 
-def curves(focus: Focus) -> Chart | None:
-    frames, shown = {}, focus.groups[: chart.MOST_GROUPS]
-    compared = compared_scores(focus, focus.table("scores", model=None))
-    for model in (*focus.baselines, focus.model):
+def curves(view: ReportView) -> Chart | None:
+    frames, shown = {}, view.groups[: chart.MOST_GROUPS]
+    compared = compared_scores(view, view.table("scores", model=None))
+    for model in (*view.baselines, view.model):
         scores = compared[(compared["model"] == model) & (compared["party"] == POOLED)]
         for group, rows in scores[scores["group"].isin(shown)].groupby("group"):
             for kind, curve in zip(AXES, _curves(rows), strict=True):
@@ -111,7 +111,7 @@ def curves(focus: Focus) -> Chart | None:
         "ROC, precision-recall and calibration by group",
         paragraph(
             "Over the test rows of the parties that have a model of their own."
-            if focus.has_unlabelled
+            if view.has_unlabelled
             else "Over all parties' test rows.",
             "In ROC and precision, higher is better.",
             "In calibration, a group above the diagonal has the outcome more often than predicted."
@@ -121,27 +121,27 @@ def curves(focus: Focus) -> Chart | None:
                 if len(present) > 1
                 else "Only the largest group is drawn."
             )
-            * (len(present) < len(focus.groups)),
+            * (len(present) < len(view.groups)),
         ),
         rows,
         panels,
     )
 
 
-def decision_curves(focus: Focus) -> Chart | None:
+def decision_curves(view: ReportView) -> Chart | None:
     """Net benefit at each threshold, for everyone and for the largest groups."""
-    table = focus.table("decision_curves", model=None, attribute=None, party=POOLED)
-    if table.empty or focus.model not in {*table["model"]}:
+    table = view.table("decision_curves", model=None, attribute=None, party=POOLED)
+    if table.empty or view.model not in {*table["model"]}:
         return None
     # The pool's curve for training alone is of other people if some party has no baseline.
-    paired = STANDALONE in {*table["model"]} and not focus.has_unlabelled
-    models = {"Joined": focus.model, "Alone": STANDALONE} if paired else {"Model": focus.model}
-    cells = [(POOLED, POOLED), *((focus.attribute, g) for g in focus.groups[: chart.MOST_GROUPS])]
+    paired = STANDALONE in {*table["model"]} and not view.has_unlabelled
+    models = {"Joined": view.model, "Alone": STANDALONE} if paired else {"Model": view.model}
+    cells = [(POOLED, POOLED), *((view.attribute, g) for g in view.groups[: chart.MOST_GROUPS])]
     frames = {}
     for attribute, group in cells:
         own = table[(table["attribute"] == attribute) & (table["group"] == group)]
         by_model = {name: own[own["model"] == model] for name, model in models.items()}
-        title = "Everyone" if attribute == POOLED else f"{focus.name}: {group}"
+        title = "Everyone" if attribute == POOLED else f"{view.name}: {group}"
         lines = {name: rows[["threshold", "net_benefit"]] for name, rows in by_model.items()}
         lines[TREAT_ALL] = next(iter(by_model.values()))[["threshold", "treat_all"]]
         for name, points in lines.items():
@@ -166,9 +166,9 @@ def decision_curves(focus: Focus) -> Chart | None:
             "Net benefit is the cases found, less the false alarms times the threshold's odds.",
             "A model is of use where it beats both treating all and treating none, which is 0.",
             "Training alone is left out, since not every party has a model of its own."
-            * focus.has_unlabelled,
+            * view.has_unlabelled,
             f"Only the {chart.MOST_GROUPS} largest groups are drawn."
-            * (len(focus.groups) > chart.MOST_GROUPS),
+            * (len(view.groups) > chart.MOST_GROUPS),
         ),
         rows,
         [panel(chart.rule_at(y=0), *marks, of=each, height=190) for each in rows[PANEL].unique()],

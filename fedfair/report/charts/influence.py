@@ -7,7 +7,7 @@ from fedfair.base.text import paragraph, printable
 from fedfair.protocol.jobs import MIN_PARTIES_TO_CORRELATE
 from fedfair.report.charts import chart
 from fedfair.report.charts.chart import PANEL, Chart, layer, number, panel
-from fedfair.report.view import Focus
+from fedfair.report.view import ReportView
 
 PAIRS = 10  # of each sign, among the strongest
 TRACKED = 5  # parties at each end, in the cumulative chart
@@ -16,12 +16,12 @@ INFLUENCE, SOURCE, TARGET = "Influence (points a round)", "Updates from", "Felt 
 AXIS = [INFLUENCE, "← widens · narrows →"]
 
 
-def ranking(focus: Focus) -> Chart | None:
-    if (rows := focus.sources).empty:
+def ranking(view: ReportView) -> Chart | None:
+    if (rows := view.sources).empty:
         return None
     stands = rows["flagged"].fillna(False).map({True: "stands out", False: "does not"})
     table = pd.DataFrame({"Party": rows["party"], "Source test": stands})
-    table[[INFLUENCE, "Low", "High"]] = 100 * rows[["influence", "low", "high"]] / focus.rounds
+    table[[INFLUENCE, "Low", "High"]] = 100 * rows[["influence", "low", "high"]] / view.rounds
     looks = chart.kinds("Source test", {"stands out": 1, "does not": 7}, "shape")
     if not (stands == "stands out").any():
         table, looks = table.drop(columns="Source test"), {}
@@ -29,7 +29,7 @@ def ranking(focus: Focus) -> Chart | None:
         chart.names("Party", len(rows)), number(INFLUENCE, AXIS, zero=True), **looks
     )
     return Chart(
-        f"The effect of each party's updates on everyone's gap{focus.approximate}",
+        f"The effect of each party's updates on everyone's gap{view.approximate}",
         paragraph(
             "Left of the line, the party's update made the gap wider in an average round than it "
             "would have been without it. Effects are relative to the other parties', so some "
@@ -41,17 +41,17 @@ def ranking(focus: Focus) -> Chart | None:
     )
 
 
-def _pairs(focus: Focus) -> pd.DataFrame:
+def _pairs(view: ReportView) -> pd.DataFrame:
     """With the sources in ranked order."""
-    if focus.sources.empty or focus.only_pooled:
+    if view.sources.empty or view.only_pooled:
         return pd.DataFrame(columns=[SOURCE, TARGET, INFLUENCE])
-    order = list(dict.fromkeys([*focus.sources["party"], *focus.parties]))
-    pairs = focus.pairs.reindex(index=focus.sources["party"], columns=order).stack().dropna()
+    order = list(dict.fromkeys([*view.sources["party"], *view.parties]))
+    pairs = view.pairs.reindex(index=view.sources["party"], columns=order).stack().dropna()
     return pairs.rename_axis([SOURCE, TARGET]).reset_index(name=INFLUENCE)
 
 
-def strongest(focus: Focus) -> Chart | None:
-    pairs = _pairs(focus).sort_values(INFLUENCE, kind="stable")
+def strongest(view: ReportView) -> Chart | None:
+    pairs = _pairs(view).sort_values(INFLUENCE, kind="stable")
     pairs = pairs[pairs[SOURCE] != pairs[TARGET]]
     rows = pd.concat(
         [pairs[pairs[INFLUENCE] < 0].head(PAIRS), pairs[pairs[INFLUENCE] > 0].tail(PAIRS)]
@@ -75,18 +75,18 @@ def strongest(focus: Focus) -> Chart | None:
     y["axis"]["labelLimit"] = 190
     bars = layer("bar", x=number(INFLUENCE, AXIS, zero=True), y=y, **looks)
     return Chart(
-        f"The strongest pairs{focus.approximate}",
+        f"The strongest pairs{view.approximate}",
         f"What the first party's updates do to the second's gap, for up to {PAIRS} pairs each way.",
         rows,
         [panel(bars, height=20 * len(rows))],
     )
 
 
-def matrix(focus: Focus) -> Chart | None:
-    pairs = _pairs(focus)
+def matrix(view: ReportView) -> Chart | None:
+    pairs = _pairs(view)
     if pairs.empty:
         return None
-    ranked = list(focus.sources["party"])
+    ranked = list(view.sources["party"])
     if many := len(ranked) > chart.MOST_NAMED:
         ranked = [*ranked[: chart.MOST_NAMED // 2], *ranked[-chart.MOST_NAMED // 2 :]]
         pairs = pairs[pairs[SOURCE].isin(ranked) & pairs[TARGET].isin(ranked)]
@@ -107,7 +107,7 @@ def matrix(focus: Focus) -> Chart | None:
     }
     cells = layer("rect", x=across, y=chart.names(SOURCE) | {"title": SOURCE}, color=shade)
     return Chart(
-        f"Every pair{focus.approximate}",
+        f"Every pair{view.approximate}",
         paragraph(
             "Orange widens the gap, and blue narrows it. A row of one colour means that a party's "
             "updates move everyone the same way. Parties are in ranked order.",
@@ -118,24 +118,24 @@ def matrix(focus: Focus) -> Chart | None:
     )
 
 
-def against_bias(focus: Focus) -> Chart | None:
-    influence = 100 * focus.sources.set_index("party")["influence"] / focus.rounds
+def against_bias(view: ReportView) -> Chart | None:
+    influence = 100 * view.sources.set_index("party")["influence"] / view.rounds
     alone, total = "Gap alone (points)", "Influence so far (points)"
-    both = pd.DataFrame({alone: 100 * focus.bias, INFLUENCE: influence}).dropna()
+    both = pd.DataFrame({alone: 100 * view.bias, INFLUENCE: influence}).dropna()
     if len(both) < MIN_PARTIES_TO_CORRELATE:
         return None
     title, each = (
-        chart.with_r("Against bias", focus.correlation("influence")),
+        chart.with_r("Against bias", view.correlation("influence")),
         min(TRACKED, len(both) // 2),
     )
     frames = {title: both.rename_axis("Party").reset_index()}
     panels = [
         panel(chart.rule_at(y=0), layer("point", x=number(alone), y=number(INFLUENCE)), of=title)
     ]
-    ends = dict.fromkeys(focus.bias.index[:each], "narrowest gaps alone") | dict.fromkeys(
-        focus.bias.index[-each:], "widest gaps alone"
+    ends = dict.fromkeys(view.bias.index[:each], "narrowest gaps alone") | dict.fromkeys(
+        view.bias.index[-each:], "widest gaps alone"
     )
-    running = focus.table("cumulative_influence")
+    running = view.table("cumulative_influence")
     steps = np.unique(running["round"])[::-1]
     running = running[
         running["source"].isin(ends) & running["round"].isin(steps[:: -(-len(steps) // MOST_STEPS)])
@@ -146,7 +146,7 @@ def against_bias(focus: Focus) -> Chart | None:
                 "Party": running["source"],
                 "Among": running["source"].map(ends),
                 "Round": running["round"],
-                total: 100 * running[focus.metric],
+                total: 100 * running[view.metric],
             }
         )
         marks = chart.lines(
@@ -159,7 +159,7 @@ def against_bias(focus: Focus) -> Chart | None:
         )
         panels.append(panel(chart.rule_at(y=0), *marks, of="Summed over rounds"))
     return Chart(
-        f"Does a party's own bias spread to the others?{focus.approximate}",
+        f"Does a party's own bias spread to the others?{view.approximate}",
         paragraph(
             (
                 "A falling trend against bias means that the updates of more biased parties widen "

@@ -8,24 +8,22 @@ from fedfair.report.charts import chart
 from fedfair.report.charts.chart import PANEL, Chart, layer, number, panel
 from fedfair.report.charts.rounds import extremes
 from fedfair.report.text.words import model_name
-from fedfair.report.view import Focus
+from fedfair.report.view import ReportView
 
 MOST_COLUMNS = 12
 ATTRIBUTION = "Attribution (points)"
 
 
-def _present(focus: Focus, rows: pd.DataFrame) -> dict[str, int]:
+def _present(view: ReportView, rows: pd.DataFrame) -> dict[str, int]:
     """The largest groups that these rows have, each with its usual colour."""
-    return {
-        g: at for at, g in enumerate(focus.groups[: chart.MOST_GROUPS]) if g in {*rows["group"]}
-    }
+    return {g: at for at, g in enumerate(view.groups[: chart.MOST_GROUPS]) if g in {*rows["group"]}}
 
 
-def direct_effect(focus: Focus) -> Chart | None:
-    party, share = next(iter(focus.extremes), None), "Share of the group (%)"
-    table = focus.table("attribution_spread", model=None, party=party)
-    table = table[table["model"].isin([*focus.baselines, focus.model])]
-    if party is None or not (present := _present(focus, table)):
+def direct_effect(view: ReportView) -> Chart | None:
+    party, share = next(iter(view.extremes), None), "Share of the group (%)"
+    table = view.table("attribution_spread", model=None, party=party)
+    table = table[table["model"].isin([*view.baselines, view.model])]
+    if party is None or not (present := _present(view, table)):
         return None
     table = table[table["group"].isin(present)]
     shares = 100 * table["rows"] / table.groupby(["model", "group"])["rows"].transform("sum")
@@ -44,7 +42,7 @@ def direct_effect(focus: Focus) -> Chart | None:
         stroke=looks["color"] | {"legend": None},
     )
     return Chart(
-        f"How much {focus.name} itself moves a prediction at {party}",
+        f"How much {view.name} itself moves a prediction at {party}",
         "The part of each person's predicted probability that Integrated Gradients assigns to the "
         "attribute, at the party whose gap alone is widest. Groups on opposite sides of zero are "
         "treated differently for the attribute itself.",
@@ -56,12 +54,12 @@ def direct_effect(focus: Focus) -> Chart | None:
     )
 
 
-def all_inputs(focus: Focus) -> Chart | None:
-    table, titles = focus.table("attributions", model=None).dropna(subset="mean"), extremes(focus)
-    sizes = focus.table("attributions").groupby("column")["mean_absolute"].mean().dropna()
+def all_inputs(view: ReportView) -> Chart | None:
+    table, titles = view.table("attributions", model=None).dropna(subset="mean"), extremes(view)
+    sizes = view.table("attributions").groupby("column")["mean_absolute"].mean().dropna()
     columns = list(sizes.astype(float).nlargest(MOST_COLUMNS).index)
-    table = table[table["party"].isin(titles) & table["model"].isin([STANDALONE, focus.model])]
-    if focus.summed or len(columns) < 2 or not (present := _present(focus, table)):
+    table = table[table["party"].isin(titles) & table["model"].isin([STANDALONE, view.model])]
+    if view.summed or len(columns) < 2 or not (present := _present(view, table)):
         return None
     table = table[table["group"].isin(present) & table["column"].isin(columns)]
     table = table.iloc[np.argsort(table["column"].map(columns.index).to_numpy(), kind="stable")]
@@ -69,7 +67,7 @@ def all_inputs(focus: Focus) -> Chart | None:
         table["model"] == STANDALONE, ", alone", ", joined"
     )
     rows = pd.DataFrame(
-        {PANEL: whose, "Input": table["column"].map(focus.word), "Group": table["group"]}
+        {PANEL: whose, "Input": table["column"].map(view.word), "Group": table["group"]}
     )
     rows[ATTRIBUTION] = 100 * table["mean"]
     x = number(
@@ -91,15 +89,15 @@ def all_inputs(focus: Focus) -> Chart | None:
     )
 
 
-def proxies(focus: Focus) -> Chart | None:
-    if len(table := focus.table("proxies")) < 2:
+def proxies(view: ReportView) -> Chart | None:
+    if len(table := view.table("proxies")) < 2:
         return None
     table = table.loc[table["contribution"].abs().nlargest(MOST_COLUMNS).index]
     table, value = table.sort_values("contribution", ascending=False), "Contribution (points)"
-    kinds = np.where(table["column"].isin(focus.columns), "the attribute itself", "another input")
+    kinds = np.where(table["column"].isin(view.columns), "the attribute itself", "another input")
     rows = pd.DataFrame(
         {
-            "Input": table["column"].map(focus.word),
+            "Input": table["column"].map(view.word),
             "Kind": kinds,
             value: 100 * table["contribution"],
         }
@@ -109,7 +107,7 @@ def proxies(focus: Focus) -> Chart | None:
     )
     higher, lower = table.iloc[0][["higher", "lower"]]
     return Chart(
-        "Which inputs carry the gap" if focus.columns else f"The proxies for {focus.name}",
+        "Which inputs carry the gap" if view.columns else f"The proxies for {view.name}",
         f"A bar to the right is an input that raises the predicted probability for {higher} above "
         f"that for {lower}, within the average party.",
         rows,
@@ -122,17 +120,17 @@ def proxies(focus: Focus) -> Chart | None:
     )
 
 
-def scaling(focus: Focus) -> Chart | None:
-    table = focus.table("scaling").dropna(subset=focus.metric)
+def scaling(view: ReportView) -> Chart | None:
+    table = view.table("scaling").dropna(subset=view.metric)
     if table["factor"].nunique() < 3:
         return None
-    measures = list(dict.fromkeys(["accuracy", "dp_gap", "eo_gap", focus.metric]))
+    measures = list(dict.fromkeys(["accuracy", "dp_gap", "eo_gap", view.metric]))
     means = (
         100 * table.groupby(["parameters", "factor"], sort=False)[measures].mean().stack().dropna()
     )
     rows = means.rename_axis(["Weights", "Factor", PANEL]).reset_index(name="Value")
-    lines = {"sensitive": f"on {chart.short(focus.name)}", "other": "all others"}
-    rows = rows.assign(Weights=rows["Weights"].map(lines), **{PANEL: rows[PANEL].map(focus.short)})
+    lines = {"sensitive": f"on {chart.short(view.name)}", "other": "all others"}
+    rows = rows.assign(Weights=rows["Weights"].map(lines), **{PANEL: rows[PANEL].map(view.short)})
     x = {
         "field": "Factor",
         "type": "ordinal",

@@ -4,19 +4,19 @@ import pandas as pd
 
 from fedfair.report.charts import chart
 from fedfair.report.charts.chart import PANEL, Chart, layer, number, panel
-from fedfair.report.view import Focus
+from fedfair.report.view import ReportView
 
 MOST_MODELS = 6
 
 
-def by_group(focus: Focus) -> Chart | None:
-    if (cells := focus.table("pictures", model=None)).empty:
+def by_group(view: ReportView) -> Chart | None:
+    if (cells := view.table("pictures", model=None)).empty:
         return None
-    aucs = focus.table("probes", model=None).groupby("model", sort=False)["probe_auc"].mean()
-    models = [model for model in aucs.index if model not in focus.baselines][:MOST_MODELS]
+    aucs = view.table("probes", model=None).groupby("model", sort=False)["probe_auc"].mean()
+    models = [model for model in aucs.index if model not in view.baselines][:MOST_MODELS]
     titles, shown = (
         {m: f"{m}: probe AUC {aucs[m]:.2f}" for m in models},
-        focus.groups[: chart.MOST_GROUPS],
+        view.groups[: chart.MOST_GROUPS],
     )
     cells = cells[cells["model"].isin(models) & cells["group"].isin(shown)]
     rows = pd.DataFrame({PANEL: cells["model"].map(titles), "Group": cells["group"]})

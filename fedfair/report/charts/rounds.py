@@ -8,7 +8,7 @@ from fedfair.party.fit import FIGURES, PARTS
 from fedfair.protocol.jobs import CENTRALIZED, MIN_PARTIES_TO_CORRELATE, STANDALONE
 from fedfair.report.charts import chart
 from fedfair.report.charts.chart import PANEL, Chart, layer, number, panel
-from fedfair.report.view import Focus
+from fedfair.report.view import ReportView
 
 EARLY_ROUNDS = 30
 FEWEST_ROUNDS = 3  # for a line to show a course
@@ -17,9 +17,9 @@ GAP = "Gap (points)"
 STAGES = {"received": "after aggregation", "local": "after its own update"}
 
 
-def extremes(focus: Focus) -> dict[str, str]:
+def extremes(view: ReportView) -> dict[str, str]:
     """A panel's title for each."""
-    return {party: f"{party}: {end} gap alone" for party, end in focus.extremes.items()}
+    return {party: f"{party}: {end} gap alone" for party, end in view.extremes.items()}
 
 
 def _courses(rows: pd.DataFrame, value: str, **scale: object) -> list[chart.Spec]:
@@ -32,8 +32,8 @@ def _courses(rows: pd.DataFrame, value: str, **scale: object) -> list[chart.Spec
     return [panel(*marks, of=each) for each in rows[PANEL].unique()]
 
 
-def learning(focus: Focus) -> Chart | None:
-    table = focus.table("rounds", party=POOLED)
+def learning(view: ReportView) -> Chart | None:
+    table = view.table("rounds", party=POOLED)
     titles = dict(zip(FIGURES, ("Loss", "Accuracy", "AUROC"), strict=True))
     frames = {
         (titles[figure], f"{part} rows".replace("train", "training")): known.set_axis(
@@ -69,18 +69,18 @@ def learning(focus: Focus) -> Chart | None:
     )
 
 
-def _course(focus: Focus) -> Chart | None:
+def _course(view: ReportView) -> Chart | None:
     """Of an app, and where sites send sums, only the shared model is measured."""
-    gaps = 100 * focus.table("rounds").pivot(index="round", columns="party", values=focus.metric)
+    gaps = 100 * view.table("rounds").pivot(index="round", columns="party", values=view.metric)
     if len(gaps := gaps.dropna(axis=1, how="all").dropna(how="all")) < FEWEST_ROUNDS:
         return None
-    whole = "all sites together" if focus.summed else "the parties' mean"
+    whole = "all sites together" if view.summed else "the parties' mean"
     frames = {
         whole: pd.DataFrame({"Party": POOLED, GAP: gaps.mean(axis=1)})
         .rename_axis("Round")
         .reset_index()
     }
-    if not focus.summed and gaps.shape[1] <= MOST_LINES:
+    if not view.summed and gaps.shape[1] <= MOST_LINES:
         frames["each party"] = (
             gaps.stack().dropna().rename_axis(["Round", "Party"]).reset_index(name=GAP)
         )
@@ -91,13 +91,13 @@ def _course(focus: Focus) -> Chart | None:
     return Chart("The gap by round", "Of the shared model, on test rows.", rows, [panel(*marks)])
 
 
-def tug_of_war(focus: Focus) -> Chart | None:
-    if focus.is_app or focus.summed:
-        return _course(focus)
-    table, frames = focus.table("rounds").dropna(subset=focus.metric), []
-    spans = sorted({focus.rounds, *[EARLY_ROUNDS] * (focus.rounds > 2 * EARLY_ROUNDS)})
+def tug_of_war(view: ReportView) -> Chart | None:
+    if view.is_app or view.summed:
+        return _course(view)
+    table, frames = view.table("rounds").dropna(subset=view.metric), []
+    spans = sorted({view.rounds, *[EARLY_ROUNDS] * (view.rounds > 2 * EARLY_ROUNDS)})
     for last in spans:
-        for party, title in extremes(focus).items():
+        for party, title in extremes(view).items():
             own = table[table["party"] == party]
             rows = pd.DataFrame(
                 {
@@ -105,15 +105,15 @@ def tug_of_war(focus: Focus) -> Chart | None:
                     "Round": own["round"] + (own["stage"] == "local"),
                 }
             )
-            rows = rows.assign(**{GAP: 100 * own[focus.metric]})[rows["Round"] <= last]
+            rows = rows.assign(**{GAP: 100 * own[view.metric]})[rows["Round"] <= last]
             if rows["Round"].nunique() >= FEWEST_ROUNDS:
                 alone = (
-                    100 * focus.table("metrics", model=STANDALONE, party=party)[focus.metric].mean()
+                    100 * view.table("metrics", model=STANDALONE, party=party)[view.metric].mean()
                 )
                 level = pd.DataFrame({"Model": "alone, at the end", "Round": [0, last], GAP: alone})
                 frames.append(
                     pd.concat([rows, level]).assign(
-                        **{PANEL: title + ", early" * (last < focus.rounds)}
+                        **{PANEL: title + ", early" * (last < view.rounds)}
                     )
                 )
     if not frames:
@@ -128,15 +128,15 @@ def tug_of_war(focus: Focus) -> Chart | None:
     )
 
 
-def reliance(focus: Focus) -> Chart | None:
-    table, value = focus.table("reliance", model=None), "Mean absolute attribution (points)"
-    lines = {(focus.model, stage): name for stage, name in STAGES.items()}
+def reliance(view: ReportView) -> Chart | None:
+    table, value = view.table("reliance", model=None), "Mean absolute attribution (points)"
+    lines = {(view.model, stage): name for stage, name in STAGES.items()}
     lines |= {(STANDALONE, "received"): "alone", (CENTRALIZED, "received"): "all rows pooled"}
     frames = [
         pd.DataFrame(
             {PANEL: title, "Model": name, "Round": own["round"], value: 100 * own["attribution"]}
         )
-        for party, title in extremes(focus).items()
+        for party, title in extremes(view).items()
         for (model, stage), name in lines.items()
         if len(
             own := table[(table[["party", "model", "stage"]] == [party, model, stage]).all(axis=1)]
@@ -146,7 +146,7 @@ def reliance(focus: Focus) -> Chart | None:
     if not frames:
         return None
     return Chart(
-        f"Reliance on {focus.name} during training",
+        f"Reliance on {view.name} during training",
         "How far the attribute itself moves a typical prediction, at sampled rounds of the first "
         "seed. A party whose own update lies above the aggregate is pushing that reliance up.",
         rows := pd.concat(frames),
@@ -154,12 +154,12 @@ def reliance(focus: Focus) -> Chart | None:
     )
 
 
-def weights(focus: Focus) -> Chart | None:
-    table, norm = focus.table("rounds").dropna(subset="weight_norm"), "Share of the norm"
-    if table["round"].nunique() < FEWEST_ROUNDS or not focus.extremes:
+def weights(view: ReportView) -> Chart | None:
+    table, norm = view.table("rounds").dropna(subset="weight_norm"), "Share of the norm"
+    if table["round"].nunique() < FEWEST_ROUNDS or not view.extremes:
         return None
-    own = table[table["party"].isin(focus.extremes)]
-    own = own[(own["stage"] == "local") | (own["party"] == next(iter(focus.extremes)))]
+    own = table[table["party"].isin(view.extremes)]
+    own = own[(own["stage"] == "local") | (own["party"] == next(iter(view.extremes)))]
     local = own["stage"] == "local"
     models = np.where(local, "updated by " + own["party"].map(chart.short), "aggregate")
     rows = pd.DataFrame(
@@ -174,7 +174,7 @@ def weights(focus: Focus) -> Chart | None:
         _courses(rows, norm),
         table[table["stage"] == "local"].groupby("party")["weight_norm"].last(),
     )
-    both = pd.DataFrame({"Gap alone (points)": 100 * focus.bias, norm: last}).dropna()
+    both = pd.DataFrame({"Gap alone (points)": 100 * view.bias, norm: last}).dropna()
     if len(both) >= MIN_PARTIES_TO_CORRELATE:
         title = "In each party's last update"
         rows = pd.concat([rows, both.rename_axis("Party").reset_index().assign(**{PANEL: title})])
@@ -182,7 +182,7 @@ def weights(focus: Focus) -> Chart | None:
             panel(layer("point", x=number("Gap alone (points)"), y=number(norm)), of=title)
         )
     return Chart(
-        f"The weights that read {focus.name}",
+        f"The weights that read {view.name}",
         "The norm of the first-layer weights on the attribute, over that of the whole layer. If "
         "more biased parties raise it, these few weights are one way that their bias reaches "
         "the others.",

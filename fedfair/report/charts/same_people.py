@@ -4,30 +4,30 @@ import pandas as pd
 
 from fedfair.data.rows import POOLED
 from fedfair.protocol.jobs import STANDALONE
-from fedfair.report.view import Focus
+from fedfair.report.view import ReportView
 
 
-def compared_groups(focus: Focus) -> pd.DataFrame:
+def compared_groups(view: ReportView) -> pd.DataFrame:
     """The `groups` table, with a pool of only the parties that have a baseline.
 
     A run that lacks those figures keeps everyone's, and loses the pool's for training alone.
     """
-    groups = focus.result.groups
-    if not focus.has_unlabelled:
+    groups = view.result.groups
+    if not view.has_unlabelled:
         return groups
-    compared = focus.table("compared_groups", model=None, attribute=None)
+    compared = view.table("compared_groups", model=None, attribute=None)
     replaced = groups["model"].isin([STANDALONE, *compared.get("model", ())])
     kept = groups[~replaced | (groups["party"] != POOLED)]
     return pd.concat([kept, compared], ignore_index=True) if len(compared) else kept
 
 
-def compared_scores(focus: Focus, scores: pd.DataFrame) -> pd.DataFrame:
+def compared_scores(view: ReportView, scores: pd.DataFrame) -> pd.DataFrame:
     """Rows of the `scores` table, with a pool of only the parties that have a baseline."""
-    if not focus.has_unlabelled:
+    if not view.has_unlabelled:
         return scores
     parties = scores[scores["party"] != POOLED]
     pool = (
-        parties[parties["party"].isin(focus.with_baseline)]
+        parties[parties["party"].isin(view.with_baseline)]
         .groupby(["model", "attribute", "group", "score"], sort=False, as_index=False)[
             [name for name in scores if "favourable" in name]
         ]

@@ -7,46 +7,46 @@ from fedfair.base.text import paragraph
 from fedfair.report.charts import chart
 from fedfair.report.charts.chart import PANEL, Chart, Spec, layer, number, panel
 from fedfair.report.text.words import model_name
-from fedfair.report.view import Focus
+from fedfair.report.view import ReportView
 
 GAP, ACCURACY = "Gap (points)", "Accuracy (%)"
 FRONTED = ("dp_gap", "eo_gap", "opportunity_gap", "accuracy_gap")
 RINGS = "A ring marks each point that validation rows chose."
 
 
-def trade_off(focus: Focus) -> Chart | None:
+def trade_off(view: ReportView) -> Chart | None:
     points, variants = (
-        focus.compared()[["gap", "accuracy"]].dropna(),
-        focus.result.experiment.variants,
+        view.compared()[["gap", "accuracy"]].dropna(),
+        view.result.experiment.variants,
     )
-    if len(focus.result.strategies) < 2 or points.empty or len(focus.table("front")):
+    if len(view.result.strategies) < 2 or points.empty or len(view.table("front")):
         return None
     families = [variants[m].family if m in variants else model_name(m) for m in points.index]
-    chosen = points.index.isin(marked(focus.result.sweep, "chosen")["model"])
+    chosen = points.index.isin(marked(view.result.sweep, "chosen")["model"])
     rows = pd.DataFrame({"Strategy": families, "Model": points.index.map(model_name)})
     rows[[GAP, ACCURACY]], rows["_chosen"] = 100 * points.to_numpy(), chosen.astype(str)
     return Chart(
-        f"Accuracy against the gap by {focus.name}",
+        f"Accuracy against the gap by {view.name}",
         paragraph(
             "Up and to the left is better. The positions are from test rows.",
             RINGS * bool(chosen.any()),
         ),
         rows,
-        [panel(*_points(rows, f"{focus.short[focus.metric]} (points)"), height=300)],
+        [panel(*_points(rows, f"{view.short[view.metric]} (points)"), height=300)],
     )
 
 
-def front(focus: Focus, condition: str = "") -> Chart | None:
-    if (table := focus.table("front", model=None, metric=None, condition=condition)).empty:
+def front(view: ReportView, condition: str = "") -> Chart | None:
+    if (table := view.table("front", model=None, metric=None, condition=condition)).empty:
         return None
-    gaps = list(dict.fromkeys([focus.metric, *FRONTED]))
+    gaps = list(dict.fromkeys([view.metric, *FRONTED]))
     table = table[table["metric"].isin(gaps)].dropna(subset=["pooled_gap", "accuracy"])
     if table.empty:
         return None
     models = (table["model"].map(model_name) + " " + table["tuned"]).str.strip()
     rows = pd.DataFrame(
         {
-            PANEL: table["metric"].map(focus.titles),
+            PANEL: table["metric"].map(view.titles),
             "Strategy": table["strategy"].map(model_name),
             "Model": models,
         }
@@ -64,7 +64,7 @@ def front(focus: Focus, condition: str = "") -> Chart | None:
         *_points(rows, "Pooled gap (points)"),
     )
     return Chart(
-        f"The front of accuracy against each gap by {focus.name}",
+        f"The front of accuracy against each gap by {view.name}",
         paragraph(
             "Over everyone's test rows. Up and to the left is better.",
             "The grey line joins the models that no other beats on both."
@@ -73,7 +73,7 @@ def front(focus: Focus, condition: str = "") -> Chart | None:
         ),
         rows,
         [
-            panel(*marks, of=focus.titles[each], height=260)
+            panel(*marks, of=view.titles[each], height=260)
             for each in gaps
             if each in {*table["metric"]}
         ],

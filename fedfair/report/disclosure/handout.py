@@ -13,7 +13,7 @@ from fedfair.data.rows import POOLED
 from fedfair.protocol.jobs import STANDALONE
 from fedfair.report.disclosure.small_counts import EVERYONE, Cell, cells_of, safe_cells
 from fedfair.report.text.hidden import Hidden
-from fedfair.report.view import Focus
+from fedfair.report.view import ReportView
 
 # They give no count by outcome. But with the other groups', a mean gives the few who are left over.
 OF_SIZE = (
@@ -49,7 +49,7 @@ class CountGuard:
     sum. So it counts a party's subgroup only if every party's can be counted.
     """
 
-    def __init__(self, exact: Focus, published: bool) -> None:
+    def __init__(self, exact: ReportView, published: bool) -> None:
         self._exact, self._published = exact, published
         self._tables, self._own = cells_of(exact.schema), dict[str, Countable]()
         self._everywhere: list[set[Cell]] = []
@@ -101,7 +101,7 @@ class CountGuard:
 
 
 @dataclass(frozen=True)
-class Handout(Focus):
+class Handout(ReportView):
     """Its `rows` and `level` have `Hidden` in place of each figure that would give a small count.
 
     Its data frames are exact, so a page takes no figure from those.
@@ -173,10 +173,10 @@ class Handout(Focus):
         return False
 
 
-def handouts(focuses: Sequence[Focus], published: bool = False) -> list[Focus]:
-    """The same questions, for the parties' pages or, if `published`, for the card."""
-    guard = CountGuard(focuses[0], published)
+def handouts(views: Sequence[ReportView], published: bool = False) -> list[ReportView]:
+    """The same views, for the parties' pages or, if `published`, for the card."""
+    guard = CountGuard(views[0], published)
     return [
         Handout(f.result, f.model, f.attribute, f.metric, f.wants_parity, guard=guard)
-        for f in focuses
+        for f in views
     ]

@@ -16,11 +16,11 @@ from fedfair.report.sentences.follow_up import lost_sentence
 from fedfair.report.sentences.gaps import cuts_sentence, ends_sentence
 from fedfair.report.sentences.shortfalls import unjudged
 from fedfair.report.sentences.usefulness import convergence_notice
-from fedfair.report.tables.display_table import Sheet
+from fedfair.report.tables.display_table import DisplayTable
 from fedfair.report.tables.groups import interval
 from fedfair.report.text import words
 from fedfair.report.text.hidden import is_hidden, or_withheld, quotable
-from fedfair.report.view import Focus, clear_verdicts
+from fedfair.report.view import ReportView, clear_verdicts
 
 MOST_ATTRIBUTES, MOST_GROUPS, MOST_LINES = 3, 14, 4  # which keep it to three pages
 FIGURES = {
@@ -35,29 +35,29 @@ FIGURES = {
 GAPS = ("dp_gap", "eo_gap", "ppv_gap", "auroc_gap", "calibration_gap")
 
 
-def card(exact: list[Focus]) -> dict[str, Any]:
+def card(exact: list[ReportView]) -> dict[str, Any]:
     """What the template needs. A card is published, so it gives away no small count."""
-    questions = handouts(exact, published=True)
-    first, shown = questions[0], questions[:MOST_ATTRIBUTES]
+    views = handouts(exact, published=True)
+    first, shown = views[0], views[:MOST_ATTRIBUTES]
     return {
-        "findings": [(focus, _particulars(focus), answers(focus)) for focus in shown],
+        "findings": [(view, _particulars(view), answers(view)) for view in shown],
         "sites": _sites(first),
         "model": _model(first),
         "groups": _groups(shown),
         "gaps": _gaps(shown),
-        "left_out": _left_out(questions),
+        "left_out": _left_out(views),
         "mitigation": _mitigation(first),
         "privacy": _privacy(first),
         "unconverged": convergence_notice(first),
     }
 
 
-def _sites(focus: Focus) -> str:
-    everyone, data = focus.level(), focus.result.experiment.data
+def _sites(view: ReportView) -> str:
+    everyone, data = view.level(), view.result.experiment.data
     rows, rate = everyone["rows"], everyone["outcome_rate"]
-    sizes = focus.levels().reindex(index=focus.parties, columns=["rows"])["rows"]
+    sizes = view.levels().reindex(index=view.parties, columns=["rows"])["rows"]
     named = [name + f" ({size:,.0f})" * bool(size > 0) for name, size in sizes.items()]
-    tested, about = ", with the rows tested" * (not focus.noisy), "about " * focus.noisy
+    tested, about = ", with the rows tested" * (not view.noisy), "about " * view.noisy
     whole = "By weight" if data.weighing_columns else "Of those"
     return paragraph(
         f"{counted(len(named), 'party', 'parties')}{tested}: {in_prose(named, 20)}.",
@@ -67,10 +67,10 @@ def _sites(focus: Focus) -> str:
     )
 
 
-def _model(focus: Focus) -> str:
-    experiment, schema = focus.result.experiment, focus.schema
+def _model(view: ReportView) -> str:
+    experiment, schema = view.result.experiment, view.schema
     if experiment.score:
-        return paragraph(focus.subject, focus.task)
+        return paragraph(view.subject, view.task)
     settings, split = experiment.model, experiment.split
     kind = (
         "A small convolutional network"
@@ -85,7 +85,7 @@ def _model(focus: Focus) -> str:
         else kind
     )
     inputs = (
-        "images" if schema.images else in_prose((focus.word(c.name) for c in schema.columns), 25)
+        "images" if schema.images else in_prose((view.word(c.name) for c in schema.columns), 25)
     )
     whole = split.train + split.validation + split.test
     held = (
@@ -93,50 +93,50 @@ def _model(focus: Focus) -> str:
         if split.by
         else f"{split.test / whole:.0%} of each party's rows"
     )
-    updated = focus.result.manifest["strategies"][focus.model].get("changes_risks")
-    trainer, rounds = "fedavg" if updated else focus.model, counted(experiment.rounds, "round")
+    updated = view.result.manifest["strategies"][view.model].get("changes_risks")
+    trainer, rounds = "fedavg" if updated else view.model, counted(experiment.rounds, "round")
     return paragraph(
         f"{kind}, trained by {trainer} for {rounds} on {inputs}.",
-        f"Each party then corrects its risks, by {focus.model}." * bool(updated),
+        f"Each party then corrects its risks, by {view.model}." * bool(updated),
         (
             f"{'It' if experiment.seeds == 1 else f'Each of {experiment.seeds} seeds'} was tested "
             f"on {held}, which it did not train on."
         ),
-        focus.task,
-        _cuts(focus),
+        view.task,
+        _cuts(view),
     )
 
 
-def _cuts(focus: Focus) -> str:
-    cuts = focus.by_party("metrics").reindex(columns=["party", "threshold"])
+def _cuts(view: ReportView) -> str:
+    cuts = view.by_party("metrics").reindex(columns=["party", "threshold"])
     if (by_party := cuts.groupby("party")["threshold"].mean().dropna()).empty:
         return ""
     ends = dict.fromkeys(map(words.percent, (by_party.min(), by_party.max())))
     return f"The cut is a risk of {' to '.join(ends)}{', by party' * (len(ends) > 1)}."
 
 
-def _with_interval(focus: Focus, row: Row, name: str) -> str:
+def _with_interval(view: ReportView, row: Row, name: str) -> str:
     if not quotable(value := row[name]):
         return words.points(value)
     ends = (words.points(row[f"{name}_{end}"]) for end in ("low", "high"))
-    drowned = focus.drowns(row[f"{name}_low"], row[f"{name}_high"])
+    drowned = view.drowns(row[f"{name}_low"], row[f"{name}_high"])
     return f"{words.MISSING if drowned else words.points(value)}\n{' to '.join(ends)}"
 
 
-def _groups(questions: list[Focus]) -> Sheet:
-    figures = {"accuracy": "Accuracy"} if questions[0].schema.classes else FIGURES
-    rows = {"Everyone": questions[0].level()}
-    for focus in questions:
-        groups, most = focus.rows("groups"), max(MOST_GROUPS // len(questions), 2)
+def _groups(views: list[ReportView]) -> DisplayTable:
+    figures = {"accuracy": "Accuracy"} if views[0].schema.classes else FIGURES
+    rows = {"Everyone": views[0].level()}
+    for view in views:
+        groups, most = view.rows("groups"), max(MOST_GROUPS // len(views), 2)
         largest = sorted(groups, key=lambda row: -row.rows)[:most]
-        rows |= {f"{focus.name}: {row.group}": row for row in groups if row in largest}
-    more = sum(len(focus.table("groups", party=POOLED)) for focus in questions) + 1 - len(rows)
-    return Sheet(
+        rows |= {f"{view.name}: {row.group}": row for row in groups if row in largest}
+    more = sum(len(view.table("groups", party=POOLED)) for view in views) + 1 - len(rows)
+    return DisplayTable(
         "card-groups",
         "Performance by group",
         paragraph(
             "In percent, with 95% intervals.",
-            "With the noise, the groups need not average to everyone." * questions[0].noisy,
+            "With the noise, the groups need not average to everyone." * views[0].noisy,
             "Calibration is the mean predicted risk less the recorded rate."
             * ("calibration" in figures),
             f"The report has {counted(more, 'smaller group')} too." * (more > 0),
@@ -146,44 +146,44 @@ def _groups(questions: list[Focus]) -> Sheet:
             [
                 name,
                 words.MISSING if pd.isna(row["rows"]) else f"{row['rows']:,.0f}",
-                *(_with_interval(questions[0], row, each) for each in figures),
+                *(_with_interval(views[0], row, each) for each in figures),
             ]
             for name, row in rows.items()
         ],
     )
 
 
-def _notable(focus: Focus) -> list[str]:
+def _notable(view: ReportView) -> list[str]:
     """The usual gaps, and any other of which there is a finding."""
-    rows = focus.table("verdicts", party=POOLED, metric=None)
-    found = rows["verdict"] == "worse" if focus.paired else rows["joined_low"] > 0
-    named = focus.metric, *GAPS, *rows.loc[found, "metric"]
-    return [gap for gap in dict.fromkeys(named) if gap in focus.gaps]
+    rows = view.table("verdicts", party=POOLED, metric=None)
+    found = rows["verdict"] == "worse" if view.paired else rows["joined_low"] > 0
+    named = view.metric, *GAPS, *rows.loc[found, "metric"]
+    return [gap for gap in dict.fromkeys(named) if gap in view.gaps]
 
 
-def _particulars(focus: Focus) -> str:
+def _particulars(view: ReportView) -> str:
     """What the answer's own sentence leaves to its detail."""
-    own, overall = focus.by_party("verdicts"), focus.overall()
-    found = own[clear_verdicts(own) == "worse"] if focus.paired else own[own["joined_low"] > 0]
-    how, answer = "clearly widened" if focus.paired else "is beyond noise", gap_answer(focus)
+    own, overall = view.by_party("verdicts"), view.overall()
+    found = own[clear_verdicts(own) == "worse"] if view.paired else own[own["joined_low"] > 0]
+    how, answer = "clearly widened" if view.paired else "is beyond noise", gap_answer(view)
     return paragraph(
-        noisy.ends_sentence(focus, answer)
-        if focus.noisy
-        else ends_sentence(focus, answer.ends, focus.paired),
+        noisy.ends_sentence(view, answer)
+        if view.noisy
+        else ends_sentence(view, answer.ends, view.paired),
         f"The gap {how} at {in_prose(found['party'], 8)}." * (len(own) > 1 and len(found) > 0),
-        cuts_sentence(focus, POOLED, overall.verdict) if focus.paired else "",
+        cuts_sentence(view, POOLED, overall.verdict) if view.paired else "",
     )
 
 
-def _gaps(questions: list[Focus]) -> Sheet:
-    first, rows = questions[0], []
-    for focus in questions:
-        for gap in _notable(focus):
-            row = on_metric(focus.rows("verdicts", metric=None), gap)
+def _gaps(views: list[ReportView]) -> DisplayTable:
+    first, rows = views[0], []
+    for view in views:
+        for gap in _notable(view):
+            row = on_metric(view.rows("verdicts", metric=None), gap)
             level = or_withheld(
                 f"{words.points(row.joined)} ({interval(row, 'joined')})", row.joined
             )
-            if focus.drowns(row["joined_low"], row["joined_high"]):
+            if view.drowns(row["joined_low"], row["joined_high"]):
                 level = interval(row, "joined")
             change = f"{words.points(row.benefit, True)} ({words.span(row.low, row.high)})"
             paired = [
@@ -193,13 +193,13 @@ def _gaps(questions: list[Focus]) -> Sheet:
             ]
             rows.append(
                 [
-                    focus.name,
-                    focus.titles[gap],
+                    view.name,
+                    view.titles[gap],
                     level if pd.notna(row.joined) else "not estimable",
                     *paired * first.paired,
                 ]
             )
-    return Sheet(
+    return DisplayTable(
         "card-gaps",
         "Gaps between groups",
         paragraph(
@@ -221,29 +221,29 @@ def _gaps(questions: list[Focus]) -> Sheet:
     )
 
 
-def _left_out(questions: list[Focus]) -> list[str]:
-    first, lines = questions[0], list[str]()
+def _left_out(views: list[ReportView]) -> list[str]:
+    first, lines = views[0], list[str]()
     notes = [
         # With the total and the groups that are shown, this count would give the others' size.
         re.sub(r"(?<=is unknown in )[\d,]+ rows?", "some rows", each)
         for each in first.result.manifest.get("notes", ())
         if re.search("[Ll]eft out|form no group|Cells are missing", each)
     ]
-    for focus in questions[:MOST_ATTRIBUTES]:
-        lines += filter(None, [lost_sentence(focus)])
-        (attribute,) = (each for each in focus.schema.attributes if each.name == focus.attribute)
+    for view in views[:MOST_ATTRIBUTES]:
+        lines += filter(None, [lost_sentence(view)])
+        (attribute,) = (each for each in view.schema.attributes if each.name == view.attribute)
         if absent := [
-            g for g in attribute.groups if g not in {*focus.table("groups", party=POOLED)["group"]}
+            g for g in attribute.groups if g not in {*view.table("groups", party=POOLED)["group"]}
         ]:
-            lines.append(f"Too few rows for any figure by {focus.name}: {in_prose(absent, 8)}.")
-        if len(parties := unjudged(focus)) > MOST_LINES // 2:
-            own = focus.by_party("verdicts")
+            lines.append(f"Too few rows for any figure by {view.name}: {in_prose(absent, 8)}.")
+        if len(parties := unjudged(view)) > MOST_LINES // 2:
+            own = view.by_party("verdicts")
             parties = [
                 f"{in_prose(own.loc[own['joined'].isna(), 'party'], 8)}. The report says what each "
                 "needs."
             ]
-        lines += [f"No verdict by {focus.name}: {each}" for each in parties]
-    if rest := [focus.name for focus in questions[MOST_ATTRIBUTES:]]:
+        lines += [f"No verdict by {view.name}: {each}" for each in parties]
+    if rest := [view.name for view in views[MOST_ATTRIBUTES:]]:
         lines.append(f"Audited, but only in the report: {in_prose(rest)}.")
     more = f"The report lists {len(notes) - MOST_LINES} more such decisions." * (
         len(notes) > MOST_LINES
@@ -253,39 +253,39 @@ def _left_out(questions: list[Focus]) -> list[str]:
     ]
 
 
-def _mitigation(focus: Focus) -> str:
-    about = focus.result.manifest["strategies"][focus.model]
+def _mitigation(view: ReportView) -> str:
+    about = view.result.manifest["strategies"][view.model]
     groups = "It needs each person's group to predict." * about["uses_offsets"]
     costs = f"It costs: {words.lowered(about['costs'])}"
     if about.get("changes_risks"):
-        return paragraph(f"This model is {focus.model}. {about['does']}", groups, costs)
-    if not (aimed := focus.aimed(focus.model)):
+        return paragraph(f"This model is {view.model}. {about['does']}", groups, costs)
+    if not (aimed := view.aimed(view.model)):
         return "This card is of a model with no mitigation that fedfair knows of."
-    others = [m for m in focus.shortlist if m not in focus.baselines and not focus.aimed(m)]
-    now, before = (focus.level(model=m) for m in (focus.model, next(iter(others), focus.model)))
-    gap = words.quoted_gap(now[focus.metric], focus.verdict()["noise_floor"])
+    others = [m for m in view.shortlist if m not in view.baselines and not view.aimed(m)]
+    now, before = (view.level(model=m) for m in (view.model, next(iter(others), view.model)))
+    gap = words.quoted_gap(now[view.metric], view.verdict()["noise_floor"])
     changes = (
-        f"{words.points(before[focus.metric])} points to {gap}",
+        f"{words.points(before[view.metric])} points to {gap}",
         f"{words.points(before['accuracy'])} to {words.points(now['accuracy'])}",
     )
     return paragraph(
         (
-            f"This model is {focus.model}, aimed at {in_prose(map(focus.word, aimed))}. "
+            f"This model is {view.model}, aimed at {in_prose(map(view.word, aimed))}. "
             f"{about['does']}"
         ),
         "Against {}, it takes the gap from {}, and accuracy from {} percent.".format(
             others[0], *changes
         )
-        if others and not is_hidden(now[focus.metric], now["accuracy"])
+        if others and not is_hidden(now[view.metric], now["accuracy"])
         else "",
         groups,
         costs,
     )
 
 
-def _privacy(focus: Focus) -> str:
-    mode = focus.experiment.mode
-    if "run_id" not in focus.result.manifest and not focus.is_app:
+def _privacy(view: ReportView) -> str:
+    mode = view.experiment.mode
+    if "run_id" not in view.result.manifest and not view.is_app:
         rehearsed = " It rehearsed the rules of real sites." * (not mode.offers("pooled rows"))
         return (
             f"All rows were on one machine for this audit.{rehearsed} The run's folder holds no "

@@ -13,7 +13,7 @@ from fedfair.report.charts import benefit, chart
 from fedfair.report.charts.chart import layer, number, panel
 from fedfair.report.charts.same_people import compared_groups, compared_scores
 from fedfair.report.text.words import model_name
-from fedfair.report.view import Focus
+from fedfair.report.view import ReportView
 
 MOST_MODELS = 12
 MOST_CELLS = 400_000  # counts by score; beyond that, only the pool's cut can be moved
@@ -21,13 +21,13 @@ COUNTS = ["unfavourable", "favourable", "unfavourable_rows", "favourable_rows"]
 VERDICT = "standalone joined benefit low high joined_low joined_high noise_floor"
 
 
-def explorer(questions: list[Focus]) -> dict[str, Any]:
-    first, result = questions[0], questions[0].result
+def explorer(views: list[ReportView]) -> dict[str, Any]:
+    first, result = views[0], views[0].result
     barred = {STANDALONE, *first.passed_over}
     offered = [first.model, *result.strategies, *first.baselines]
     models = [m for m in dict.fromkeys(offered) if m not in barred][:MOST_MODELS]
     parties, shown = [POOLED, *first.parties], [*models, STANDALONE]
-    keys = {"model": shown, "party": parties, "attribute": [each.attribute for each in questions]}
+    keys = {"model": shown, "party": parties, "attribute": [each.attribute for each in views]}
     figures = {name: said[1] for gap in first.gaps for name, said in first.figures[gap].items()}
     verdicts = result.verdicts[result.verdicts["metric"].isin(first.gaps)]
     verdicts = verdicts.assign(finding=benefit.findings(verdicts))
@@ -103,9 +103,9 @@ def _scores(table: pd.DataFrame, keys: dict[str, list[str]]) -> dict[str, list[A
     return found
 
 
-def _panels(focus: Focus) -> dict[str, chart.Spec]:
-    models, count = ["Joined", "Alone"] if focus.paired else ["Model"], len(focus.parties)
-    looks = chart.kinds("Model", models, "shape", legend=focus.paired)
+def _panels(view: ReportView) -> dict[str, chart.Spec]:
+    models, count = ["Joined", "Alone"] if view.paired else ["Model"], len(view.parties)
+    looks = chart.kinds("Model", models, "shape", legend=view.paired)
     x, y = (
         number("Cut", "Predicted positive above a risk of", domain=[0, 1]),
         number("Gap (points)", zero=True),
@@ -115,7 +115,7 @@ def _panels(focus: Focus) -> dict[str, chart.Spec]:
     )
     return {
         "parties": benefit.benefit_panel(count, [*benefit.LOOKS])
-        if focus.paired
+        if view.paired
         else benefit.gap_panel(count),
         "rates": panel(
             layer(
@@ -125,5 +125,5 @@ def _panels(focus: Focus) -> dict[str, chart.Spec]:
                 **looks,
             )
         ),
-        "cuts": panel(here, *chart.lines(x, y, "Model", models, focus.paired), height=180),
+        "cuts": panel(here, *chart.lines(x, y, "Model", models, view.paired), height=180),
     }

@@ -15,21 +15,21 @@ from fedfair.report.sentences.gaps import quality_sentences
 from fedfair.report.sentences.unpaired import level_quality
 from fedfair.report.sentences.usefulness import accuracy_caveat
 from fedfair.report.tables import gaps, groups, service
-from fedfair.report.tables.display_table import Sheet
+from fedfair.report.tables.display_table import DisplayTable
 from fedfair.report.text.hidden import or_withheld
 from fedfair.report.text.words import lowered, model_name, points, quoted_gap
-from fedfair.report.view import Focus
+from fedfair.report.view import ReportView
 
 
 class Section(NamedTuple):
     """What a party's page says about one attribute."""
 
     answers: dict[str, Answer]  # by question
-    served: Sheet
-    verdicts: Sheet
-    groups: Sheet
-    intervals: Sheet
-    strategies: Sheet
+    served: DisplayTable
+    verdicts: DisplayTable
+    groups: DisplayTable
+    intervals: DisplayTable
+    strategies: DisplayTable
     missing: list[str]
 
 
@@ -39,9 +39,9 @@ class PartyPage(NamedTuple):
     sections: list[Section]
 
 
-def party_pages(focuses: Sequence[Focus]) -> list[PartyPage]:
-    questions = handouts(focuses)
-    first = questions[0]
+def party_pages(whole: Sequence[ReportView]) -> list[PartyPage]:
+    views = handouts(whole)
+    first = views[0]
     return [
         PartyPage(
             party,
@@ -50,59 +50,59 @@ def party_pages(focuses: Sequence[Focus]) -> list[PartyPage]:
                 or level_quality(first, party) * bool(first.experiment.score),
                 accuracy_caveat(first, party),
             ),
-            [_section(focus, party) for focus in questions],
+            [_section(view, party) for view in views],
         )
         for party in first.by_party("verdicts", metric=None)["party"].unique()
     ]
 
 
-def _section(focus: Focus, party: str) -> Section:
+def _section(view: ReportView, party: str) -> Section:
     """The last two answers are there only if they say something of this party."""
-    rows, found = focus.rows("verdicts", party, metric=None), answers(focus, party)
-    unpaired = not focus.is_paired(party) and bool(focus.experiment.score or focus.noisy)
+    rows, found = view.rows("verdicts", party, metric=None), answers(view, party)
+    unpaired = not view.is_paired(party) and bool(view.experiment.score or view.noisy)
     troubled = found["served"].code == "worse" or found["gap"].tone == "worse"
     shown = {"sources": found["sources"].code != "cannot tell"}
     shown["remedy"] = troubled or found["remedy"].code == "found"
     return Section(
         {question: each for question, each in found.items() if shown.get(question, True)},
-        service.served(focus, party),
-        gaps.gap_levels(focus, rows)
+        service.served(view, party),
+        gaps.gap_levels(view, rows)
         if unpaired
-        else gaps.verdicts(focus, rows, f"Verdicts by {focus.name}"),
-        groups.group_rates(focus, party),
-        groups.group_intervals(focus, party),
-        _under_each_strategy(focus, party),
-        _why_missing(focus, [row for row in rows if not unpaired or pd.isna(row.joined)]),
+        else gaps.verdicts(view, rows, f"Verdicts by {view.name}"),
+        groups.group_rates(view, party),
+        groups.group_intervals(view, party),
+        _under_each_strategy(view, party),
+        _why_missing(view, [row for row in rows if not unpaired or pd.isna(row.joined)]),
     )
 
 
-def _under_each_strategy(focus: Focus, party: str) -> Sheet:
-    models = [m for m in focus.shortlist if m != CENTRALIZED or focus.experiment.score]
-    levels = {model: level for model in models if vars(level := focus.level(party, model))}
-    return Sheet(
+def _under_each_strategy(view: ReportView, party: str) -> DisplayTable:
+    models = [m for m in view.shortlist if m != CENTRALIZED or view.experiment.score]
+    levels = {model: level for model in models if vars(level := view.level(party, model))}
+    return DisplayTable(
         "party-strategies",
         "What the other models would give this party",
         "Accuracy in percent.",
-        ["Model", "Accuracy", focus.titles[focus.metric]],
+        ["Model", "Accuracy", view.titles[view.metric]],
         [
             [
                 model_name(model),
                 points(own["accuracy"]),
                 or_withheld(
-                    quoted_gap(own[focus.metric], focus.verdict(party, model)["noise_floor"]),
-                    own[focus.metric],
+                    quoted_gap(own[view.metric], view.verdict(party, model)["noise_floor"]),
+                    own[view.metric],
                 ),
             ]
             for model, own in levels.items()
-            if len(focus.result.strategies) > 1
+            if len(view.result.strategies) > 1
         ],
     )
 
 
-def _why_missing(focus: Focus, verdicts: list[Row]) -> list[str]:
+def _why_missing(view: ReportView, verdicts: list[Row]) -> list[str]:
     """One line for each reason, however many measures share it."""
     measures: dict[str, list[str]] = {}
     for row in (row for row in verdicts if row.verdict == "not estimable"):
-        measures.setdefault(row.reason, []).append(lowered(focus.titles[row.metric]))
+        measures.setdefault(row.reason, []).append(lowered(view.titles[row.metric]))
     lines = (f"{in_prose(names, 12)}: {reason}." for reason, names in measures.items())
     return [line[0].upper() + line[1:] for line in lines]

@@ -22,11 +22,11 @@ from fedfair.report.pages.parties import party_pages
 from fedfair.report.sentences.shortfalls import unjudged
 from fedfair.report.sentences.usefulness import convergence_notice
 from fedfair.report.tables import comparison, gaps, groups, leaderboard, noisy, service
-from fedfair.report.tables.display_table import Sheet
+from fedfair.report.tables.display_table import DisplayTable
 from fedfair.report.tables.follow_up import follow_up
 from fedfair.report.tables.summary import summary
 from fedfair.report.text import words
-from fedfair.report.view import Focus, focuses, grid_focuses
+from fedfair.report.view import ReportView, grid_views, report_views
 from fedfair.runs.result import Result
 
 TEMPLATES = Environment(
@@ -48,25 +48,24 @@ def write_report(result: Result, strategy: str | None = None, metric: str | None
         if result.runs:
             _write_grid(result, metric, save)
         else:
-            _write_run(focuses(result, strategy, metric), save)
+            _write_run(report_views(result, strategy, metric), save)
 
 
-def _write_run(questions: list[Focus], save: Save) -> None:
-    first, result = questions[0], questions[0].result
-    stems, names = file_stems([focus.attribute for focus in questions]), file_stems(first.parties)
-    charts = [{name: make(focus) for name, make in CHARTS.items()} for focus in questions]
+def _write_run(views: list[ReportView], save: Save) -> None:
+    first, result = views[0], views[0].result
+    stems, names = file_stems([view.attribute for view in views]), file_stems(first.parties)
+    charts = [{name: make(view) for name, make in CHARTS.items()} for view in views]
     for each in charts[1:]:
         each["learning"] = each["classes"] = None  # which are the same for every attribute
     save(dict(zip(stems.values(), charts, strict=True)))
     chapters = [
-        _chapter(focus, stems[focus.attribute], own)
-        for focus, own in zip(questions, charts, strict=True)
+        _chapter(view, stems[view.attribute], own) for view, own in zip(views, charts, strict=True)
     ]
     overall = summary(first)
     _write(result.path / "figures" / "summary.tex", overall.latex())
     shared, pages = (
-        {"result": result, "experiment": result.experiment, "focus": first},
-        party_pages(questions),
+        {"result": result, "experiment": result.experiment, "view": first},
+        party_pages(views),
     )
     for page in pages:
         _render(
@@ -79,34 +78,32 @@ def _write_run(questions: list[Focus], save: Save) -> None:
         summary=overall,
         chapters=chapters,
         pages=pages,
-        explorer=explorer(questions),
+        explorer=explorer(views),
         unconverged=convergence_notice(first),
     )
     if (result.path / "card.html").exists():  # it must not outlast its tables
-        _write_card(questions)
+        _write_card(views)
 
 
 def _write_grid(result: Result, metric: str | None, save: Save) -> None:
-    questions, chapters, by_stem = grid_focuses(result, metric), [], {}
+    views, chapters, by_stem = grid_views(result, metric), [], {}
     worlds = (
         list(result.leaderboard["condition"].unique())
         if "leaderboard" in result.manifest["tables"]
         else []
     )
     asked = {
-        f"{world} {focus.attribute}".strip(): (world, focus)
-        for world in worlds
-        for focus in questions
+        f"{world} {view.attribute}".strip(): (world, view) for world in worlds for view in views
     }
-    for (world, focus), stem in zip(asked.values(), file_stems(list(asked)).values(), strict=True):
-        charts = by_stem[stem] = {"front": strategies.front(focus, world)}
-        tables = leaderboard.leaderboard(focus, world), leaderboard.contrasts(focus, world)
+    for (world, view), stem in zip(asked.values(), file_stems(list(asked)).values(), strict=True):
+        charts = by_stem[stem] = {"front": strategies.front(view, world)}
+        tables = leaderboard.leaderboard(view, world), leaderboard.contrasts(view, world)
         chapters.append(
             {
                 "world": world,
-                "focus": focus,
+                "view": view,
                 "charts": charts,
-                "sheets": _saved(tables, result, stem),
+                "tables": _saved(tables, result, stem),
             }
         )
     save(by_stem)
@@ -120,63 +117,63 @@ def _write_grid(result: Result, metric: str | None, save: Save) -> None:
 
 def write_site_page(result: Result, strategy: str | None = None, metric: str | None = None) -> None:
     """A real site's report is its own page."""
-    (page,) = party_pages(questions := focuses(result, strategy, metric))
-    _render("party.html", result.report, {"result": result, "focus": questions[0]}, page=page)
+    (page,) = party_pages(views := report_views(result, strategy, metric))
+    _render("party.html", result.report, {"result": result, "view": views[0]}, page=page)
 
 
 def write_card(result: Result, strategy: str | None = None, metric: str | None = None) -> Path:
     if result.runs or "site" in result.manifest:
         where = f"one of those under {result.path / 'runs'}" if result.runs else "the coordinator's"
         raise InputError(f"A card is of one whole run. Name {where}.")
-    return _write_card(focuses(result, strategy, metric))
+    return _write_card(report_views(result, strategy, metric))
 
 
-def _write_card(questions: list[Focus]) -> Path:
-    result = questions[0].result
+def _write_card(views: list[ReportView]) -> Path:
+    result = views[0].result
     path, files = result.path / "card.html", [result.path / "run.json"]
-    if result.experiment.trains(model := questions[0].model):
+    if result.experiment.trains(model := views[0].model):
         files.append(result.model_path(model))
     digests = {
         each.name: hashlib.sha256(each.read_bytes()).hexdigest()[:16]
         for each in files
         if each.exists()
     }
-    shared = {"result": result, "experiment": result.experiment, "focus": questions[0]}
-    _render("card.html", path, shared | card(questions), digests=digests)
+    shared = {"result": result, "experiment": result.experiment, "view": views[0]}
+    _render("card.html", path, shared | card(views), digests=digests)
     return path
 
 
 def in_a_notebook(result: Result) -> str:
     party = result.manifest.get("site", POOLED)
-    found = [] if result.runs else answers(focuses(result)[0], party).values()
+    found = [] if result.runs else answers(report_views(result)[0], party).values()
     return TEMPLATES.get_template("notebook.html").render(result=result, answers=found)
 
 
-def _chapter(focus: Focus, stem: str, charts: Mapping[str, Chart | None]) -> dict[str, Any]:
+def _chapter(view: ReportView, stem: str, charts: Mapping[str, Chart | None]) -> dict[str, Any]:
     """All that the report says about one attribute."""
-    everyone = focus.rows("verdicts", metric=None)
+    everyone = view.rows("verdicts", metric=None)
     tables = (
         gaps.verdicts(
-            focus, everyone, f"The federation's verdicts by {focus.name}, over everyone's rows"
+            view, everyone, f"The federation's verdicts by {view.name}, over everyone's rows"
         )
-        if focus.paired
-        else gaps.gap_levels(focus, everyone),
-        groups.group_rates(focus),
-        groups.group_intervals(focus),
+        if view.paired
+        else gaps.gap_levels(view, everyone),
+        groups.group_rates(view),
+        groups.group_intervals(view),
         *(
-            make(focus)
+            make(view)
             for make in (
                 gaps.cuts,
                 gaps.tallies,
                 gaps.party_verdicts,
-                noisy.served if focus.noisy else service.served,
+                noisy.served if view.noisy else service.served,
                 follow_up,
                 service.skews,
                 gaps.what_if,
             )
         ),
         *(
-            make(focus)
+            make(view)
             for make in (
                 comparison.strategies,
                 comparison.by_group,
@@ -185,7 +182,7 @@ def _chapter(focus: Focus, stem: str, charts: Mapping[str, Chart | None]) -> dic
             )
         ),
         *(
-            make(focus)
+            make(view)
             for make in (
                 comparison.repairs,
                 comparison.group_cuts,
@@ -194,11 +191,11 @@ def _chapter(focus: Focus, stem: str, charts: Mapping[str, Chart | None]) -> dic
             )
         ),
     )
-    found = {"answers": [*answers(focus).values()], "unjudged": unjudged(focus), "charts": charts}
-    return found | {"focus": focus, "sheets": _saved(tables, focus.result, stem)}
+    found = {"answers": [*answers(view).values()], "unjudged": unjudged(view), "charts": charts}
+    return found | {"view": view, "tables": _saved(tables, view.result, stem)}
 
 
-def _saved(tables: tuple[Sheet, ...], result: Result, stem: str) -> dict[str, Sheet]:
+def _saved(tables: tuple[DisplayTable, ...], result: Result, stem: str) -> dict[str, DisplayTable]:
     for table in tables:
         path = result.path / "figures" / f"{stem}-{table.name}.tex"
         if table.rows:

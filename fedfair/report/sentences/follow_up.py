@@ -7,16 +7,16 @@ from fedfair.base.text import in_prose
 from fedfair.data.rows import POOLED
 from fedfair.report.disclosure.handout import Handout
 from fedfair.report.text.words import MISSING
-from fedfair.report.view import Focus
+from fedfair.report.view import ReportView
 
 FURTHER = ("lost", "left_out")  # which no other table counts
 
 
-def lost_sentence(focus: Focus, party: str = POOLED) -> str:
+def lost_sentence(view: ReportView, party: str = POOLED) -> str:
     """How many of each group were lost, if the run has a horizon."""
-    groups = [row for row in follow_up_rows(focus, party) if row.attribute != POOLED]
-    counts = [f"{row.group}, {shown_count(focus, row, 'lost')}" for row in groups]
-    return f"Lost before the horizon, by {focus.name}: {'; '.join(counts)}." * bool(groups)
+    groups = [row for row in follow_up_rows(view, party) if row.attribute != POOLED]
+    counts = [f"{row.group}, {shown_count(view, row, 'lost')}" for row in groups]
+    return f"Lost before the horizon, by {view.name}: {'; '.join(counts)}." * bool(groups)
 
 
 def unfollowed_sentence(groups: list[str], withheld: bool) -> str:
@@ -28,22 +28,22 @@ def unfollowed_sentence(groups: list[str], withheld: bool) -> str:
     )
 
 
-def follow_up_rows(focus: Focus, party: str) -> list[Row]:
-    everyone = focus.rows("follow_up", party, model=None, attribute=POOLED)
-    return [*everyone, *focus.rows("follow_up", party, model=None)]
+def follow_up_rows(view: ReportView, party: str) -> list[Row]:
+    everyone = view.rows("follow_up", party, model=None, attribute=POOLED)
+    return [*everyone, *view.rows("follow_up", party, model=None)]
 
 
-def counts_are_exact(focus: Focus) -> bool:
-    whole = focus.at_site or focus.experiment.mode.offers("pooled rows")
-    return whole and not isinstance(focus, Handout)
+def counts_are_exact(view: ReportView) -> bool:
+    whole = view.at_site or view.experiment.mode.offers("pooled rows")
+    return whole and not isinstance(view, Handout)
 
 
-def shown_count(focus: Focus, row: Row, name: str) -> str:
+def shown_count(view: ReportView, row: Row, name: str) -> str:
     """A page that is handed on rounds the lost down to a multiple of the floor."""
     if not isfinite(people := row[name]):
         return MISSING
-    if name not in FURTHER or counts_are_exact(focus):
+    if name not in FURTHER or counts_are_exact(view):
         return f"{people:,.0f}"
-    floor = focus.experiment.groups.min_rows
-    step = floor if isinstance(focus, Handout) else 1
+    floor = view.experiment.groups.min_rows
+    step = floor if isinstance(view, Handout) else 1
     return f"about {people // step * step:,.0f}" if people >= floor else "few or none"

@@ -12,7 +12,7 @@ from fedfair.data.rows import POOLED
 from fedfair.protocol.jobs import STANDALONE
 from fedfair.report.text.hidden import is_hidden, quotable
 from fedfair.report.text.words import decimal, percent, points
-from fedfair.report.view import Focus, clear_verdicts
+from fedfair.report.view import ReportView, clear_verdicts
 
 UNEQUAL = 0.25  # of the smaller share
 
@@ -31,11 +31,11 @@ def noise_sentence(row: Row) -> str:
     )
 
 
-def unequal_shares(focus: Focus, party: str) -> str:
+def unequal_shares(view: ReportView, party: str) -> str:
     """Given decisions, and tied scores, cannot always be brought to one operating point."""
-    if not focus.result.experiment.score or (party == POOLED and focus.has_unlabelled):
+    if not view.result.experiment.score or (party == POOLED and view.has_unlabelled):
         return ""
-    alone, joined = (focus.level(party, m)["selection_rate"] for m in (STANDALONE, focus.model))
+    alone, joined = (view.level(party, m)["selection_rate"] for m in (STANDALONE, view.model))
     if is_hidden(alone, joined) or not abs(alone - joined) > UNEQUAL * min(alone, joined):
         return ""
     return (
@@ -49,11 +49,11 @@ def set_off(meaning: str) -> str:
     return meaning + "," * (", or " in meaning)
 
 
-def ends_sentence(focus: Focus, ends: Ends | None, joined: bool = True) -> str:
+def ends_sentence(view: ReportView, ends: Ends | None, joined: bool = True) -> str:
     """The two groups at the ends of the gap, with their recorded outcomes."""
     if not ends or ends.lowest[ends.figure] == ends.highest[ends.figure]:
         return ""
-    figure = focus.figures[focus.metric][ends.figure][0]
+    figure = view.figures[view.metric][ends.figure][0]
     low, high = (f"{percent(each[ends.figure])} for {each.group}" for each in ends[1:])
     said = f"{'after joining, ' * joined}{figure} runs from {low} to {high}."
     if is_hidden(*(each[ends.figure] for each in ends[1:])):
@@ -64,19 +64,19 @@ def ends_sentence(focus: Focus, ends: Ends | None, joined: bool = True) -> str:
     return paragraph(said[0].upper() + said[1:], recorded * quotable(*rates))
 
 
-def recorded_gap(focus: Focus, found: GapAnswer) -> float:
+def recorded_gap(view: ReportView, found: GapAnswer) -> float:
     """The gap of the outcome itself, or NaN if it would give a withheld rate away."""
-    _, groups = focus.groups_beside_alone(found.verdict["party"])
+    _, groups = view.groups_beside_alone(found.verdict["party"])
     return nan if is_hidden(*(each["outcome_rate"] for each in groups)) else found.recorded_gap
 
 
-def within_sentence(focus: Focus, row: Row | None) -> str:
+def within_sentence(view: ReportView, row: Row | None) -> str:
     """From a row of `within_parties`."""
     if row is None:
         return ""
     sign = 1 if row.joined >= 0 else -1
     higher, lower = (row.group, row.other_group)[::sign]
-    figure = focus.figures[focus.metric][row.figure][0]
+    figure = view.figures[view.metric][row.figure][0]
     alone = "" if sign * row.standalone >= 0 else " the other way"
     verdict = {"worse": "a wider gap", "better": "a narrower gap"}.get(
         row.verdict, "not clearly a wider or a narrower gap"
@@ -87,11 +87,11 @@ def within_sentence(focus: Focus, row: Row | None) -> str:
     )
 
 
-def cuts_sentence(focus: Focus, party: str, verdict: str) -> str:
-    cuts = [each for each in focus.rows("cuts", party) if pd.notna(each.benefit)]
+def cuts_sentence(view: ReportView, party: str, verdict: str) -> str:
+    cuts = [each for each in view.rows("cuts", party) if pd.notna(each.benefit)]
     if not cuts or verdict == "not estimable":
         return ""
-    whose = "The federation's" if party == POOLED and len(focus.parties) > 1 else "The"
+    whose = "The federation's" if party == POOLED and len(view.parties) > 1 else "The"
     if all(each.verdict == verdict for each in cuts):
         least, most = cuts[0].share, cuts[-1].share
         return f"{whose} verdict is the same at cuts from the top {least:.0%} to {most:.0%}."
@@ -111,11 +111,11 @@ def verdict_counts(verdicts: pd.DataFrame) -> dict[str, int]:
     }
 
 
-def parties_sentence(focus: Focus) -> str:
+def parties_sentence(view: ReportView) -> str:
     """How many parties' own gaps changed."""
-    own = focus.by_party("verdicts")
+    own = view.by_party("verdicts")
     counts, total, kept = verdict_counts(own), len(own), (own["reason"] == KEPT).any()
-    rest = unjudged(focus, counts["not estimable"])
+    rest = unjudged(view, counts["not estimable"])
     if counts["not estimable"] == total:
         return (
             f"Of {total} parties,{rest[1:]}." if kept else "No party can be judged on its own rows."
@@ -123,7 +123,7 @@ def parties_sentence(focus: Focus) -> str:
     if not (counts["worse"] or counts["better"]):
         return f"Of {total} parties, none has a clearly wider or narrower gap{rest}."
     narrowed = own.loc[clear_verdicts(own) == "better", "party"]
-    costly = sum(bool(losses(focus.rows("verdicts", party, metric=None))) for party in narrowed)
+    costly = sum(bool(losses(view.rows("verdicts", party, metric=None))) for party in narrowed)
     cost = f", though {costly} of those {'is' if costly == 1 else 'are'} also less accurate"
     wider, narrower = (
         counted(counts[name], "has", "have") if counts[name] else "none has"
@@ -135,17 +135,17 @@ def parties_sentence(focus: Focus) -> str:
     )
 
 
-def unjudged(focus: Focus, count: int) -> str:
+def unjudged(view: ReportView, count: int) -> str:
     """The end of a sentence that counts parties."""
-    kept = int((focus.by_party("verdicts")["reason"] == KEPT).sum())
+    kept = int((view.by_party("verdicts")["reason"] == KEPT).sum())
     keeping = counted(kept, "keeps its verdict to itself", "keep their verdicts to themselves")
     return f"; {count - kept} cannot be judged" * bool(count > kept) + f"; {keeping}" * bool(kept)
 
 
-def auroc_within_parties(focus: Focus, everyone: list[Row]) -> str:
+def auroc_within_parties(view: ReportView, everyone: list[Row]) -> str:
     """The pooled figure also ranks one party's people against another's."""
     pooled = [row.verdict for row in everyone if row.metric == "auroc"]
-    gains = focus.by_party("verdicts", metric="auroc")["benefit"].dropna()
+    gains = view.by_party("verdicts", metric="auroc")["benefit"].dropna()
     for verdict, verb, against in (("worse", "rose", gains > 0), ("better", "fell", gains < 0)):
         if verdict in pooled and against.mean() > 0.5:
             return f"Yet at {against.sum()} of {len(gains)} parties, taken singly, AUROC {verb}."

@@ -6,16 +6,16 @@ from fedfair.analyses.joining.subgroups import groupings
 from fedfair.answers.served import Change, Subgroup
 from fedfair.base.text import in_prose
 from fedfair.data.rows import POOLED
-from fedfair.report.view import Focus
+from fedfair.report.view import ReportView
 
 
-def people(focus: Focus, who: Subgroup, here: bool, brief: bool = False) -> str:
+def people(view: ReportView, who: Subgroup, here: bool, brief: bool = False) -> str:
     """As in "people with sex = F at A". On a party's own page, `here`, the party goes unsaid."""
     where = "" if here or who.party == POOLED else who.party
     if who.attribute == POOLED:
         whole = f"people at {where}" if where else "people here" if here else "people overall"
         return (where or POOLED) if brief else whole
-    said = " and ".join(f"{name} = {group}" for name, group in _parts(focus, who))
+    said = " and ".join(f"{name} = {group}" for name, group in _parts(view, who))
     return "people with " * (not brief) + said + f" at {where}" * bool(where)
 
 
@@ -42,8 +42,8 @@ def summarised(found: list[Change], attribute: str) -> list[Change]:
     return named
 
 
-def _parts(focus: Focus, who: Subgroup) -> list[tuple[str, str]]:
-    (grouping,) = (each for each in groupings(focus.schema) if each.name == who.attribute)
-    attributes = [focus.schema.attributes[at] for at in grouping.attributes]
+def _parts(view: ReportView, who: Subgroup) -> list[tuple[str, str]]:
+    (grouping,) = (each for each in groupings(view.schema) if each.name == who.attribute)
+    attributes = [view.schema.attributes[at] for at in grouping.attributes]
     groups = [*product(*(each.groups for each in attributes))][grouping.groups.index(who.group)]
-    return [(focus.word(each.name), group) for each, group in zip(attributes, groups, strict=True)]
+    return [(view.word(each.name), group) for each, group in zip(attributes, groups, strict=True)]

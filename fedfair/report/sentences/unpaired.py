@@ -11,58 +11,58 @@ from fedfair.report.sentences.gaps import ends_sentence, unjudged
 from fedfair.report.sentences.usefulness import accuracy_caveat
 from fedfair.report.text.hidden import quotable
 from fedfair.report.text.words import decimal, lowered, percent, points
-from fedfair.report.view import Focus
+from fedfair.report.view import ReportView
 
 
-def detail(focus: Focus, found: GapAnswer, party: str) -> str:
+def detail(view: ReportView, found: GapAnswer, party: str) -> str:
     """All that stands behind the answer on the gap."""
-    pooled, rows = party == POOLED, focus.rows("verdicts", party, metric=None)
-    if focus.noisy:
-        accuracy = f"Accuracy is {noisy.quoted(focus.level(), 'accuracy', '%')}."
+    pooled, rows = party == POOLED, view.rows("verdicts", party, metric=None)
+    if view.noisy:
+        accuracy = f"Accuracy is {noisy.quoted(view.level(), 'accuracy', '%')}."
         return paragraph(
-            noisy.gap_detail(focus, found, other_levels(focus, rows)),
-            paragraph(parties_sentence(focus), accuracy, accuracy_caveat(focus)) * pooled,
+            noisy.gap_detail(view, found, other_levels(view, rows)),
+            paragraph(parties_sentence(view), accuracy, accuracy_caveat(view)) * pooled,
             "Every figure here carries the sites' noise, and has its 95% interval. Whether joining "
-            f"made the gap can be seen {focus.exact_figures}.",
+            f"made the gap can be seen {view.exact_figures}.",
         )
-    several = len(focus.parties) > 1 or focus.at_site
+    several = len(view.parties) > 1 or view.at_site
     return paragraph(
-        ends_sentence(focus, found.ends, joined=False),
-        other_levels_sentence(focus, rows),
-        paragraph(parties_sentence(focus), level_quality(focus, party)) * pooled,
-        accuracy_caveat(focus) * (pooled and found.reason != "useless"),
+        ends_sentence(view, found.ends, joined=False),
+        other_levels_sentence(view, rows),
+        paragraph(parties_sentence(view), level_quality(view, party)) * pooled,
+        accuracy_caveat(view) * (pooled and found.reason != "useless"),
         "Whether joining made it so needs each party's own model, as a baseline." * several,
     )
 
 
-def other_levels(focus: Focus, rows: list[Row]) -> list[Row]:
+def other_levels(view: ReportView, rows: list[Row]) -> list[Row]:
     """The gaps beside the leading one that are beyond noise."""
     return [
-        r for r in rows if r.metric in focus.gaps and r.metric != focus.metric and r.joined_low > 0
+        r for r in rows if r.metric in view.gaps and r.metric != view.metric and r.joined_low > 0
     ]
 
 
-def other_levels_sentence(focus: Focus, rows: list[Row]) -> str:
-    others = other_levels(focus, rows)
+def other_levels_sentence(view: ReportView, rows: list[Row]) -> str:
+    others = other_levels(view, rows)
     clear = [
-        f"the {lowered(focus.titles[r.metric])}" + f" ({points(r.joined)})" * quotable(r.joined)
+        f"the {lowered(view.titles[r.metric])}" + f" ({points(r.joined)})" * quotable(r.joined)
         for r in others
     ]
     return f"Other gaps that are beyond noise: {in_prose(clear, 9)}." * bool(clear)
 
 
-def parties_sentence(focus: Focus) -> str:
-    if len(rows := focus.by_party("verdicts")) < 2:
+def parties_sentence(view: ReportView) -> str:
+    if len(rows := view.by_party("verdicts")) < 2:
         return ""
     clear, unknown = (rows["joined_low"] > 0).sum(), rows["joined"].isna().sum()
-    rest = unjudged(focus, unknown)
+    rest = unjudged(view, unknown)
     return (
         f"Taken singly, the gap is beyond noise at {clear or 'none'} of {len(rows)} parties{rest}."
     )
 
 
-def level_quality(focus: Focus, party: str) -> str:
-    own = focus.level(party)
+def level_quality(view: ReportView, party: str) -> str:
+    own = view.level(party)
     ends = f"{decimal(own['auroc_low'])} to {decimal(own['auroc_high'])}"
     return paragraph(
         f"AUROC is {decimal(own['auroc'])} ({ends})." * pd.notna(own["auroc"]),

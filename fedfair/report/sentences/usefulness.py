@@ -7,14 +7,14 @@ from fedfair.base.text import counted
 from fedfair.data.rows import POOLED
 from fedfair.report.text.hidden import is_hidden, quotable
 from fedfair.report.text.words import percent
-from fedfair.report.view import Focus
+from fedfair.report.view import ReportView
 
 CONSTANT = "no better than a constant guess"
 
 
-def why_useless(focus: Focus) -> tuple[str, str, str]:
+def why_useless(view: ReportView) -> tuple[str, str, str]:
     """The cause, the next step and its options, for a model whose gaps mean little."""
-    cause, everyone = uselessness(focus), focus.level()
+    cause, everyone = uselessness(view), view.level()
     if cause == "cuts set the gap":
         why = (
             "Each party is one group and has a cut of its own, so the cuts set this gap, whatever "
@@ -29,32 +29,32 @@ def why_useless(focus: Focus) -> tuple[str, str, str]:
         why = f"With the noise, the shared model may do {CONSTANT}. Its gaps then mean little."
     else:
         why = f"The shared model does {CONSTANT}, so its gaps mean little."
-    return why, *training_step(focus)
+    return why, *training_step(view)
 
 
-def training_step(focus: Focus) -> tuple[str, str]:
+def training_step(view: ReportView) -> tuple[str, str]:
     """The next step and its options, for a model that is useless or has not converged."""
-    cause, trouble = uselessness(focus), unconverged(focus)
+    cause, trouble = uselessness(view), unconverged(view)
     if cause == "cuts set the gap":
         return "Give every party the same cut.", "--threshold 0.5"
     if trouble and trouble.cause == "unstable":
         return "Lower the learning rate.", ""
     if trouble:
-        return "Give it more rounds, since it was still learning.", f"--rounds {4 * focus.rounds}"
+        return "Give it more rounds, since it was still learning.", f"--rounds {4 * view.rounds}"
     if cause == "timid cut":
         step = "Audit again at a cut that flags as many people as have the outcome."
         return step, "--threshold prevalence"
-    if focus.noisy:
-        step = f"Do not use it until its AUROC has been checked {focus.exact_figures}."
+    if view.noisy:
+        step = f"Do not use it until its AUROC has been checked {view.exact_figures}."
         return f"{step} More rows, or a larger epsilon, would tell more.", ""
-    if focus.experiment.score:
-        return f"Check that its scores rise with {focus.outcome}, and not with the other value.", ""
+    if view.experiment.score:
+        return f"Check that its scores rise with {view.outcome}, and not with the other value.", ""
     return "Try more rounds, or other inputs.", ""
 
 
-def convergence_notice(focus: Focus) -> str:
+def convergence_notice(view: ReportView) -> str:
     """Nothing, if training has converged."""
-    if not (trouble := unconverged(focus)):
+    if not (trouble := unconverged(view)):
         return ""
     if trouble.cause == "unstable":
         said = f"its training loss ends at {trouble.last:.3g}, after {trouble.earlier:.3g} at best"
@@ -64,11 +64,11 @@ def convergence_notice(focus: Focus) -> str:
     return f"Training has not converged: {said} {rounds}. Give it more rounds."
 
 
-def accuracy_caveat(focus: Focus, party: str = POOLED) -> str:
+def accuracy_caveat(view: ReportView, party: str = POOLED) -> str:
     """Of a rare outcome, a useful model is often less accurate than a useless one."""
-    own = focus.level(party)
-    if own["accuracy"] <= (constant := constant_accuracy(focus, party)):
+    own = view.level(party)
+    if own["accuracy"] <= (constant := constant_accuracy(view, party)):
         advice = ", so go by AUROC" * pd.notna(own["auroc"])
-        how = "at least as" if is_hidden(constant) else "about " * focus.noisy + percent(constant)
+        how = "at least as" if is_hidden(constant) else "about " * view.noisy + percent(constant)
         return f"One prediction for everyone would be {how} accurate{advice}."
     return ""

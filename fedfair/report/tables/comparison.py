@@ -5,15 +5,15 @@ import pandas as pd
 from fedfair.base.table_rows import marked
 from fedfair.base.text import in_prose
 from fedfair.data.rows import POOLED
-from fedfair.report.tables.display_table import Sheet
+from fedfair.report.tables.display_table import DisplayTable
 from fedfair.report.text.words import MISSING, model_name, points
-from fedfair.report.view import Focus
+from fedfair.report.view import ReportView
 
 
-def strategies(focus: Focus) -> Sheet:
-    rows, chosen = focus.compared(), set(marked(focus.result.sweep, "chosen")["model"])
-    others = [name for name in focus.result.experiment.data.sensitive if name != focus.attribute]
-    elsewhere = [focus.compared(name)["gap"] for name in others]
+def strategies(view: ReportView) -> DisplayTable:
+    rows, chosen = view.compared(), set(marked(view.result.sweep, "chosen")["model"])
+    others = [name for name in view.result.experiment.data.sensitive if name != view.attribute]
+    elsewhere = [view.compared(name)["gap"] for name in others]
 
     def line(model: str, row: pd.Series) -> list[str]:
         known = pd.notna(row.worst_gap)
@@ -28,35 +28,35 @@ def strategies(focus: Focus) -> Sheet:
             *(points(gaps[model]) for gaps in elsewhere),
         ]
 
-    return Sheet(
+    return DisplayTable(
         "strategies",
-        f"The {'scores' if focus.result.experiment.score else 'strategies'} side by side",
+        f"The {'scores' if view.result.experiment.score else 'strategies'} side by side",
         "The average party's accuracy and gap, in percent and points; both are pooled if no "
         "party has its own gap. Wider than alone counts parties by their own verdict on the "
         "gap, and in brackets those that are clearly so."
         + " A sweep's setting is chosen on validation rows."
         * bool(chosen),
-        ["Model", "Accuracy", focus.short[focus.metric], "Widest party", "Wider than alone"]
-        + [f"Gap by {focus.word(name)}" for name in others],
-        [line(model, row) for model, row in rows.iterrows() if model in focus.shortlist]
-        if _several(focus)
+        ["Model", "Accuracy", view.short[view.metric], "Widest party", "Wider than alone"]
+        + [f"Gap by {view.word(name)}" for name in others],
+        [line(model, row) for model, row in rows.iterrows() if model in view.shortlist]
+        if _several(view)
         else [],
     )
 
 
-def costs(focus: Focus) -> Sheet:
-    variants = focus.result.experiment.variants
+def costs(view: ReportView) -> DisplayTable:
+    variants = view.result.experiment.variants
     rows: dict[tuple[str, tuple[str, ...]], list[str]] = {}
-    for model, about in focus.result.manifest["strategies"].items():
-        if focus.result.experiment.score and model not in variants:
+    for model, about in view.result.manifest["strategies"].items():
+        if view.result.experiment.score and model not in variants:
             continue
         needs = "Yes: a term by group" if about["uses_offsets"] else "No more than its inputs"
-        aimed = in_prose(map(focus.word, focus.aimed(model))) or "No gap" * ("aimed" in about)
+        aimed = in_prose(map(view.word, view.aimed(model))) or "No gap" * ("aimed" in about)
         cells = about.get("does", ""), aimed, needs, about["costs"], about["discloses"]
         rows.setdefault((variants[model].family if model in variants else model, cells), []).append(
             model
         )
-    return Sheet(
+    return DisplayTable(
         "costs",
         "What each strategy does, costs and discloses",
         "Some rules forbid treating people by their group when a prediction is made. A strategy "
@@ -70,58 +70,58 @@ def costs(focus: Focus) -> Sheet:
             "The server sees",
         ],
         [[m[0] if len(m) == 1 else name, *cells] for (name, cells), m in rows.items()]
-        if _several(focus)
+        if _several(view)
         else [],
         text_columns=6,
     )
 
 
-def repairs(focus: Focus) -> Sheet:
-    return Sheet(
+def repairs(view: ReportView) -> DisplayTable:
+    return DisplayTable(
         "repairs",
-        f"The parties that asked to narrow a gap by {focus.name}",
+        f"The parties that asked to narrow a gap by {view.name}",
         "In points. The bound is the party's budget, or else its gap when alone. It is enforced on "
         "the rows that the repair was fitted on; test rows differ from those by chance.",
         ["Model", "Party", "Gap", "Form", "Met in every seed", "Bound", "Fitted", "Tested"],
         [
             [
-                *(row.model, row.party, focus.short[row.metric], row.form),
+                *(row.model, row.party, view.short[row.metric], row.form),
                 MISSING if pd.isna(row.met) else "yes" if row.met else "no",
                 *map(points, (row.bound, row.fitted_gap, row.test_gap)),
             ]
-            for row in focus.table("repairs", model=None, metric=None).itertuples()
-            if row.model in focus.shortlist
+            for row in view.table("repairs", model=None, metric=None).itertuples()
+            if row.model in view.shortlist
         ],
         text_columns=5,
     )
 
 
-def _several(focus: Focus) -> bool:
-    strategies = focus.result.strategies
-    return len(strategies) > 1 if focus.result.experiment.score else strategies != ["fedavg"]
+def _several(view: ReportView) -> bool:
+    strategies = view.result.strategies
+    return len(strategies) > 1 if view.result.experiment.score else strategies != ["fedavg"]
 
 
-def group_cuts(focus: Focus) -> Sheet:
-    return Sheet(
+def group_cuts(view: ReportView) -> DisplayTable:
+    return DisplayTable(
         "group-cuts",
         "Where each party would cut the score, for each group",
         "To use the repair, predict positive above these. Each is the mean over the folds' fits.",
         ["Model", "Party", "Group", "Cut"],
         [
             [r.model, r.party, r.group, f"{r.threshold:.4g}"]
-            for r in focus.table("group_cuts", model=None).itertuples()
+            for r in view.table("group_cuts", model=None).itertuples()
         ],
         text_columns=3,
     )
 
 
-def probes(focus: Focus) -> Sheet:
+def probes(view: ReportView) -> DisplayTable:
     means = (
-        focus.table("probes", model=None)
+        view.table("probes", model=None)
         .groupby("model", sort=False)[["probe_auc", "collapse"]]
         .mean()
     )
-    return Sheet(
+    return DisplayTable(
         "probes",
         "What the representation still reveals",
         "A new network is trained to guess the group from the representation, and tested on other "
@@ -136,18 +136,18 @@ def probes(focus: Focus) -> Sheet:
     )
 
 
-def by_group(focus: Focus) -> Sheet:
+def by_group(view: ReportView) -> DisplayTable:
     """Where parties have no gaps of their own, as between domains, this is the comparison."""
-    rates = focus.table("groups", model=None, party=POOLED).pivot(
+    rates = view.table("groups", model=None, party=POOLED).pivot(
         index="model", columns="group", values="accuracy"
     )
-    rates = rates.reindex(index=focus.shortlist, columns=focus.groups)
-    return Sheet(
+    rates = rates.reindex(index=view.shortlist, columns=view.groups)
+    return DisplayTable(
         "accuracy-by-group",
         "Each group's accuracy under each model",
         "In percent, over everyone's test rows.",
         ["Model", *rates.columns],
         [[model_name(m), *map(points, row)] for m, row in rates.iterrows()]
-        if _several(focus)
+        if _several(view)
         else [],
     )

@@ -23,7 +23,7 @@ _LATEX = {
 }
 
 
-class Sheet(NamedTuple):
+class DisplayTable(NamedTuple):
     name: str
     title: str
     reading: str

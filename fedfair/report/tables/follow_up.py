@@ -4,8 +4,8 @@ from fedfair.base.text import paragraph
 from fedfair.data.rows import POOLED
 from fedfair.report.disclosure.handout import Handout
 from fedfair.report.sentences.follow_up import counts_are_exact, follow_up_rows, shown_count
-from fedfair.report.tables.display_table import Sheet
-from fedfair.report.view import Focus
+from fedfair.report.tables.display_table import DisplayTable
+from fedfair.report.view import ReportView
 
 HEADINGS = {
     "events": "Had the event",
@@ -25,20 +25,20 @@ LEFT_OUT = (
 )
 
 
-def follow_up(focus: Focus) -> Sheet:
+def follow_up(view: ReportView) -> DisplayTable:
     """Everyone and each group, over all parties and then at each of the first few."""
-    parties = [POOLED, *focus.parties[: MOST_PARTIES * (len(focus.parties) > 1)]]
-    rows = [row for party in parties for row in follow_up_rows(focus, party)]
+    parties = [POOLED, *view.parties[: MOST_PARTIES * (len(view.parties) > 1)]]
+    rows = [row for party in parties for row in follow_up_rows(view, party)]
     shown = [name for name in HEADINGS if name != "left_out" or any(row[name] for row in rows)]
-    return Sheet(
+    return DisplayTable(
         "follow-up",
-        f"Who was followed to the horizon, by {focus.name}",
+        f"Who was followed to the horizon, by {view.name}",
         paragraph(
             "In people. Within each party and group, those whose outcome is known are weighted to "
             "stand for those who were lost. That holds if being lost says nothing of the risk.",
             LEFT_OUT * ("left_out" in shown),
-            _why_inexact(focus),
-            "follow_up.csv has the other parties." * (len(focus.parties) > MOST_PARTIES),
+            _why_inexact(view),
+            "follow_up.csv has the other parties." * (len(view.parties) > MOST_PARTIES),
         ),
         ["Party", "Group", "Can be judged", *(HEADINGS[name] for name in shown)],
         [
@@ -46,7 +46,7 @@ def follow_up(focus: Focus) -> Sheet:
                 "All" if row.party == POOLED else row.party,
                 "Everyone" if row.attribute == POOLED else row.group,
                 "yes" if row.enough else "cannot tell",
-                *(shown_count(focus, row, name) for name in shown),
+                *(shown_count(view, row, name) for name in shown),
             ]
             for row in rows
         ],
@@ -54,10 +54,10 @@ def follow_up(focus: Focus) -> Sheet:
     )
 
 
-def _why_inexact(focus: Focus) -> str:
-    if isinstance(focus, Handout):
+def _why_inexact(view: ReportView) -> str:
+    if isinstance(view, Handout):
         return "The lost are rounded down, so that no small count follows by subtraction."
     return (
         "Each site blurs its small counts of the lost. A group whose counts are withheld cannot be "
         "judged here either."
-    ) * (not counts_are_exact(focus))
+    ) * (not counts_are_exact(view))

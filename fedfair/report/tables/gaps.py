@@ -4,7 +4,7 @@ from fedfair.base.table_rows import Row
 from fedfair.data.rows import POOLED
 from fedfair.metrics.comparison import OVERALL
 from fedfair.report.sentences.gaps import verdict_counts
-from fedfair.report.tables.display_table import Sheet
+from fedfair.report.tables.display_table import DisplayTable
 from fedfair.report.tables.groups import interval
 from fedfair.report.text.hidden import or_withheld
 from fedfair.report.text.words import (
@@ -14,7 +14,7 @@ from fedfair.report.text.words import (
     points,
     span,
 )
-from fedfair.report.view import Focus
+from fedfair.report.view import ReportView
 
 VERDICT_HEADER = ["Alone", "Joined", "Noise floor", "Benefit", "95% interval", "Detectable"]
 VERDICT_READING = (
@@ -32,57 +32,55 @@ def verdict_cells(row: Row) -> list[str]:
     return [row.verdict, *levels, *benefit]
 
 
-def verdicts(focus: Focus, rows: list[Row], title: str) -> Sheet:
+def verdicts(view: ReportView, rows: list[Row], title: str) -> DisplayTable:
     """One party's, or the federation's, verdict on each measure."""
     by_metric = {row.metric: row for row in rows}
-    return Sheet(
+    return DisplayTable(
         "verdicts",
         title,
         VERDICT_READING,
         ["Measure", "Verdict", *VERDICT_HEADER],
         [
             [name, *verdict_cells(by_metric[metric])]
-            for metric, name in focus.titles.items()
+            for metric, name in view.titles.items()
             if metric in by_metric
         ],
         text_columns=2,
     )
 
 
-def gap_levels(focus: Focus, rows: list[Row], by: str = "metric") -> Sheet:
+def gap_levels(view: ReportView, rows: list[Row], by: str = "metric") -> DisplayTable:
     """In place of verdicts, where there is no baseline: a row for each gap, or for each party."""
     by_party = by == "party"
-    return Sheet(
+    return DisplayTable(
         "parties" if by_party else "verdicts",
-        f"Every party: {lowered(focus.titles[focus.metric])}"
-        if by_party
-        else f"Gaps by {focus.name}",
+        f"Every party: {lowered(view.titles[view.metric])}" if by_party else f"Gaps by {view.name}",
         "In points. The noise floor is the gap that a perfectly fair model would still show on "
         "these rows.",
         ["Party" if by_party else "Measure", "Gap", "95% interval", "Noise floor"],
         [
             [
-                r.party if by_party else focus.titles[r.metric],
-                MISSING if focus.drowns(r["joined_low"], r["joined_high"]) else points(r.joined),
+                r.party if by_party else view.titles[r.metric],
+                MISSING if view.drowns(r["joined_low"], r["joined_high"]) else points(r.joined),
                 interval(r, "joined"),
                 points(r.noise_floor),
             ]
             for r in rows
-            if r.metric in focus.gaps
+            if r.metric in view.gaps
         ],
     )
 
 
-def tallies(focus: Focus) -> Sheet:
+def tallies(view: ReportView) -> DisplayTable:
     rows = [
         [name, model_name(model), *map(str, verdict_counts(found).values())]
-        for metric, name in focus.titles.items()
-        for model in (focus.model, *focus.baselines[1:])
-        if focus.paired
-        and metric in (*OVERALL, *focus.gaps)
-        and len(found := focus.by_party("verdicts", model=model, metric=metric))
+        for metric, name in view.titles.items()
+        for model in (view.model, *view.baselines[1:])
+        if view.paired
+        and metric in (*OVERALL, *view.gaps)
+        and len(found := view.by_party("verdicts", model=model, metric=metric))
     ]
-    return Sheet(
+    return DisplayTable(
         "party-counts",
         "Parties by verdict",
         "Against training alone. Among many parties some look changed by chance, so “clearly” "
@@ -94,8 +92,8 @@ def tallies(focus: Focus) -> Sheet:
     )
 
 
-def cuts(focus: Focus) -> Sheet:
-    return Sheet(
+def cuts(view: ReportView) -> DisplayTable:
+    return DisplayTable(
         "cuts",
         "The federation's verdict at other cuts",
         "In points. At each party, both models predict positive for the same share of people.",
@@ -109,21 +107,21 @@ def cuts(focus: Focus) -> Sheet:
                 points(r.benefit, True),
                 span(r.low, r.high),
             ]
-            for r in focus.table("cuts", party=POOLED).itertuples()
+            for r in view.table("cuts", party=POOLED).itertuples()
         ],
         text_columns=2,
     )
 
 
-def party_verdicts(focus: Focus) -> Sheet:
-    column = "benefit" if focus.paired else "joined"
-    ordered = focus.by_party("verdicts").sort_values(column, ascending=focus.paired, kind="stable")
-    rows = [row for party in ordered["party"] for row in focus.rows("verdicts", party)]
-    if not focus.paired:
-        return gap_levels(focus, rows, "party")
-    return Sheet(
+def party_verdicts(view: ReportView) -> DisplayTable:
+    column = "benefit" if view.paired else "joined"
+    ordered = view.by_party("verdicts").sort_values(column, ascending=view.paired, kind="stable")
+    rows = [row for party in ordered["party"] for row in view.rows("verdicts", party)]
+    if not view.paired:
+        return gap_levels(view, rows, "party")
+    return DisplayTable(
         "parties",
-        f"Every party: {lowered(focus.titles[focus.metric])}",
+        f"Every party: {lowered(view.titles[view.metric])}",
         "The most widened first. Each party's verdict uses its own 95% interval.",
         ["Party", "Verdict", *VERDICT_HEADER],
         [[row.party, *verdict_cells(row)] for row in rows],
@@ -131,9 +129,9 @@ def party_verdicts(focus: Focus) -> Sheet:
     )
 
 
-def what_if(focus: Focus) -> Sheet:
-    found = focus.table("what_if", party=POOLED, metric=None)
-    return Sheet(
+def what_if(view: ReportView) -> DisplayTable:
+    found = view.table("what_if", party=POOLED, metric=None)
+    return DisplayTable(
         "what-if",
         "Retrained without some parties",
         "The real change over everyone's test rows, those of the absent parties too, in points. "
@@ -142,7 +140,7 @@ def what_if(focus: Focus) -> Sheet:
         [
             [
                 r.without,
-                focus.titles[r.metric],
+                view.titles[r.metric],
                 r.verdict,
                 points(r.benefit, True),
                 span(r.low, r.high),

@@ -5,7 +5,7 @@ import pandas as pd
 from fedfair.base.table_rows import Row
 from fedfair.base.text import paragraph
 from fedfair.data.rows import POOLED
-from fedfair.report.tables.display_table import Sheet
+from fedfair.report.tables.display_table import DisplayTable
 from fedfair.report.text.hidden import or_withheld
 from fedfair.report.text.words import (
     MISSING,
@@ -13,12 +13,12 @@ from fedfair.report.text.words import (
     change,
     points,
 )
-from fedfair.report.view import Focus
+from fedfair.report.view import ReportView
 
 
-def _figures(focus: Focus) -> dict[str, str]:
+def _figures(view: ReportView) -> dict[str, str]:
     """Headings, by column of the groups table. Specificity says what false positives would."""
-    found = {name: said[1] for gap in focus.gaps for name, said in focus.figures[gap].items()}
+    found = {name: said[1] for gap in view.gaps for name, said in view.figures[gap].items()}
     return {
         name: said
         for name, said in found.items()
@@ -32,31 +32,31 @@ NOISY_ROWS = (
 )
 
 
-def group_rates(focus: Focus, party: str = POOLED) -> Sheet:
-    figures, (before, after) = _figures(focus), focus.groups_beside_alone(party)
-    alone, some = {row.group: row for row in before}, party == POOLED and focus.has_unlabelled
+def group_rates(view: ReportView, party: str = POOLED) -> DisplayTable:
+    figures, (before, after) = _figures(view), view.groups_beside_alone(party)
+    alone, some = {row.group: row for row in before}, party == POOLED and view.has_unlabelled
 
     def cell(row: Row, name: str) -> str:
-        if focus.drowns(row[f"{name}_low"], row[f"{name}_high"]):
+        if view.drowns(row[f"{name}_low"], row[f"{name}_high"]):
             return MISSING
         both = change(alone.get(row.group, Row())[name], row[name])
         return or_withheld(both if alone else points(row[name]), row[name])
 
     rows = [[row.group, f"{row.rows:,}", *(cell(row, name) for name in figures)] for row in after]
-    return Sheet(
+    return DisplayTable(
         "groups",
         "Each group's own figures" + ", alone and then joined" * bool(alone),
         paragraph(
             "In percent, at the parties that have a model of their own."
             if alone and some
             else NOISY_ROWS
-            if focus.noisy
+            if view.noisy
             else "In percent, over all test rows.",
-            "The rows leave out the people who were lost." * bool(focus.experiment.data.time),
+            "The rows leave out the people who were lost." * bool(view.experiment.data.time),
             "A gap can widen while every group gains." * bool(alone),
             "A figure is left out where it rests on too few rows.",
         ),
-        ["Group", "Rows, about" if focus.noisy else "Rows tested", *figures.values()],
+        ["Group", "Rows, about" if view.noisy else "Rows tested", *figures.values()],
         rows,
     )
 
@@ -67,14 +67,14 @@ def interval(row: Row, figure: str) -> str:
     return or_withheld(between(low, high), low, high)
 
 
-def group_intervals(focus: Focus, party: str = POOLED) -> Sheet:
-    joined = focus.rows("groups", party)
-    figures = {"outcome_rate": "Recorded outcome"} | _figures(focus)
+def group_intervals(view: ReportView, party: str = POOLED) -> DisplayTable:
+    joined = view.rows("groups", party)
+    figures = {"outcome_rate": "Recorded outcome"} | _figures(view)
     figures["calibration_slope"] = "Calibration slope"
     known = [name for name in figures if any(pd.notna(row[f"{name}_low"]) for row in joined)]
-    return Sheet(
+    return DisplayTable(
         "group-intervals",
-        "How sure each group's figures are" + ", after joining" * focus.paired,
+        "How sure each group's figures are" + ", after joining" * view.paired,
         "95% intervals in percent, for these trained models. Calibration is the mean predicted "
         "risk less the recorded rate. A slope under 100 means that the risks are too extreme.",
         ["Group", *(figures[name] for name in known)],

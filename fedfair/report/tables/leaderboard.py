@@ -5,30 +5,28 @@ import pandas as pd
 from fedfair.config.sweeps import label
 from fedfair.metrics.comparison import OVERALL
 from fedfair.protocol.jobs import CENTRALIZED, STANDALONE
-from fedfair.report.tables.display_table import Sheet
+from fedfair.report.tables.display_table import DisplayTable
 from fedfair.report.text.words import MISSING, between, lowered, model_name, points, span
-from fedfair.report.view import Focus
+from fedfair.report.view import ReportView
 
 SHOWN = (*OVERALL, "dp_gap", "eo_gap", "accuracy_gap")
 
 
-def leaderboard(focus: Focus, condition: str = "") -> Sheet:
+def leaderboard(view: ReportView, condition: str = "") -> DisplayTable:
     table, pairs = (
-        focus.table(name, model=None, metric=None, condition=condition)
+        view.table(name, model=None, metric=None, condition=condition)
         for name in ("leaderboard", "contrasts")
     )
     if table.empty:
-        return Sheet("leaderboard", "", "", [], [])
-    measures = [
-        each for each in dict.fromkeys([*SHOWN, focus.metric]) if each in {*table["metric"]}
-    ]
+        return DisplayTable("leaderboard", "", "", [], [])
+    measures = [each for each in dict.fromkeys([*SHOWN, view.metric]) if each in {*table["metric"]}]
     cells, strategies = table.set_index(["strategy", "metric"]), list(table["strategy"].unique())
-    leading = table[table["metric"] == focus.metric].set_index("strategy").reindex(strategies)
+    leading = table[table["metric"] == view.metric].set_index("strategy").reindex(strategies)
     firsts = table.drop_duplicates("strategy").set_index("strategy")
 
     def line(strategy: str) -> list[str]:
         own, first = cells.loc[strategy].reindex(measures), firsts.loc[strategy]
-        variant = focus.result.experiment.variants.get(first.model)
+        variant = view.result.experiment.variants.get(first.model)
         point = label(variant.point).replace("training.", "") if variant else ""
         worst, worse = leading.loc[strategy, ["worst_gap", "worse"]]
         return [
@@ -42,18 +40,17 @@ def leaderboard(focus: Focus, condition: str = "") -> Sheet:
             MISSING if pd.isna(worse) else f"{worse:.3g}",
         ]
 
-    return Sheet(
+    return DisplayTable(
         "leaderboard",
-        f"The methods by {focus.name}, over everyone's rows"
-        + f", at {condition}" * bool(condition),
+        f"The methods by {view.name}, over everyone's rows" + f", at {condition}" * bool(condition),
         "In percent and points, with 95% intervals. Each method's settings were chosen on "
         "validation rows. In bold are the best federated method, and those that it "
         "does not clearly beat on the same rows.",
         [
             "Method",
             "Chosen",
-            *(focus.short.get(m, focus.titles[m]) for m in measures),
-            f"Worst party's {focus.short[focus.metric]}",
+            *(view.short.get(m, view.titles[m]) for m in measures),
+            f"Worst party's {view.short[view.metric]}",
             "Worse than alone",
         ],
         [line(each) for each in strategies],
@@ -83,9 +80,9 @@ def _unbeaten(table: pd.DataFrame, pairs: pd.DataFrame, metric: str) -> set[str]
     )
 
 
-def contrasts(focus: Focus, condition: str = "") -> Sheet:
+def contrasts(view: ReportView, condition: str = "") -> DisplayTable:
     gaps, accuracies = (
-        focus.table("contrasts", metric=m, condition=condition) for m in (focus.metric, "accuracy")
+        view.table("contrasts", metric=m, condition=condition) for m in (view.metric, "accuracy")
     )
     rows = []
     for gap, accuracy in zip(gaps.itertuples(), accuracies.itertuples(), strict=True):
@@ -97,9 +94,9 @@ def contrasts(focus: Focus, condition: str = "") -> Sheet:
                 for each in (gap, accuracy)
             )
             rows.append([first, second, narrower, *figures])
-    return Sheet(
+    return DisplayTable(
         "contrasts",
-        f"Each pair of methods: {lowered(focus.titles[focus.metric])} by {focus.name}",
+        f"Each pair of methods: {lowered(view.titles[view.metric])} by {view.name}",
         "In points, with 95% intervals that are paired on the same test rows. Above zero, the "
         "second is the better. They do not allow for comparing many pairs.",
         ["First", "Second", "Fairer", "Gap narrowed by", "Accuracy gained"],

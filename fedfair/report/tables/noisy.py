@@ -3,35 +3,35 @@
 from fedfair.base.table_rows import Row
 from fedfair.data.rows import POOLED
 from fedfair.report.sentences.noisy import net_benefits, quoted
-from fedfair.report.tables.display_table import Sheet
+from fedfair.report.tables.display_table import DisplayTable
 from fedfair.report.text.words import measured, model_name
-from fedfair.report.view import Focus
+from fedfair.report.view import ReportView
 
 
-def summary(focus: Focus) -> Sheet:
+def summary(view: ReportView) -> DisplayTable:
     """Each model's accuracy and usual gaps."""
-    gaps = ["accuracy_gap"] if focus.schema.classes else ["dp_gap", "eo_gap"]
-    shown = [(a, gap) for a in focus.experiment.data.sensitive for gap in gaps]
+    gaps = ["accuracy_gap"] if view.schema.classes else ["dp_gap", "eo_gap"]
+    shown = [(a, gap) for a in view.experiment.data.sensitive for gap in gaps]
 
     def cell(model: str, attribute: str, name: str) -> str:
-        rows = focus.rows("performance", model=model, attribute=attribute)
+        rows = view.rows("performance", model=model, attribute=attribute)
         return quoted(rows[0] if rows else Row(), name)
 
-    return Sheet(
+    return DisplayTable(
         "summary",
         "Over all parties, with 95% intervals",
         "Accuracy in percent and gaps in points. Go by the intervals, which include the noise.",
-        ["Model", "Accuracy", *(f"{focus.word(a)} {focus.short[gap]}" for a, gap in shown)],
+        ["Model", "Accuracy", *(f"{view.word(a)} {view.short[gap]}" for a, gap in shown)],
         [
-            [model_name(model), *(cell(model, *e) for e in [(focus.attribute, "accuracy"), *shown])]
-            for model in focus.shortlist
+            [model_name(model), *(cell(model, *e) for e in [(view.attribute, "accuracy"), *shown])]
+            for model in view.shortlist
         ],
     )
 
 
-def served(focus: Focus) -> Sheet:
+def served(view: ReportView) -> DisplayTable:
     """Each group's net benefit, calibration and sensitivity."""
-    levels = {POOLED: focus.level()} | {row.group: row for row in focus.rows("groups")}
+    levels = {POOLED: view.level()} | {row.group: row for row in view.rows("groups")}
 
     def benefit(row: Row) -> str:
         value, low, high = (
@@ -40,7 +40,7 @@ def served(focus: Focus) -> Sheet:
         )
         return f"{value} ({low} to {high})"
 
-    return Sheet(
+    return DisplayTable(
         "served",
         "How each group is served",
         "With 95% intervals, which include the noise. Net benefit is in cases per 1,000 people: "
@@ -53,6 +53,6 @@ def served(focus: Focus) -> Sheet:
                 benefit(row),
                 *(quoted(levels[group], name) for name in ("calibration", "sensitivity")),
             ]
-            for group, row in net_benefits(focus).items()
+            for group, row in net_benefits(view).items()
         ],
     )

@@ -7,38 +7,34 @@ from fedfair.answers.sources import sources_answer
 from fedfair.base.text import paragraph
 from fedfair.data.rows import POOLED
 from fedfair.report.sentences.people import people
-from fedfair.report.tables.display_table import Sheet
+from fedfair.report.tables.display_table import DisplayTable
 from fedfair.report.text.hidden import or_withheld
 from fedfair.report.text.words import MISSING, measured, points
-from fedfair.report.view import Focus
+from fedfair.report.view import ReportView
 
 ARROW = " \N{RIGHTWARDS ARROW} "
 MOST_PARTIES = 10  # beside those that stand out
 
 
-def served(focus: Focus, party: str = POOLED) -> Sheet:
+def served(view: ReportView, party: str = POOLED) -> DisplayTable:
     """Everyone and each group, and then any pair of groups or party that is worse served."""
-    found, here = changes(focus, party), party != POOLED
+    found, here = changes(view, party), party != POOLED
     usual = (
-        e.who
-        for e in found
-        if e.who.party == party and e.who.attribute in (POOLED, focus.attribute)
+        e.who for e in found if e.who.party == party and e.who.attribute in (POOLED, view.attribute)
     )
-    shown = dict.fromkeys([*usual, *(each.who for each in served_answer(focus, party).worse)])
+    shown = dict.fromkeys([*usual, *(each.who for each in served_answer(view, party).worse)])
     by_subgroup: dict[Subgroup, dict[str, Change]] = {who: {} for who in shown}
     for each in found:
         by_subgroup.get(each.who, {})[each.measure] = each
     headings = (
         {"accuracy": "Accuracy"}
-        if focus.schema.classes
+        if view.schema.classes
         else {"net_benefit": "Net benefit", "brier": "Brier score"}
     )
-    cases, weighted = not focus.schema.classes, bool(focus.experiment.data.weighing_columns)
+    cases, weighted = not view.schema.classes, bool(view.experiment.data.weighing_columns)
 
     def line(who: Subgroup, own: dict[str, Change]) -> list[str]:
-        name = (
-            "Everyone" if who == (party, POOLED, POOLED) else people(focus, who, here, brief=True)
-        )
+        name = "Everyone" if who == (party, POOLED, POOLED) else people(view, who, here, brief=True)
         cells = [cell for measure in headings for cell in _cells(own.get(measure))]
         return [
             name,
@@ -47,7 +43,7 @@ def served(focus: Focus, party: str = POOLED) -> Sheet:
             *[_cases(own.get("cases_found"), weighted)] * cases,
         ]
 
-    return Sheet(
+    return DisplayTable(
         "served",
         "How each group is served, alone and then joined",
         paragraph(
@@ -63,7 +59,7 @@ def served(focus: Focus, party: str = POOLED) -> Sheet:
             *(c for h in headings.values() for c in (h, "Benefit")),
             *["Cases found"] * cases,
         ],
-        [line(who, own) for who, own in by_subgroup.items() if focus.is_paired(party)],
+        [line(who, own) for who, own in by_subgroup.items() if view.is_paired(party)],
         text_columns=2,
     )
 
@@ -95,9 +91,9 @@ def _cases(change: Change | None, weighted: bool) -> str:
     return or_withheld(found, change.before, change.cases)
 
 
-def skews(focus: Focus) -> Sheet:
-    tested = sources_answer(focus).tested
-    return Sheet(
+def skews(view: ReportView) -> DisplayTable:
+    tested = sources_answer(view).tested
+    return DisplayTable(
         "sources",
         "Whose records differ",
         "Each party's most unusual group, with its odds of the outcome over those of the party's "

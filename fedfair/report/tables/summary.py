@@ -5,37 +5,37 @@ import pandas as pd
 from fedfair.data.rows import POOLED
 from fedfair.protocol.jobs import CENTRALIZED, STANDALONE
 from fedfair.report.tables import noisy
-from fedfair.report.tables.display_table import Sheet
+from fedfair.report.tables.display_table import DisplayTable
 from fedfair.report.text.words import (
     MISSING,
     model_name,
     points,
 )
-from fedfair.report.view import Focus
+from fedfair.report.view import ReportView
 
 
-def summary(focus: Focus, spread: bool = True) -> Sheet:
+def summary(view: ReportView, spread: bool = True) -> DisplayTable:
     """Each model's accuracy and gaps. With `spread`, how they vary between parties too."""
-    return noisy.summary(focus) if focus.noisy else _exact_summary(focus, spread)
+    return noisy.summary(view) if view.noisy else _exact_summary(view, spread)
 
 
-def _exact_summary(focus: Focus, spread: bool) -> Sheet:
+def _exact_summary(view: ReportView, spread: bool) -> DisplayTable:
     """The paper's Table 1: the mean over parties, and its deviation over seeds."""
-    gaps = ["accuracy_gap"] if focus.schema.classes else ["dp_gap", "eo_gap"]
-    overall = ["accuracy", "balanced_accuracy"] if focus.schema.classes else ["accuracy"]
-    metrics = focus.table("metrics", model=None, attribute=None)
-    metrics = metrics[(metrics["party"] == POOLED) == focus.only_pooled]
+    gaps = ["accuracy_gap"] if view.schema.classes else ["dp_gap", "eo_gap"]
+    overall = ["accuracy", "balanced_accuracy"] if view.schema.classes else ["accuracy"]
+    metrics = view.table("metrics", model=None, attribute=None)
+    metrics = metrics[(metrics["party"] == POOLED) == view.only_pooled]
     means = metrics.groupby(["model", "attribute", "seed"])[overall + gaps].mean()
-    attributes, trained = focus.result.experiment.data.sensitive, not focus.result.experiment.score
-    spread = spread and trained and focus.result.experiment.seeds > 1
+    attributes, trained = view.result.experiment.data.sensitive, not view.result.experiment.score
+    spread = spread and trained and view.result.experiment.seeds > 1
     shown = [*((attributes[0], m) for m in overall), *((a, g) for a in attributes for g in gaps)]
 
-    compared = {(a, gap): focus.compared(a, gap) for a in attributes for gap in gaps}
+    compared = {(a, gap): view.compared(a, gap) for a in attributes for gap in gaps}
 
     def cell(model: str, attribute: str, measure: str) -> str:
         values = means[measure].xs((model, attribute))
         if measure in gaps:
-            level = compared[attribute, measure]["gap" if focus.only_pooled else "own_gap"][model]
+            level = compared[attribute, measure]["gap" if view.only_pooled else "own_gap"][model]
         else:
             level = (
                 compared[attribute, gaps[0]]["accuracy"][model]
@@ -49,51 +49,51 @@ def _exact_summary(focus: Focus, spread: bool) -> Sheet:
         [
             model_name(model)
             + f" ({'where trained' if trained else 'where given'})"
-            * (model == STANDALONE and focus.has_unlabelled),
+            * (model == STANDALONE and view.has_unlabelled),
             *(cell(model, a, m) for a, m in shown),
         ]
-        for model in focus.shortlist
+        for model in view.shortlist
     ]
-    if focus.has_unlabelled and not (trained or focus.only_pooled):  # so that like meets like
+    if view.has_unlabelled and not (trained or view.only_pooled):  # so that like meets like
         there = [
-            focus.levels(attribute=a).loc[sorted(focus.with_baseline), m]
+            view.levels(attribute=a).loc[sorted(view.with_baseline), m]
             for a, m in shown
             if m != "balanced_accuracy"
         ]
         cells = [points(each.mean()) for each in there]
         cells[1:1] = [MISSING] * (len(shown) - len(cells))
-        rows.insert(1, [f"{focus.model} (at those parties)", *cells])
-    if trained and focus.paired and not focus.experiment.mode.offers("pooled rows"):
+        rows.insert(1, [f"{view.model} (at those parties)", *cells])
+    if trained and view.paired and not view.experiment.mode.offers("pooled rows"):
         rows.insert(1, [model_name(CENTRALIZED), "unavailable", *[MISSING] * (len(shown) - 1)])
     # An average over the few parties that can measure a gap must not pass for everyone's.
     measured = [
-        focus.levels(attribute=a).get(m, focus.levels()["accuracy"]).drop(POOLED).count()
+        view.levels(attribute=a).get(m, view.levels()["accuracy"]).drop(POOLED).count()
         for a, m in shown
     ]
-    if min(measured) < len(focus.parties) and not focus.only_pooled:
+    if min(measured) < len(view.parties) and not view.only_pooled:
         rows.append(["Parties averaged", *map(str, measured)])
-    return Sheet(
+    return DisplayTable(
         "summary",
         "Over everyone's test rows"
-        if focus.only_pooled or len(focus.parties) == 1
+        if view.only_pooled or len(view.parties) == 1
         else "The average party",
         "Accuracy in percent and gaps in points"
         + (
             ". "
-            if focus.only_pooled or len(focus.parties) == 1
+            if view.only_pooled or len(view.parties) == 1
             else ", each measured on the party's own test rows. The verdicts pool "
             "everyone's rows instead, and so can differ. "
         )
         + (
             "Balanced accuracy gives each class the same weight."
-            if focus.schema.classes
+            if view.schema.classes
             else "DP is demographic parity; EO, equalized odds."
         )
         + " After \N{PLUS-MINUS SIGN} comes the standard deviation over seeds." * spread,
         [
             "Model",
             *(
-                focus.short[m] if m in overall else f"{focus.word(a)} {focus.short[m]}"
+                view.short[m] if m in overall else f"{view.word(a)} {view.short[m]}"
                 for a, m in shown
             ),
         ],

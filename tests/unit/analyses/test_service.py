@@ -8,13 +8,13 @@ from scipy.special import logit
 
 from fedfair.analyses.joining.service import BRIER, Service, SubgroupSums, row_values
 from fedfair.analyses.joining.subgroups import Grouping, safe_in_a_cross_table
-from fedfair.metrics.tabulator import Said
+from fedfair.metrics.tabulator import ModelOutputs
 
 BY_GROUP = Grouping((0,), "g", ["a", "b"], (2,))
 
 
 def sums(risks, labels, groups=None, units=None, cut=0.3):
-    first, second = (Said(logit(each) - logit(cut), logit(each)) for each in risks)
+    first, second = (ModelOutputs(logit(each) - logit(cut), logit(each)) for each in risks)
     groups = np.zeros((len(labels), 1), int) if groups is None else groups
     values = row_values(first, second, labels, np.full(len(labels), cut))
     return SubgroupSums.of(BY_GROUP, values, groups, labels == 1, units)

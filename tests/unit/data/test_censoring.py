@@ -4,13 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from fedfair.data.censoring import FollowUp, censoring_weights, followed_enough
+from fedfair.data.censoring import FollowUpTimes, censoring_weights, followed_enough
 
 
 def follow_up(times, lost, groups=0, sampled=1.0):
     times = np.array(times, float)
     groups = np.broadcast_to(np.transpose(groups), (np.ndim(groups) or 1, len(times))).T
-    return FollowUp(times, np.array(lost, bool), groups, np.broadcast_to(sampled, times.shape))
+    return FollowUpTimes(times, np.array(lost, bool), groups, np.broadcast_to(sampled, times.shape))
 
 
 def weights_of(*rows):

@@ -66,7 +66,7 @@ def bureau(monkeypatch, tmp_path):
 def test_a_failed_download_is_named_and_only_whole_states_are_cached(
     bureau, monkeypatch, fault, cause
 ):
-    acs.download(["VT"], acs.Options())
+    acs.download(["VT"], acs.AcsOptions())
     bureau.fault = fault
     with monkeypatch.context() as hurried, pytest.raises(InputError, match=f"WY .*{cause}"):
         hurried.setattr(acs, "TIMEOUT_SECONDS", 0.2 if fault == "silent" else 60)
@@ -78,7 +78,7 @@ def test_a_failed_download_is_named_and_only_whole_states_are_cached(
 
 
 def test_the_survey_of_2020_is_fetched_from_its_own_address(bureau):
-    acs.download(["VT"], acs.Options(year=2020))
+    acs.download(["VT"], acs.AcsOptions(year=2020))
     assert bureau.asked == ["/experimental/2020/data/pums/1-Year/csv_pvt.zip"]
 
 

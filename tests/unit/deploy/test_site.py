@@ -99,7 +99,7 @@ def test_a_repeated_round_applies_no_step_twice(site):
     def train(run, *rounds):
         for round_ in rounds:
             task = wire.Task(Job(0, STANDALONE), round_, None, round_, {"north": wire.Objective()})
-            site(wire.Round([task], {}, save=False), run=run)
+            site(wire.RoundRequest([task], {}, save=False), run=run)
         (last,) = Path("sites/north/runs", run).rglob("*@3.msgpack")
         return last.read_bytes()
 

@@ -10,7 +10,7 @@ from scipy.special import expit
 from fedfair.metrics.counting import bins_of
 from fedfair.metrics.gaps import CORE, Metrics
 from fedfair.metrics.histogram import EDGES
-from fedfair.metrics.tabulator import TEMPERATURE, Rules, Said, Tabulator, gap_ends
+from fedfair.metrics.tabulator import TEMPERATURE, ModelOutputs, Rules, Tabulator, gap_ends
 
 SEEDS = st.integers(0, 2**32)
 METRICS = Metrics()
@@ -26,7 +26,7 @@ def rows(seed, group_counts=(2, 5)):
 
 
 def said(margins):
-    return Said(margins, margins)
+    return ModelOutputs(margins, margins)
 
 
 def tabulator(labels, groups, min_rows=10, min_share=0):

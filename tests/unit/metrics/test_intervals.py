@@ -11,7 +11,7 @@ from support import ROOT
 from fedfair.metrics.gaps import FALSE_POSITIVE, SELECTION, TRUE_POSITIVE, Metrics
 from fedfair.metrics.intervals import Cells, gain_interval, gap_interval, level_interval
 from fedfair.metrics.moments import Pairing
-from fedfair.metrics.tabulator import Rules, Said, Tabulator
+from fedfair.metrics.tabulator import ModelOutputs, Rules, Tabulator
 
 BENCHMARK = runpy.run_path(str(ROOT / "benchmarks" / "interval_coverage.py"))
 CLINICAL = runpy.run_path(str(ROOT / "benchmarks" / "metric_coverage.py"))
@@ -23,7 +23,7 @@ def moments(decisions, groups, seeds, units, labels=None, group_count=None):
     labels = np.zeros_like(groups) if labels is None else labels
     rules = Rules(METRICS, group_count or groups.max() + 1, 1)
     pairing = Pairing(Tabulator(labels, groups[:, None], rules), seeds, units, seeds.max() + 1)
-    return pairing.moments(*(Said(each, each) for each in decisions))[0]
+    return pairing.moments(*(ModelOutputs(each, each) for each in decisions))[0]
 
 
 def from_counts(hits, rows, shared=False):

@@ -12,7 +12,7 @@ from fedfair.analyses.quality.crowded_scores import Scores
 from fedfair.metrics.bars import auroc_and_variance, spreads
 from fedfair.metrics.gaps import CLINICAL, Metrics, load_metric
 from fedfair.metrics.metric import Metric
-from fedfair.metrics.tabulator import Rules, Said, Tabulator, gap_ends, with_everyone
+from fedfair.metrics.tabulator import ModelOutputs, Rules, Tabulator, gap_ends, with_everyone
 from fedfair.metrics.weighted import WeightedTabulator
 from fedfair.protocol.policy import Policy
 
@@ -36,7 +36,7 @@ def drawn(seed, rows=90):
     log_odds = rng.normal(size=rows).round(1)
     labels = np.where(rng.random(rows) < 0.05, -1, rng.random(rows) < expit(log_odds))
     groups = with_everyone(rng.integers(-1, 3, (rows, 2)))
-    return labels, groups, Said(log_odds - 0.23, log_odds), rng.integers(1, 6, rows)
+    return labels, groups, ModelOutputs(log_odds - 0.23, log_odds), rng.integers(1, 6, rows)
 
 
 @given(seeds)
@@ -90,7 +90,7 @@ def test_crowded_weighted_scores_are_pooled_from_runs_of_ten_people(scale, route
     policy, sites = Policy(rules, 10, {}), []
     for signal, own, weight in zip(signals, labels, weights, strict=True):
         tabulator = WeightedTabulator(own, np.zeros((len(own), 1), int), rules, weight)
-        said = Said(signal, 0.31 + scale * signal)
+        said = ModelOutputs(signal, 0.31 + scale * signal)
         sites.append(
             Scores(tabulator.histogram(said), tabulator.headcounts(said), tabulator.bars(said))
         )

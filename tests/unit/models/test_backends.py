@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedfair import InputError
-from fedfair.config.experiment import Model
+from fedfair.config.experiment import ModelSettings
 from fedfair.data.sample import Sample
 from fedfair.data.schema import Column, Schema
 from fedfair.models.backends.inputs import Inputs
@@ -30,7 +30,7 @@ def case(shape):
     inputs, hidden, rows, seed = shape
     kind = "logistic" if seed % 2 else "network"
     both = [
-        build_backend(Model(kind=kind, hidden=hidden, backend=backend), schema(inputs))
+        build_backend(ModelSettings(kind=kind, hidden=hidden, backend=backend), schema(inputs))
         for backend in ("auto", "torch")
     ]
     assert isinstance(both[0], LogisticBackend if seed % 2 else KernelBackend)
@@ -127,4 +127,4 @@ def test_what_is_known_of_some_features_goes_with_them():
 )
 def test_a_model_that_cannot_work_is_bad_input(settings, message):
     with pytest.raises(InputError, match=message):
-        build_backend(Model(**settings), schema(4))
+        build_backend(ModelSettings(**settings), schema(4))

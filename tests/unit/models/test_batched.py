@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from fedfair.base.registry import lend
-from fedfair.config.experiment import Model
+from fedfair.config.experiment import ModelSettings
 from fedfair.data.schema import Column, Schema
 from fedfair.models.backends import batched
 from fedfair.models.backends.pytorch import TorchBackend
@@ -45,7 +45,7 @@ def network(*middle):
             nn.Linear(inputs, 6), *(make() for make in middle), nn.Linear(6, classes)
         )
 
-    return TorchBackend(Model(factory=lend("network", factory, "")), SCHEMA)
+    return TorchBackend(ModelSettings(factory=lend("network", factory, "")), SCHEMA)
 
 
 def work(backend, rows, size, **options):
@@ -137,7 +137,8 @@ def test_a_recurrent_layer_avoids_cudnn_and_stays_in_the_flat_vector():
 
 @pytest.mark.parametrize("options", OPTIMISERS[1:])
 @pytest.mark.parametrize(
-    "settings", [Model(hidden=8), Model(kind="logistic"), Model(backend="torch")]
+    "settings",
+    [ModelSettings(hidden=8), ModelSettings(kind="logistic"), ModelSettings(backend="torch")],
 )
 def test_every_backend_steps_as_torch_optim_does(settings, options):
     backend, twin = build_backend(settings, SCHEMA), TorchBackend(settings, SCHEMA)
@@ -216,5 +217,5 @@ def test_a_module_that_mixes_its_input_rows_has_no_bound():
     def factory(inputs, classes):
         return nn.Sequential(Lambda(lambda x: x - x.mean(dim=0)), nn.Linear(inputs, classes))
 
-    backend = TorchBackend(Model(factory=lend("network", factory, "")), SCHEMA)
+    backend = TorchBackend(ModelSettings(factory=lend("network", factory, "")), SCHEMA)
     assert np.isinf(compared(backend)[0]).all()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.special import expit
 
-from fedfair.config.experiment import Model
+from fedfair.config.experiment import ModelSettings
 from fedfair.data.schema import Column, Schema
 from fedfair.models.backends.select import build_backend
 from fedfair.models.base import TrainingPlan
@@ -26,7 +26,7 @@ def network(inputs, classes):
 @pytest.mark.parametrize("settings", MODELS, ids=str)
 def test_each_row_adds_its_own_gradient_with_its_direction_cut_to_the_length(settings, tmp_path):
     (tmp_path / "normed.py").write_text(NORMED)
-    rng, backend = np.random.default_rng(0), build_backend(Model(**settings), SCHEMA)
+    rng, backend = np.random.default_rng(0), build_backend(ModelSettings(**settings), SCHEMA)
     features, labels = rng.normal(size=(40, 5)).astype(np.float32), rng.integers(2, size=40)
     model, weights = backend.initial(0) + np.float32(0.1), rng.uniform(0, 3, 40).astype(np.float32)
     plan = TrainingPlan(features, labels.astype(np.float32), weights, *[0] * 3, 1.2, *[0] * 6)
@@ -50,7 +50,10 @@ def test_each_row_adds_its_own_gradient_with_its_direction_cut_to_the_length(set
 @pytest.mark.parametrize("settings", MODELS[:3], ids=str)
 @given(data=st.data())
 def test_no_weights_and_no_row_add_more_than_the_length(settings, data):
-    backend, numbers = build_backend(Model(**settings, hidden=2), SCHEMA), st.floats(width=32)
+    backend, numbers = (
+        build_backend(ModelSettings(**settings, hidden=2), SCHEMA),
+        st.floats(width=32),
+    )
     model = data.draw(arrays(np.float32, backend.layout.size, elements=numbers))
     row, weight = (data.draw(arrays(np.float32, s, elements=numbers)) for s in ((1, 5), 1))
     plan = TrainingPlan(row, np.ones(1, np.float32), weight, *[0] * 3, 1.2, *[0] * 6)
@@ -58,7 +61,7 @@ def test_no_weights_and_no_row_add_more_than_the_length(settings, data):
 
 
 def test_clipping_leaves_the_true_model_where_it_is_though_the_outcome_is_rare():
-    rng, backend = np.random.default_rng(0), build_backend(Model(kind="logistic"), SCHEMA)
+    rng, backend = np.random.default_rng(0), build_backend(ModelSettings(kind="logistic"), SCHEMA)
     features = rng.normal(size=(200_000, 5)).astype(np.float32)
     labels = (rng.random(200_000) < expit(features[:, 0] - 3)).astype(np.float32)
     true = np.float32([0] * 5 + [1, 0, 0, 0, 0] + [0, -3])

@@ -7,14 +7,14 @@ import pytest
 import torch
 
 from fedfair import InputError
-from fedfair.config.experiment import Model
+from fedfair.config.experiment import ModelSettings
 from fedfair.data.schema import Column, Schema
 from fedfair.engines.ray import Resources
 from fedfair.models.backends import device
 from fedfair.models.backends.device import choose_device
 
 SCHEMA = Schema((Column("a"),), (), "label", "1")
-TORCH = Model(backend="torch")
+TORCH = ModelSettings(backend="torch")
 
 
 @pytest.fixture
@@ -34,12 +34,14 @@ def test_auto_tries_the_card_once_and_says_what_it_chose(card):
         "cannot use the GPU: CUDA error: no kernel image is available"
     )
     with pytest.raises(InputError, match="cannot use 'cuda': CUDA error"):
-        choose_device(Model(device="cuda"), SCHEMA)
+        choose_device(ModelSettings(device="cuda"), SCHEMA)
 
 
 def test_a_model_on_the_kernel_never_asks(card):
     assert (
-        choose_device(Model(), SCHEMA) == Resources(gpus=0.5).device(Model(), SCHEMA) == ("cpu", "")
+        choose_device(ModelSettings(), SCHEMA)
+        == Resources(gpus=0.5).device(ModelSettings(), SCHEMA)
+        == ("cpu", "")
     )
     assert not (card.called or torch.cuda.is_available.called)
 
@@ -48,7 +50,7 @@ def test_on_ray_auto_uses_this_machines_card_and_says_why_it_uses_no_clusters(ca
     assert Resources().device(TORCH, SCHEMA).name == "cuda"
     assert Resources("head:6379").device(TORCH, SCHEMA).said.endswith("no --client-gpus are given.")
     with pytest.raises(InputError, match="so give --client-gpus"):
-        Resources("head:6379").device(Model(device="cuda"), SCHEMA)
+        Resources("head:6379").device(ModelSettings(device="cuda"), SCHEMA)
 
 
 def test_cuda_is_made_repeatable_and_exact(monkeypatch):

@@ -6,7 +6,7 @@ import torch
 from support import people
 
 from fedfair.config.data import Data
-from fedfair.config.experiment import Model
+from fedfair.config.experiment import ModelSettings
 from fedfair.datasets.sources import load_federation
 from fedfair.models import integrated_gradients, mlp
 from fedfair.models.backends.pytorch import TorchBackend
@@ -21,7 +21,10 @@ def test_attributions_are_complete_use_the_papers_baselines_and_equal_captums(ki
     federation = load_federation(data, people())
     schema, values = federation.schema, federation.parties["site-00"].values
     scaler = schema.sums(values).scaler()
-    features, backend = schema.encode(values, scaler), TorchBackend(Model(kind=kind), schema)
+    features, backend = (
+        schema.encode(values, scaler),
+        TorchBackend(ModelSettings(kind=kind), schema),
+    )
     baselines = integrated_gradients.baselines(features, scaler, schema, 50)
 
     opposite = values[:50].copy()
