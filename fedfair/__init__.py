@@ -34,8 +34,8 @@ if TYPE_CHECKING:
     from fedfair.protocol.statistics import Additive, GroupSums, Histogram, Mean, Statistic, Vector
     from fedfair.runs.journal import Round
     from fedfair.runs.predictor import Predictor, load_model
-    from fedfair.runs.result import Result
     from fedfair.use import compare, evaluate, export, predict
+    from fedfair.workflow.result import Result
 
 _EXPORTS = {
     "api": "audit check load",
@@ -54,7 +54,7 @@ _EXPORTS = {
     "protocol.statistics": "Additive GroupSums Histogram Mean Statistic Vector",
     "runs.journal": "Round",
     "runs.predictor": "Predictor load_model",
-    "runs.result": "Result",
+    "workflow.result": "Result",
     "use": "compare evaluate export predict",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}

@@ -23,7 +23,6 @@ from fedfair.engines import local, ray
 from fedfair.errors import InputError
 from fedfair.models.backends.device import choose_device
 from fedfair.protocol.jobs import STANDALONE
-from fedfair.runs.result import Result
 from fedfair.workflow.callback import Callback, calling_back
 from fedfair.workflow.check import Checked, check_table
 from fedfair.workflow.conditions import conditions
@@ -32,6 +31,7 @@ from fedfair.workflow.inline_plugins import reference_of, strategy_settings
 from fedfair.workflow.parts import references
 from fedfair.workflow.prepare import Reader, prepare
 from fedfair.workflow.progress import showing_progress
+from fedfair.workflow.result import Result
 
 SETTINGS = {"strategy": "strategies"} | {"model": "model.kind"}
 SETTINGS |= {name: f"data.{name}" for name in ("party", "label", "sensitive", "period")}

@@ -17,13 +17,13 @@ from fedfair.engines import local
 from fedfair.errors import InputError
 from fedfair.runs.folder import AS_AUDITED
 from fedfair.runs.in_use import model_in_use
-from fedfair.runs.result import Result
 from fedfair.runs.seed_ensemble import committee
 from fedfair.runs.written import require_free, require_table_format, write_rows, writing_to
 from fedfair.workflow.model_use import predict as predicting
 from fedfair.workflow.model_use.evaluate import ScoredTable, evaluation
 from fedfair.workflow.prepare import prepare
 from fedfair.workflow.progress import showing_progress
+from fedfair.workflow.result import Result
 
 if TYPE_CHECKING:
     from fedfair.report.changes.page import Compared

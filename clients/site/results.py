@@ -10,8 +10,8 @@ from fedfair.party.study import Study
 from fedfair.protocol.jobs import Job
 from fedfair.protocol.messages import Body, Close, Inquiry, RoundRequest
 from fedfair.protocol.statistics import Packed, Statistic
+from fedfair.runs.finished import FinishedRun
 from fedfair.runs.folder import AS_AUDITED, CHANGES, RunFolder
-from fedfair.runs.result import Result
 from fedfair.workflow.model_use.stored_scores import digests
 from fedfair.workflow.parts import Parts
 from fedfair.workflow.publish import publish_site
@@ -40,7 +40,7 @@ def publish_own(
     request: Close,
     drafts: list[Draft],
     code: dict[str, list[str]],
-    evaluated: Result | None,
+    evaluated: FinishedRun | None,
 ) -> None:
     """From the measurements that it kept, and the `drafts` of its last reply.
 
@@ -76,7 +76,7 @@ def publish_own(
         _publish_changes(folder, parts.experiment, evaluated)
 
 
-def _publish_changes(folder: RunFolder, experiment: Experiment, evaluated: Result) -> None:
+def _publish_changes(folder: RunFolder, experiment: Experiment, evaluated: FinishedRun) -> None:
     """Once the last part of the evaluation is there, as `fedfair compare` would."""
     from fedfair.report.changes.page import compare  # which is slow to import
 
@@ -85,4 +85,4 @@ def _publish_changes(folder: RunFolder, experiment: Experiment, evaluated: Resul
     folder.write_manifest(folder.read_manifest() | {"evaluated": models})
     if as_audited or not has_second_part(evaluated, experiment):
         whole = folder.path.parent if as_audited else folder.path
-        compare([evaluated, Result(whole)], whole / CHANGES, ["the study", "the evaluation"])
+        compare([evaluated, FinishedRun(whole)], whole / CHANGES, ["the study", "the evaluation"])

@@ -13,14 +13,14 @@ from fedfair.data.rows import POOLED
 from fedfair.data.schema import Schema
 from fedfair.metrics.comparison import OVERALL
 from fedfair.protocol.jobs import STANDALONE
-from fedfair.runs.result import Result
+from fedfair.runs.finished import FinishedRun
 
 
 @dataclass(frozen=True)
 class Evidence:
     """`wants_parity` says whether the user asked for the gap called `metric` to be narrow."""
 
-    result: Result
+    result: FinishedRun
     model: str
     attribute: str
     metric: str

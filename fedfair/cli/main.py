@@ -160,7 +160,7 @@ def report(
     """Write a run's report and figures again from its tables, and print its summary."""
     from fedfair.report.pages.writing import write_card, write_report
     from fedfair.report.terminal import print_summary
-    from fedfair.runs.result import Result
+    from fedfair.workflow.result import Result
 
     result = Result(folder)
     with result.in_use():

@@ -13,10 +13,10 @@ from fedfair.data.table import without_calendar
 from fedfair.errors import InputError
 from fedfair.protocol.jobs import STANDALONE
 from fedfair.runs.in_use import InUse
-from fedfair.runs.result import Result
 from fedfair.runs.seed_ensemble import committee
 from fedfair.workflow.model_use.evaluate import evaluation_experiment
 from fedfair.workflow.model_use.stored_scores import audited_other_models
+from fedfair.workflow.result import Result
 
 # What a site needs, beyond a simulation's settings, to read its rows as the models take them.
 OF_THE_INPUTS = "source options columns bands drop scaling unscaled own_codes"

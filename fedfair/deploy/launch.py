@@ -26,11 +26,11 @@ from fedfair.runs.in_use import InUse
 from fedfair.runs.journal import Done, Entry, Failure, Journal, Notice, Progress
 from fedfair.runs.manifest import without_paths
 from fedfair.runs.plan import Deployment, Plan
-from fedfair.runs.result import Result
 from fedfair.workflow.later_study import earlier_run, same_settings, starting_point, with_start
 from fedfair.workflow.model_use.stored_scores import digests
 from fedfair.workflow.prepare import examine, prepare
 from fedfair.workflow.progress import showing_progress
+from fedfair.workflow.result import Result
 
 POLL_SECONDS = 0.2
 START_SECONDS = 60  # for the SuperLink to answer, and then for its ServerApp to begin

@@ -14,7 +14,7 @@ from fedfair.config.translation import TRANSLATION
 from fedfair.config.yaml_text import parse_yaml
 from fedfair.deploy.folders import SiteFolder, SiteSettings
 from fedfair.errors import InputError
-from fedfair.runs.result import Result
+from fedfair.workflow.result import Result
 
 Reading = dict[str, Any]  # by key of `data`
 

@@ -19,7 +19,7 @@ from fedfair.report.tables.display_table import DisplayTable
 from fedfair.report.tables.leaderboard import leaderboard
 from fedfair.report.tables.summary import summary
 from fedfair.report.view import ReportView, grid_views, report_views
-from fedfair.runs.result import Result
+from fedfair.runs.finished import FinishedRun
 
 if TYPE_CHECKING:
     from fedfair.report.changes.page import Compared
@@ -28,7 +28,9 @@ MOST_UNJUDGED = 6
 TONES = {"worse": "bold red", "better": "bold blue"}
 
 
-def print_summary(result: Result, strategy: str | None = None, metric: str | None = None) -> None:
+def print_summary(
+    result: FinishedRun, strategy: str | None = None, metric: str | None = None
+) -> None:
     console = Console(highlight=False, markup=False, emoji=False)
     if "site" in result.manifest:
         console.print(f"Report: {result.report}", soft_wrap=True)

@@ -17,7 +17,7 @@ from fedfair.protocol.jobs import STANDALONE
 from fedfair.report.text.participation import SET_ASIDE, who_took_part
 from fedfair.report.text.titles import TITLES
 from fedfair.report.text.words import seeds_caveat
-from fedfair.runs.result import Result
+from fedfair.runs.finished import FinishedRun
 
 LONG_SWEEP = 8
 DROWNED = 0.6  # the width of a share's interval, beyond which it says next to nothing
@@ -261,7 +261,7 @@ def clear_verdicts(verdicts: pd.DataFrame) -> pd.Series:
 
 
 def report_views(
-    result: Result, model: str | None = None, metric: str | None = None
+    result: FinishedRun, model: str | None = None, metric: str | None = None
 ) -> list[ReportView]:
     """One for each attribute. By default, on the first strategy and the experiment's metric."""
     wants_parity = metric is not None or result.experiment.goal == "parity"
@@ -278,7 +278,7 @@ def report_views(
     return found
 
 
-def _first_model(result: Result) -> str:
+def _first_model(result: FinishedRun) -> str:
     """Of a swept strategy, the point with its usual settings, or else the one that was chosen."""
     first = result.strategies[0]
     if not (variant := result.experiment.variants.get(first)) or not variant.point:
@@ -289,7 +289,7 @@ def _first_model(result: Result) -> str:
     return next(each for each in (variant.family, *chosen, first) if each in result.strategies)
 
 
-def grid_views(result: Result, metric: str | None = None) -> list[ReportView]:
+def grid_views(result: FinishedRun, metric: str | None = None) -> list[ReportView]:
     """Of a grid of runs, whose tables are about no one model."""
     metric, known = metric or result.manifest["metric"], result.manifest["metrics"]
     if metric not in known:

@@ -4,17 +4,17 @@ from typing import NamedTuple
 
 from fedfair.base.text import listed, suggest
 from fedfair.errors import InputError
-from fedfair.runs.result import Result
+from fedfair.runs.finished import FinishedRun
 
 
 class InUse(NamedTuple):
     """A model's `name`, in the run that has its files."""
 
-    result: Result
+    result: FinishedRun
     name: str
 
 
-def model_in_use(result: Result, asked: str | None = None) -> InUse:
+def model_in_use(result: FinishedRun, asked: str | None = None) -> InUse:
     """That which is `asked` for, or the first strategy's. Of a swept one, the chosen point.
 
     In a grid over settings such as `rounds`, it is in the run of the chosen value.
@@ -48,7 +48,7 @@ def model_in_use(result: Result, asked: str | None = None) -> InUse:
     return InUse(result.runs[value], asked if asked in result.models else chosen["model"].iloc[0])
 
 
-def passed_over(result: Result) -> list[str]:
+def passed_over(result: FinishedRun) -> list[str]:
     """A sweep's points that were not chosen."""
     if not (result.experiment.sweep and "sweep" in result.manifest["tables"]):
         return []

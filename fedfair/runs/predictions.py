@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,9 +18,7 @@ from fedfair.metrics.tabulator import ModelOutputs
 from fedfair.party.data import PartyData
 from fedfair.party.study import Study
 from fedfair.protocol.jobs import STANDALONE
-
-if TYPE_CHECKING:
-    from fedfair.runs.result import Result
+from fedfair.runs.finished import FinishedRun
 
 
 class HeldOutRows(NamedTuple):
@@ -47,7 +45,7 @@ def as_it_was_read(experiment: Experiment, schema: Schema) -> Experiment:
 
 
 class StoredPredictions:
-    def __init__(self, result: "Result", federation: Federation) -> None:
+    def __init__(self, result: FinishedRun, federation: Federation) -> None:
         raw = [column.name for column in result.schema.columns if column.raw]
         federation = replace(federation, schema=federation.schema.leaving_raw(raw))
         if federation.fingerprint() != result.manifest.get("data_fingerprint"):

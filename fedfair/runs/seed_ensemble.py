@@ -15,10 +15,10 @@ from fedfair.data.sample import Sample
 from fedfair.data.schema import Images, Schema
 from fedfair.errors import InputError
 from fedfair.protocol.jobs import CENTRALIZED, STANDALONE
+from fedfair.runs.finished import FinishedRun
 from fedfair.runs.in_use import passed_over
 from fedfair.runs.own_code import require_unedited
 from fedfair.runs.predictor import Predictor, load_model
-from fedfair.runs.result import Result
 
 Seeds = Sequence[int | None]  # None stands for the final model
 
@@ -52,7 +52,7 @@ class Committee(NamedTuple):
 
 
 def committee(
-    result: Result, name: str, party: str | None, seeds: Seeds | None = None
+    result: FinishedRun, name: str, party: str | None, seeds: Seeds | None = None
 ) -> Committee:
     """By default of the `seeds_in_use`.
 
@@ -71,7 +71,7 @@ def committee(
     return Committee([load_model(path, known, factory, shared=True) for path in paths])
 
 
-def seeds_in_use(result: Result, name: str) -> Seeds:
+def seeds_in_use(result: FinishedRun, name: str) -> Seeds:
     """Those whose models make the one in use."""
     if result.experiment.final and name != CENTRALIZED:
         return [None]
@@ -79,7 +79,7 @@ def seeds_in_use(result: Result, name: str) -> Seeds:
     return result.experiment.seed_values[: 1 if "budget_version" in result.manifest else None]
 
 
-def digest(result: Result, name: str, seeds: Seeds) -> str:
+def digest(result: FinishedRun, name: str, seeds: Seeds) -> str:
     """The same for the same models, wherever their run is. Empty, if it has no file of them."""
     paths = [result.model_path(name, seed) for seed in seeds]
     if not all(path.exists() for path in paths):
@@ -87,7 +87,7 @@ def digest(result: Result, name: str, seeds: Seeds) -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
 
 
-def provenance(result: Result, name: str) -> str:
+def provenance(result: FinishedRun, name: str) -> str:
     """Sentences on which model this is."""
     used, seeds = seeds_in_use(result, name), result.experiment.seeds
     if used == [None]:

@@ -20,8 +20,8 @@ from fedfair.metrics.weighted import tabulator_of
 from fedfair.party.folds import in_turn
 from fedfair.party.study import Study
 from fedfair.protocol.jobs import CENTRALIZED, STANDALONE
+from fedfair.runs.finished import FinishedRun
 from fedfair.runs.predictions import StoredPredictions
-from fedfair.runs.result import Result
 from fedfair.workflow.conditions import Condition
 from fedfair.workflow.prepare import Reader
 
@@ -30,7 +30,7 @@ POINT = ["condition", "strategy", "model", "tuned"]
 
 class Run(NamedTuple):
     condition: Condition
-    result: Result
+    result: FinishedRun
 
     def labelled(self, table: pd.DataFrame) -> pd.DataFrame:
         variants = self.result.experiment.variants

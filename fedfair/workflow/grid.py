@@ -7,9 +7,9 @@ import pandas as pd
 
 from fedfair.config.experiment import Experiment
 from fedfair.data.federation import Federation
+from fedfair.runs.finished import FinishedRun
 from fedfair.runs.folder import RunFolder
 from fedfair.runs.manifest import Manifest, without_paths
-from fedfair.runs.result import Result
 from fedfair.workflow.bench import Run, bench_tables
 from fedfair.workflow.conditions import Condition, conditions
 from fedfair.workflow.prepare import Reader, default_folder, examine
@@ -37,7 +37,7 @@ def run_all(
         folder = _run_grid(experiment, found, out, read, report, audit)
     else:
         folder = RunFolder(audit(first.experiment, out, read, False))
-        tables = bench_tables([Run(first, Result(folder.path))], read)
+        tables = bench_tables([Run(first, FinishedRun(folder.path))], read)
         add_tables(folder, {name: each for name, each in tables.items() if name != "sweep"})
     write_its_report(folder, report)
     return folder.path
@@ -59,7 +59,7 @@ def _run_grid(
         runs = [
             Run(
                 each,
-                Result(
+                FinishedRun(
                     audit(
                         each.experiment,
                         folder.path / each.folder,

@@ -12,11 +12,11 @@ from fedfair.config.sequels import Start
 from fedfair.data.schema import Schema
 from fedfair.errors import InputError
 from fedfair.protocol.jobs import ALL_ROWS, Job, all_seeds
+from fedfair.runs.finished import FinishedRun
 from fedfair.runs.in_use import model_in_use
 from fedfair.runs.own_code import require_unedited
 from fedfair.runs.plan import StartingPoint
 from fedfair.runs.predictor import load_model
-from fedfair.runs.result import Result
 from fedfair.runs.seed_ensemble import digest
 
 # The models' inputs and shape, and which rows each seed's model has never seen.
@@ -30,12 +30,12 @@ FREE = ("model.device", "model.backend", "data.options.folder")
 SETTLED = "goal", "influence", "standalone", "strategies", "training.keep", "privacy.aggregation"
 
 
-def earlier_run(experiment: Experiment) -> Result:
+def earlier_run(experiment: Experiment) -> FinishedRun:
     """The one that the experiment starts from."""
     assert experiment.start_from
     if not experiment.start_from.path:
         raise InputError("start_from needs the folder of the earlier run. Give it with --from.")
-    result = Result(experiment.start_from.path.expanduser())
+    result = FinishedRun(experiment.start_from.path.expanduser())
     if result.runs or "site" in result.manifest or result.experiment.score:
         raise InputError(f"--from: {result.path} is not the folder of one run that trained models.")
     return result
@@ -63,7 +63,7 @@ def with_start(experiment: Experiment) -> Experiment:
     return experiment.model_copy(update={"start_from": start})
 
 
-def same_settings(result: Result) -> Experiment:
+def same_settings(result: FinishedRun) -> Experiment:
     """The run's own experiment, without its sites, as a draft of the next."""
     whole, own = result.experiment, {"sites", "left", "start_from", "silos", "without"}
     tree = whole.model_dump(exclude_defaults=True, exclude={**dict.fromkeys(own, True)})
@@ -112,11 +112,11 @@ def _stage(experiment: Experiment, parties: list[str], left: dict[str, int]) -> 
     return {"sites": parties, "rounds": experiment.rounds * (not experiment.score), "left": left}
 
 
-def _seeds(result: Result) -> list[int | None]:
+def _seeds(result: FinishedRun) -> list[int | None]:
     return [*result.experiment.seed_values, *[None] * result.experiment.final]
 
 
-def _require_same_models(experiment: Experiment, schema: Schema, result: Result) -> None:
+def _require_same_models(experiment: Experiment, schema: Schema, result: FinishedRun) -> None:
     old = result.experiment
     was, now = (flattened(each.model_dump(include=FIXED)) for each in (old, experiment))
     differing = [key for key in was | now if was.get(key) != now.get(key) and key not in FREE]

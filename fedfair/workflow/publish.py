@@ -16,10 +16,10 @@ from fedfair.runs.folder import RunFolder
 from fedfair.runs.manifest import Manifest, code_of, describe
 from fedfair.runs.model_files import OwnModel, save_model
 from fedfair.runs.plan import Plan
-from fedfair.runs.result import Result
 from fedfair.runs.tables import checksum, write_table
 from fedfair.workflow.descriptions import described_models
 from fedfair.workflow.parts import Parts
+from fedfair.workflow.result import Result
 
 AT_A_SITE = {
     "estimates": ("groups", "performance", "decision_curves"),

@@ -32,10 +32,10 @@ from fedfair.protocol.messages import Answer, Close
 from fedfair.report.answers.together import answers as worded_answers
 from fedfair.report.view import report_views
 from fedfair.runs.plan import Plan
-from fedfair.runs.result import Result
 from fedfair.workflow.parts import Parts
 from fedfair.workflow.prepare import checked_manifest
 from fedfair.workflow.publish import publish
+from fedfair.workflow.result import Result
 
 from . import replays
 from .parties import Parties

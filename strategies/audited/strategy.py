@@ -19,7 +19,7 @@ from fedfair.config.threshold import Threshold
 from fedfair.errors import InputError
 from fedfair.protocol.apps import LABEL
 from fedfair.protocol.jobs import STANDALONE
-from fedfair.runs.result import Result
+from fedfair.workflow.result import Result
 
 from .audit import AppAudit
 from .replays import HOOKS

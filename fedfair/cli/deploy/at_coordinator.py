@@ -160,7 +160,7 @@ def evaluate(
     from fedfair.deploy import launch
     from fedfair.report.terminal import print_summary
     from fedfair.runs.in_use import model_in_use
-    from fedfair.runs.result import Result
+    from fedfair.workflow.result import Result
 
     given = {"data.period": period, "left": leave}
     overrides = with_given(parse_assignments(assignments or []), given)

@@ -22,7 +22,7 @@ from fedfair.errors import InputError, Refusal
 from fedfair.models.row_by_row import margins_apart
 from fedfair.protocol.jobs import STANDALONE
 from fedfair.runs.fingerprint_file import open_fingerprints
-from fedfair.runs.result import Result
+from fedfair.runs.finished import FinishedRun
 from fedfair.runs.seed_ensemble import Committee, committee
 from fedfair.workflow.model_use.stored_scores import scores_of
 from fedfair.workflow.model_use.unseen import AllSeenError, only_unseen
@@ -39,12 +39,12 @@ def as_for_training(experiment: Experiment) -> Experiment:
     return experiment.model_copy(update=untrained) if experiment.evaluates else experiment
 
 
-def own_run(site: SiteFolder, experiment: Experiment) -> Result:
+def own_run(site: SiteFolder, experiment: Experiment) -> FinishedRun:
     """The site's own folder of the run that the study evaluates."""
     asked = experiment.evaluates
     assert asked
     try:
-        result = Result(site.run(asked.run))
+        result = FinishedRun(site.run(asked.run))
     except InputError as error:
         raise Refusal(
             f"it has no finished run '{asked.run}'. Restore that folder, or go without this site"
@@ -86,7 +86,7 @@ def scored_new_rows(
     return replace(found, schema=agreed_schema(experiment), parties=own)
 
 
-def _own_scaling(result: Result) -> Scaler:
+def _own_scaling(result: FinishedRun) -> Scaler:
     """That of the rows which the site's own model learned from."""
     return committee(result, STANDALONE, result.manifest["site"]).members[0].scaler
 
@@ -98,7 +98,7 @@ def _meaning(schema: Schema) -> Schema:
     return with_fields(schema, columns=columns, attributes=groups, images=None)
 
 
-def _unseen(found: Federation, result: Result, experiment: Experiment) -> Federation:
+def _unseen(found: Federation, result: FinishedRun, experiment: Experiment) -> Federation:
     assert experiment.evaluates
     if not experiment.evaluates.all_new:
         if not (result.folder.fingerprints.exists() and open_fingerprints(result.folder, True)):
@@ -114,7 +114,7 @@ def _unseen(found: Federation, result: Result, experiment: Experiment) -> Federa
     return found
 
 
-def _unseen_by_row(found: Federation, result: Result, experiment: Experiment) -> Federation:
+def _unseen_by_row(found: Federation, result: FinishedRun, experiment: Experiment) -> Federation:
     """Under a budget nothing may be learned from the table as a whole, such as that it has grown.
 
     So as many rows of each kind are left out as the run had, and any row of one of its units.
@@ -137,7 +137,7 @@ def _unseen_by_row(found: Federation, result: Result, experiment: Experiment) ->
     return replace(found, parties={name: found.parties[name].take(~seen)})
 
 
-def _scored(result: Result, model: str, rows: Rows, schema: Schema, as_audited: bool) -> Array:
+def _scored(result: FinishedRun, model: str, rows: Rows, schema: Schema, as_audited: bool) -> Array:
     def say(models: Committee, places: Array) -> tuple[Array, Array]:
         own = rows.take(places)
         sample = Sample(own.values, own.labels, own.groups, schema, own.values.view)
@@ -147,7 +147,7 @@ def _scored(result: Result, model: str, rows: Rows, schema: Schema, as_audited: 
 
 
 def _scored_apart(
-    result: Result, model: str, rows: Rows, schema: Schema, as_audited: bool
+    result: FinishedRun, model: str, rows: Rows, schema: Schema, as_audited: bool
 ) -> Array:
     """So that a row on which the network fails changes nothing for the others."""
     (own,) = committee(result, model, result.manifest["site"]).reading(schema.images).members

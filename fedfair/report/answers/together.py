@@ -9,7 +9,7 @@ from fedfair.report.answers.remedy import remedy
 from fedfair.report.answers.served import served
 from fedfair.report.answers.sources import sources
 from fedfair.report.view import ReportView, report_views
-from fedfair.runs.result import Result
+from fedfair.runs.finished import FinishedRun
 
 QUESTIONS = {"served": served, "gap": gap, "sources": sources, "remedy": remedy}
 
@@ -21,7 +21,7 @@ def answers(view: ReportView, party: str = POOLED) -> dict[str, Answer]:
     return {"gap": found["gap"]} | found if gap_leads else found
 
 
-def answers_table(result: Result) -> pd.DataFrame:
+def answers_table(result: FinishedRun) -> pd.DataFrame:
     """Of each strategy but a sweep's points that were not chosen. A site has its own."""
     party, passed_over = result.manifest.get("site", POOLED), report_views(result)[0].passed_over
     rows = [

@@ -18,9 +18,9 @@ from fedfair.report.pages.writing import TEMPLATES
 from fedfair.report.tables.display_table import DisplayTable
 from fedfair.report.text.words import MISSING, lowered
 from fedfair.report.view import ReportView, report_views
+from fedfair.runs.finished import FinishedRun
 from fedfair.runs.folder import AS_AUDITED
 from fedfair.runs.in_use import InUse, model_in_use
-from fedfair.runs.result import Result
 from fedfair.runs.seed_ensemble import digest
 from fedfair.runs.tables import write_table
 
@@ -38,7 +38,7 @@ class Compared:
     report: Path
 
 
-def compare(results: Sequence[Result], out: Path, titles: Sequence[str] = ()) -> Compared:
+def compare(results: Sequence[FinishedRun], out: Path, titles: Sequence[str] = ()) -> Compared:
     """Each of the `results` against the first, written to the folder `out`.
 
     They are called by their `titles`, or else by their folders' names.
@@ -72,14 +72,14 @@ def compare(results: Sequence[Result], out: Path, titles: Sequence[str] = ()) ->
     return compared
 
 
-def _names(results: Sequence[Result]) -> list[str]:
+def _names(results: Sequence[FinishedRun]) -> list[str]:
     names = [as_typed(each.path.resolve().name) for each in results]
     return [
         f"{name} ({at + 1})" if names.count(name) > 1 else name for at, name in enumerate(names)
     ]
 
 
-def _comparable(first: Result, other: Result, name: str, notes: list[str]) -> list[str]:
+def _comparable(first: FinishedRun, other: FinishedRun, name: str, notes: list[str]) -> list[str]:
     """The attributes that have the same groups in both."""
     was, now = first.schema, other.schema
     defined = [
@@ -106,7 +106,7 @@ def _comparable(first: Result, other: Result, name: str, notes: list[str]) -> li
     return same
 
 
-def _leading(result: Result) -> InUse:
+def _leading(result: FinishedRun) -> InUse:
     """A run's model in use, or the first of the scores that it audited."""
     if result.experiment.score or "site" in result.manifest:
         return InUse(result, result.strategies[0])
@@ -124,10 +124,10 @@ def _pairs(first: InUse, other: InUse) -> Iterator[tuple[str, str]]:
 
 
 def _like_with_like(
-    first: Result, other: Result, models: tuple[str, str], name: str, notes: list[str]
-) -> tuple[Result, Result]:
+    first: FinishedRun, other: FinishedRun, models: tuple[str, str], name: str, notes: list[str]
+) -> tuple[FinishedRun, FinishedRun]:
     """The runs, or in place of an evaluation its figures for the very models of the other run."""
-    sides = [[run, *map(Result, run.path.glob(AS_AUDITED))] for run in (first, other)]
+    sides = [[run, *map(FinishedRun, run.path.glob(AS_AUDITED))] for run in (first, other)]
     for before, after in product(*sides):
         if (was := _digest(before, models[0])) and was == _digest(after, models[1]):
             if (before, after) != (first, other):
@@ -144,14 +144,14 @@ def _like_with_like(
     return first, other
 
 
-def _digest(result: Result, model: str) -> str:
+def _digest(result: FinishedRun, model: str) -> str:
     """Of the model files that the run's figures are of. Empty, if it cannot say."""
     if not result.experiment.trains(model):
         return result.manifest.get("evaluated", {}).get(model, "")
     return digest(result, model, result.experiment.seed_values)
 
 
-def _period(result: Result, name: str) -> str:
+def _period(result: FinishedRun, name: str) -> str:
     """As the run's command gave it, or else the run's name."""
     return next((" ".join(each) for each in result.experiment.data.period.items()), name)
 

@@ -9,7 +9,7 @@ from fedfair.base.arrays import Array
 from fedfair.data.rows import POOLED
 from fedfair.metrics.two_sample import change, discovered
 from fedfair.report.view import report_views
-from fedfair.runs.result import Result
+from fedfair.runs.finished import FinishedRun
 
 FIGURES = {
     "outcome_rate": "Recorded outcome",
@@ -34,7 +34,7 @@ SHARES = np.array([1, 1, 2, 1])
 
 
 def changes(
-    first: Result, other: Result, pairs: Sequence[tuple[str, str]], attributes: list[str]
+    first: FinishedRun, other: FinishedRun, pairs: Sequence[tuple[str, str]], attributes: list[str]
 ) -> pd.DataFrame:
     """For `pairs` of a model of the `first` run and one of the `other`, the leading pair first."""
     both = pd.concat(
@@ -60,7 +60,7 @@ def changes(
     return found.assign(direction=np.where(found["verdict"].isin(MOVED), direction, ""))
 
 
-def levels_at(result: Result, figures: pd.DataFrame) -> Array:
+def levels_at(result: FinishedRun, figures: pd.DataFrame) -> Array:
     """That run's own value of each of those `changes`' figures, if it has one."""
     own = pd.concat(
         _levels(result, model).assign(model=model) for model in figures["model"].unique()
@@ -83,7 +83,7 @@ def _discoveries(figures: pd.DataFrame, p_values: Array, tested: Array) -> Array
     return found
 
 
-def _levels(result: Result, model: str) -> pd.DataFrame:
+def _levels(result: FinishedRun, model: str) -> pd.DataFrame:
     """Each figure and gap with its interval. A run of format 1 has no intervals."""
     frames, gaps = [], list(result.manifest["metrics"])
     for at, view in enumerate(report_views(result)):

@@ -27,7 +27,7 @@ from fedfair.report.tables.follow_up import follow_up
 from fedfair.report.tables.summary import summary
 from fedfair.report.text import words
 from fedfair.report.view import ReportView, grid_views, report_views
-from fedfair.runs.result import Result
+from fedfair.runs.finished import FinishedRun
 
 TEMPLATES = Environment(
     loader=PackageLoader("fedfair.report"),
@@ -40,7 +40,9 @@ TEMPLATES.globals |= {"counted": counted, "words": words, "scripts": scripts, "c
 TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 
 
-def write_report(result: Result, strategy: str | None = None, metric: str | None = None) -> None:
+def write_report(
+    result: FinishedRun, strategy: str | None = None, metric: str | None = None
+) -> None:
     if "site" in result.manifest:
         write_site_page(result, strategy, metric)
         return
@@ -85,7 +87,7 @@ def _write_run(views: list[ReportView], save: Save) -> None:
         _write_card(views)
 
 
-def _write_grid(result: Result, metric: str | None, save: Save) -> None:
+def _write_grid(result: FinishedRun, metric: str | None, save: Save) -> None:
     views, chapters, by_stem = grid_views(result, metric), [], {}
     worlds = (
         list(result.leaderboard["condition"].unique())
@@ -115,13 +117,15 @@ def _write_grid(result: Result, metric: str | None, save: Save) -> None:
     )
 
 
-def write_site_page(result: Result, strategy: str | None = None, metric: str | None = None) -> None:
+def write_site_page(
+    result: FinishedRun, strategy: str | None = None, metric: str | None = None
+) -> None:
     """A real site's report is its own page."""
     (page,) = party_pages(views := report_views(result, strategy, metric))
     _render("party.html", result.report, {"result": result, "view": views[0]}, page=page)
 
 
-def write_card(result: Result, strategy: str | None = None, metric: str | None = None) -> Path:
+def write_card(result: FinishedRun, strategy: str | None = None, metric: str | None = None) -> Path:
     if result.runs or "site" in result.manifest:
         where = f"one of those under {result.path / 'runs'}" if result.runs else "the coordinator's"
         raise InputError(f"A card is of one whole run. Name {where}.")
@@ -143,7 +147,7 @@ def _write_card(views: list[ReportView]) -> Path:
     return path
 
 
-def in_a_notebook(result: Result) -> str:
+def in_a_notebook(result: FinishedRun) -> str:
     party = result.manifest.get("site", POOLED)
     found = [] if result.runs else answers(report_views(result)[0], party).values()
     return TEMPLATES.get_template("notebook.html").render(result=result, answers=found)
@@ -195,7 +199,9 @@ def _chapter(view: ReportView, stem: str, charts: Mapping[str, Chart | None]) ->
     return found | {"view": view, "tables": _saved(tables, view.result, stem)}
 
 
-def _saved(tables: tuple[DisplayTable, ...], result: Result, stem: str) -> dict[str, DisplayTable]:
+def _saved(
+    tables: tuple[DisplayTable, ...], result: FinishedRun, stem: str
+) -> dict[str, DisplayTable]:
     for table in tables:
         path = result.path / "figures" / f"{stem}-{table.name}.tex"
         if table.rows:

@@ -22,14 +22,14 @@ from fedfair.data.units import find_units
 from fedfair.data.weights import with_weights
 from fedfair.datasets.scored import EVERYONE
 from fedfair.errors import InputError
+from fedfair.runs.finished import FinishedRun
 from fedfair.runs.input_warnings import readable
 from fedfair.runs.predictor import Predictor
-from fedfair.runs.result import Result
 from fedfair.workflow.model_use.predict import reading_for, with_image_paths
 
 
 def read_new_rows(
-    result: Result, frame: pd.DataFrame | None, data: Data, model: Predictor
+    result: FinishedRun, frame: pd.DataFrame | None, data: Data, model: Predictor
 ) -> tuple[Federation, pd.DataFrame]:
     """Each row's party, label and groups as the run defines them, and the `model`'s inputs."""
     notes, schema = list[str](), result.schema
@@ -65,7 +65,9 @@ def read_new_rows(
     return Federation(schema, parties, notes, Table(frame, origin, chosen), (), files), inputs
 
 
-def _labels(cells: pd.Series, result: Result, data: Data, origin: str, notes: list[str]) -> Array:
+def _labels(
+    cells: pd.Series, result: FinishedRun, data: Data, origin: str, notes: list[str]
+) -> Array:
     """In the run's own codes, since 1 is another outcome among 1 and 2 than among 0 and 1."""
     schema, values = result.schema, result.label_values
     if not schema.classes and len(values) != 2 and not data.time:  # one value against any other

@@ -16,9 +16,9 @@ from fedfair.data.columns.encoding import require_columns
 from fedfair.data.parties import party_codes, require_no_totals
 from fedfair.data.reading.files import read_file, trimmed
 from fedfair.errors import InputError
+from fedfair.runs.finished import FinishedRun
 from fedfair.runs.in_use import InUse
 from fedfair.runs.input_warnings import doubts, readable
-from fedfair.runs.result import Result
 from fedfair.runs.seed_ensemble import committee, provenance
 
 ADDED = ("score", "decision", "warning")
@@ -74,7 +74,7 @@ def predict(model: InUse, frame: pd.DataFrame | None, data: Data, party: str | N
     return Predicted(as_written.rename(columns=moved).join(pd.concat(added)), notes)
 
 
-def _needed_translation(result: Result, data: Data) -> dict[str, Any]:
+def _needed_translation(result: FinishedRun, data: Data) -> dict[str, Any]:
     """Of the columns that a model reads. New rows may lack the others, such as the label."""
     schema = result.schema
     read = *schema.columns, *(column for each in schema.attributes for column in each.columns)
@@ -94,7 +94,7 @@ def _unused_name(name: str, frame: pd.DataFrame) -> str:
     return _unused_name(f"{name} (input)", frame) if name in frame.columns else name
 
 
-def reading_for(result: Result, data: Data) -> Data:
+def reading_for(result: FinishedRun, data: Data) -> Data:
     """Where the run had numbers, a statistical file's labels and date formats are not applied."""
     schema = result.schema
     columns = *schema.columns, *(column for each in schema.attributes for column in each.columns)
@@ -104,21 +104,21 @@ def reading_for(result: Result, data: Data) -> Data:
     return data.model_copy(update={"numeric": numeric})
 
 
-def with_image_paths(frame: pd.DataFrame, result: Result, data: Data) -> pd.DataFrame:
+def with_image_paths(frame: pd.DataFrame, result: FinishedRun, data: Data) -> pd.DataFrame:
     """A table's images are found from its own folder."""
     if not (result.schema.images and data.path and "file" in frame):
         return frame
     return frame.assign(file=[Path(data.path).parent / str(each) for each in frame["file"]])
 
 
-def own_names(names: list[str], result: Result) -> list[str | None]:
+def own_names(names: list[str], result: FinishedRun) -> list[str | None]:
     """Each party as the run spells it, or None for one that it does not have."""
     known = result.manifest["parties"]
     return [known[at] if at >= 0 else None for at in match(names, known)]
 
 
 def _owners(
-    frame: pd.DataFrame, result: Result, party: str | None, notes: list[str]
+    frame: pd.DataFrame, result: FinishedRun, party: str | None, notes: list[str]
 ) -> dict[str | None, Array]:
     column, everyone = party or result.experiment.data.party, np.arange(len(frame))
     shared = "the shared model with the parties' mean cut, and no party's own repair"

@@ -6,27 +6,27 @@ import numpy as np
 
 from fedfair.base.arrays import Array, stream
 from fedfair.data.columns.scores import class_margins
-from fedfair.runs.result import Result
+from fedfair.runs.finished import FinishedRun
 from fedfair.runs.seed_ensemble import Committee, Seeds, committee, digest, seeds_in_use
 
 # From a model and some places among the party's rows, to its logits and its margins there.
 Say = Callable[[Committee, Array], tuple[Array, Array]]
 
 
-def audited_other_models(result: Result, name: str) -> bool:
+def audited_other_models(result: FinishedRun, name: str) -> bool:
     """Whether the run's own figures are of its seeds' models, and not just of the one in use."""
     audited = result.experiment.seed_values
     return len(audited) > 1 or seeds_in_use(result, name) != audited
 
 
-def digests(result: Result, names: Iterable[str], as_audited: bool) -> dict[str, str]:
+def digests(result: FinishedRun, names: Iterable[str], as_audited: bool) -> dict[str, str]:
     """By each model's name, of the files that an evaluation's figures are of."""
     audited = result.experiment.seed_values
     return {n: digest(result, n, audited if as_audited else seeds_in_use(result, n)) for n in names}
 
 
 def scores_of(
-    result: Result, name: str, party: str | None, labels: Array, say: Say, as_audited: bool
+    result: FinishedRun, name: str, party: str | None, labels: Array, say: Say, as_audited: bool
 ) -> Array:
     """By row, the log-odds and the margin. With more classes, a margin above 0 is right.
 

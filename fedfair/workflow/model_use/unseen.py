@@ -16,7 +16,7 @@ from fedfair.data.recognition import recognised
 from fedfair.data.rows import Rows
 from fedfair.errors import InputError
 from fedfair.runs.fingerprint_file import KEY_VARIABLE, key_path, open_fingerprints
-from fedfair.runs.result import Result
+from fedfair.runs.finished import FinishedRun
 from fedfair.workflow.model_use.predict import own_names
 
 Seen = dict[str, Array]  # by party, which of its rows
@@ -30,7 +30,7 @@ class AllSeenError(InputError):
     """The table has only rows that the models learned from."""
 
 
-def only_unseen(found: Federation, result: Result, data: Data) -> Federation:
+def only_unseen(found: Federation, result: FinishedRun, data: Data) -> Federation:
     """Without the run's own rows, the other rows of their people, and the run's own period."""
     spelled = dict(zip(found.parties, own_names(list(found.parties), result), strict=True))
     found, is_dated = _outside_its_period(found, result)
@@ -57,7 +57,7 @@ def only_unseen(found: Federation, result: Result, data: Data) -> Federation:
     return _without(found, seen, f"{count} that the run had, or whose people it had, at {where}")
 
 
-def _outside_its_period(found: Federation, result: Result) -> tuple[Federation, bool]:
+def _outside_its_period(found: Federation, result: FinishedRun) -> tuple[Federation, bool]:
     """And whether the table shows that. A corrected row has another fingerprint, but not date."""
     assert found.table
     frame, origin, positions = found.table
@@ -75,7 +75,11 @@ def _outside_its_period(found: Federation, result: Result) -> tuple[Federation, 
 
 
 def _by_fingerprints(
-    found: Federation, result: Result, data: Data, spelled: dict[str, str | None], is_dated: bool
+    found: Federation,
+    result: FinishedRun,
+    data: Data,
+    spelled: dict[str, str | None],
+    is_dated: bool,
 ) -> tuple[Seen, str]:
     """With a sentence on what they may have missed, if anything."""
     assert found.table
@@ -105,7 +109,7 @@ def _by_fingerprints(
     )
 
 
-def _by_counts(found: Federation, result: Result, spelled: dict[str, str | None]) -> Seen:
+def _by_counts(found: Federation, result: FinishedRun, spelled: dict[str, str | None]) -> Seen:
     """A party's first rows are the run's if each group has exactly the run's rows and events."""
     if "make_up" not in result.manifest["tables"]:
         return {}
@@ -119,7 +123,7 @@ def _by_counts(found: Federation, result: Result, spelled: dict[str, str | None]
     return seen
 
 
-def _has_counts(rows: Rows, result: Result, counts: Any) -> bool:
+def _has_counts(rows: Rows, result: FinishedRun, counts: Any) -> bool:
     at, attribute = next(
         each for each in enumerate(result.schema.attributes) if each[1].name == counts.attribute
     )
@@ -127,7 +131,7 @@ def _has_counts(rows: Rows, result: Result, counts: Any) -> bool:
     return len(labels) == counts.rows and not abs(labels.mean() - counts.favourable_rate) > 1e-6
 
 
-def _how_to_check(result: Result) -> str:
+def _how_to_check(result: FinishedRun) -> str:
     if "run_id" in result.manifest:
         return " Each site can evaluate its own run folder, which has them."
     if result.experiment.data.source in ("table", "images") and "site" not in result.manifest:

@@ -1,21 +1,20 @@
-"""A finished run."""
+"""The folder of a finished run, opened: its settings, its tables and its models."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import msgspec
 import pandas as pd
 
-from fedfair.base.table_rows import Row, marked, rows_by
+from fedfair.base.table_rows import Row, rows_by
 from fedfair.base.text import listed, suggest
 from fedfair.config.experiment import Experiment
 from fedfair.config.loading import validated
 from fedfair.data.columns.cells import plain
-from fedfair.data.federation import Federation
 from fedfair.data.schema import Schema
 from fedfair.errors import InputError
 from fedfair.protocol.jobs import ALL_ROWS, CENTRALIZED, STANDALONE, Job
@@ -28,14 +27,11 @@ if TYPE_CHECKING:
 HELD_BYTES = 2**26  # a larger table stays on disk until it is wanted
 
 
-class Result:
+class FinishedRun:
     """A finished run. Each CSV file in its folder is a DataFrame here, such as `metrics`."""
 
-    def __init__(
-        self, path: str | Path, rows: Callable[[Experiment], Federation] | None = None
-    ) -> None:
-        """With a way to read the run's `rows` again, it can give predictions."""
-        self.folder, self._rows = RunFolder(Path(path)), rows
+    def __init__(self, path: str | Path) -> None:
+        self.folder = RunFolder(Path(path))
         self.manifest = self.folder.read_manifest()
         if not self.manifest.get("tables"):
             raise InputError(f"The run in {path} is unfinished. Repeat its command to resume it.")
@@ -140,29 +136,14 @@ class Result:
             path, party, self.experiment.model.factory, variant.strategy if variant else None
         )
 
-    def predictions(self, *models: str) -> pd.DataFrame:
-        """Each test row's score and decision, by seed and model. By default, of every model."""
-        from fedfair.runs.predictions import StoredPredictions, as_it_was_read
-
-        if self.runs:
-            named = {name: run.predictions(*models) for name, run in self.runs.items()}
-            return pd.concat(named, names=["condition"]).reset_index(0).reset_index(drop=True)
-        if "run_id" in self.manifest or "site" in self.manifest or self.experiment.score:
-            raise InputError("Predictions are of models that a simulation has trained.")
-        if self.experiment.left or self.experiment.start_from:
-            raise InputError("Predictions are of a run that had the same parties from its start.")
-        if not self._rows:
-            raise InputError("A run folder holds no rows. Give them: fedfair.load(DIR, data=...).")
-        found = StoredPredictions(self, self._rows(as_it_was_read(self.experiment, self.schema)))
-        chosen = marked(self.sweep, "chosen").set_index("strategy")["model"]
-        wanted = [each if each in self.models else chosen.get(each, each) for each in models]
-        return pd.concat(map(found.frame, wanted or found.models), ignore_index=True)
-
     @cached_property
-    def runs(self) -> dict[str, "Result"]:
+    def runs(self) -> dict[str, Self]:
         """Of a grid over conditions, each one's own run."""
         folders = self.manifest.get("runs", {})
-        return {name: Result(self.path / folder, self._rows) for name, folder in folders.items()}
+        return {name: self._open(self.path / folder) for name, folder in folders.items()}
+
+    def _open(self, path: Path) -> Self:
+        return type(self)(path)
 
     def model_path(self, name: str, seed: int | Literal["final"] | None = None) -> Path:
         if self.runs:
@@ -203,11 +184,6 @@ class Result:
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self.manifest["tables"]]
-
-    def _repr_html_(self) -> str:
-        from fedfair.report.pages.writing import in_a_notebook
-
-        return in_a_notebook(self)
 
     def __repr__(self) -> str:
         return f"<fedfair run in {self.path}: {', '.join(self.manifest['tables'])}>"
