@@ -15,6 +15,7 @@ from fedfair.config.unused import OF_PREDICT, require_a_file, require_only
 from fedfair.deploy.site_file import later_reading
 from fedfair.engines import local
 from fedfair.errors import InputError
+from fedfair.runs.finished import FinishedRun
 from fedfair.runs.folder import AS_AUDITED
 from fedfair.runs.in_use import model_in_use
 from fedfair.runs.seed_ensemble import committee
@@ -133,7 +134,7 @@ def export(
     return out
 
 
-def _usual_reading(result: Result, path: Path | None) -> dict[str, Any]:
+def _usual_reading(result: FinishedRun, path: Path | None) -> dict[str, Any]:
     """By dotted key. With no `path` there is no file, and so no layout."""
     own = later_reading(result).items()
     return {f"data.{k}": v for k, v in own if path or k == "decimal" or k not in LAYOUT}

@@ -12,11 +12,11 @@ from fedfair.config.unused import OF_EVALUATE, require_only
 from fedfair.data.table import without_calendar
 from fedfair.errors import InputError
 from fedfair.protocol.jobs import STANDALONE
+from fedfair.runs.finished import FinishedRun
 from fedfair.runs.in_use import InUse
 from fedfair.runs.seed_ensemble import committee
 from fedfair.workflow.model_use.evaluate import evaluation_experiment
 from fedfair.workflow.model_use.stored_scores import audited_other_models
-from fedfair.workflow.result import Result
 
 # What a site needs, beyond a simulation's settings, to read its rows as the models take them.
 OF_THE_INPUTS = "source options columns bands drop scaling unscaled own_codes"
@@ -56,12 +56,12 @@ def evaluation_study(model: InUse, overrides: Mapping[str, Any], all_new: bool) 
     return resolve(study, {"evaluates": about.model_dump() | {"cuts": cuts, "all_new": all_new}})
 
 
-def has_second_part(result: Result, study: Experiment) -> bool:
+def has_second_part(result: FinishedRun, study: Experiment) -> bool:
     """Whether the seeds' models are audited too. No budget is spent on that."""
     return audited_other_models(result, study.score[0]) and not study.mode.budget
 
 
-def stored_models(result: Result, run: str) -> Evaluated:
+def stored_models(result: FinishedRun, run: str) -> Evaluated:
     """What a coordinator's folder of a run, and each site's own, must agree on."""
     old, strategies = result.experiment, registered("strategy")
     code = {strategies.get(each.strategy, each.strategy) for each in old.variants.values()}

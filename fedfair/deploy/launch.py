@@ -21,6 +21,7 @@ from fedfair.deploy.folders import FederationFolder
 from fedfair.engines.runtime import write_app
 from fedfair.errors import RunError
 from fedfair.protocol.roster import with_sites
+from fedfair.runs.finished import FinishedRun
 from fedfair.runs.folder import AS_AUDITED
 from fedfair.runs.in_use import InUse
 from fedfair.runs.journal import Done, Entry, Failure, Journal, Notice, Progress
@@ -61,7 +62,7 @@ def study_text(folder: FederationFolder, source: str | None, overrides: Mapping[
     return f"# The study's fingerprint is {study_id(as_sent(experiment))}\n{as_yaml(tree)}"
 
 
-def _next_study(earlier: Result, deployment: Deployment) -> Experiment:
+def _next_study(earlier: FinishedRun, deployment: Deployment) -> Experiment:
     """For all the sites that are admitted, but for any that left the earlier runs."""
     left = {name for stage in earlier.manifest.get("took_part", ()) for name in stage["left"]}
     keys = {name: key for name, key in deployment.keys.items() if name not in left}

@@ -14,7 +14,7 @@ from fedfair.config.translation import TRANSLATION
 from fedfair.config.yaml_text import parse_yaml
 from fedfair.deploy.folders import SiteFolder, SiteSettings
 from fedfair.errors import InputError
-from fedfair.workflow.result import Result
+from fedfair.runs.finished import FinishedRun
 
 Reading = dict[str, Any]  # by key of `data`
 
@@ -75,7 +75,7 @@ def in_force(folder: SiteFolder, settings: SiteSettings) -> SiteSettings:
     return replace(settings, reading=with_site_file(folder, settings.reading))
 
 
-def later_reading(result: Result) -> Reading:
+def later_reading(result: FinishedRun) -> Reading:
     """How the next table for a run's models is written, unless the command says otherwise.
 
     At a site, that is as it now reads its own. Elsewhere it is translated as the run's was.

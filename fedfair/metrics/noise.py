@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 Floats = NDArray[np.float64]
 
-# Both were set by simulation: run benchmarks/interval_coverage.py after changing either.
+# Both were set by simulation: run benchmarks/intervals/interval_coverage.py after changing either.
 SHORTEST_REACH = 0.6
 REACH_GROWTH = 0.23
 

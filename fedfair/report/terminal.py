@@ -89,8 +89,8 @@ def _print_leaderboard(console: Console, view: ReportView, condition: str) -> No
         rows = [[row[0], *(cell.partition(" (")[0] for cell in row[2:-2])] for row in table.rows]
         brief = table._replace(header=[table.header[0], *table.header[2:-2]], text_columns=1)
         chosen = [printable(f"Chosen for {row[0]}: {row[1]}") for row in table.rows if row[1]]
-        table = _table(brief._replace(rows=rows))
-        console.print(Text(printable(table.title), "bold"), table, *chosen, "", sep="\n")
+        drawn = _table(brief._replace(rows=rows))
+        console.print(Text(printable(table.title), "bold"), drawn, *chosen, "", sep="\n")
 
 
 def print_changes(compared: "Compared") -> None:
@@ -113,12 +113,12 @@ def print_changes(compared: "Compared") -> None:
 
 
 def _table(table: DisplayTable) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for at, heading in enumerate(table.header):
         stacked = re.sub(r" (?=\w+ gap$)", "\n", printable(heading))  # the attribute over its gap
-        table.add_column(
+        drawn.add_column(
             stacked, justify="left" if at < table.text_columns else "right", overflow="fold"
         )
     for row in table.rows:
-        table.add_row(*map(printable, row))
-    return table
+        drawn.add_row(*map(printable, row))
+    return drawn

@@ -13,8 +13,8 @@ from fedfair.metrics.intervals import Cells, gain_interval, gap_interval, level_
 from fedfair.metrics.moments import Pairing
 from fedfair.metrics.tabulator import ModelOutputs, Rules, Tabulator
 
-BENCHMARK = runpy.run_path(str(ROOT / "benchmarks" / "interval_coverage.py"))
-CLINICAL = runpy.run_path(str(ROOT / "benchmarks" / "metric_coverage.py"))
+BENCHMARK = runpy.run_path(str(ROOT / "benchmarks" / "intervals" / "interval_coverage.py"))
+CLINICAL = runpy.run_path(str(ROOT / "benchmarks" / "intervals" / "metric_coverage.py"))
 Scenario, METRICS, Z = BENCHMARK["Scenario"], Metrics(), stats.norm.ppf(0.975)
 BY_LABEL = [TRUE_POSITIVE, FALSE_POSITIVE]
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import psutil
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
+sys.path.insert(0, str(Path(__file__).parents[2] / "tests" / "support"))
 machines = import_module("machines")
 
 SITES = ["synthetic-01", "synthetic-02"]

@@ -1,10 +1,10 @@
 """What secure sums and a privacy budget keep, at real sites over TLS.
 
-python benchmarks/deployed_privacy.py stroke STROKE_CSV
-python benchmarks/deployed_privacy.py agreement STROKE_CSV
-python benchmarks/deployed_privacy.py thin CSV_WITH_hospital_race_approved
-python benchmarks/deployed_privacy.py census ACS_INCOME_PARQUET
-python benchmarks/deployed_privacy.py isic ISIC_FOLDER
+python benchmarks/real_sites/deployed_privacy.py stroke STROKE_CSV
+python benchmarks/real_sites/deployed_privacy.py agreement STROKE_CSV
+python benchmarks/real_sites/deployed_privacy.py thin CSV_WITH_hospital_race_approved
+python benchmarks/real_sites/deployed_privacy.py census ACS_INCOME_PARQUET
+python benchmarks/real_sites/deployed_privacy.py isic ISIC_FOLDER
 """
 
 import sqlite3
