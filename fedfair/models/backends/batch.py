@@ -1,30 +1,26 @@
 """One step's rows, as a loss of the user's own sees them."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import torch
 
 from fedfair.base.arrays import Array
+from fedfair.models.backends.network import Network
 from fedfair.models.base import TrainingPlan
-
-if TYPE_CHECKING:
-    from fedfair.models.backends.pytorch import TorchBackend
 
 
 class Batch:
     """All are tensors on the model's device, with a row for each row of the batch."""
 
     def __init__(
-        self, backend: "TorchBackend", plan: TrainingPlan, rows: Array, extra: torch.Tensor | None
+        self, network: Network, plan: TrainingPlan, rows: Array, extra: torch.Tensor | None
     ) -> None:
-        self.module, self.extra, features = backend.module, extra, plan.features[rows]
+        self.module, self.extra, features = network.module, extra, plan.features[rows]
         assert plan.loss
-        self.representation, self.logits = backend.represent(features)
-        self.labels = backend.tensor(plan.targets[rows].astype(np.int64))
-        self.groups = backend.tensor(plan.loss.groups[rows].astype(np.int64))
-        self.weights = backend.tensor(plan.row_weights[rows] / len(rows))
-        self.losses = backend.losses(self.logits, plan.targets[rows])
+        self.representation, self.logits = network.represent(features)
+        self.labels = network.tensor(plan.targets[rows].astype(np.int64))
+        self.groups = network.tensor(plan.loss.groups[rows].astype(np.int64))
+        self.weights = network.tensor(plan.row_weights[rows] / len(rows))
+        self.losses = network.losses(self.logits, plan.targets[rows])
         self.loss = self.losses @ self.weights
 
     @property

@@ -1,16 +1,17 @@
 """Many copies of one module as the rows of a matrix, trained and scored in one step.
 
 Whether a module allows that is found by trying it beside the serial path. One that does not, and
-any plan with a loss of its own, takes that path.
+any plan with a loss of its own, takes that path, and the log says why.
 """
 
+import logging
 import math
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,13 +19,13 @@ from torch.func import functional_call, vmap
 from torch.nn.functional import embedding
 
 from fedfair.base.arrays import Array
+from fedfair.models.backends.network import Network
 from fedfair.models.backends.padding import Padded, dropout_mask
+from fedfair.models.backends.serial import train_serially
 from fedfair.models.backends.steps import Steps, clipped, loss_slopes, one_thread
 from fedfair.models.base import Trained, TrainingPlan
 
-if TYPE_CHECKING:
-    from fedfair.models.backends.pytorch import TorchBackend
-
+LOG = logging.getLogger(__name__)
 MOST_WEIGHTS, MOST_INPUTS = 2**22, 2**26  # numbers in one chunk of parties
 SCORED_AT_ONCE = {"cpu": 2**15, "cuda": 2**20}  # models times rows
 UNEVEN = 8  # times as many steps as another plan, past which the two are trained apart
@@ -35,16 +36,18 @@ Work = tuple[Array, TrainingPlan]
 
 
 class Stack:
-    def __init__(self, backend: "TorchBackend") -> None:
-        self._backend, self._spans = backend, list(backend.layout.spans())
-        self._size = backend.layout.trainable.stop
-        self._types = {n: t.dtype for n, t in backend.module.state_dict(keep_vars=True).items()}
+    def __init__(self, network: Network) -> None:
+        self._network, self._spans = network, list(network.layout.spans())
+        self._size = network.layout.trainable.stop
+        self._types = {n: t.dtype for n, t in network.module.state_dict(keep_vars=True).items()}
         self._resident: dict[int, torch.Tensor] = {}
         self._dropouts: list[tuple[tuple[int, ...], float]] = []  # each one's shape a row, and rate
         self._needs_padding = False
-        # Convolutions fill a processor by themselves, and stacked ones are slower.
-        fits = not backend.schema.pixels and 2 * self._size <= MOST_WEIGHTS
-        self._trains: bool | None = None if fits else False
+        self._trains: bool | None = None  # until it has been tried
+        if cause := _not_worth_stacking(network):
+            LOG.info("fedfair trains this model one party at a time, since %s.", cause)
+            self._trains = False
+        self._told: set[str] = set()  # the causes for which a plan has taken the serial path
         self._scores: bool | None = self._trains
 
     def train(self, work: Sequence[Work]) -> list[Trained | None]:
@@ -52,7 +55,7 @@ class Stack:
         found: list[Trained | None] = [None] * len(work)
         usable = [at for at, (_, plan) in enumerate(work) if self._can_follow(plan)]
         if len(usable) > 1 and self._trains is None:
-            self._trains = _holds(lambda: self._trial(*work[usable[0]]))
+            self._trains = self._trial(*work[usable[0]])
         for chunk in self._chunks(usable, work) if self._trains else ():
             if len(chunk) > 1:
                 for at, model in zip(chunk, self._train([work[at] for at in chunk]), strict=True):
@@ -61,12 +64,12 @@ class Stack:
 
     def scorer(self, models: Array) -> Callable[[Array, Array], Array]:
         """From features and labels to margins, by (model, row)."""
-        backend, count = self._backend, max(MOST_WEIGHTS // models.shape[1], 1)
+        network, count = self._network, max(MOST_WEIGHTS // models.shape[1], 1)
         chunks = [] if self._scores is False else np.split(models, range(count, len(models), count))
-        stacks = [self.tensors(backend.tensor(each), contiguous=True) for each in chunks]
+        stacks = [self.tensors(network.tensor(each), contiguous=True) for each in chunks]
 
         def serially(features: Array, labels: Array) -> Array:
-            return np.stack([backend.margins(each, features, labels) for each in models])
+            return np.stack([network.margins(each, features, labels) for each in models])
 
         def together(features: Array, labels: Array) -> Array:
             return np.concatenate([self._margins(each, features, labels) for each in stacks])
@@ -76,29 +79,37 @@ class Stack:
                 return np.zeros((len(models), 0), np.float32)
             if self._scores is None and len(labels) > 1:
                 few = features[:8], labels[:8]
-                self._scores = _holds(
-                    lambda: np.allclose(together(*few), serially(*few), atol=TOLERANCE)
-                )
-            pays = len(labels) < SERIAL_ROWS or backend.device.type != "cpu"
+                self._scores = _agrees("scores", lambda: together(*few), serially(*few), rtol=1e-5)
+            pays = len(labels) < SERIAL_ROWS or network.device.type != "cpu"
             return (together if self._scores and pays else serially)(features, labels)
 
         return margins
 
     def _margins(self, tensors: dict[str, torch.Tensor], features: Array, labels: Array) -> Array:
-        backend, count = self._backend, len(next(iter(tensors.values())))
+        network, count = self._network, len(next(iter(tensors.values())))
         rows, module = (
-            max(SCORED_AT_ONCE.get(backend.device.type, 2**15) // count, 1),
-            backend.module.eval(),
+            max(SCORED_AT_ONCE.get(network.device.type, 2**15) // count, 1),
+            network.module.eval(),
         )
         forward = vmap(lambda own, inputs: functional_call(module, own, (inputs,)), (0, None))
         with torch.no_grad(), one_thread():
-            logits = [forward(tensors, each) for each in backend.tensor(features).split(rows)]
-            return backend.margins_of(torch.cat(logits, dim=1), labels).cpu().numpy()
+            logits = [forward(tensors, each) for each in network.tensor(features).split(rows)]
+            return network.margins_of(torch.cat(logits, dim=1), labels).cpu().numpy()
 
     def _can_follow(self, plan: TrainingPlan) -> bool:
-        has_buffers = self._backend.layout.size > self._size
+        has_buffers = self._network.layout.size > self._size
         lone_rows = has_buffers and np.diff(plan.bounds).min() == 1
-        return not (plan.loss or plan.control_weight or lone_rows or plan.targets.max() < 0)
+        causes = {
+            "its method has a loss of its own": plan.loss,
+            "its method needs a second gradient in each step": plan.control_weight,
+            "a batch of one row has no variance for BatchNorm": lone_rows,
+            "it has no labels": plan.targets.max() < 0,
+        }
+        cause = next((cause for cause, applies in causes.items() if applies), None)
+        if cause and cause not in self._told:
+            self._told.add(cause)
+            LOG.info("fedfair trains a party's model by itself, since %s.", cause)
+        return not cause
 
     def _chunks(self, usable: list[int], work: Sequence[Work]) -> Iterator[list[int]]:
         """Of plans with one optimiser, and batches within a factor of two. The longest is first."""
@@ -122,21 +133,21 @@ class Stack:
             yield chunk
 
     def _train(self, work: Sequence[Work]) -> Array:
-        backend, plans = self._backend, [plan for _, plan in work]
-        plan, models = plans[0], backend.tensor(np.array([model for model, _ in work], np.float32))
+        network, plans = self._network, [plan for _, plan in work]
+        plan, models = plans[0], network.tensor(np.array([model for model, _ in work], np.float32))
         weights, tensors = models[:, : self._size].contiguous(), self.tensors(models, True)
         buffers = {t.name: tensors[t.name] for t, _ in self._spans if t.role == "buffers"}
         anchors, corrections = (
-            backend.tensor(np.array([getattr(each, name)[: self._size] for each in plans]))
+            network.tensor(np.array([getattr(each, name)[: self._size] for each in plans]))
             for name in ("anchor", "correction")
         )
         features = torch.cat([self._on_device(each.features) for each in plans])
         sizes, rows, targets, shares, real = _padded(plans)
-        by_step = backend.tensor(rows), backend.tensor(real), *backend.aims(targets, shares)
+        by_step = network.tensor(rows), network.tensor(real), *network.aims(targets, shares)
         draws = [torch.Generator().manual_seed(each.noise_seed) for each in plans]
         steps, corrected = Steps(weights, plan), bool(corrections.any())
         counts, forward = np.count_nonzero(sizes, axis=1), vmap(self._forward)
-        backend.module.train()
+        network.module.train()
         # A spell lasts until another plan has taken all its steps.
         for spell in np.split(np.arange(len(counts)), np.flatnonzero(np.diff(counts)) + 1):
             count, during = int(counts[spell[0]]), slice(spell[0], spell[-1] + 1)
@@ -160,7 +171,7 @@ class Stack:
     def _forward(self, tensors: Any, inputs: torch.Tensor, real: torch.Tensor, masks: Any) -> Any:
         unused = iter(masks)
         with Padded(lambda *_: next(unused), real) if self._needs_padding else nullcontext():
-            return functional_call(self._backend.module, tensors, (inputs,))
+            return functional_call(self._network.module, tensors, (inputs,))
 
     def _masks(self, sizes: Array, widest: int, draws: list[torch.Generator]) -> list[torch.Tensor]:
         """Each party's come from its own generator, whoever else is in the chunk."""
@@ -168,7 +179,7 @@ class Stack:
         for stacked, (shape, rate) in zip(masks, self._dropouts, strict=True):
             for own, size, generator in zip(stacked, sizes, draws, strict=False):
                 own[:size] = dropout_mask((size, *shape), rate, generator)
-        return [each.to(self._backend.device) for each in masks]
+        return [each.to(self._network.device) for each in masks]
 
     def tensors(self, models: torch.Tensor, contiguous: bool = False) -> dict[str, torch.Tensor]:
         """Those that the rows are long enough to hold."""
@@ -183,15 +194,15 @@ class Stack:
 
     def _on_device(self, features: Array) -> torch.Tensor:
         """For as long as the party keeps those rows."""
-        if self._backend.device.type == "cpu":
-            return self._backend.tensor(features)
+        if self._network.device.type == "cpu":
+            return self._network.tensor(features)
         if id(features) not in self._resident:
-            self._resident[id(features)] = self._backend.tensor(features)
+            self._resident[id(features)] = self._network.tensor(features)
             weakref.finalize(features, self._resident.pop, id(features), None)
         return self._resident[id(features)]
 
     def _trial(self, model: Array, plan: TrainingPlan) -> bool:
-        """Two steps and one, of unequal batches."""
+        """Whether both paths give the same models, after two steps and one of unequal batches."""
         plain = plan._replace(adam=False, learning_rate=0.1)
         short = [
             (
@@ -209,19 +220,42 @@ class Stack:
         for each in short:
             self._dropouts.clear()
             with Padded(noting) as watching:
-                expected.append(self._backend.train(*each).model)
+                expected.append(train_serially(self._network, *each).model)
         self._needs_padding = watching.was_needed
-        return np.allclose(self._train(short), expected, TOLERANCE, TOLERANCE)
+        return _agrees("trains", lambda: self._train(short), np.array(expected), rtol=TOLERANCE)
 
 
-def _holds(trial: Callable[[], bool]) -> bool:
+def _not_worth_stacking(network: Network) -> str | None:
+    if network.schema.pixels:
+        return "one party's images fill a processor, and stacked convolutions are slower"
+    if 2 * network.layout.trainable.stop > MOST_WEIGHTS:
+        return "two copies of it are more than one step should hold"
+    return None
+
+
+def _agrees(does: str, stacked: Callable[[], Array], serial: Array, rtol: float) -> bool:
+    """Whether the stacked path gives what the serial one gave. If not, the log has the cause.
+
+    The serial path has run already, so an error in the module itself has been raised by now. One
+    that arises here is in stacking it, and the serial path is the remedy.
+    """
+    slower = f"fedfair {does} this model one party at a time, which is slower"
     try:
-        with warnings.catch_warnings(
-            action="error", category=UserWarning
-        ):  # such as a slow fallback
-            return bool(trial())
-    except Exception:  # whatever vmap refuses, the serial path will do, or explain
+        # PyTorch warns where it would loop over the stack in Python.
+        with warnings.catch_warnings(action="error", category=UserWarning):
+            found = stacked()
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}".strip().splitlines()[0]
+        LOG.warning(
+            "%s. Stacking it failed with %s",
+            slower,
+            cause,
+            exc_info=LOG.isEnabledFor(logging.DEBUG),
+        )
         return False
+    if not (agrees := np.allclose(found, serial, rtol, TOLERANCE)):
+        LOG.warning("%s. Stacked, it gives other results, as one that mixes rows does.", slower)
+    return agrees
 
 
 def _padded(plans: Sequence[TrainingPlan]) -> tuple[Any, ...]:

@@ -1,12 +1,11 @@
 """Where PyTorch computes. The choice is made once, and tried before anything rests on it."""
 
-import os
-from functools import cache
 from typing import NamedTuple
 
 from fedfair.config.experiment import ModelSettings
 from fedfair.data.schema import Schema
 from fedfair.errors import InputError
+from fedfair.models.backends.determinism import make_repeatable
 from fedfair.models.backends.select import is_compiled
 
 
@@ -45,15 +44,3 @@ def _try(name: str) -> None:
     make_repeatable(name)
     square = torch.ones(2, 2, device=name)
     (square @ square).relu().sum().item()
-
-
-@cache
-def make_repeatable(name: str) -> None:
-    """A site must give the same answer twice, and in full precision."""
-    import torch
-
-    if name.startswith("cuda"):
-        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-        torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = True, False
-        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
-        torch.use_deterministic_algorithms(True, warn_only=True)

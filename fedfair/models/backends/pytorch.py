@@ -1,118 +1,32 @@
-"""Any `torch.nn.Module`, on a CPU or a GPU, driven from a flat array."""
+"""The backend that trains and measures any `torch.nn.Module`."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cached_property, partial
-from itertools import pairwise
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import torch
-from torch import nn
 
-from fedfair.base.arrays import Array, stream
-from fedfair.base.registry import load_object
-from fedfair.config.experiment import ModelSettings
-from fedfair.data.schema import Schema
-from fedfair.errors import InputError
-from fedfair.models import mlp, networks
-from fedfair.models.backends.batch import Batch
+from fedfair.base.arrays import Array
 from fedfair.models.backends.batched import Stack
 from fedfair.models.backends.comparing import TorchComparer
-from fedfair.models.backends.device import make_repeatable
-from fedfair.models.backends.steps import Steps, clipped, loss_slopes, one_thread
+from fedfair.models.backends.network import Network
+from fedfair.models.backends.serial import train_serially
+from fedfair.models.backends.steps import one_thread
 from fedfair.models.base import Comparer, Trained, TrainingPlan
-from fedfair.models.layout import Layout, Role, Tensor
-
-SCORING_VALUES = 2**19  # input numbers in one batch of scoring, which bounds its memory
-
-Gradient = Callable[[], torch.Tensor]  # of one batch's loss, at the weights that are loaded
 
 
-class TorchBackend:
-    def __init__(self, settings: ModelSettings, schema: Schema, device: str = "cpu") -> None:
-        self.settings, self.schema = settings, schema
-        make_repeatable(device)
-        self.device = torch.zeros(1, device=device).device
-        self._gpus = [self.device] if self.device.type == "cuda" else []
-        self._shape = schema.pixels.shape if schema.pixels else (schema.width,)
-        self.scoring_rows = max(1, SCORING_VALUES // int(np.prod(self._shape)))
-        self._initial: dict[int, Array] = {}
-        self.module = self._build(seed=0).to(self.device)
-        for layer in self.module.modules():
-            if isinstance(layer, nn.RNNBase):
-                _without_cudnn(layer)
-        tensors = _state(self.module)
-        self.parameters = [tensor for tensor in tensors.values() if tensor.requires_grad]
-        self.layout = Layout(
-            tuple(Tensor(name, tuple(t.shape), _role(name, t)) for name, t in tensors.items())
-        )
-        # Parameters become views of one vector, so that a step is one operation.
-        self.vector = nn.utils.parameters_to_vector(self.parameters).detach()
-        nn.utils.vector_to_parameters(self.vector, self.parameters)
-        self._has_buffers = len(self.parameters) < len(tensors)
-
-    @property
-    def vocabulary(self) -> int:
-        """The most entries in any table that the module looks ids up in."""
-        return max((table.num_embeddings for table in _look_ups(self.module)), default=0)
-
-    def initial(self, seed: int) -> Array:
-        if (self.settings.factory, self.settings.kind, self.schema.pixels) == (
-            None,
-            "network",
-            None,
-        ):
-            return mlp.initial(self.schema.width, self.settings.hidden, seed, self.schema.logits)
-        if seed not in self._initial:
-            self._initial[seed] = _flatten(self._build(seed))
-        return self._initial[seed].copy()
+class TorchBackend(Network):
+    """A `Backend` in PyTorch, for every model that the compiled kernel does not cover."""
 
     def train(self, model: Array, plan: TrainingPlan) -> Trained:
-        self.load(model, training=True)
-        anchor, control = self._trainable(plan.anchor), self._trainable(plan.control)
-        correction = self._trainable(plan.correction) if plan.correction.any() else None
-        own, extra, steps = plan.loss, None, Steps(self.vector, plan)
-        if own and own.extra is not None:
-            extra = self.tensor(own.extra.astype(np.float32)).requires_grad_()
-        size = len(self.vector)
-        with self.repeatable(plan.noise_seed), _sparing_single_rows(self.module, plan):
-            for gradient_of in self._gradients(plan, extra):
-                at_anchor = self._gradient_at(anchor, gradient_of) if plan.control_weight else None
-                gradient = gradient_of()
-                if own and extra is not None:
-                    gradient, step = gradient[:size], clipped(gradient[size:], plan.clip_norm)
-                    extra.detach().sub_(
-                        step.view_as(extra), alpha=own.extra_rate * plan.learning_rate
-                    )
-                if at_anchor is not None:
-                    gradient += plan.control_weight * (control - at_anchor[:size])
-                if plan.proximal:
-                    gradient += plan.proximal * (self.vector - anchor)
-                gradient = clipped(gradient, plan.clip_norm)
-                steps.take(
-                    self.vector, gradient if correction is None else gradient.add_(correction)
-                )
-        return Trained(self.weights(), None if extra is None else extra.detach().cpu().numpy())
+        return train_serially(self, model, plan)
 
     @cached_property
     def stack(self) -> Stack:
+        """What trains and scores many copies of the module in one step."""
         return Stack(self)
 
-    def logits(self, model: Array, inputs: Array) -> Array:
-        self.load(model)
-        with torch.no_grad(), one_thread():
-            parts = [self.module(self._floats(inputs[rows])) for rows in self.batches(inputs)]
-        return torch.cat(parts).cpu().numpy()
-
-    def margins(self, model: Array, features: Array, labels: Array) -> Array:
-        self.load(model)
-        with torch.no_grad(), one_thread():
-            parts = [self._margin(features[rows], labels[rows]) for rows in self.batches(features)]
-        return torch.cat(parts).cpu().numpy()
-
     def comparer(self, model: Array, others: Array) -> Comparer:
-        return TorchComparer(self, model, others)
+        return TorchComparer(self, self.stack, model, others)
 
     def margin_gradients(
         self, model: Array, features: Array, labels: Array, slopes: Array
@@ -121,7 +35,7 @@ class TorchBackend:
         gradients = np.zeros((len(slopes), len(model)), np.float32)
         with one_thread():
             for rows in self.batches(features):
-                margins = self._margin(features[rows], labels[rows])
+                margins = self.margin_tensor(features[rows], labels[rows])
                 for gradient, slope in zip(gradients, slopes[:, rows], strict=True):
                     if slope.any():
                         part = self.gradient(margins @ self.tensor(slope), keep_graph=True)
@@ -137,15 +51,6 @@ class TorchBackend:
             ]
         return torch.cat(losses).double().cpu().numpy()
 
-    def represent(self, features: Array) -> tuple[torch.Tensor | None, torch.Tensor]:
-        """What the head reads, if the module has one, and the logits."""
-        seen: list[torch.Tensor] = []
-        with ExitStack() as hooks:
-            if head := self.head:
-                hooks.enter_context(head.register_forward_pre_hook(lambda _, x: seen.extend(x)))
-            logits = self.module(self.inputs(features))
-        return seen[-1] if seen else None, logits
-
     def loss_gradient(
         self, model: Array, features: Array, labels: Array, weights: Array | None = None
     ) -> Array:
@@ -159,236 +64,3 @@ class TorchBackend:
                 part = self.gradient(losses.sum() / len(features))
                 gradient[: len(part)] += part.cpu().numpy()
         return gradient
-
-    def load(self, model: Array, training: bool = False) -> nn.Module:
-        """The module, holding these weights."""
-        flat = self.tensor(model)
-        self.vector.copy_(flat[: len(self.vector)])
-        if self._has_buffers:
-            # Looked up anew, since a module may replace a buffer rather than update it.
-            state = _state(self.module)
-            for tensor, span in self.layout.spans():
-                if tensor.role == "buffers":
-                    state[tensor.name].copy_(flat[span].reshape(tensor.shape))
-        return self.module if self.module.training == training else self.module.train(training)
-
-    def weights(self) -> Array:
-        return _flatten(self.module) if self._has_buffers else self.vector.cpu().numpy().copy()
-
-    def inputs(self, features: Array) -> torch.Tensor:
-        """What the module is fed. An image's one feature is its place in the cache."""
-        images = self.schema.pixels
-        return self._floats(self._images[features[:, 0].astype(np.intp)] if images else features)
-
-    def batches(self, features: Array) -> Iterator[slice]:
-        starts = range(0, max(len(features), 1), self.scoring_rows)
-        return (slice(start, start + self.scoring_rows) for start in starts)
-
-    def losses(self, logits: torch.Tensor, targets: Array | torch.Tensor) -> torch.Tensor:
-        """Each row's cross-entropy. One with no label, a target of -1, has none."""
-        wanted = targets if isinstance(targets, torch.Tensor) else self.tensor(targets)
-        if self.schema.classes:
-            return nn.functional.cross_entropy(
-                logits, wanted.long(), reduction="none", ignore_index=-1
-            )
-        margins = logits[:, 1] - logits[:, 0]
-        return (nn.functional.softplus(margins) - wanted * margins) * (wanted >= 0)
-
-    def margins_of(self, logits: torch.Tensor, labels: Array) -> torch.Tensor:
-        """From logits shaped (..., row, class)."""
-        if not self.schema.classes:
-            return logits[..., 1] - logits[..., 0]
-        own = self.tensor(labels.clip(0)).long()[:, None].expand(*logits.shape[:-1], 1)
-        return logits.gather(-1, own)[..., 0] - logits.scatter(-1, own, -torch.inf).amax(dim=-1)
-
-    def aims(self, targets: Array, shares: Array) -> tuple[torch.Tensor, torch.Tensor]:
-        """For `loss_slopes`: each row's wanted probabilities, and its share of the loss."""
-        if classes := self.schema.classes:
-            wanted = targets[..., None] == np.arange(len(classes))
-        else:
-            wanted = np.stack([1 - targets, targets], axis=-1)
-        known = (shares * (targets >= 0))[..., None]
-        return self.tensor(wanted.astype(np.float32)), self.tensor(known.astype(np.float32))
-
-    def gradient(
-        self,
-        value: torch.Tensor,
-        keep_graph: bool = False,
-        extra: torch.Tensor | None = None,
-        slopes: torch.Tensor | None = None,
-    ) -> torch.Tensor:
-        """Of a number, or of the sum of an array times `slopes`."""
-        wanted = self.parameters if extra is None else [*self.parameters, extra]
-        parts = torch.autograd.grad(value, wanted, slopes, keep_graph, materialize_grads=True)
-        return torch.cat([part.reshape(-1) for part in parts])
-
-    def tensor(self, array: Array) -> torch.Tensor:
-        """PyTorch has no read-only tensors, so such an array is copied."""
-        return torch.from_numpy(array if array.flags.writeable else array.copy()).to(self.device)
-
-    @contextmanager
-    def repeatable(self, seed: int) -> Iterator[None]:
-        with torch.random.fork_rng(self._gpus), one_thread():
-            torch.manual_seed(seed) if self._gpus else torch.default_generator.manual_seed(seed)
-            yield
-
-    @cached_property
-    def head(self) -> nn.Linear | None:
-        """The last linear layer to run, if an encoder feeds it. It need not be declared last."""
-        calls: list[tuple[nn.Linear, bool]] = []
-        with ExitStack() as hooks:
-            for layer in self.module.modules():
-                if isinstance(layer, nn.Linear):
-                    hooks.enter_context(
-                        layer.register_forward_pre_hook(
-                            lambda own, given: calls.append((own, given[0].requires_grad))
-                        )
-                    )
-            training = self.module.training
-            with torch.enable_grad():
-                self.module.eval()(torch.zeros(3, *self._shape, device=self.device))
-            self.module.train(training)
-        return calls[-1][0] if calls and calls[-1][1] else None
-
-    @cached_property
-    def _images(self) -> Array:
-        assert self.schema.images
-        return np.load(self.schema.images.path, mmap_mode="r")
-
-    def _floats(self, inputs: Array) -> torch.Tensor:
-        return self.tensor(inputs) / 255 if inputs.dtype == np.uint8 else self.tensor(inputs)
-
-    def _margin(self, features: Array, labels: Array) -> torch.Tensor:
-        return self.margins_of(self.module(self.inputs(features)), labels)
-
-    def _trainable(self, model: Array) -> torch.Tensor:
-        return self.tensor(model[: len(self.vector)])
-
-    def _gradients(self, plan: TrainingPlan, extra: torch.Tensor | None) -> Iterator[Gradient]:
-        """For each batch: in the weights, and then in any extra numbers."""
-        batches = (plan.order[start:stop] for start, stop in pairwise(plan.bounds))
-        if plan.loss:
-            return (partial(self._own_gradient, plan, rows, extra) for rows in batches)
-        sizes, rows = np.diff(plan.bounds), plan.order[: plan.bounds[-1]]
-        aims = self.aims(plan.targets[rows], plan.row_weights[rows] / sizes.repeat(sizes))
-        by_batch = zip(batches, *(each.split(sizes.tolist()) for each in aims), strict=True)
-        return (partial(self._plain_gradient, plan.features[at], *aim) for at, *aim in by_batch)
-
-    def _plain_gradient(self, features: Array, *aims: torch.Tensor) -> torch.Tensor:
-        logits = self.module(self.inputs(features))
-        return self.gradient(logits, slopes=loss_slopes(logits, *aims))
-
-    def _own_gradient(
-        self, plan: TrainingPlan, rows: Array, extra: torch.Tensor | None
-    ) -> torch.Tensor:
-        assert plan.loss
-        loss = plan.loss.function(Batch(self, plan, rows, extra))
-        if not (isinstance(loss, torch.Tensor) and loss.requires_grad and loss.numel() == 1):
-            raise ValueError("a loss must be one number, worked out in PyTorch from the batch")
-        return self.gradient(loss, extra=extra)
-
-    def _gradient_at(self, point: torch.Tensor, gradient_of: Gradient) -> torch.Tensor:
-        """At other weights, leaving the module, its buffers and its dropout draws as they were."""
-        before = self.weights()
-        self.vector.copy_(point)
-        with torch.random.fork_rng(self._gpus):
-            gradient = gradient_of()
-        self.load(before, training=True)
-        return gradient
-
-    def _build(self, seed: int) -> nn.Module:
-        reference, classes = self.settings.factory, self.schema.logits
-        inputs = self._shape if len(self._shape) > 1 else self._shape[0]
-        with self.repeatable(int(stream("initial", seed).integers(2**63))):
-            if self.settings.kind == "logistic":
-                return networks.logistic(inputs, classes).eval()
-            if reference is None:
-                return networks.default(inputs, classes, self.settings.hidden).eval()
-            factory = load_object(reference)
-            try:
-                module = factory(inputs, classes, **self.settings.arguments).eval()
-                for table in _look_ups(module):
-                    table.register_forward_pre_hook(lambda _, given: (given[0].long(), *given[1:]))
-                outputs = module(torch.zeros(3, *self._shape))
-            except InputError:
-                raise
-            except Exception as error:
-                raise InputError(
-                    f"model.factory: {reference}({inputs}, {classes}) must return a "
-                    f"torch.nn.Module that takes {inputs} inputs, but: {error!r}"
-                ) from error
-        if classes == 2 and outputs.shape in ((3,), (3, 1)):
-            if _ends_in_sigmoid(outputs):
-                raise InputError(
-                    f"model.factory: {reference} must give a logit. Remove its sigmoid."
-                )
-            module.register_forward_hook(_as_two_logits)
-            return module
-        if outputs.shape != (3, classes):
-            count = classes if classes > 2 else "1 or 2"
-            raise InputError(f"model.factory: {reference} must give {count} logits a row.")
-        if outputs.min() >= 0 and outputs.sum(dim=1).allclose(torch.ones(3)):
-            raise InputError(f"model.factory: {reference} must give logits. Remove its softmax.")
-        return module
-
-
-def _without_cudnn(layer: nn.RNNBase) -> None:
-    """cuDNN has no gradient in eval mode, and would move the weights out of our flat vector."""
-    forward = layer.forward
-
-    def plainly(*given: Any, **named: Any) -> Any:
-        enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
-        try:
-            return forward(*given, **named)
-        finally:
-            torch.backends.cudnn.enabled = enabled
-
-    vars(layer).update(forward=plainly, flatten_parameters=lambda: None)
-
-
-def _look_ups(module: nn.Module) -> list[nn.Embedding | nn.EmbeddingBag]:
-    return [each for each in module.modules() if isinstance(each, nn.Embedding | nn.EmbeddingBag)]
-
-
-def _as_two_logits(module: nn.Module, given: object, logit: torch.Tensor) -> torch.Tensor:
-    return nn.functional.pad(logit.reshape(-1, 1), (1, 0))
-
-
-def _ends_in_sigmoid(outputs: torch.Tensor) -> bool:
-    step = outputs.grad_fn
-    while step and step.name().startswith(("Squeeze", "View", "Select", "Reshape", "Slice")):
-        step = step.next_functions[0][0]
-    return bool(step and step.name().startswith("Sigmoid"))
-
-
-@contextmanager
-def _sparing_single_rows(module: nn.Module, plan: TrainingPlan) -> Iterator[None]:
-    """One value has no variance, so BatchNorm scales it by its running statistics instead."""
-
-    def look(layer: nn.Module, given: tuple[torch.Tensor, ...]) -> None:
-        layer.train(given[0].numel() > given[0].shape[1])
-
-    with ExitStack() as hooks:
-        for layer in module.modules() if np.any(np.diff(plan.bounds) == 1) else ():
-            if isinstance(layer, nn.modules.batchnorm._BatchNorm) and layer.training:
-                hooks.callback(layer.train)
-                hooks.enter_context(layer.register_forward_pre_hook(look))
-        yield
-
-
-def _state(module: nn.Module) -> dict[str, torch.Tensor]:
-    """Trainable tensors first, then frozen ones and buffers."""
-    named = [*module.named_parameters(), *module.named_buffers()]
-    return dict(sorted(named, key=lambda item: not item[1].requires_grad))
-
-
-def _flatten(module: nn.Module) -> Array:
-    return (
-        torch.cat([t.detach().reshape(-1).float() for t in _state(module).values()]).cpu().numpy()
-    )
-
-
-def _role(name: str, tensor: torch.Tensor) -> Role:
-    if not tensor.requires_grad:
-        return "buffers"
-    return "head" if name.startswith("head.") else "encoder"

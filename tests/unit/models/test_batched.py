@@ -92,18 +92,39 @@ def test_chunks_bound_the_parties_that_train_at_once(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "middle",
+    ("middle", "cause"),
     [
-        partial(Lambda, lambda rows: rows - rows.mean(dim=0)),
-        partial(Lambda, lambda rows: rows * 2 if rows.sum() > 0 else rows),
-        partial(Lambda, lambda rows: rows + torch.randn_like(rows)),
-        Recurrent,
+        (partial(Lambda, lambda rows: rows - rows.mean(dim=0)), "gives other results"),
+        (partial(Lambda, lambda rows: rows * 2 if rows.sum() > 0 else rows), "control flow"),
+        (partial(Lambda, lambda rows: rows + torch.randn_like(rows)), "random operation"),
+        (Recurrent, "Stacking it failed with"),
     ],
     ids=["mixes-rows", "branches", "draws", "recurrent"],
 )
-def test_a_module_that_cannot_be_batched_is_left_to_the_serial_path(middle):
+def test_a_module_that_cannot_be_batched_is_left_to_the_serial_path(middle, cause, caplog):
     backend = network(middle)
-    assert backend.stack.train([work(backend, 40, 16), work(backend, 50, 16)]) == [None, None]
+    for _ in range(2):
+        assert backend.stack.train([work(backend, 40, 16), work(backend, 50, 16)]) == [None, None]
+    (logged,) = caplog.records
+    assert logged.levelname == "WARNING" and cause in logged.message
+
+
+def test_an_error_in_the_module_itself_is_raised_and_no_fall_back():
+    def needs_few_rows(rows):
+        if len(rows) > 3:
+            raise KeyError("its own")
+        return rows
+
+    backend = network(partial(Lambda, needs_few_rows))
+    with pytest.raises(KeyError, match="its own"):
+        backend.stack.train([work(backend, 40, 16), work(backend, 50, 16)])
+
+
+def test_a_plan_that_cannot_be_stacked_is_logged_once(caplog):
+    backend = network(nn.ReLU)
+    with caplog.at_level("INFO", "fedfair"):
+        backend.stack.train([work(backend, rows, 16, control_weight=0.5) for rows in (40, 50)])
+    assert ["second gradient" in each.message for each in caplog.records] == [True]
 
 
 @pytest.mark.parametrize("middle", [partial(nn.BatchNorm1d, 6), Recurrent])
