@@ -89,9 +89,10 @@ class Exchange(NamedTuple):
 
     task: Task
     parties: dict[str, int]  # each one's place in name order
-    updates: list[Update]
-    sources: list[int]  # whose updates made the task's model
+    updates: list[Update]  # none in a user's own Flower app, whose models fedfair cannot read
+    sources: list[int]  # whose updates made the task's model; -1 for one that is in no table
     leave_one_out: Array | None  # that model without each of them
+    trained: Mapping[str, float]  # the training rows of each party that sent an update
 
 
 class Analysis:

@@ -13,14 +13,15 @@ from flwr.app import ArrayRecord, RecordDict
 from flwr.common import log
 from flwr.serverapp import Grid
 
-from fedfair.analyses.causes.influence import Influence, targets_the_pool
+from fedfair.analyses.base import Exchange
+from fedfair.analyses.causes.influence import targets_the_pool
 from fedfair.analyses.causes.sources import findings, flagged_parties
 from fedfair.analyses.outputs import ByName, Inquired, RunOutputs, Trace, file_answers
-from fedfair.analyses.rounds.dynamics import Dynamics
 from fedfair.base import codec
-from fedfair.base.arrays import Array, undrawn
+from fedfair.base.arrays import undrawn
 from fedfair.base.text import listed
 from fedfair.config.experiment import Experiment
+from fedfair.config.loading import resolve
 from fedfair.data.federation import Federation
 from fedfair.data.rows import Rows
 from fedfair.datasets.sources import agreed_schema
@@ -28,7 +29,7 @@ from fedfair.errors import InputError
 from fedfair.party.study import Study
 from fedfair.protocol import apps
 from fedfair.protocol.jobs import STANDALONE, Job, main_jobs
-from fedfair.protocol.messages import Answer, Close
+from fedfair.protocol.messages import Answer, Close, Reply, Task
 from fedfair.report.answers.together import answers as worded_answers
 from fedfair.report.view import report_views
 from fedfair.runs.plan import Plan
@@ -37,8 +38,10 @@ from fedfair.workflow.prepare import checked_manifest
 from fedfair.workflow.publish import publish
 from fedfair.workflow.result import Result
 
+from ..server.folding import fold_round
 from . import replays
 from .parties import Parties
+from .replies import ReplyKind
 
 AT_SITES = (
     "Models without each party would show its update to the other sites. To allow that, pass "
@@ -47,11 +50,11 @@ AT_SITES = (
 
 
 class Watched(NamedTuple):
-    """One round, by node."""
+    """One round, kept by node until it is known which nodes are in the tables."""
 
-    gaps: dict[int, Array]
-    sources: list[int]
-    changes: dict[int | None, Array]  # by target; None is the pool
+    replies: dict[int, Reply]
+    sources: list[int]  # the nodes without each of which the parties measured the model
+    pooled: bool  # whether influence is on the pooled gap, for want of any party's own
 
 
 class AppAudit:
@@ -62,6 +65,7 @@ class AppAudit:
         out: Path,
         influence: bool | None,
         timeout: float,
+        replies: ReplyKind,
     ) -> None:
         if out.is_file() or (out.is_dir() and any(each.name[0] != "." for each in out.iterdir())):
             raise InputError(
@@ -78,6 +82,7 @@ class AppAudit:
         self._sent: dict[int, dict[int, RecordDict]] = {}  # by round and node, without the model
         self._watched: dict[int, Watched] = {}
         self._model: ArrayRecord | None = None
+        self.replies = replies
 
     def before(
         self, round_: int, arrays: ArrayRecord, sent: dict[int, RecordDict], kind: str, grid: Grid
@@ -129,7 +134,6 @@ class AppAudit:
         if model is None:
             return
         first, self._model, parties = self._model is None, copy.deepcopy(model), self._parties
-        self._joining = replays.joining(self._strategy, replied, model)
         if without and not replays.same(without.pop(None), model):
             self._no_influence = "The same round gave two models, so influence would measure noise."
         elif without and all(replays.same(each, replied[0]) for each in replied):
@@ -145,10 +149,15 @@ class AppAudit:
                 known = {n: m for n, m in without.items() if n and n in parties.introductions}
                 self._watch(round_, {} if self._no_influence else known)
 
-    def conclude(self) -> Result | None:
+    def conclude(self, rounds: int | None = None) -> Result | None:
+        """Write the run folder. `rounds` is how many there were, if that was not known before."""
         with self._sparing_the_app():
             if self._model is None:
                 raise InputError("The app made no model.")
+            if rounds:
+                self._parties.experiment = resolve(self._parties.experiment, {"rounds": rounds})
+                if rounds not in self._watched:
+                    self._watch(rounds, {})
             inquired = self._source_test()
             named = flagged_parties(inquired.findings)
             result = self._publish(self._final_answers(named), inquired)
@@ -180,24 +189,14 @@ class AppAudit:
         return Study(experiment.model_copy(update=changes), agreed_schema(experiment))
 
     def _watch(self, round_: int, without: dict[int, ArrayRecord]) -> None:
-        parties, study = self._parties, self._study(influence="exact")
+        parties, study = self._parties, self._study()
         pooled = targets_the_pool(parties.introductions.values(), study.experiment)
         records = {apps.MODEL: self._model} | {str(at): m for at, m in enumerate(without.values())}
         answers = parties.ask(
             apps.Watch(len(without), pooled), dict.fromkeys(parties.introductions, records)
         )
-        found = {
-            node: {k: v.open() for k, v in a[0]["watch"].items()} for node, a in answers.items()
-        }
-        changes: dict[int | None, Array] = {}
-        if without and found and pooled:
-            changes[None] = Influence("", study).pooled_change(
-                e["influence"] for e in found.values()
-            )[:, 0]
-        elif without:
-            changes = {node: each["influence"].changes for node, each in found.items()}
-        gaps = {node: each["dynamics"].gaps[0] for node, each in found.items()}
-        self._watched[round_] = Watched(gaps, list(without), changes)
+        replies = {node: reply for node, (reply,) in answers.items()}
+        self._watched[round_] = Watched(replies, list(without) if replies else [], pooled)
 
     def _source_test(self) -> Inquired:
         parties, study = self._parties, self._study()
@@ -219,7 +218,9 @@ class AppAudit:
         plans: dict[tuple[tuple[int, ...], bool], dict[int, dict[str, Any]]] = {}
         for node in parties.introductions:
             own = (
-                dict(self._messages(node)) if parties.experiment.baseline and self._joining else {}
+                dict(self._messages(node))
+                if parties.experiment.baseline and self.replies.joining
+                else {}
             )
             records = {
                 f"{r}/{key}": record
@@ -233,8 +234,8 @@ class AppAudit:
             }
         for (rounds, is_named), records_by_node in plans.items():
             alone = (
-                apps.Standalone(self._kind, self._key, self._joining, list(rounds))
-                if self._joining and rounds
+                apps.Standalone(self._kind, self._key, self.replies.joining, list(rounds))
+                if self.replies.joining and rounds
                 else None
             )
             found |= parties.ask(apps.Conclude(alone, is_named), records_by_node, len(rounds) + 1)
@@ -260,7 +261,7 @@ class AppAudit:
         if not alone:
             for by_job in (measured, compared):
                 by_job.pop(Job(0, STANDALONE), None)
-        if not (self._no_influence or any(each.changes for each in self._watched.values())):
+        if not (self._no_influence or any(each.sources for each in self._watched.values())):
             self._no_influence = "No round had two parties' updates to compare."
         study = self._study(
             influence=self._parties.experiment.influence if self._no_influence else "exact",
@@ -279,7 +280,7 @@ class AppAudit:
         introductions = {
             name: each[0]["hello"]["introduction"].open() for name, each in answers.items()
         }
-        traces = {self._job: self._traces(study, list(by_node))}
+        traces = {self._job: self._traces(parts, list(by_node))}
         told = {name: each for name, each in inquired.findings.items() if name in answers}
         inquiries = {self._job.model: {"sources": Inquired(told, {})}}
         plan = Plan(
@@ -293,29 +294,31 @@ class AppAudit:
         )
         return Result(self._out)
 
-    def _traces(self, study: Study, nodes: list[int]) -> dict[str, Trace]:
-        course, influence = Dynamics("", study).blank(len(nodes)), Influence("", study)
-        pooled = any(None in each.changes for each in self._watched.values())
-        targets: list[int | None] = [None] if pooled else [*nodes]
-        summed = influence.blank(len(nodes), pooled)
-        for round_, (gaps, sources, changes) in self._watched.items():
-            for node in gaps.keys() & nodes:
-                course["gaps"][round_, nodes.index(node), 0] = gaps[node]
-            if changes and not self._no_influence:
-                unknown = np.nan * next(iter(changes.values()))
-                kept = [node in nodes for node in sources]  # NumPy would round a 64-bit id
-                places = [nodes.index(node) for node in sources if node in nodes]
-                change = np.stack([changes.get(target, unknown) for target in targets], axis=1)
-                influence.record(summed, round_, places, change[kept])
-                summed["rows"][places] = 1
-        return {"dynamics": course} | ({"influence": summed} if summed["measured"] else {})
+    def _traces(self, parts: Parts, nodes: list[int]) -> dict[str, Trace]:
+        names, traces = self._parties.names, dict[str, Trace]()
+        places = {names[node]: at for at, node in enumerate(nodes)}
+        pooled = any(each.pooled and each.sources for each in self._watched.values())
+        for round_, watched in self._watched.items():
+            replies = {names[n]: reply for n, reply in watched.replies.items() if n in nodes}
+            if watched.pooled != pooled:  # parties have joined since, and the target has changed
+                replies = {
+                    name: {"watch": {"dynamics": reply["watch"]["dynamics"]}}
+                    for name, reply in replies.items()
+                }
+            sources = [names[node] for node in watched.sources]
+            # An app tells nobody its rows, so each party that was measured counts as one.
+            trained = dict.fromkeys((name for name in sources or replies if name in places), 1.0)
+            task = Task(self._job, round_, None, 0, pooled_target=pooled)
+            at = [places.get(name, -1) for name in sources]
+            fold_round(parts, traces, Exchange(task, places, [], at, None, trained), replies)
+        return traces
 
     def _notes(self, without_own: list[str]) -> Iterator[str]:
         experiment = self._parties.experiment
         for name, cause in self._parties.failures.items():
             yield f"Not measured, in some rounds or in all: {name} ({cause})."
-        if experiment.baseline and not self._joining:
-            yield "The parties' replies are no whole models, so none could train alone."
+        if experiment.baseline and not self.replies.joining:
+            yield self.replies.why_not
         elif experiment.baseline and without_own:
             yield f"Training alone failed at {listed(without_own)}. Each one's log has the cause."
         if not experiment.mode.offers("pooled rows"):

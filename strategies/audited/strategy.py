@@ -2,13 +2,18 @@
 
 import copy
 import inspect
+import threading
+import weakref
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from logging import ERROR
 from pathlib import Path
 from typing import Any
 
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
-from flwr.common import FitIns, FitRes, Parameters
+from flwr.common import FitIns, FitRes, Parameters, log
 from flwr.server import strategy as legacy
+from flwr.server.client_proxy import ClientProxy
 from flwr.serverapp import Grid
 from flwr.serverapp import strategy as flower
 
@@ -22,19 +27,52 @@ from fedfair.protocol.jobs import STANDALONE
 from fedfair.workflow.result import Result
 
 from .audit import AppAudit
-from .replays import HOOKS
+from .replays import HOOKS, aggregated_by_a_copy
+from .replies import ReplyKind
 
 TIMEOUT = 3600.0  # Flower's own, for one round
+UNKNOWN_ROUNDS = 1_000_000  # stands for them until the last has been seen
+NEVER_ENDED = (
+    "fedfair wrote no report, since it never saw the app's last round. Under a workflow, give "
+    "Audited the number of rounds, as in rounds=20."
+)
 SETTINGS = "name description metric metrics threshold measure_every silos groups data"
 
 
 class Audited:
-    """Wraps a strategy of the Message API or a legacy one, and stands in for it.
+    """Wrap a Flower strategy, so that the app trains as before and is audited as it runs.
 
-    The run folder `out` is written once the last round is done, and `result` then opens it.
-    `influence` is on in a simulation and off across real sites, unless it is given. With
-    `baseline`, each party at the end trains alone for as many rounds, by the app's own handler.
-    `set` takes settings by their dotted keys, as `fedfair.audit` does.
+    The app's ClientApp must be wrapped too, with `audited`. The run folder is written once the
+    last round is done.
+
+    Args:
+        strategy: A strategy of the Message API, or a legacy one, such as `FedAvg()`.
+        out: A new or empty folder for the run. Give an absolute path, since Flower chooses the
+            working directory.
+        threshold: Where a score becomes a positive decision, as in `fedfair.audit`.
+        metric: The gap that leads the report. Naming one makes a narrow gap the goal.
+        influence: Whether each party also scores the model without each other party, in every
+            round. By default it is on in a simulation, and off across real sites.
+        baseline: Whether each party at the end trains alone for as many rounds, with the app's own
+            train handler.
+        replies_are_models: Say that each reply is a whole model, where fedfair cannot tell.
+        rounds: The number of rounds, for a legacy strategy under a workflow such as
+            `DefaultWorkflow`, which never tells a strategy that it has ended.
+        set: More settings by their dotted keys, such as `{"data.adverse": 1}`.
+
+    Attributes:
+        strategy: The strategy that is wrapped.
+        result: The audit's tables and report, once the last round is done.
+
+    Raises:
+        InputError: If a setting is unknown or cannot be honoured.
+
+    Example:
+        ```python
+        strategy = Audited(FedAvg(), out="/runs/mine")
+        strategy.start(grid, initial_arrays, num_rounds=20)
+        strategy.result.answers
+        ```
     """
 
     def __new__(cls, strategy: Any, *arguments: Any, **options: Any) -> "Audited":
@@ -51,6 +89,8 @@ class Audited:
         metric: str | None = None,
         influence: bool | None = None,
         baseline: bool = True,
+        replies_are_models: bool = False,
+        rounds: int | None = None,
         set: Mapping[str, Any] | None = None,
     ) -> None:
         given = with_given(set or {}, {"threshold": threshold, "metric": metric})
@@ -73,6 +113,11 @@ class Audited:
         if Threshold.read(self._experiment.threshold).kind == "points":
             raise InputError("threshold: a risk is cut between 0 and 1, as in 0.2 or 20%.")
         self._out, self._influence = Path(out).expanduser().absolute(), influence
+        if rounds is not None and not isinstance(strategy, legacy.Strategy):
+            raise InputError("rounds is for a legacy strategy. Give start() its num_rounds.")
+        if rounds is not None:
+            resolve(self._experiment, {"rounds": rounds})  # refused now, and not in the first round
+        self._rounds, self._replies = rounds, ReplyKind(strategy, replies_are_models)
         self.strategy = strategy
         self.result: Result | None = None
 
@@ -82,7 +127,7 @@ class Audited:
     def _begin(self, rounds: int, timeout: float | None) -> None:
         experiment = resolve(self._experiment, {"rounds": max(rounds, 1)})
         self._audit = AppAudit(
-            self.strategy, experiment, self._out, self._influence, timeout or TIMEOUT
+            self.strategy, experiment, self._out, self._influence, timeout or TIMEOUT, self._replies
         )
 
 
@@ -112,6 +157,7 @@ class _Messages(Audited, flower.Strategy):
         sent = list(
             type(self.strategy).configure_train(self.strategy, server_round, arrays, config, grid)
         )
+        self._sent = copy.deepcopy(arrays)
         kind, self._grid = sent[0].metadata.message_type if sent else "", grid
         self._audit.before(
             server_round, arrays, {m.metadata.dst_node_id: m.content for m in sent}, kind, grid
@@ -125,12 +171,19 @@ class _Messages(Audited, flower.Strategy):
         valid = {each.metadata.src_node_id: each for each in replies if each.has_content()}
         firsts = (list(each.content.array_records.values())[:1] for each in valid.values())
         replied = copy.deepcopy([record for first in firsts for record in first])
-        without = self._audit.replay(
-            server_round,
-            valid,
-            lambda own, kept: aggregate(own, server_round, kept)[0],
-            [self._grid],
-        )
+
+        def again(strategy: Any, kept: list[Message]) -> ArrayRecord | None:
+            return aggregate(strategy, server_round, kept)[0]
+
+        def echo() -> ArrayRecord | None:
+            echoes = copy.deepcopy(list(valid.values()))
+            for each in echoes:
+                for key in list(each.content.array_records)[:1]:
+                    each.content[key] = self._sent
+            return aggregated_by_a_copy(self.strategy, echoes, again, [self._grid])
+
+        self._replies.settle(self._sent, replied, echo)
+        without = self._audit.replay(server_round, valid, again, [self._grid])
         found = aggregate(self.strategy, server_round, replies)
         self._audit.after(server_round, found[0], replied, without)
         return found
@@ -148,8 +201,12 @@ class _Messages(Audited, flower.Strategy):
 class _Legacy(Audited, legacy.Strategy):
     def configure_fit(self, server_round: int, parameters: Parameters, client_manager: Any) -> Any:
         if "_audit" not in vars(self):
-            self._rounds = _rounds_to_come()
-            self._begin(self._rounds, None)
+            self._begin(self._rounds or UNKNOWN_ROUNDS, None)
+            self._ending = threading.Lock()
+            self._unended = weakref.finalize(self, log, ERROR, NEVER_ENDED)
+        self._round, self._sent = server_round, parameters
+        for proxy in () if self._rounds else client_manager.all().values():
+            self._end_on_disconnection(proxy)
         orders: list[tuple[Any, FitIns]] = self.strategy.configure_fit(
             server_round, parameters, client_manager
         )
@@ -170,15 +227,35 @@ class _Legacy(Audited, legacy.Strategy):
             parameters = strategy.aggregate_fit(server_round, kept, failures)[0]
             return parameters and _record(parameters)
 
+        def echo() -> ArrayRecord | None:
+            echoes = [(proxy, replace(each, parameters=self._sent)) for proxy, each in results]
+            return aggregated_by_a_copy(self.strategy, echoes, again, self._shared)
+
         replied = [_record(each.parameters) for _, each in results]
+        self._replies.settle(_record(self._sent), replied, echo)
         without = self._audit.replay(
             server_round, {each[0].node_id: each for each in results}, again, self._shared
         )
         found = self.strategy.aggregate_fit(server_round, results, failures)
         self._audit.after(server_round, found[0] and _record(found[0]), replied, without)
         if server_round == self._rounds:
-            self.result = self._audit.conclude()
+            self._end()
         return found
+
+    def _end_on_disconnection(self, proxy: ClientProxy) -> None:
+        """Flower tells each client that the run is over, but never a legacy strategy."""
+
+        def reconnect(*arguments: Any, **options: Any) -> Any:
+            self._end()
+            return type(proxy).reconnect(proxy, *arguments, **options)
+
+        vars(proxy)["reconnect"] = reconnect
+
+    def _end(self) -> None:
+        """Only once, though clients are disconnected in threads of their own."""
+        with self._ending:
+            if self._unended.detach():
+                self.result = self._audit.conclude(None if self._rounds else self._round)
 
     def initialize_parameters(self, *arguments: Any, **options: Any) -> Any:
         return self.strategy.initialize_parameters(*arguments, **options)
@@ -195,13 +272,3 @@ class _Legacy(Audited, legacy.Strategy):
 
 def _record(parameters: Parameters) -> ArrayRecord:
     return legacy_arrays(parameters)
-
-
-def _rounds_to_come() -> int:
-    """Flower never tells a legacy strategy which round is its last, but its caller knows."""
-    for caller in inspect.stack(0):
-        known = caller.frame.f_locals
-        config = getattr(known.get("context"), "config", None)
-        if rounds := known.get("num_rounds") or getattr(config, "num_rounds", None):
-            return rounds
-    raise InputError("A legacy strategy is audited under Flower's Server or DefaultWorkflow.")

@@ -35,6 +35,8 @@ from fedfair.runs.journal import Notice, Round
 from fedfair.runs.plan import Plan
 from fedfair.workflow.schedule import Flagged, Schedule
 
+from .folding import fold_round, opened
+
 WITHHELD = (
     "{} is sent no counts of {}, so it may leave their gap as it is. They would give away a few "
     "people of a rare group or label, or with no recorded group."
@@ -138,19 +140,20 @@ class JobRun:
     def absorb(self, task: Task, replies: dict[str, Reply]) -> None:
         kept = self.checkpoint
         if task.query:
-            self._receive(_opened(replies, "query", "answer"))
+            self._receive(opened(replies, "query", "answer"))
             return
         if kept.round <= self._rounds:
             sent = {name: reply["update"] for name, reply in replies.items() if "update" in reply}
             summed = POOLED in sent and not self._central
             total = sent.pop(POOLED)["model"].open() if summed else None
             updates = [_update(*each) for each in sent.items()]
-            exchange = Exchange(task, self._index, updates, kept.sources, kept.leave_one_out)
-            for analysis in self._parts.covering(self.job, "fold"):
-                trace = kept.traces.setdefault(analysis.name, {})
-                analysis.fold(trace, exchange, _opened(replies, "watch", analysis.name))
+            trained = {update.party: update.rows for update in updates}
+            exchange = Exchange(
+                task, self._index, updates, kept.sources, kept.leave_one_out, trained
+            )
+            fold_round(self._parts, kept.traces, exchange, replies)
             kept.leave_one_out, kept.queried = None, False
-            if fits := _opened(replies, "watch", "learning"):
+            if fits := opened(replies, "watch", "learning"):
                 self._note(Fit.pooled(fits.values()))
             stale = kept.best and kept.best.is_stale(kept.round, self._training.patience)
             if self.ending or stale or kept.round == self._stop:
@@ -319,10 +322,6 @@ class JobRun:
             raise RunError(
                 f"The strategy {where}: {type(error).__name__}: {error}{hint}"
             ) from error
-
-
-def _opened(replies: dict[str, Reply], section: str, name: str) -> dict[str, Any]:
-    return {p: r[section][name].open() for p, r in replies.items() if name in r.get(section, ())}
 
 
 def _update(party: str, sent: dict[str, Packed]) -> Update:

@@ -111,29 +111,33 @@ class Influence(Analysis):
 
     def fold(self, trace: Trace, exchange: Exchange, found: dict[str, Any]) -> None:
         task, others = exchange.task, exchange.leave_one_out
-        if any(update.party == POOLED for update in exchange.updates):
+        if POOLED in exchange.trained:
             return
-        if exchange.updates:
-            trace |= trace or self.blank(len(exchange.parties), task.pooled_target)
-            for update in exchange.updates:
-                trace["rows"][exchange.parties[update.party]] = update.rows
-        if others is None or task.model is None:
+        if exchange.trained:
+            trace |= trace or self._blank(len(exchange.parties), task.pooled_target)
+            for party, rows in exchange.trained.items():
+                trace["rows"][exchange.parties[party]] = rows
+        if not (found and trace):
             return
         if task.pooled_target:
-            change = self.pooled_change(found.values())
+            change = self._pooled_change(found.values())
         elif self.experiment.influence == "exact":
-            change = np.stack([each.changes for each in found.values()], axis=1)
+            unknown = GapChanges(np.nan * next(iter(found.values())).changes)
+            change = np.stack([found.get(p, unknown).changes for p in exchange.parties], axis=1)
+        elif others is None or task.model is None:
+            return
         else:  # first-order. In float32, BLAS's last digit depends on where arrays lie in memory.
             gradients = np.array([each.gradients for each in found.values()], float)
             change = np.tensordot(others - task.model.astype(float), gradients, axes=(1, 3))
-        self.record(trace, task.round, exchange.sources, change)
+        places = np.array(exchange.sources)
+        self._record(trace, task.round, places[places >= 0], change[places >= 0])
 
-    def pooled_change(self, replies: Iterable[Counts]) -> Array:
+    def _pooled_change(self, replies: Iterable[Counts]) -> Array:
         pooled = reduce(add, (each.tally for each in replies))
         pooled = pooled.keep(self.study.rules().enough(pooled.rows))
         return self._changes(self.study.metrics.watched.gaps(pooled.rates()))[:, None]
 
-    def record(self, trace: Trace, round_: int, sources: list[int], change: Array) -> None:
+    def _record(self, trace: Trace, round_: int, sources: Array, change: Array) -> None:
         """`change` is by (source, target, attribute, metric)."""
         measured = np.isfinite(change).all(axis=0)
         known = np.where(measured, change, 0)
@@ -188,7 +192,7 @@ class Influence(Analysis):
         metrics = self.study.metrics.watched
         return np.array([metrics.names.index(name) for name in metrics.traced])
 
-    def blank(self, parties: int, pooled: bool) -> Trace:
+    def _blank(self, parties: int, pooled: bool) -> Trace:
         gaps = len(self.schema.attributes), len(self.study.metrics.traced)
         return {
             "sums": np.zeros((parties, 1 if pooled else parties, *gaps)),

@@ -41,21 +41,23 @@ class Dynamics(Analysis):
     def fold(self, trace: Trace, exchange: Exchange, found: dict[str, Any]) -> None:
         task, index, updates = exchange.task, exchange.parties, exchange.updates
         if POOLED in found:
-            trace |= trace or self.blank(1)
+            trace |= trace or self._blank(1)
             trace["gaps"][task.round, 0, 0] = found[POOLED].gaps
             return
-        if not trace and updates and updates[0].party != POOLED:
-            trace |= self.blank(len(index))
+        if not trace and exchange.trained and POOLED not in exchange.trained:
+            trace |= self._blank(len(index))
         if not (trace and found):
             return
         gaps, norms = trace["gaps"][task.round], trace["norms"][task.round]
         for name, each in found.items():
             gaps[index[name], : len(each.gaps)] = each.gaps
+        if task.model is None:
+            return
         shares = self.study.first_layer.norms(np.array([task.model, *(u.model for u in updates)]))
         norms[:, 0] = shares[0]
         norms[[index[update.party] for update in updates], 1] = shares[1:]
 
-    def blank(self, parties: int) -> Trace:
+    def _blank(self, parties: int) -> Trace:
         shape = self.experiment.rounds + 1, parties, len(STAGES), len(self.schema.attributes)
         norms = np.full(shape, np.nan, np.float32)
         return {
