@@ -1,4 +1,4 @@
-"""Every method, with the same tuning budget, on three data sets. It rewrites docs/results.md.
+"""Every method, with one tuning budget, on three data sets. It rewrites the manual's leaderboard.
 
     python benchmarks/leaderboard.py DATA
 
@@ -19,7 +19,7 @@ import fedfair
 from fedfair.datasets.adult import people
 from fedfair.report.text.words import model_name
 
-PAGE = Path(__file__).parents[1] / "docs" / "results.md"
+PAGE = Path(__file__).parents[1] / "docs/explanation/results.md"
 ROUNDS, SEEDS, TOLERANCE = 30, 3, 0.025
 # Each method's main setting, with three values around its default. Some have no setting.
 TUNED: dict[str, dict[str, list[Any]]] = {

@@ -15,11 +15,12 @@ from fedfair.config.experiment import Experiment
 from fedfair.config.loading import resolve
 from fedfair.methods.method import assemble
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def page(name):
-    return (ROOT / "docs" / f"{name}.md").read_text()
+    (path,) = (ROOT / "docs").rglob(f"{name}.md")
+    return path.read_text()
 
 
 def undocumented(names, text):

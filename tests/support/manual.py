@@ -1,4 +1,4 @@
-"""The examples of docs/extending.md, as files in a folder."""
+"""The examples of docs/how-to/extending.md, as files in a folder."""
 
 import re
 import shlex
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from support import ROOT
 
-PAGE = (ROOT / "docs" / "extending.md").read_text()
+PAGE = (ROOT / "docs/how-to/extending.md").read_text()
 BLOCKS = re.findall(r"`(\w+)\.py`[^`]*?```python\n(.*?)```\s+```sh\n(.*?)```", PAGE, re.S)
 EXAMPLES = {name: (source, shlex.split(command)) for name, source, command in BLOCKS}
 # The three that a run on any engine is tried with.

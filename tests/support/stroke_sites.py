@@ -1,4 +1,4 @@
-"""The sites of docs/year.md, each with its own kind of table, and that page's commands."""
+"""The sites of docs/how-to/year.md, each with its own kind of table, and that page's commands."""
 
 import io
 import os
@@ -16,7 +16,7 @@ from support import ROOT, command, wait_until
 from fedfair.cli import main as cli
 from fedfair.engines.runtime import free_port
 
-PAGE = (ROOT / "docs/year.md").read_text()
+PAGE = (ROOT / "docs/how-to/year.md").read_text()
 COMMANDS = [
     line for block in re.findall(r"```sh\n(.*?)```", PAGE, re.S) for line in block.splitlines()
 ]

@@ -215,7 +215,9 @@ def test_the_example_app_is_audited_under_flwr_run(tmp_path):
     app = shutil.copytree(ROOT / "examples" / "clinics", tmp_path / "clinics")
     environment = os.environ | private_home(tmp_path) | {"RAY_TMPDIR": "/tmp"}
     environment["FLWR_LOCAL_SUPERLINK_HTTP_API_PORT"] = str(free_port())
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/flower-apps.md").read_text(), re.DOTALL)
+    blocks = re.findall(
+        r"```sh\n(.*?)```", (ROOT / "docs/how-to/flower-apps.md").read_text(), re.DOTALL
+    )
     (script,) = (block for block in blocks if "flwr run ." in block)
     process = subprocess.Popen(["bash", "-ec", script], cwd=app, env=environment)
     for each in alive(watch(process, lambda: process.poll() is not None)):

@@ -1,4 +1,4 @@
-"""docs/year.md, command by command, at real sites over TLS with the stroke trial's rows."""
+"""docs/how-to/year.md, command by command, at real sites over TLS with the stroke trial's rows."""
 
 import json
 import os

@@ -66,7 +66,7 @@ def test_no_party_is_told_of_the_gap_of_a_model_that_flags_nobody(falsified):
 
 
 def test_the_manuals_next_quarter(real_data, invoke):
-    page = (ROOT / "docs" / "using-a-model.md").read_text().replace("\\\n", "")
+    page = (ROOT / "docs/how-to/using-a-model.md").read_text().replace("\\\n", "")
     commands = re.findall(r"^fedfair (.*runs/(?:early|late).*)", page, re.MULTILINE)
     table = pd.read_parquet(shutil.copy(real_data / "stroke" / "stroke_by_year.parquet", "."))
     quick = ["--workers", "1", "--influence", "off", "--set", "explain.enabled=false"]
