@@ -1,23 +1,17 @@
-"""The report, a party's page and the card, in Chromium."""
+"""The report and a party's page, in Chromium."""
 
-import io
 import re
-import shutil
-from unicodedata import normalize
 
 import numpy as np
 import pytest
 from axe_playwright_python.sync_playwright import Axe
-from playwright.sync_api import expect, sync_playwright
-from pypdf import PdfReader
+from pages import sheets_of, unfolded
+from playwright.sync_api import expect
 from support import audit, people
-
-from fedfair.report.pages.writing import write_card
 
 HOSTILE = "</script><img src=x onerror=alert(1)>"
 NAMES = [HOSTILE, "a.b[0] '\\\" {{7*7}}", "北京", "south"]
 TABLE = people((700, 600, 600, 500), names=NAMES).replace({"sex": {"m": "<b>m"}})
-OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-background-networking"]
 
 
 @pytest.fixture(scope="module")
@@ -31,52 +25,6 @@ def result(tmp_path_factory):
         report=True,
         out=tmp_path_factory.mktemp("browser"),
     )
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a file. The test fails on any error, dialog or request that follows."""
-    faults, contexts = [], []
-
-    def open_page(path, **options):
-        contexts.append(browser.new_context(**options))
-        page = contexts[-1].new_page()
-        page.on("console", lambda said: said.type == "error" and faults.append(said.text))
-        page.on("pageerror", faults.append)
-        page.on("dialog", faults.append)
-        page.on("request", lambda sent: sent.url == path.as_uri() or faults.append(sent.url))
-        page.goto(path.as_uri())
-        return settled(page)
-
-    yield open_page
-    for context in contexts:
-        context.close()
-    assert not faults
-
-
-def settled(page):
-    expect(page.locator("[aria-busy=true]")).to_have_count(0, timeout=60_000)
-    return page
-
-
-def unfolded(page):
-    """With every chart drawn, as for printing."""
-    page.evaluate("document.querySelectorAll('details.part').forEach(each => each.open = true)")
-    page.evaluate("dispatchEvent(new Event('beforeprint')); dispatchEvent(new Event('afterprint'))")
-    return settled(page)
-
-
-def sheets_of(page):
-    pages = PdfReader(io.BytesIO(page.pdf(format="A4"))).pages
-    return [" ".join(normalize("NFKC", each.extract_text()).split()) for each in pages]
 
 
 def shown_rates(page):
@@ -181,12 +129,3 @@ def test_print_keeps_closed_tables_and_names_each_sheet_of_a_party(visit, result
     sheets = sheets_of(page)
     assert len(sheets) > 1 and all("Fairness audit for south" in each for each in sheets)
     assert "onerror" not in " ".join(sheets)
-
-
-def test_the_card_prints_on_three_sheets_with_what_was_given_and_blanks(visit, result):
-    page = visit(write_card(result))
-    sheets = sheets_of(page)
-    assert 2 <= len(sheets) <= 3 and all("Model card" in each for each in sheets)
-    assert "Triage <b>only</b>" in sheets[0] and "To be filled in" in sheets[0]
-    women = result.read("groups", model="fedavg", party="(all)", group="f").iloc[0]
-    expect(page.locator(".sheet").first).to_contain_text(f"{100 * women.sensitivity:.1f}")
