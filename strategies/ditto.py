@@ -21,6 +21,9 @@ class Ditto(LocalRule):
 
     class Settings(fedfair.Settings):
         pull: NonNegativeFloat = 1.0
+        """How strongly each party's personal model is pulled toward the shared one. With 0, each
+        party trains alone.
+        """
 
     def plan_own(self, party: PartyContext, own: Array, shared: Array | None) -> TrainingPlan:
         assert shared is not None

@@ -44,8 +44,17 @@ class FairFed(FedAvg):
 
     class Settings(Mitigation):
         beta: NonNegativeFloat = 1.0
+        """How far a party's weight moves each round, for each unit by which its gap is further from
+        the pooled gap than the average party's is. With 0, the weights stay as in FedAvg.
+        """
+
         metric: Literal["dp_gap", "opportunity_gap"] = "dp_gap"
+        """The gap on which the parties are compared with the federation."""
+
         reweigh: NonNegativeFloat = 1.0
+        """The strength of the local reweighing that each party also applies, as in `reweigh-local`.
+        0 turns it off.
+        """
 
     def begin(self, model: Array) -> State:
         rows = self.consortium.train_rows

@@ -37,8 +37,15 @@ class FairGrad(FedAvg):
 
     class Settings(Mitigation):
         metric: Literal["dp_gap", "eo_gap", "opportunity_gap", "accuracy_gap"] = "dp_gap"
+        """The pooled gap to close."""
+
         rate: NonNegativeFloat = 0.2
+        """The step size by which the multipliers, and so the rows' weights, move each round."""
+
         epsilon: NonNegativeFloat = 0.0
+        """How far a group's rate may lie from everyone's before its rows are weighted differently.
+        It has nothing to do with the privacy budget.
+        """
 
     def query(self, state: State, round_: int) -> Query | None:
         return Query("counts") if round_ < self.consortium.experiment.rounds else None

@@ -75,8 +75,15 @@ class FedFB(FedAvg):
 
     class Settings(Mitigation):
         metric: Literal["dp_gap", "eo_gap", "opportunity_gap"] = "dp_gap"
+        """The pooled gap to close."""
+
         alpha: NonNegativeFloat = 0.01
+        """The length of the step by which the weights of the groups and labels move each round."""
+
         loss: Literal["errors", "cross-entropy"] = "errors"
+        """How each group's results are measured when the weights move: by its wrong decisions
+        (`errors`), or by the training loss (`cross-entropy`).
+        """
 
     def query(self, state: State, round_: int) -> Query | None:
         return Query("losses") if round_ < self.consortium.experiment.rounds else None

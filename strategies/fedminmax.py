@@ -39,7 +39,13 @@ class FedMinMax(FedAvg):
 
     class Settings(Mitigation):
         rate: NonNegativeFloat = 0.05
+        """The step size by which weight moves, each round, toward the groups with the highest loss.
+        """
+
         average: bool = True
+        """Whether the final model is the mean of the models from the later half of the rounds. If
+        not, it is the last round's model.
+        """
 
     def query(self, state: State, round_: int) -> Query | None:
         return Query("losses") if round_ < self.consortium.experiment.rounds else None

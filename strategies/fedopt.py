@@ -20,10 +20,25 @@ class FedOpt(FedAvg):
 
     class Settings(fedfair.Settings):
         optimizer: Literal["adam", "yogi", "adagrad", "momentum"] = "adam"
-        learning_rate: PositiveFloat | None = None  # 1 for momentum, otherwise 0.01
+        """The optimiser that the server runs. It treats the parties' mean update as a gradient."""
+
+        learning_rate: PositiveFloat | None = None
+        """The server's learning rate. Unless you set it, it is 1 for `momentum` and 0.01 for the
+        other optimisers.
+        """
+
         beta_1: float = Field(0.9, ge=0, lt=1)
+        """The share of the server's momentum that carries over from one round to the next."""
+
         beta_2: float = Field(0.99, ge=0, lt=1)
+        """The share of the running mean of squared updates that carries over from one round to the
+        next, in `adam` and `yogi`.
+        """
+
         tau: PositiveFloat = 1e-3
+        """A small number that is added to the denominator of each adaptive step, so that no step
+        grows too long. `momentum` does not use it.
+        """
 
     def begin(self, model: Array) -> State:
         return State(model, {"m": np.zeros(len(model)), "v": np.zeros(len(model))})

@@ -14,6 +14,9 @@ class FedProx(FedAvg):
 
     class Settings(fedfair.Settings):
         mu: NonNegativeFloat = 0.01
+        """How strongly local training is held near the shared model. Each party adds `mu` / 2 times
+        its squared distance from that model to its loss. With 0, this is FedAvg.
+        """
 
     def objective(self, state: State, party: str) -> Objective:
         return Objective(proximal=self.settings.mu)

@@ -32,7 +32,10 @@ class LocalUpdate(PostProcessor):
     heeds_source_test = True
 
     class Settings(fedfair.Settings):
-        groups: bool = True  # a term for each group, which new rows must then have
+        groups: bool = True
+        """Whether the correction has a term for each group of each attribute. If it has, you need
+        each person's groups in order to predict.
+        """
 
     @property
     def uses_groups(self) -> bool:  # type: ignore[override]

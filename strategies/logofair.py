@@ -57,8 +57,13 @@ class LoGoFair(Offsetting):
 
     class Settings(Mitigation):
         metric: Literal["dp_gap", "opportunity_gap"] = "dp_gap"
+        """The gap to bound."""
+
         local_bound: float = Field(0.01, ge=0, le=1)
+        """The widest gap that is allowed within each party. 0.01 is one percentage point."""
+
         global_bound: float = Field(0.01, ge=0, le=1)
+        """The widest gap that is allowed over all parties' rows together."""
 
     def check(self, experiment: Experiment, schema: Schema, parties: Sequence[str]) -> None:
         attribute = schema.attributes[experiment.attribute(self.settings.attribute)]

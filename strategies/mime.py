@@ -31,7 +31,14 @@ class Mime(FedAvg):
 
     class Settings(fedfair.Settings):
         beta: float = Field(0.9, ge=0, lt=1)
+        """The share of the server's momentum that carries over from one round to the next. Every
+        local step uses that momentum.
+        """
+
         variance_reduction: float = Field(1.0, ge=0, le=1)
+        """How much of the correction toward the federation's gradient each local step gets. 1 is
+        Mime, and 0 is MimeLite.
+        """
 
     def begin(self, model: Array) -> State:
         return State(model, {"m": np.zeros(len(model), np.float32)})

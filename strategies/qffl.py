@@ -29,6 +29,9 @@ class QFFL(FedAvg):
 
     class Settings(fedfair.Settings):
         q: NonNegativeFloat = 0.1
+        """The power to which a party's loss is raised to give its weight. With 0 every party weighs
+        the same, and a larger power favours the parties that the model fits worst.
+        """
 
     def weights(self, state: State, updates: Sequence[Update]) -> Array:
         return np.ones(len(updates))

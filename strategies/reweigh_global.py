@@ -23,6 +23,9 @@ class ReweighGlobal(FedAvg):
 
     class Settings(Mitigation):
         strength: NonNegativeFloat = 1.0
+        """How far to reweigh. 0 leaves the rows as they are, 1 makes the label independent of the
+        group over the whole federation, and more than 1 overcorrects.
+        """
 
     def query(self, state: State, round_: int) -> Query | None:
         return Query("counts") if round_ == 0 else None

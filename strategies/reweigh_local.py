@@ -16,6 +16,9 @@ class ReweighLocal(FedAvg):
 
     class Settings(Mitigation):
         strength: NonNegativeFloat = 1.0
+        """How far to reweigh. 0 leaves the rows as they are, 1 makes the label independent of the
+        group at each party, and more than 1 overcorrects.
+        """
 
     def objective(self, state: State, party: str) -> Objective:
         return Objective(self.attributes, reweigh=self.settings.strength)

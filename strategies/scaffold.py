@@ -27,7 +27,12 @@ class Scaffold(FedAvg):
 
     class Settings(fedfair.Settings):
         strength: NonNegativeFloat = 1.0
+        """How much of the correction for drift each local step gets. 1 is the published method, and
+        0 is no correction.
+        """
+
         server_learning_rate: PositiveFloat = 1.0
+        """The share of the parties' mean update that the server applies each round."""
 
     def begin(self, model: Array) -> State:
         controls = np.zeros((len(self.consortium.parties), len(model)), np.float32)

@@ -20,6 +20,9 @@ class ScaleSensitive(FedAvg):
 
     class Settings(Mitigation):
         factor: NonNegativeFloat = 0.1
+        """What the first-layer weights that read the attribute are multiplied by. 0 removes them,
+        and 1 leaves the model as it is.
+        """
 
     def check(self, experiment: Experiment, schema: Schema, parties: Sequence[str]) -> None:
         super().check(experiment, schema, parties)

@@ -43,7 +43,10 @@ class Thresholds(Offsetting):
 
     class Settings(Mitigation):
         metric: GapName = "dp_gap"
+        """The pooled gap to close."""
+
         budget: float = Field(0.0, ge=0, le=1)
+        """How wide a pooled gap may remain. 0.05 is five percentage points."""
 
     def query(self, party: PartyContext, model: Model) -> Histogram:
         part: Literal["train", "validation"] = (

@@ -35,16 +35,49 @@ class Fade(Strategy):
     local = AgainstAdversary
 
     class Settings(Mitigation):
-        strength: NonNegativeFloat = 1.0  # lambda, on the reversed gradient alone
+        strength: NonNegativeFloat = 1.0
+        """How hard the model is trained to fool the discriminator, which is the network that
+        guesses each row's group. This is the paper's lambda. It multiplies the reversed gradient
+        only, and warms up from 0 over the rounds.
+        """
+
         condition: Literal["none", "predictions", "labels"] = "none"
+        """What the discriminator sees beside the representation. `predictions` gives it the model's
+        predictions (the method called CDAN), which guards against erasing real differences between
+        parties. `labels` gives it the true labels, which aims at equalized odds in place of parity.
+        """
+
         loss: Literal["plain", "squared"] = "plain"
+        """The discriminator's loss. `plain` is its cross-entropy, and `squared` is half the square
+        of that.
+        """
+
         weighting: Literal["rows", "parties", "groups"] = "rows"
+        """How the parties' updates are weighted: by their `rows`, all `parties` alike, or so that
+        all `groups` weigh the same. `groups` tells the server which groups each party holds.
+        """
+
         opt_out: Names = []
+        """Parties that train without the discriminator."""
+
         pretraining_rounds: NonNegativeInt = 0
+        """The number of rounds at the start in which only parties with labels train, and without
+        the discriminator.
+        """
+
         momentum: float = Field(0.0, ge=0, lt=1)
-        hidden: PositiveInt = 64  # the discriminator's units
-        discriminator_rate: PositiveFloat = 5.0  # times the learning rate
+        """The server's momentum, for both the model and the discriminator."""
+
+        hidden: PositiveInt = 64
+        """The number of hidden units in the discriminator."""
+
+        discriminator_rate: PositiveFloat = 5.0
+        """The discriminator's learning rate, as a multiple of the model's."""
+
         central: bool = False
+        """Whether to train on all parties' rows in one place, to see what federation costs. Only a
+        simulation can do this.
+        """
 
     @property
     def needs(self) -> set[Capability]:  # type: ignore[override]

@@ -41,8 +41,19 @@ DOSES = np.linspace(0, 1, 41)  # shares of the offsets, tried in turn
 
 class Wish(Mitigation):
     metric: GapName = "dp_gap"
-    budget: float | None = Field(None, ge=0, le=1)  # None: no wider than when training alone
+    """The gap that a party narrows."""
+
+    budget: float | None = Field(None, ge=0, le=1)
+    """The widest gap that a party accepts. 0.05 is five percentage points. With a budget, the
+    repair may widen other gaps. Without one, the gap is to be no wider than under the party's
+    baseline, and the other gaps are protected.
+    """
+
     form: Literal["offsets", "training"] = "offsets"
+    """How the repair is made. `offsets` moves each group's threshold, so it needs each person's
+    group in order to predict. `training` trains weights of the party's own to imitate those
+    decisions.
+    """
 
 
 class Repairer:

@@ -28,8 +28,13 @@ class NoHarm(Offsetting):
     discloses = "As FedAvg, and each party's histogram of scores by group and label, once."
 
     class Settings(Wish):
-        epochs: PositiveInt = 20  # of the training form
-        parties: dict[str, Wish] = Field(default_factory=dict)  # where a party's wish differs
+        epochs: PositiveInt = 20
+        """The most epochs for which a party trains its own weights, when `form` is `training`."""
+
+        parties: dict[str, Wish] = Field(default_factory=dict)
+        """The wishes of parties that differ from the rest, by the party's name. Each may set
+        `attribute`, `metric`, `budget` and `form`, as in `{North: {attribute: ethnicity}}`.
+        """
 
     @property
     def uses_groups(self) -> bool:  # type: ignore[override]
