@@ -58,6 +58,11 @@ class Watched(NamedTuple):
 
 
 class AppAudit:
+    """The audit of one run of an app, which `Audited` tells of each round.
+
+    Each round calls `before`, `replay` and `after`, in that order. `conclude` follows the last.
+    """
+
     def __init__(
         self,
         strategy: Any,

@@ -21,6 +21,8 @@ from fedfair.protocol.messages import Answer, Pooled
 
 
 class Parties:
+    """The app's nodes, as the audit knows them, and its way of asking them questions."""
+
     def __init__(self, experiment: Experiment, timeout: float) -> None:
         self.experiment, self._timeout = experiment, timeout
         self.names: dict[int, str] = {}  # by node

@@ -67,4 +67,5 @@ def aggregated_by_a_copy(
 
 
 def same(one: ArrayRecord, other: ArrayRecord) -> bool:
+    """Whether two models are equal, bit for bit."""
     return [each.data for each in one.values()] == [each.data for each in other.values()]

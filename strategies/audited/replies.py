@@ -12,7 +12,10 @@ from fedfair.protocol.apps import Joining
 from .replays import UnreplayableError, layers
 
 IF_THEY_ARE = "If they are whole models, give Audited replies_are_models=True."
-NO_MODELS = f"The parties' replies are no whole models, so none could train alone. {IF_THEY_ARE}"
+NO_MODELS = (
+    "No party trained alone, since the strategy does not treat replies as whole models: when each "
+    f"party returned the model that it was sent, the result was another model. {IF_THEY_ARE}"
+)
 UNKNOWN = (
     f"No party trained alone, since fedfair could not tell what its replies are. {IF_THEY_ARE}"
 )

@@ -36,6 +36,7 @@ NEVER_ENDED = (
     "fedfair wrote no report, since it never saw the app's last round. Under a workflow, give "
     "Audited the number of rounds, as in rounds=20."
 )
+OVERRAN = "Audited was given rounds=%s, so its report is of that round, and not of the final model."
 SETTINGS = "name description metric metrics threshold measure_every silos groups data"
 
 
@@ -68,11 +69,10 @@ class Audited:
         InputError: If a setting is unknown or cannot be honoured.
 
     Example:
-        ```python
-        strategy = Audited(FedAvg(), out="/runs/mine")
-        strategy.start(grid, initial_arrays, num_rounds=20)
-        strategy.result.answers
-        ```
+        >>> from flwr.serverapp.strategy import FedAvg
+        >>> strategy = Audited(FedAvg(), out="runs/mine", threshold=0.2)
+        >>> strategy.result is None  # until `strategy.start(...)` has run its last round
+        True
     """
 
     def __new__(cls, strategy: Any, *arguments: Any, **options: Any) -> "Audited":
@@ -111,7 +111,7 @@ class Audited:
             None, given | own | {"baseline": STANDALONE if baseline else None}
         )
         if Threshold.read(self._experiment.threshold).kind == "points":
-            raise InputError("threshold: a risk is cut between 0 and 1, as in 0.2 or 20%.")
+            raise InputError("threshold: give a risk between 0 and 1, as in 0.2 or 20%.")
         self._out, self._influence = Path(out).expanduser().absolute(), influence
         if rounds is not None and not isinstance(strategy, legacy.Strategy):
             raise InputError("rounds is for a legacy strategy. Give start() its num_rounds.")
@@ -205,7 +205,10 @@ class _Legacy(Audited, legacy.Strategy):
             self._ending = threading.Lock()
             self._unended = weakref.finalize(self, log, ERROR, NEVER_ENDED)
         self._round, self._sent = server_round, parameters
-        for proxy in () if self._rounds else client_manager.all().values():
+        if self._rounds and server_round > self._rounds:
+            log(ERROR, OVERRAN, self._rounds)
+            return self.strategy.configure_fit(server_round, parameters, client_manager)
+        for proxy in client_manager.all().values():
             self._end_on_disconnection(proxy)
         orders: list[tuple[Any, FitIns]] = self.strategy.configure_fit(
             server_round, parameters, client_manager
@@ -223,6 +226,9 @@ class _Legacy(Audited, legacy.Strategy):
     def aggregate_fit(
         self, server_round: int, results: list[tuple[Any, FitRes]], failures: Any
     ) -> Any:
+        if not self._unended.alive:
+            return self.strategy.aggregate_fit(server_round, results, failures)
+
         def again(strategy: Any, kept: list[Any]) -> ArrayRecord | None:
             parameters = strategy.aggregate_fit(server_round, kept, failures)[0]
             return parameters and _record(parameters)
@@ -255,7 +261,7 @@ class _Legacy(Audited, legacy.Strategy):
         """Only once, though clients are disconnected in threads of their own."""
         with self._ending:
             if self._unended.detach():
-                self.result = self._audit.conclude(None if self._rounds else self._round)
+                self.result = self._audit.conclude(min(self._round, self._rounds or self._round))
 
     def initialize_parameters(self, *arguments: Any, **options: Any) -> Any:
         return self.strategy.initialize_parameters(*arguments, **options)

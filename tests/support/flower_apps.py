@@ -10,7 +10,7 @@ from flwr.app import ArrayRecord, ConfigRecord, Context, Message, MetricRecord, 
 from flwr.client import NumPyClient
 from flwr.clientapp import ClientApp
 from flwr.common import ndarrays_to_parameters
-from flwr.server import ServerConfig, strategy
+from flwr.server import LegacyContext, ServerConfig, strategy
 from flwr.server.compat import start_grid
 from flwr.serverapp.strategy import FedAvg, FedXgbBagging
 from sklearn.linear_model import LogisticRegression
@@ -164,7 +164,7 @@ def run(shape, audit=None, made=None, rounds=4, measure=None):
     return result.arrays, getattr(own, "result", None)
 
 
-def run_legacy(audit=None, rounds=3):
+def run_legacy(audit=None, rounds=3, workflow=None):
     shape, final = Sklearn(), []
 
     class Client(NumPyClient):
@@ -196,5 +196,9 @@ def run_legacy(audit=None, rounds=3):
     )
     if audit is not None:
         app, own = audited(app, shape.measure), Audited(own, **{"out": "run"} | audit)
-    start_grid(grid=LocalGrid(app, PARTIES), config=ServerConfig(rounds), strategy=own)
+    grid, config = LocalGrid(app, PARTIES), ServerConfig(rounds)
+    if workflow:
+        workflow(grid, LegacyContext(Context(1, 1, {}, RecordDict(), {}), config, own))
+    else:
+        start_grid(grid=grid, config=config, strategy=own)
     return ArrayRecord(final[-1]), getattr(own, "result", None)

@@ -10,6 +10,7 @@ import pytest
 from fairlearn.metrics import demographic_parity_difference
 from flower_apps import PARTIES, PLANTED, Sklearn, Torch, Trees, rows, run, run_legacy
 from flwr.app import ArrayRecord, Context, RecordDict
+from flwr.server.workflow import DefaultWorkflow
 from flwr.serverapp.strategy import DifferentialPrivacyServerSideFixedClipping, FedAdam, FedAvg
 
 import fedfair
@@ -60,6 +61,24 @@ def test_a_legacy_app_does_too():
     (plain, _), (arrays, result) = run_legacy(), run_legacy({})
     assert data(arrays) == data(plain) and result.models[:2] == ["standalone", "ordered"]
     assert result.sources.query("metric == 'dp_gap'").party.iloc[0] == str(PLANTED)
+
+
+def test_a_legacy_apps_last_round_is_measured_though_nobody_says_which_it_is():
+    _, result = run_legacy({"set": {"measure_every": 2}, "baseline": False}, rounds=3)
+    assert result.experiment.rounds == 3 and set(result.rounds["round"]) == {2, 3}
+
+
+@pytest.mark.parametrize("told", [2, 3])
+def test_under_a_workflow_the_report_is_of_the_round_that_was_named(told, caplog):
+    plain, _ = run_legacy(workflow=DefaultWorkflow())
+    arrays, result = run_legacy({"rounds": told, "baseline": False}, workflow=DefaultWorkflow())
+    assert data(arrays) == data(plain) and result.rounds["round"].max() == told
+    assert ("not of the final model" in caplog.text) == (told < 3)
+
+
+def test_rounds_is_refused_where_start_is_told_them():
+    with pytest.raises(fedfair.InputError, match="num_rounds"):
+        Audited(FedAvg(), out="run", rounds=3)
 
 
 def test_gaps_baselines_and_influence_equal_those_worked_out_by_hand():
@@ -136,7 +155,7 @@ class Locked(FedAvg):
     ],
 )
 def test_a_round_that_cannot_be_replayed_gives_gaps_and_says_why_no_influence(made, why):
-    _, result = run(Sklearn(), {}, made(), rounds=2)
+    _, result = run(Sklearn(), {"replies_are_models": True}, made(), rounds=2)
     assert result.influence.empty and why in whose(result).detail
     assert result.verdicts.query("metric == 'dp_gap'").benefit.notna().all()
 
@@ -169,8 +188,20 @@ def test_replies_that_are_no_models_give_no_baseline():
             return ArrayRecord(self.total), None
 
     _, result = run(Steps(), {}, Adding(fraction_evaluate=0))
-    assert "standalone" not in result.models and "no whole models" in result.manifest["notes"][0]
+    assert "standalone" not in result.models and "replies_are_models" in result.manifest["notes"][0]
     assert gap_answer(report_views(result)[0]).question == "Is there a gap by sex?"
+
+
+@pytest.mark.parametrize("start", [0.0, 100.0])
+def test_whole_models_are_known_however_far_they_move_in_a_round(start):
+    class Own(FedAvg):
+        def aggregate_train(self, server_round, replies):
+            return super().aggregate_train(server_round, replies)
+
+    shape = Sklearn()
+    shape.first = lambda: ArrayRecord([np.full((1, 3), start), np.zeros(1)])
+    _, result = run(shape, {"influence": False}, Own(fraction_evaluate=0), rounds=2)
+    assert "standalone" in result.models
 
 
 def test_with_more_classes_the_score_is_the_predicted_class():
