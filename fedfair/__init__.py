@@ -1,9 +1,14 @@
 """Audit and repair group fairness in federated learning.
 
-import fedfair
+`audit` trains a shared model across the parties of a table, and reports whom it serves worse than a
+party's own model would. `check` reads the table without training, and `load` opens a finished run.
+`predict`, `evaluate`, `export` and `compare` put a run's models to use. Most of the other names are
+base classes for a metric, a strategy or an analysis of your own.
 
-result = fedfair.audit("demo")
-result.verdicts
+    import fedfair
+
+    result = fedfair.audit("demo")
+    result.verdicts
 """
 
 import os

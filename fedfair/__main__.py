@@ -1,3 +1,5 @@
+"""Lets `python -m fedfair` run the `fedfair` command."""
+
 from fedfair.cli.main import main
 
 main()

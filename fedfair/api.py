@@ -1,4 +1,7 @@
-"""The Python interface. The command line is a thin layer over it."""
+"""The Python functions that check a table, run an audit and open a finished run.
+
+The command line is a thin layer over them.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -77,26 +80,91 @@ def audit(
     progress: bool = True,
     on_round: Callback | str | None = None,
 ) -> Result:
-    """Run an audit, or the part of it that `out` does not hold yet, and return its tables.
+    """Run a fairness audit, and return its tables and models.
 
-    The arguments are those of `fedfair audit`. `experiment` is a YAML file or a built-in name.
-    With none, `data` (a path or a DataFrame) is audited; with neither, the demo runs. `set`
-    overrides any setting by its dotted key, as in `{"training.batch_size": 64}`. With
-    `report=False` only the tables and models are written.
+    The audit trains a shared model across all parties, and a baseline at each party alone. It then
+    compares them on held-out rows, group by group, and writes tables and a report to `out`. If that
+    folder already holds part of the same audit, only the rest is run.
 
-    `data` may also give each party's rows: a dict, a function of each of `parties`, or a
-    partitioner. `test` gives rows that every seed tests. `strategy` takes classes and instances
-    beside names, and `model` a function that makes a network. `on_round` is told of each round.
+    The arguments are those of `fedfair audit`. Each setting that is left as None comes from
+    `experiment`, or else has its default.
 
-    `above` makes a yes or no of an amount. With `time` and `horizon`, the label is an event, and
-    `competing` names any that rules it out. `weight` is the column of sampling weights.
+    Args:
+        experiment: The settings to start from: the path of a YAML file, the name of a built-in
+            experiment, or an `Experiment`. A DataFrame here is taken as `data`. With neither
+            `experiment` nor `data`, the built-in `"demo"` runs.
+        data: The rows to audit. Usually this is one table, as a path or a DataFrame. It may also
+            give each party's rows apart: as a dict by party, a list, a function that is called with
+            each of `parties`, or a Flower Datasets partitioner. A party's rows are then a
+            DataFrame, a Hugging Face dataset, a torch Dataset, or arrays as `(inputs, labels,
+            groups)`.
+        test: Rows that every seed is tested on, in place of its own held-out fold. They take the
+            same forms as `data`, and neither may be a path.
+        parties: If `data` is a function of a party, the parties' names or their number.
+        party: The column that names each row's party, such as its hospital.
+        label: The column to predict.
+        sensitive: The attributes whose groups are compared, as a list of columns or as `"sex,age"`.
+            `"sex+age"` is the intersection of two.
+        above: If the label is an amount, predict whether it is above this number.
+        time: The column of each row's follow-up time. The label then says whether the event
+            happened, and `horizon` is needed too.
+        horizon: Predict whether the event happens by this time.
+        competing: The label's values for other events that rule out the one to predict.
+        weight: The column of sampling weights: how many people each row stands for.
+        strategy: The strategy to audit, or a list of them. Each is a built-in name such as
+            `"fedavg"`, a `"module:name"`, a class or an instance.
+        seeds: How many times to repeat the audit, each time with another fold held out (5 by
+            default), or a list of the seeds to use.
+        rounds: The most rounds of federated training (50 by default).
+        influence: How to measure each party's effect on the others' gaps. `"exact"` aggregates each
+            round again without each party, and `"gradient"` approximates that more cheaply.
+            `"sources"` only tests which parties are sources of a gap, and `"off"` does none of
+            this.
+        without: Parties to leave out, one at a time, in further training runs that show what would
+            happen without them. `"each"` means every party, and `"flagged"` those that the audit
+            names as sources.
+        metric: The gap that the answers are about: a name such as `"eo_gap"`, or the
+            `"module:name"` of a `Metric` of your own.
+        threshold: The rule for the risk above which a person is flagged: `"prevalence"` (the
+            default), a probability such as `0.2`, `"top:0.1"`, `"sensitivity:0.8"` or `"points:3"`.
+        score: Ready-made scores to audit, in which case nothing is trained. Give a column's name, a
+            model file, a fitted model or a function, a list of those, or a dict of models by name.
+        baseline: With `score`, what each party would use otherwise. Give one column, file, model or
+            function, or a dict with each party's own model.
+        final: Whether to also train each model on all rows, for use after the audit.
+        model: What to train: `"network"`, `"logistic"`, or a function that makes a PyTorch module.
+        period: Read only the rows of this period, as in `"year=1991..1994"`.
+        engine: Where the parties are simulated: in processes on this machine (`"local"`), or on
+            Ray.
+        workers: How many processes, or Ray clients, share the work. By default there is one process
+            for each core, or one Ray client for each party up to 64.
+        ray_address: The address of a running Ray cluster. By default Ray starts on this machine.
+        client_cpus: The cores that each Ray client reserves.
+        client_gpus: The GPUs, or the fraction of one, that each Ray client reserves.
+        set: Any other settings by dotted key, as in `{"training.batch_size": 64}`. A named argument
+            takes precedence over the same setting here.
+        out: The run folder. By default it is `runs/NAME`, after the experiment's name.
+        report: Whether to write the report. If False, only the tables and models are written.
+        progress: Whether to show progress in the terminal.
+        on_round: A function to call with a `Round` after each round of each shared model, or its
+            `"module:name"`.
 
-    With `score`, nothing is trained. It names columns or model files, or is a fitted model or a
-    function, or maps names to those. `baseline` is one such, or maps each party to its own.
+    Returns:
+        The finished run, with each of its tables as a DataFrame.
 
     Raises:
-        InputError: the experiment, data or folder cannot be used.
-        RunError: the run started, and could not finish.
+        InputError: The experiment, the data or the folder cannot be used.
+        RunError: The run started, and could not finish.
+
+    Example:
+        >>> import fedfair
+        >>> result = fedfair.audit(
+        ...     "demo", rounds=2, seeds=1, workers=1, report=False, progress=False
+        ... )
+        >>> result.models
+        ['standalone', 'centralized', 'fedavg', 'local-update']
+        >>> {"party", "attribute", "metric", "verdict"} <= set(result.verdicts.columns)
+        True
     """
     if engine not in ("local", "ray"):
         raise InputError(f"--engine is local or ray, not '{engine}'.")
@@ -160,10 +228,33 @@ def check(
     set: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Checked:
-    """Read a table as `audit` would with the same arguments, and train nothing.
+    """Read a table as `audit` would, and say what its rows can support. Nothing is trained.
 
-    The result has each decision as `notes`, each party's rows and events as `groups`, and as
-    `verdicts` whether the rows support each one.
+    Use it before an audit, to see how each column is read and which groups are too small.
+
+    Args:
+        experiment: As for `audit`.
+        data: As for `audit`.
+        set: As for `audit`.
+        **options: Any other arguments of `audit`, such as `party`, `label` and `sensitive`. Those
+            that only say how to run are accepted and ignored: `engine`, `workers`, `ray_address`,
+            `client_cpus`, `client_gpus`, `out`, `report`, `progress` and `on_round`.
+
+    Returns:
+        A record of what was found. `notes` lists each decision about the table. `groups` is a
+        DataFrame of the `rows` and `events` (rows with the outcome) in each group at each party,
+        and of whether that is too `short` to measure. `verdicts` is a DataFrame that says, by
+        party, attribute and metric, whether a verdict is `supported`. `experiment` and `schema`
+        have the settings and the columns as they were understood.
+
+    Raises:
+        InputError: An audit would refuse the table or the settings.
+
+    Example:
+        >>> import fedfair
+        >>> checked = fedfair.check("demo")
+        >>> list(checked.groups.columns)
+        ['party', 'attribute', 'group', 'rows', 'events', 'short']
     """
     given = {name: value for name, value in options.items() if name not in RUNNING.split()}
     resolved, read = _resolved(experiment, data, set, given)
@@ -227,7 +318,21 @@ def _name_of(model: Any) -> str:
 
 
 def load(path: str | Path, data: Any = None, **rows: Any) -> Result:
-    """The tables of a finished run. For `predictions`, give its rows as `audit` was given them."""
+    """Open the folder of a finished run.
+
+    A run folder holds no rows of data. So `data` is needed only for `Result.predictions`.
+
+    Args:
+        path: The run folder.
+        data: The rows that were audited, as `audit` was given them.
+        **rows: `test` and `parties`, if `audit` was given those. Any other keyword is ignored.
+
+    Returns:
+        The run, with each of its tables as a DataFrame.
+
+    Raises:
+        InputError: The folder holds no run, or an unfinished one.
+    """
     result = Result(path)
     if data is None and result.experiment.data.source != "demo":
         return result

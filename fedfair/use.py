@@ -1,4 +1,4 @@
-"""The Python interface to a finished run's models, and to runs side by side."""
+"""The Python functions that use a finished run's models, and that compare runs."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -42,11 +42,49 @@ def predict(
     set: Mapping[str, Any] | None = None,
     out: str | Path | None = None,
 ) -> pd.DataFrame:
-    """Each row of `data` with its `score`, its `decision`, and any `warning` against trusting it.
+    """Score new rows with a finished run's model.
 
-    `party` is one of the run's parties, or the column that names each row's. `set` says how the
-    file is written. `out` is a CSV, TSV or Parquet file to write. What was decided about the table
-    is in the result's `attrs["notes"]`.
+    If the run was made with `final=True`, this is the model that was trained on all rows. Otherwise
+    it is the mean of the seeds' models, or under a privacy budget the first seed's. Each row is
+    decided by its party's threshold, after any repair. A party that the run did not have gets the
+    shared model and the parties' mean threshold.
+
+    Args:
+        run: A run folder, or the `Result` of one.
+        data: The new rows, as a path or a DataFrame. They need the model's input columns, and need
+            no label.
+        model: Which of the run's models to use. By default it is the first strategy's, with the
+            settings that any sweep chose.
+        party: The party that all the rows belong to, or the column that names each row's. By
+            default it is the column that the audit used, if the rows have it.
+        set: Settings that say how to read `data`, by dotted key, as in `{"data.decimal": ","}`.
+        out: A CSV, TSV or Parquet file to write the result to.
+
+    Returns:
+        The rows with three more columns. `score` is the predicted risk. `decision` is 1 for a
+        person who is flagged and 0 for one who is not. `warning` gives any reason to distrust that
+        row's score. With more than two classes, `decision` is the likeliest class and `score` is
+        its probability. `attrs["notes"]` lists what was decided about the table.
+
+    Raises:
+        InputError: The run has no such model or party, the rows lack a column that the model reads,
+            or `out` cannot be written.
+
+    Example:
+        >>> import numpy as np
+        >>> import pandas as pd
+        >>> import fedfair
+        >>> rng = np.random.default_rng(0)
+        >>> rows = pd.DataFrame({"hospital": ["A", "B"] * 300, "age": rng.normal(60, 10, 600)})
+        >>> rows["sex"] = rng.choice(["F", "M"], 600)
+        >>> rows["died"] = (rng.random(600) < (rows["age"] - 30) / 100).astype(int)
+        >>> result = fedfair.audit(
+        ...     data=rows, party="hospital", label="died", sensitive="sex",
+        ...     rounds=2, seeds=1, workers=1, report=False, progress=False,
+        ... )
+        >>> new = pd.DataFrame({"age": [45, 80], "sex": ["F", "M"]})
+        >>> list(fedfair.predict(result, new, party="A").columns)
+        ['age', 'sex', 'score', 'decision', 'warning']
     """
     used, (frame, path) = model_in_use(_opened(run), model), _frame_or_path(data)
     settings = with_given(set or {}, {"data.path": path})
@@ -79,10 +117,31 @@ def evaluate(
     report: bool = True,
     progress: bool = True,
 ) -> Result:
-    """Audit a run's models on new rows, with the cuts and repairs that were saved with them.
+    """Audit a finished run's models on new rows, such as next year's.
 
-    The rows that the run had, and its people's other rows, are left out, unless you say that they
-    are `all_new`. The report is about the `model` that `predict` uses.
+    Nothing is trained. Each model keeps the thresholds and repairs that were saved with it. Rows
+    that the run already had are left out, as are other rows of the same people. Give both runs to
+    `compare` to see what has changed.
+
+    Args:
+        run: A run folder, or the `Result` of one.
+        data: The new rows with their labels, as a path or a DataFrame.
+        model: The model that the report is about. By default it is the one that `predict` uses.
+        party: The column that names each row's party, if it is not the one that the audit used.
+        period: Read only the rows of this period, as in `"year=1995..1996"`.
+        all_new: Keep every row, because you know that the run had none of these people.
+        set: Settings by dotted key. They may say how to read `data` and what to measure. A setting
+            that would change the model, such as `threshold`, is refused.
+        out: The folder for the new run. By default it is under `runs/`.
+        report: Whether to write the report, as well as the tables.
+        progress: Whether to show progress in the terminal.
+
+    Returns:
+        A new run, whose tables are about the new rows.
+
+    Raises:
+        InputError: The run has no such model, or the rows, settings or folder cannot be used.
+        RunError: The evaluation started, and could not finish.
     """
     used, (frame, path) = model_in_use(_opened(run), model), _frame_or_path(data)
     given = {"data.path": path, "data.party": party, "data.period": period}
@@ -105,7 +164,22 @@ def _audited(
 
 
 def compare(*runs: Run, out: str | Path = "runs/comparison") -> "Compared":
-    """What changed from the first run to each other, as `changes`, and a page of that in `out`."""
+    """Say what has changed from one run to later ones, and write a page about it.
+
+    Args:
+        *runs: Two or more run folders or `Result` objects. Each of the others is compared with the
+            first.
+        out: The folder to write `changes.csv` and `report.html` to.
+
+    Returns:
+        A record of the comparison. `changes` is a DataFrame with each number `before` and `after`,
+        its `change` with a 95% interval, and a `verdict`. `notes` lists the ways in which the runs
+        are not alike, and `report` is the path of the page.
+
+    Raises:
+        InputError: There are fewer than two runs, they predict different outcomes, or `out` holds
+            other files.
+    """
     from fedfair.report.changes import page  # which is slow to import
 
     results, out = [_opened(run) for run in runs], Path(out).expanduser().absolute()
@@ -116,7 +190,27 @@ def compare(*runs: Run, out: str | Path = "runs/comparison") -> "Compared":
 def export(
     run: Run, out: str | Path, *, model: str | None = None, party: str | None = None
 ) -> Path:
-    """Write the model that `predict` uses as an ONNX file, with its encoding, cut and repair."""
+    """Write the model that `predict` uses as an ONNX file, which runs without fedfair.
+
+    The file takes the table's raw columns, and gives each row's score and decision. It includes the
+    encoding of the columns, the threshold and any repair. This needs the `onnx` extra.
+
+    Args:
+        run: A run folder, or the `Result` of one.
+        out: The file to write.
+        model: Which of the run's models to export, as for `predict`.
+        party: The party whose threshold and repair to include. It is required if each party has its
+            own version of the model. By default the file has the parties' mean threshold, or in a
+            site's own run folder that site's.
+
+    Returns:
+        The path of the file.
+
+    Raises:
+        InputError: The run has no such model or party, or `out` cannot be written. It is also
+            raised for a model of images, and for a post-processor that is more than a linear
+            change.
+    """
     from fedfair.runs.onnx_export import exported  # torch is slow to import
 
     result, name = model_in_use(_opened(run), model)

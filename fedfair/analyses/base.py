@@ -96,45 +96,167 @@ class Exchange(NamedTuple):
 
 
 class Analysis:
-    """Subclasses define `tables`, and whichever of the methods before it they need."""
+    """The base class of an analysis: something that each party measures, and tables made of it.
+
+    A subclass defines `tables`, and whichever other methods it needs. Most need only `measure`.
+    Name it in the `analyses` setting as `module:name`, and its tables join the run folder.
+
+    The methods come in this order. In each round, parties `watch` and the server calls `fold`. When
+    a model is trained, parties `measure` it. Once all its seeds are trained, the server may
+    `inquire`, and parties `answer`. At the end parties `compare` the models, and the server makes
+    `tables`. The server and the parties may be in different processes, so only the statistics that
+    these methods return pass between them.
+
+    Args:
+        name: The name that the experiment gives the analysis.
+        study: What the server and all parties know of the run.
+
+    Attributes:
+        name: The analysis's name, under which `tables` finds what it measured.
+        experiment: The run's settings.
+        schema: The table's columns, label, attributes and groups.
+        needs: What it needs of a run, as for `Strategy`.
+        explains: Set it to True for an analysis that only explains a result, so that it is skipped
+            for the points of a sweep.
+        exchanges: How many different questions from `inquire` a real site will answer about a
+            model.
+        after: The names of other analyses whose tables this one reads.
+
+    Example:
+        This analysis reports how often each model flags each group of the first attribute.
+
+        >>> import pandas as pd
+        >>> import fedfair
+        >>> class Flagged(fedfair.Analysis):
+        ...     def measure(self, party, model):
+        ...         test = party.sample("test")
+        ...         return fedfair.GroupSums.of(model(test) > 0, test, "test")
+        ...
+        ...     def tables(self, found):
+        ...         groups, rows = self.schema.attributes[0].groups, []
+        ...         for model, by_party in found.by_party(self.name).items():
+        ...             for party, seeds in by_party.items():
+        ...                 shares = sum(seeds[1:], seeds[0]).means[0]
+        ...                 rows += [(model, party, *each) for each in zip(groups, shares)]
+        ...         columns = ["model", "party", "group", "share"]
+        ...         return {"flagged": pd.DataFrame(rows, columns=columns)}
+    """
 
     needs: Set[Capability] = frozenset()
-    explains = False  # if so, it passes over a sweep's points
-    exchanges = 10  # how many different questions a real site answers, of a user's `inquire`
-    after: tuple[str, ...] = ()  # the analyses whose tables, or shared results, its own need
+    explains = False
+    exchanges = 10
+    after: tuple[str, ...] = ()
 
     def __init__(self, name: str, study: Study) -> None:
         self.name, self.study = name, study
         self.experiment, self.schema = study.experiment, study.schema
 
     def covers(self, job: Job) -> bool:
-        """By default, every model in the main tables."""
+        """Say whether to look at a job. It is called both at the server and at the parties.
+
+        Args:
+            job: The training of one `model` for one `seed`.
+
+        Returns:
+            Whether the other methods are called for it. By default, True for every model in the
+            main tables.
+        """
         return job.audited
 
     def watch(self, party: PartyContext, moment: Moment) -> Statistic | None:
-        """At a party, in every round."""
+        """Measure a model while it trains. It is called at each party, in every round.
+
+        Args:
+            party: The party. `party.round` is the number of rounds trained so far.
+            moment: The round. `received` is the flat weights that the party began it with, and
+                `model` is those as a model. `trained` is the shared weights after this party's
+                training, or None if it did not train them.
+
+        Returns:
+            A statistic for `fold`, or None to send nothing.
+        """
         return None
 
     def fold(self, trace: Trace, exchange: Exchange, found: dict[str, Any]) -> None:
-        """At the server: add what the parties saw in a round to the job's trace."""
+        """Keep what the parties saw in a round. It is called at the server, in every round.
+
+        Args:
+            trace: This analysis's arrays for the job, by name. Change it in place. It is saved in
+                checkpoints, and `tables` finds it in `found.traces(self.name)`.
+            exchange: The round as the server saw it, with its `task` and the parties' `updates`.
+            found: What `watch` returned, by party. Under secure aggregation there is only the
+                total, under `"(all)"`.
+        """
 
     def measure(self, party: PartyContext, model: Model) -> Statistic | None:
-        """At a party, on a final model. With "pooled rows" among its needs, once, on the pool."""
+        """Measure a final model. It is called at each party, for each model and seed.
+
+        If the analysis needs `"pooled rows"`, it is called once on everyone's rows instead.
+
+        Args:
+            party: The party. `party.sample("test")` gives the seed's held-out rows.
+            model: The model, with any repair. `model(sample)` gives each row's margin, which is
+                above 0 if the row is flagged. `model.say(sample).log_odds` gives the risks as
+                log-odds.
+
+        Returns:
+            A statistic, which `tables` finds in `found.by_party(self.name)`, or None.
+        """
         return None
 
     def inquire(self, seeds: list[TrainedJob], ask: Ask) -> dict[str, Any]:
-        """At the server, once a model's seeds are trained. Each party is told its own finding."""
+        """Put further questions to the parties. The server calls it once a model is trained.
+
+        Args:
+            seeds: For each seed, the final shared weights as `model`, and this analysis's `trace`.
+            ask: A function `ask(question, own=None)` that sends a question to every party's
+                `answer`, and returns their statistics by party. `own` maps a party's name to
+                something that only that party is sent.
+
+        Returns:
+            A finding for each party, by name. Each party is told its own alone.
+        """
         return {}
 
     def answer(self, final: list[Tested], question: bytes, own: bytes | None) -> Statistic | None:
-        """At a party, given each seed's shared model, and what `ask` was given, encoded."""
+        """Answer a question from `inquire`. It is called at each party.
+
+        Args:
+            final: For each seed, the `party` and the shared `model` before any repair, and as
+                `said` that model's outputs on the test rows.
+            question: The question, encoded. Read it with `fedfair.base.codec.decode(question,
+                type)`.
+            own: What was sent to this party alone, encoded in the same way, or None.
+
+        Returns:
+            A statistic, or None to send nothing.
+        """
         return None
 
     def compare(self, party: PartyContext, final: Mapping[Job, Tested]) -> Statistic | None:
-        """At a party, once for each model, given every job's final model."""
+        """Compare final models on the same rows. It is called at each party, once for each model.
+
+        Args:
+            party: The party. `party.job` is the first seed's job of the model in question.
+            final: For every job of the run, its final `model` at this party, and as `said` that
+                model's `margins` and `log_odds` on the seed's test rows.
+
+        Returns:
+            A statistic, which `tables` finds in `found.comparisons(self.name)`, or None.
+        """
         return None
 
     def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
+        """Make the analysis's tables. It is called at the server, when the run ends.
+
+        Args:
+            found: All that the server has. `found.by_party(self.name)` has what `measure` returned,
+                as a list over seeds by model and party. `found.tables` has the built-in tables, and
+                those of the analyses in `after`.
+
+        Returns:
+            DataFrames by name. Each is written to the run folder as `NAME.csv`.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define tables(found)")
 
 

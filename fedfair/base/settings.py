@@ -1,4 +1,4 @@
-"""The base of every group of settings."""
+"""`Settings`, the base class of every group of settings, and helpers for dotted keys."""
 
 import json
 from collections.abc import Mapping
@@ -33,7 +33,22 @@ Names = Annotated[list[str], BeforeValidator(_split_commas), AfterValidator(_ref
 
 
 class Settings(BaseModel):
-    """A group of settings in which an unknown key is an error."""
+    """The base class for a group of settings, such as those of a strategy of your own.
+
+    It is a pydantic model. Declare each setting as a field with a type and a default. Values are
+    checked and converted when the group is made, an unknown key is an error, and nothing can be
+    changed afterwards.
+
+    In a strategy, a local rule or a post-processor, nest a subclass under the name `Settings`.
+    Users then give values as `settings.STRATEGY.KEY`, and your code reads `self.settings.KEY`.
+
+    Example:
+        >>> import fedfair
+        >>> class Damping(fedfair.Settings):
+        ...     strength: float = 0.5
+        >>> Damping(strength="0.2").strength
+        0.2
+    """
 
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
@@ -50,7 +65,11 @@ class Settings(BaseModel):
 
 
 def typed(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """For code with no schema: experiments leave scalars as text, and JSON says what they are."""
+    """Turn each value that is JSON text, such as "0.5" or "true", into what it spells.
+
+    An experiment leaves scalars as text for its settings classes to convert. This does that for
+    code that has no such class.
+    """
     found = dict(arguments)
     for key, value in arguments.items():
         with suppress(TypeError, ValueError):

@@ -13,13 +13,33 @@ from fedfair.data.schema import Schema
 
 @dataclass(frozen=True)
 class Sample:
-    features: Array  # (row, feature): scaled, with categories one-hot
-    labels: Array  # 1 positive and 0 not, or the index of a class; -1 unknown
-    groups: Array  # (row, attribute): an index into its groups; -1 unknown
+    """Some of a party's rows, as arrays that a model can read.
+
+    A plug-in gets one from `party.sample("train")`, or likewise `"validation"`, `"test"` or
+    `"fitting"` (training and validation rows together). `len(sample)` counts its rows. Indexing it
+    with a slice, indices or a boolean array gives a smaller sample.
+
+    Attributes:
+        features: The model's inputs, shaped (row, feature). Numbers are scaled, and categories are
+            one-hot. Every job shares this array, so change only a copy.
+        labels: For each row, 1 if it has the outcome and 0 if not. With more than two classes, the
+            index of its class. An unknown label is -1.
+        groups: Each row's group, shaped (row, attribute), as an index into
+            `schema.attributes[a].groups`. An unknown group is -1.
+        schema: The names of the columns, the label, the attributes and their groups.
+        values: A function that gives the inputs before encoding and scaling, shaped (row, column).
+            A category is its index, and a missing cell is NaN.
+        places: Each row's position among all of its party's rows, if the rows are a party's.
+        weights: How many people each row stands for, or None if the rows have no sampling weights.
+    """
+
+    features: Array
+    labels: Array
+    groups: Array
     schema: Schema
-    values: Callable[[], Array]  # by (row, column), before encoding; fetched only when wanted
-    places: Array | None = None  # of each row among its party's, if the rows are a party's
-    weights: Array | None = None  # how many people each row stands for, if not one
+    values: Callable[[], Array]
+    places: Array | None = None
+    weights: Array | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -31,25 +51,39 @@ class Sample:
 
     @property
     def weight(self) -> float:
-        """How many people its rows stand for."""
+        """How many people the rows stand for: the sum of their weights, or else their number."""
         return len(self) if self.weights is None else float(self.weights.sum())
 
     def mean(self, values: Array) -> float:
-        """Of a number that each row has, by the rows' weights if they have any."""
+        """Average a number over the rows, by their weights if they have any.
+
+        Args:
+            values: One number for each row.
+
+        Returns:
+            The mean.
+        """
         if self.weights is None:
             return float(values.mean(dtype=float))
         return float(np.average(values, weights=self.weights))
 
     def lasting(self) -> "Sample":
-        """For rows that many rounds read. Nothing can change their features, so a backend may
-        keep what it works out from them."""
+        """Prepare rows that many rounds will read.
+
+        Returns:
+            The same rows with read-only features, so that a backend may keep what it works out from
+            them.
+        """
         features = self.features if self.features.base is None else self.features.copy()
         features.flags.writeable = False
         return replace(self, features=features)
 
     @cached_property
     def frame(self) -> pd.DataFrame:
-        """The input columns as the table has them, and each sensitive attribute that is none."""
+        """The rows as a DataFrame of the input columns, unscaled and with categories by name.
+
+        It also has a column for each attribute that is not an input. It has no label.
+        """
         found = {}
         for column, cells in zip(self.schema.columns, self.values().T, strict=True):
             codes = np.nan_to_num(cells, nan=-1)

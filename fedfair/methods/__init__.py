@@ -1,1 +1,1 @@
-"""The bases that a strategy and its two party-side parts subclass."""
+"""The base classes of a federated method: its strategy, local rule and post-processor."""

@@ -1,4 +1,4 @@
-"""A method's half inside a party."""
+"""`LocalRule`, the base class for the part of a federated method that runs at each party."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -15,14 +15,59 @@ if TYPE_CHECKING:
 
 
 class LocalRule(Part):
-    """By default it follows the strategy's `Objective`, on the kernel if the model is there."""
+    """A party's side of a federated method: how it trains, and what it sends back.
+
+    Every method here runs at a party. In each round the party calls `plan`, trains by that plan,
+    and calls `reply`. Most subclasses override only `loss`. By default a party follows the
+    strategy's `Objective`.
+
+    Name a subclass as a strategy's `local`, or give it to `audit` as a strategy by itself, in which
+    case the server runs FedAvg.
+
+    Args:
+        **settings: Values for the fields of the class's `Settings`.
+
+    Attributes:
+        Settings: A nested subclass of `fedfair.Settings` that declares the rule's settings.
+        settings: Their values in this run.
+        needs: What the rule needs of a run, as for `Strategy`.
+        costs: A sentence for the report, on what the method costs beyond FedAvg.
+        discloses: A sentence for the report, on what it shows the server beyond FedAvg.
+    """
 
     def loss(self, batch: "Batch", objective: Objective) -> Any:
-        """The PyTorch number to minimise in one step."""
+        """Give the number to minimise. It is called for each batch of training rows.
+
+        A rule that overrides this trains in PyTorch, which is slower than the compiled code that
+        the built-in models otherwise use.
+
+        Args:
+            batch: The model's outputs on the batch, as tensors. It has `logits` (row, class),
+                `groups` (row, attribute), and for each row its `scores` (risks), `labels`, `losses`
+                (cross-entropy) and `weights`. `loss` is the weighted sum of the losses. It also has
+                the rows' `representation`, and the `module`.
+            objective: What the strategy sent for this round. `objective.extra` has any values that
+                it added for this rule.
+
+        Returns:
+            A scalar tensor. By default, `batch.loss`.
+        """
         return batch.loss
 
     def plan(self, party: PartyContext, model: Array, objective: Objective) -> TrainingPlan:
-        """The round's training of the shared model."""
+        """Plan a round's training of the shared model: the rows, batches and learning rate.
+
+        To change one thing, call this method and use `_replace` on its result.
+
+        Args:
+            party: The party. `party.training_sample()` gives the rows to train on.
+            model: The shared weights that it received, as a flat array.
+            objective: What the strategy sent for this round.
+
+        Returns:
+            The plan, a named tuple with fields such as `targets`, `row_weights` and
+            `learning_rate`.
+        """
         sample = party.training_sample()
         plan = plan_training(party, sample, model, objective)
         if not overrides(self, LocalRule, "loss"):
@@ -30,17 +75,55 @@ class LocalRule(Part):
         return plan._replace(loss=OwnLoss(lambda batch: self.loss(batch, objective), sample.groups))
 
     def plan_own(self, party: PartyContext, own: Array, shared: Array | None) -> TrainingPlan:
-        """The round's training of the party's own model, if the method needs "own models"."""
+        """Plan a round's training of the model that the party keeps for itself.
+
+        It is called only for the baseline, and for a method that needs `"own models"`.
+
+        Args:
+            party: The party.
+            own: The weights of its own model, as a flat array.
+            shared: The shared weights that it received, or None if it trains alone.
+
+        Returns:
+            The plan. By default, plain training on the party's rows.
+        """
         return plan_training(party, party.training_sample(shielded=False), own, Objective())
 
     def reply(
         self, party: PartyContext, model: Array, objective: Objective, trained: Trained
     ) -> dict[str, Statistic]:
-        """What to send beside `trained.model`, which this may still replace."""
+        """Say what to send to the server beside the trained model. It is called after training.
+
+        Args:
+            party: The party.
+            model: The shared weights that it received.
+            objective: What the strategy sent for this round.
+            trained: The result of training. Assign to `trained.model` to send other weights.
+
+        Returns:
+            Statistics by name, which the strategy finds in `Update.statistics`. By default there
+            are none.
+        """
         return {}
 
     def answer(self, party: PartyContext, model: Array, query: Query) -> Statistic:
-        """Answer the strategy's query. "counts" and "gradient" are about the training rows."""
+        """Answer the question that `Strategy.query` asked between rounds.
+
+        By default two questions are understood, both about the party's training rows. `"counts"`
+        gets each group's counts of rows, and of right and of positive predictions. `"gradient"`
+        gets the gradient of the mean loss, as a `Vector`.
+
+        Args:
+            party: The party.
+            model: The current shared weights, as a flat array.
+            query: The question.
+
+        Returns:
+            The statistic that goes to `Strategy.receive`.
+
+        Raises:
+            ValueError: The rule does not know this question.
+        """
         if query.about == "counts":
             said = party.model(model).say(party.sample("train"))
             return Counts(party.tabulator("train", party.study.metrics.core).tally(said), "train")

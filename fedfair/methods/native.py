@@ -1,4 +1,4 @@
-"""Flower's own Strategy methods, in terms of a pure update of an explicit state."""
+"""Lets a fedfair strategy serve as a strategy of Flower's own, with ordinary Flower clients."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
@@ -34,14 +34,21 @@ class FlowerInterface(flower.Strategy):
         """Whether it asks more of a party than training, which an ordinary client cannot give."""
 
     @abstractmethod
-    def begin(self, model: Array) -> State: ...
+    def begin(self, model: Array) -> State:
+        """Make the first state from the initial weights."""
 
     @abstractmethod
-    def aggregate(self, state: State, updates: Sequence[Update]) -> State: ...
+    def aggregate(self, state: State, updates: Sequence[Update]) -> State:
+        """Combine a round's updates into the next state."""
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
+        """Flower's hook: send the model to every node to train. An audit never calls it.
+
+        Raises:
+            RunError: The strategy asks more of a party than an ordinary Flower client can do.
+        """
         if self.instructs_parties:
             raise RunError(f"{type(self).__name__} needs fedfair's parties. Use fedfair.audit.")
         if server_round == 1:
@@ -53,6 +60,11 @@ class FlowerInterface(flower.Strategy):
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord | None, MetricRecord | None]:
+        """Flower's hook: turn the replies into updates, and `aggregate`. An audit never calls it.
+
+        Raises:
+            RunError: A node replied with an error.
+        """
         updates = []
         for node, content in _contents(replies).items():
             (arrays,), (metrics,) = content.array_records.values(), content.metric_records.values()
@@ -66,15 +78,18 @@ class FlowerInterface(flower.Strategy):
     def configure_evaluate(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
+        """Flower's hook: send the model to every node to evaluate. An audit never calls it."""
         return _broadcast("evaluate", server_round, arrays, config, grid)
 
     def aggregate_evaluate(
         self, server_round: int, replies: Iterable[Message]
     ) -> MetricRecord | None:
+        """Flower's hook: average the nodes' metrics by `num-examples`. An audit never calls it."""
         contents = list(_contents(replies).values())
         return weighted_metrics(contents, "num-examples")
 
     def summary(self) -> None:
+        """Flower's hook: write the strategy's settings to Flower's log."""
         log(INFO, "\t└──> %r", self.settings)
 
     def _flatten(self, arrays: ArrayRecord) -> Array:

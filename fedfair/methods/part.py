@@ -13,26 +13,65 @@ from fedfair.protocol.capabilities import Capability
 
 
 class Mitigation(base.Settings):
-    """The settings of a method that acts on a sensitive attribute, or on several."""
+    """The base class for the settings of a method that acts on a sensitive attribute.
+
+    Subclass it in place of `Settings`. The audit then checks that the attribute is one of the
+    run's, and a strategy finds its index as `self.attribute` or `self.attributes`.
+
+    Attributes:
+        attribute: The attribute to act on, or several as a list or as `"sex,age"`. By default it is
+            the run's first.
+
+    Example:
+        >>> import fedfair
+        >>> class Penalty(fedfair.Mitigation):
+        ...     strength: float = 1.0
+        >>> Penalty(attribute=["sex", "age"]).attribute
+        'sex,age'
+    """
 
     attribute: Annotated[str | None, BeforeValidator(joined)] = None
 
 
 class Part:
+    """What `Strategy`, `LocalRule` and `PostProcessor` have in common.
+
+    Args:
+        **settings: Values for the fields of the class's `Settings`.
+
+    Attributes:
+        Settings: The class that declares this part's settings.
+        settings: Their values in this run. The parts of one method share them.
+        needs: What the part needs of a run, such as `"two classes"` or `"losses"`. A run that
+            cannot offer one is refused before any training.
+        costs: A sentence for the report, on what the method costs beyond FedAvg.
+        discloses: A sentence for the report, on what it shows the server beyond FedAvg.
+    """
+
     Settings: ClassVar[type[base.Settings]] = base.Settings
     needs: Set[Capability] = frozenset()
-    # For the report: what it takes, and what it shows the server, beyond FedAvg.
     costs = discloses = "Not stated by the strategy."
 
     def __init__(self, **settings: Any) -> None:
         self.settings: Any = self.Settings(**settings)
 
     def check(self, experiment: Experiment, schema: Schema, parties: Sequence[str]) -> None:
-        """Raise ValueError, before any training, if the settings do not fit this federation."""
+        """Refuse settings that do not fit this federation. It is called before any training.
+
+        An override should call this one too, which checks a `Mitigation`'s attribute.
+
+        Args:
+            experiment: The run's settings.
+            schema: The table's columns, label and attributes.
+            parties: The parties' names.
+
+        Raises:
+            ValueError: The settings do not fit. The user is shown the message.
+        """
         if isinstance(self.settings, Mitigation):
             experiment.attribute(self.settings.attribute)
 
 
 def overrides(part: object, base: type, *hooks: str) -> list[str]:
-    """The hooks that are not as the base class has them."""
+    """Which of these hooks the object's class has changed from those of `base`."""
     return [hook for hook in hooks if getattr(type(part), hook) is not getattr(base, hook)]

@@ -21,31 +21,67 @@ NEW_KEY = 103  # the request lacks the site's key for the run. The reason is a S
 
 
 class Objective(Struct, frozen=True, omit_defaults=True):
-    """What a party minimises in a round. The default is its plain mean cross-entropy.
+    """What a party should minimise in one round. `Strategy.objective` returns it.
 
-    With plain SGD a step is  w -= rate_factor * learning_rate * (clip(g) + correction),  where
-    g = gradient(w) + proximal * (w - anchor) + control_weight * (control - gradient(anchor)).
+    The default is the mean cross-entropy on the party's training rows. The fields reweigh the rows,
+    or add to the gradient. With plain SGD, each step changes the weights `w` like this:
+
+        g = gradient(w) + proximal * (w - anchor) + control_weight * (control - gradient(anchor))
+        w -= rate_factor * learning_rate * (clip(g) + correction)
+
+    It cannot be subclassed. Put anything else that a `LocalRule` needs in `extra`.
+
+    Attributes:
+        attribute: The index of the attribute whose groups `cell_weights` or `reweigh` refers to, or
+            a tuple of several. With several, `cell_weights` has a first axis for them, and a row's
+            weight is 1 plus each attribute's excess over 1.
+        cell_weights: A row's weight in the loss, shaped (group, label). A row of unknown group
+            weighs 1.
+        reweigh: In place of `cell_weights`, how far to go toward the weights that make group and
+            label independent among the party's own rows: 0 is not at all, and 1 is fully.
+        proximal: The strength of a pull toward `anchor`, as in FedProx.
+        anchor: Flat weights to pull toward. By default, the model that the party received.
+        control: A flat gradient over all parties, which takes the place of the batch's own gradient
+            at `anchor`.
+        control_weight: How much of that replacement to make.
+        correction: A flat array to add to every gradient after clipping, as in SCAFFOLD.
+        rate_factor: A multiplier of the learning rate.
+        extra: Numbers and arrays by name, for the strategy's own `LocalRule` to read.
+
+    Example:
+        This counts the second group's rows with the outcome twice.
+
+        >>> import numpy as np
+        >>> import fedfair
+        >>> objective = fedfair.Objective(cell_weights=np.array([[1.0, 1.0], [1.0, 2.0]]))
     """
 
-    # That which the weights refer to. With several, the weights have a first axis for them, and a
-    # row weighs 1 plus each one's excess over 1.
     attribute: int | tuple[int, ...] = 0
-    cell_weights: np.ndarray | None = None  # (group, label): each row's weight in the loss
-    reweigh: float = 0.0  # or this much of the weights that balance the party's own cells
+    cell_weights: np.ndarray | None = None
+    reweigh: float = 0.0
     proximal: float = 0.0
-    anchor: np.ndarray | None = None  # by default, the model received
+    anchor: np.ndarray | None = None
     control: np.ndarray | None = None
     control_weight: float = 0.0
     correction: np.ndarray | None = None
     rate_factor: float = 1.0
-    extra: dict[str, Any] = {}  # numbers and arrays for the strategy's own LocalRule
+    extra: dict[str, Any] = {}
 
 
 class Query(Struct, frozen=True):
-    """A question about the shared model between rounds, which a LocalRule answers."""
+    """A strategy's question to the parties about the shared model, asked between rounds.
+
+    `Strategy.query` returns it, `LocalRule.answer` answers it at each party, and `Strategy.receive`
+    gets the answers.
+
+    Attributes:
+        about: What is asked. The default local rule answers `"counts"` and `"gradient"`, and a rule
+            of your own may answer anything else.
+        trainers_only: Ask only the parties that train in the coming round.
+    """
 
     about: str
-    trainers_only: bool = False  # ask only those who train in the coming round
+    trainers_only: bool = False
 
 
 class Final(Struct):

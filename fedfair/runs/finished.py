@@ -1,4 +1,4 @@
-"""The folder of a finished run, opened: its settings, its tables and its models."""
+"""Opens the folder of a finished run, to read its settings, tables and models."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -28,7 +28,10 @@ HELD_BYTES = 2**26  # a larger table stays on disk until it is wanted
 
 
 class FinishedRun:
-    """A finished run. Each CSV file in its folder is a DataFrame here, such as `metrics`."""
+    """A finished run. Each CSV file in its folder is a DataFrame attribute, such as `metrics`.
+
+    `fedfair.Result` extends this with what needs the audited rows.
+    """
 
     def __init__(self, path: str | Path) -> None:
         self.folder = RunFolder(Path(path))
@@ -45,7 +48,21 @@ class FinishedRun:
         self._by_model: dict[str, dict[str, list[Row]]] = {}
 
     def read(self, name: str, /, **where: str) -> pd.DataFrame:
-        """The rows of a table that have these values."""
+        """Read one table, or only those of its rows that match.
+
+        A large table is filtered in pieces, so this needs less memory than its attribute does.
+
+        Args:
+            name: The table's name, which is its file's without `.csv`.
+            **where: Columns, and the text that each must equal, as in `model="fedavg"`.
+
+        Returns:
+            The matching rows.
+
+        Raises:
+            InputError: The file is missing or was edited, or the run has changed since it was
+                opened.
+        """
         if name not in self._held and self.folder.read_manifest() != self.manifest:
             raise InputError(f"The run in {self.path} has changed since. Load it again.")
         path, held = self.path / f"{name}.csv", self._held.get(name)
@@ -59,14 +76,28 @@ class FinishedRun:
         return read_table(path, held, **where)
 
     def rows_by_model(self, name: str) -> dict[str, list[Row]]:
-        """A table's rows as plain objects, from which a few are quickly picked."""
+        """A table's rows as plain objects, which are quicker to pick from than a DataFrame.
+
+        Args:
+            name: The name of a table that has a `model` column.
+
+        Returns:
+            The rows of each model, by its name. A row has its columns as attributes.
+        """
         if name not in self._by_model:
             self._by_model[name] = rows_by(getattr(self, name), "model")
         return self._by_model[name]
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """Older runs have no checksums, so a changed table shows only when it is used."""
+        """A context in which an error from reading the tables is reported as damage to them.
+
+        This matters only for a run that stored no checksums, where an edited table shows only when
+        it is used.
+
+        Raises:
+            InputError: A table of such a run is not as it was written.
+        """
         try:
             yield
         except (LookupError, TypeError, ValueError, AttributeError) as error:
@@ -76,23 +107,27 @@ class FinishedRun:
 
     @property
     def path(self) -> Path:
+        """The run folder."""
         return self.folder.path
 
     @property
     def report(self) -> Path:
+        """The path of `report.html`, which exists only if the report was written."""
         return self.folder.report
 
     @cached_property
     def experiment(self) -> Experiment:
+        """The settings that the run was made with."""
         return validated(Experiment, self.manifest["config"], str(self.path / "run.json"))
 
     @cached_property
     def schema(self) -> Schema:
+        """How the table was read: its input columns, its label, and each attribute's groups."""
         return msgspec.convert(self.manifest["schema"], Schema)
 
     @property
     def label_values(self) -> tuple[str, ...]:
-        """As the run's table spelled them. Nothing, if it did not keep them."""
+        """The label's values as the audited table spelled them, if the run kept them."""
         declared = self.experiment.data.columns.get(self.schema.label, ())
         return self.schema.classes or tuple(
             self.manifest.get("label_values") or map(plain, declared)
@@ -100,27 +135,43 @@ class FinishedRun:
 
     @property
     def synthetic(self) -> bool:
+        """Whether the rows are made up, as the demo's are."""
         return self.manifest["synthetic"]
 
     @cached_property
     def models(self) -> list[str]:
+        """The name of every model in the tables, with the baselines."""
         return list(self.metrics["model"].unique())
 
     @property
     def strategies(self) -> list[str]:
+        """The names in `models`, without the baselines `standalone` and `centralized`."""
         baselines = STANDALONE, *[CENTRALIZED] * (not self.experiment.score)
         return [model for model in self.models if model not in baselines]
 
     @property
     def tables(self) -> Mapping[str, pd.DataFrame]:
+        """Every table of the run, by name."""
         return {name: getattr(self, name) for name in self.manifest["tables"]}
 
     def model(
         self, name: str, seed: int | Literal["final"] | None = None, party: str | None = None
     ) -> "Predictor":
-        """Ready for new rows: by default the one trained on all rows, or else the first seed's.
+        """Open one of the run's trained models, to use on new rows.
 
-        Name the party to decide as it does.
+        Args:
+            name: One of `models`.
+            seed: The seed whose model to open, or `"final"` for the one trained on all rows. By
+                default it is the final model if the run has one, and otherwise the first seed's.
+            party: The party whose threshold and repair to use. It is required if each party has its
+                own version of the model, as with `standalone`.
+
+        Returns:
+            The model, ready to predict.
+
+        Raises:
+            InputError: The run has no such model, seed or party, or the model stayed at its site.
+                It is also raised if code of your own that the model needs has been edited since.
         """
         from fedfair.runs.own_code import require_unedited
         from fedfair.runs.predictor import load_model
@@ -138,7 +189,7 @@ class FinishedRun:
 
     @cached_property
     def runs(self) -> dict[str, Self]:
-        """Of a grid over conditions, each one's own run."""
+        """In a grid over several conditions, each condition's run by name. Otherwise empty."""
         folders = self.manifest.get("runs", {})
         return {name: self._open(self.path / folder) for name, folder in folders.items()}
 
@@ -146,6 +197,18 @@ class FinishedRun:
         return type(self)(path)
 
     def model_path(self, name: str, seed: int | Literal["final"] | None = None) -> Path:
+        """The path of a trained model's file, which `load_model` opens.
+
+        Args:
+            name: One of `models`.
+            seed: As for `model`.
+
+        Returns:
+            A path in the run's `models` folder.
+
+        Raises:
+            InputError: The run did not train such a model or seed, or it is a grid of runs.
+        """
         if self.runs:
             raise InputError(f"This is a grid of runs. Choose one: {listed(self.runs)}.")
         if name not in self.models:
@@ -164,7 +227,14 @@ class FinishedRun:
         return self.folder.model(Job(0 if seed is None else seeds.index(seed), name))
 
     def leaves_at_sites(self, name: str) -> bool:
-        """Whether this is a coordinator's run, and each site has its own version of the model."""
+        """Whether a model stayed at the real sites, so that this folder does not have all of it.
+
+        Args:
+            name: One of `models`.
+
+        Returns:
+            True if this is a coordinator's run, and each site has its own version of the model.
+        """
         elsewhere = not self.experiment.mode.offers("pooled rows") and "site" not in self.manifest
         return elsewhere and self._is_personal(name)
 

@@ -1,4 +1,4 @@
-"""A stored model, back in use on raw rows."""
+"""Opens a stored model, and applies it to rows as a table has them."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -32,7 +32,22 @@ ORIGIN = "The table to predict"
 
 @dataclass(frozen=True, repr=False)
 class Predictor:
-    """Takes a DataFrame with the audited table's columns, or for images the paths as `file`."""
+    """One trained model, ready to score new rows.
+
+    `Result.model` and `load_model` each return one. Its methods take a DataFrame with the audited
+    table's input columns, and encode and scale them as the audit did. For a model of images, the
+    DataFrame has each image's path in a column `file`.
+
+    Attributes:
+        schema: The input columns, the label and the attributes.
+        settings: The experiment's `model` settings.
+        backend: The code that runs this kind of model.
+        weights: The model's weights, as one flat array.
+        scaler: The mean and scale by which each encoded input is standardised.
+        post: The post-processor that repairs the model, if there is one.
+        arrays: What the post-processor learned at this party, by name.
+        cut: The threshold, in log-odds. `threshold` gives it as a probability.
+    """
 
     schema: Schema
     settings: ModelSettings
@@ -40,17 +55,25 @@ class Predictor:
     weights: Array
     scaler: Scaler
     post: PostProcessor | None
-    arrays: dict[str, Array]  # what it learned
-    cut: float  # in log-odds
+    arrays: dict[str, Array]
+    cut: float
 
     @property
     def threshold(self) -> float:
-        """The probability above which a row is predicted positive, before any repair."""
+        """The risk above which a person is flagged, before any repair."""
         return float(expit(self.cut))
 
     @property
     def coefficients(self) -> pd.Series:
-        """Of logistic regression: log-odds for one unit of each number, and for each category."""
+        """The coefficients of a logistic regression, by name, with `(intercept)` first.
+
+        Each is the change in log-odds for one unit of a number as the table has it, or for being in
+        a category.
+
+        Raises:
+            InputError: The model is not a logistic regression on a table with two classes, or the
+                party has updated its risks.
+        """
         if self.settings.kind != "logistic" or self.schema.classes or self.schema.images:
             raise InputError(
                 "Only logistic regression on a table, of two classes, has coefficients."
@@ -69,7 +92,18 @@ class Predictor:
         return pd.Series([bias - slopes @ self.scaler.mean, *slopes], ["(intercept)", *names])
 
     def predict(self, rows: pd.DataFrame) -> Array:
-        """True where the positive label is predicted; with more classes, the class's name."""
+        """Decide each row, by the threshold and any repair.
+
+        Args:
+            rows: A DataFrame with the model's input columns, and any attribute in `reads`.
+
+        Returns:
+            For each row, True if the person is flagged. With more than two classes, the name of the
+            likeliest class.
+
+        Raises:
+            InputError: `rows` is not a DataFrame, or a column is missing or cannot be read.
+        """
         logits, margins = self.say(rows)
         return (
             np.array(self.schema.classes)[logits.argmax(axis=1)]
@@ -78,12 +112,28 @@ class Predictor:
         )
 
     def say(self, rows: pd.DataFrame) -> tuple[Array, Array]:
-        """The risk's logits by (row, class), and with two classes the margins that decide."""
+        """The raw outputs from which `predict_proba` and `predict` are worked out.
+
+        Args:
+            rows: As for `predict`.
+
+        Returns:
+            The logits, shaped (row, class), whose softmax is the risk. Then each row's margin: its
+            log-odds less the threshold's, after any repair. A margin above 0 flags the row. Margins
+            mean nothing with more than two classes.
+        """
         frame = self.named(rows)
         return self._say(partial(self._logits, frame), partial(self._sample, frame))
 
     def say_of(self, rows: Sample) -> tuple[Array, Array]:
-        """The same for rows that a run has read, and not yet scaled."""
+        """As `say`, for rows that an audit has already read.
+
+        Args:
+            rows: The rows. Their `values` are scaled here, and their labels are not used.
+
+        Returns:
+            The logits and the margins, as `say` gives them.
+        """
         inputs = features = self.schema.encode(rows.values(), self.scaler)
         if images := self.schema.pixels:
             inputs = images.at(features)
@@ -113,13 +163,24 @@ class Predictor:
 
     @property
     def reads(self) -> list[Attribute]:
-        """The attributes whose groups a repair looks up."""
+        """The attributes whose groups the repair looks up. New rows must have them."""
         arrays = {name: each for name, each in self.arrays.items() if name != "deciding"}
         places = self.post.reads(arrays, self.schema) if self.post else []
         return [self.schema.attributes[at] for at in places]
 
     def predict_proba(self, rows: pd.DataFrame) -> Array:
-        """The risk, which no cut or offset changes, or a column for each of `schema.classes`."""
+        """Each row's risk, which neither the threshold nor a group's offset to it changes.
+
+        Args:
+            rows: As for `predict`.
+
+        Returns:
+            The probability of the positive label, shaped (row,). With more than two classes it is
+            shaped (row, class), in the order of `schema.classes`.
+
+        Raises:
+            InputError: `rows` is not a DataFrame, or a column is missing or cannot be read.
+        """
         frame = self.named(rows)
         logits = self.say(frame)[0] if self.is_rescored else self._logits(frame, self.weights)
         chances = softmax(logits, axis=1)
@@ -129,7 +190,17 @@ class Predictor:
         return np.concatenate([self.backend.logits(weights, each) for each in self._inputs(frame)])
 
     def named(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """With its headings spelled as the model has them."""
+        """Respell a table's headings as the model has them, where only case or spacing differs.
+
+        Args:
+            rows: Any DataFrame.
+
+        Returns:
+            The same rows, under the model's names for its columns.
+
+        Raises:
+            InputError: `rows` is not a DataFrame.
+        """
         if not isinstance(rows, pd.DataFrame):
             raise InputError(f"Give a DataFrame with named columns, not {type(rows).__name__}.")
         frame = rows.rename(columns=column_name)
@@ -174,12 +245,26 @@ def load_model(
     strategy: str | None = None,
     shared: bool = False,
 ) -> Predictor:
-    """Open a file from a run's `models` folder.
+    """Open one file from a run's `models` folder. The rest of the run is not needed.
 
-    Name the `party` for its own cut, and if each has its own weights, scaling or offsets. A
-    network or a post-processor of your own must be named again, as `factory` or `strategy`, since
-    opening a file never runs code that the file names. With `shared`, it is the model that all
-    parties start from, as for a new one.
+    Opening a file never runs code of your own that the file names. So a network or a post-processor
+    of your own must be named again here. `Result.model` does that for you.
+
+    Args:
+        path: A `.safetensors` file that an audit wrote.
+        party: The party whose threshold to use, in place of the parties' mean. It is required if
+            each party has its own weights, scaling or repair.
+        factory: The `"module:name"` of the function that made the network, if it is your own.
+        strategy: The `"module:name"` of the post-processor or its strategy, if it is your own.
+        shared: Open the shared model without any party's own changes, as for a party that has just
+            joined.
+
+    Returns:
+        The model, ready to predict.
+
+    Raises:
+        InputError: The file cannot be read, or it needs a `party`, `factory` or `strategy` that was
+            not given.
     """
     about, stored = read_model(path)
     made_by, post = about.model["factory"], None
