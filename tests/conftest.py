@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 from support import people
+from xdist.scheduler import LoadFileScheduling
 
 from fedfair.base.processes import YOUNG_OBJECTS
 from fedfair.cli import main as cli
@@ -145,13 +146,25 @@ def own_cache(tmp_path_factory):
     os.environ["FEDFAIR_KEYS"] = str(tmp_path_factory.mktemp("keys"))
 
 
+class OneWorkerForTheDeployment(LoadFileScheduling):
+    """A file's tests share a worker. So do the deployment's files, which share a federation."""
+
+    def _split_scope(self, nodeid):
+        folder = "tests/system/deployment/"
+        return folder if nodeid.startswith(folder) else super()._split_scope(nodeid)
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return OneWorkerForTheDeployment(config, log)
+
+
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.is_relative_to(Path(__file__).parent / "system"):
             item.add_marker(pytest.mark.system)
     # The long files, which mostly wait, go first, so that the workers end together.
-    items.sort(key=lambda item: item.path.parent.name != "system")
+    items.sort(key=lambda item: not item.get_closest_marker("system"))
 
 
 @pytest.fixture
