@@ -1,4 +1,4 @@
-"""Arrays to long tables."""
+"""Helpers that turn arrays into long tables, which have one row for each cell of the array."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -12,7 +12,13 @@ from fedfair.data.schema import Schema
 
 
 def long(axes: Mapping[str, Any], values: Mapping[str, Array]) -> pd.DataFrame:
-    """One row per combination of the axes' labels. An axis given as text or an int is constant."""
+    """Make a table with one row for each combination of the axes' labels.
+
+    Args:
+        axes: The labels of each axis, by column name, from the slowest axis to the fastest. A
+            single string or integer gives a constant column.
+        values: The remaining columns. Each array has one number for each row, in that order.
+    """
     labels = [
         [axis] if isinstance(axis, str | int) else axis if isinstance(axis, pd.Index) else [*axis]
         for axis in axes.values()
@@ -24,12 +30,15 @@ def long(axes: Mapping[str, Any], values: Mapping[str, Array]) -> pd.DataFrame:
 
 
 def columns(names: Sequence[str], array: Array, suffix: str = "") -> dict[str, Array]:
-    """The array's last axis as named columns."""
+    """Split an array along its last axis into columns, each called one of `names` plus `suffix`."""
     return {name + suffix: array[..., at] for at, name in enumerate(names)}
 
 
 def stack(frames: Iterable[pd.DataFrame], header: str) -> pd.DataFrame:
-    """The frames one below another, under a header that holds even if there are none."""
+    """Join tables one below another, with the columns that `header` lists, separated by spaces.
+
+    The result has those columns even if there are no rows. Any other column is dropped.
+    """
     filled = [frame for frame in frames if len(frame)]
     if not filled:
         return pd.DataFrame(columns=header.split())
@@ -37,7 +46,10 @@ def stack(frames: Iterable[pd.DataFrame], header: str) -> pd.DataFrame:
 
 
 def name_groups(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
-    """Replace group indices by names, dropping the padding."""
+    """Replace the indices in the `group` column by the groups' names.
+
+    Rows whose index only pads the group axis are dropped.
+    """
     names = pd.DataFrame(
         [(a.name, at, name) for a in schema.attributes for at, name in enumerate(a.groups)],
         columns=["attribute", "group", "name"],
@@ -47,13 +59,16 @@ def name_groups(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
 
 
 def with_pool(parties: Iterable[str], values: Array) -> tuple[list[str], Array]:
-    """Values by party, and then their sum, unless that is all that they are."""
+    """Add the total over all parties as a last entry, named `POOLED`, to names and values.
+
+    Both are returned unchanged if they have that entry already, as after a secure sum.
+    """
     if POOLED in (names := list(parties)):
         return names, values
     return [*names, POOLED], np.concatenate([values, values.sum(axis=0, keepdims=True)])
 
 
 def known_mean(array: Array, axis: int = 0) -> Array:
-    """The mean of what is not NaN, and NaN without a warning where nothing is."""
+    """Average along an axis, skipping NaN. Where all are NaN, give NaN without a warning."""
     count = np.isfinite(array).sum(axis=axis)
     return np.nansum(array, axis=axis) / np.where(count > 0, count, np.nan)

@@ -1,4 +1,4 @@
-"""All that the server has when a run ends."""
+"""Everything that the server holds when a run ends, from which the analyses make their tables."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -18,19 +18,28 @@ ByName = dict[str, dict[str, Packed]]  # by analysis, and then by party
 
 
 class Inquired(NamedTuple):
-    """Both are by party."""
+    """What came of one analysis's `inquire` about one model.
+
+    Attributes:
+        findings: What each party is told, encoded.
+        answers: Each party's answer to the last question.
+    """
 
     findings: dict[str, bytes]
-    answers: dict[str, Packed]  # to the last question
+    answers: dict[str, Packed]
 
 
 class Opened(Mapping[str, Any]):
-    """By party. Each is opened when it is asked for, since hundreds of histograms fill memory."""
+    """A mapping from each party to its statistic, which is decoded anew at every look-up.
+
+    Nothing decoded is kept, since the histograms of hundreds of parties would fill memory.
+    """
 
     def __init__(self, packed: dict[str, Packed], part: Callable[[Any], Any] | None = None) -> None:
         self._packed, self._part = packed, part
 
     def each(self, part: Callable[[Any], Any]) -> "Opened":
+        """Return a view that gives `part(statistic)` in place of each party's whole statistic."""
         return Opened(self._packed, part)
 
     def __getitem__(self, party: str) -> Any:
@@ -50,7 +59,11 @@ class Opened(Mapping[str, Any]):
 def file_answers(
     answers: dict[str, Answer], measured: dict[Job, ByName], compared: dict[Job, ByName]
 ) -> None:
-    """Each party's answer has a reply for each job of `measured`, in order. The pool's has none."""
+    """Sort the parties' final replies into `measured` and `compared`, which are changed in place.
+
+    Each party's answer has one reply for each job of `measured`, in the same order. The answer for
+    the pooled rows may have none.
+    """
     for party, answer in answers.items():
         for job, reply in zip(measured, answer, strict=False):
             for section, named in reply.items():
@@ -61,30 +74,52 @@ def file_answers(
 
 @dataclass(frozen=True)
 class RunOutputs:
+    """What the parties sent during a run. Each analysis's `tables` method is given this.
+
+    The methods take an analysis's name, which is `self.name` inside that analysis. Under secure
+    aggregation, the total over all sites is filed as one party called `POOLED`.
+
+    Attributes:
+        study: The run's settings, schema and metrics.
+        parties: The parties' names.
+        introductions: Each party's counts of its rows, or only their total, or nothing.
+        traced: What `fold` kept of the rounds, by job and then by analysis.
+        measured: What `measure` returned, by job, analysis and party.
+        compared: What `compare` returned, likewise. A model is filed under its first seed's job.
+        inquiries: What came of `inquire`, by model and then by analysis.
+        tables: The tables of the analyses that have already run.
+        shared: Results that an analysis leaves for later ones, under its own name.
+    """
+
     study: Study
     parties: list[str]
-    introductions: dict[str, Introduction]  # each party's, their total under POOLED, or none
+    introductions: dict[str, Introduction]
     traced: dict[Job, dict[str, Trace]]
     measured: dict[Job, ByName]
-    compared: dict[Job, ByName]  # a model's first seed stands for it
-    inquiries: dict[str, dict[str, Inquired]]  # by model, and then by analysis
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # of the analyses so far
-    shared: dict[str, Any] = field(default_factory=dict)  # what one has worked out for later ones
+    compared: dict[Job, ByName]
+    inquiries: dict[str, dict[str, Inquired]]
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    shared: dict[str, Any] = field(default_factory=dict)
 
     @property
     def attributes(self) -> list[str]:
+        """The names of the sensitive attributes, in the order of every attribute axis."""
         return [attribute.name for attribute in self.study.schema.attributes]
 
     @property
     def group_axes(self) -> dict[str, object]:
+        """The attribute and group axes, as `frames.long` takes them. Groups are indices."""
         return {"attribute": self.attributes, "group": range(self.study.schema.group_count)}
 
     def of_job(self, name: str, job: Job) -> dict[str, Any]:
-        """What the analysis of that name measured, by party."""
+        """Return what the analysis called `name` measured on one job's model, by party."""
         return {party: each.open() for party, each in self.measured[job].get(name, {}).items()}
 
     def by_seed(self, name: str) -> dict[str, list[dict[str, Any]]]:
-        """By model in the main tables, by seed and by party."""
+        """Return what an analysis measured, as `result[model][seed][party]`.
+
+        Only models of the main tables are included, and only if something was measured on them.
+        """
         models: dict[str, list[dict[str, Any]]] = {}
         for job in self.measured:
             if job.audited:
@@ -92,7 +127,10 @@ class RunOutputs:
         return {model: seeds for model, seeds in models.items() if any(seeds)}
 
     def by_party(self, name: str) -> dict[str, dict[str, list[Any]]]:
-        """By model in the main tables, by party and by seed."""
+        """Return what an analysis measured, as `result[model][party]`, a list over the seeds.
+
+        A seed for which the party sent nothing is left out of its list.
+        """
         return {
             model: {
                 party: [seed[party] for seed in seeds if party in seed]
@@ -102,7 +140,10 @@ class RunOutputs:
         }
 
     def traces(self, name: str) -> dict[str, list[Trace]]:
-        """By model, for each seed that has one."""
+        """Return what an analysis kept of the rounds: for each model, one trace a seed.
+
+        A seed whose trace is empty is left out.
+        """
         models: dict[str, list[Trace]] = {}
         for job, traces in self.traced.items():
             if traces.get(name):
@@ -110,7 +151,7 @@ class RunOutputs:
         return models
 
     def comparisons(self, name: str) -> Iterator[tuple[Job, Opened]]:
-        """For each model that has any, by party."""
+        """Yield each model's first job with what the analysis's `compare` returned, by party."""
         for job, found in self.compared.items():
             if name in found:
                 yield job, Opened(found[name])

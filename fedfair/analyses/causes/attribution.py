@@ -1,4 +1,9 @@
-"""Through which inputs do the groups' predictions differ, and since when?"""
+"""Through which inputs do the groups' predictions differ, and since which round?
+
+An attribution is the part of a row's predicted risk that one column accounts for, by integrated
+gradients. It is measured from a reference row, and lies roughly between -1 and 1. A model's
+reliance on an attribute is the mean absolute attribution to that attribute's own columns.
+"""
 
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
@@ -31,7 +36,10 @@ NO_GRADIENT = "the network reads it by a look-up or a step, which gradients do n
 
 
 class Reliance(Statistic):
-    """The model's mean reliance on each attribute."""
+    """The model's mean reliance on each attribute.
+
+    The stages are the model that the party received and, if it trained, the model afterwards.
+    """
 
     stored_as: ClassVar[str] = "fedfair.analyses.attribution:Reliance"
 
@@ -58,7 +66,10 @@ class Attributions(Counted):
     weighted_histogram: Annotated[np.ndarray | None, axes("attribute group bin")] = None
 
     def release(self, policy: Policy) -> "Attributions":
-        """The few rows that have a rare value would stand out in their groups' sums."""
+        """Withhold small groups, and the sums of a column in which few people have a rare value.
+
+        Those few rows would stand out in their groups' sums. The histogram is blurred.
+        """
         assert self.unusual is not None
         groups, unusual = policy.withheld_groups(self.rows, "attributed"), self.unusual[..., 1:]
         rare = unusual[0].sum(axis=0) < max(policy.floor, RARE_SHARE * self.unusual[0, :, 0].sum())
@@ -74,11 +85,12 @@ class Attributions(Counted):
         return shown
 
     def summand(self, policy: Policy) -> "Attributions":
-        """A third layer of the sums marks those that are unknown."""
+        """Replace NaN, which cannot be summed securely, by 0 and a flag in a third layer."""
         sums = np.concatenate([np.nan_to_num(self.sums), np.isnan(self.sums[:1])])
         return replace(self, sums=sums)
 
     def totalled(self, policy: Policy) -> "Attributions":
+        """Restore NaN in each sum that any site flagged as unknown, and release the total."""
         return replace(self, sums=np.where(self.sums[2] > 0, np.nan, self.sums[:2])).release(policy)
 
     @property
@@ -88,23 +100,27 @@ class Attributions(Counted):
 
     @property
     def totals(self) -> Array:
-        """What each group's sums are to be divided by."""
+        """Each group's rows, or their weight, by which its sums are divided to give means."""
         return self.rows if self.weights is None else self.weights
 
     @property
     def withheld_sums(self) -> Array:
-        """By (attribute, group, column)."""
+        """Which sums are withheld for a rare value, shaped (attribute, group, column)."""
         return self.withheld.get("sums", np.zeros(self.sums.shape[1:], bool))
 
 
 class Attribution(Analysis):
-    """Its trace has, under each sampled round of the first seed, (party, stage, attribute)."""
+    """Makes the tables `attributions`, `attribution_spread`, `proxies` and `reliance`.
+
+    The first three describe the final models. `reliance` follows the first seed through training:
+    the trace has an array shaped (party, stage, attribute) for each of a few rounds.
+    """
 
     explains = True
     after = ("estimates",)
 
     def covers(self, job: Job) -> bool:
-        """Attributions are of the predicted risk, to the columns of a table."""
+        """Leave out images, and labels of more than two values, which have no one risk."""
         explained = job.audited and self.experiment.explain.enabled
         return explained and not (self.schema.classes or self.schema.pixels)
 
@@ -181,7 +197,10 @@ class Attribution(Analysis):
         }
 
     def _attribute(self, party: PartyContext, model: Array, rows: int) -> Array:
-        """By (row, column). Test rows are in random order, so the first few are a fair sample."""
+        """Return the attributions of the first `rows` test rows, shaped (row, column).
+
+        Test rows are in random order, so the first few are a fair sample.
+        """
         if not len(features := party.sample("test").features):  # a party of one row has none
             return np.zeros((0, len(self.schema.columns)))
         key = party.job.seed, party.job.alone, "baselines", rows
@@ -189,7 +208,10 @@ class Attribution(Analysis):
         return self._attributor.by_column(model, features[:rows], starts)
 
     def _unusual(self, party: PartyContext, rows: int) -> Array:
-        """As `Attributions` has it. In a column that is set against its opposite, all rows are."""
+        """Count, for `Attributions.unusual`, the rows that lack each column's commonest value.
+
+        If a column's reference is each row's opposite value, every row counts as unusual in it.
+        """
         sample, found = party.sample("test"), np.ones((rows, 1 + len(self.schema.columns)))
         values = np.nan_to_num(
             party.data.rows.values[party.data.indices(party.job.seed, "test")[:rows]], nan=np.inf
@@ -202,7 +224,10 @@ class Attribution(Analysis):
         return (members @ found).astype(int)
 
     def _own(self, values: Array) -> Array:
-        """By (row, attribute): the attribution to its columns, or NaN if one of them has none."""
+        """Sum the attributions to each attribute's own columns, shaped (row, attribute).
+
+        The sum is NaN if one of those columns has no attribution.
+        """
         unknown = np.isnan(values) @ self._stated.T
         return np.where(unknown, np.nan, np.nan_to_num(values) @ self._stated.T)
 
@@ -222,23 +247,28 @@ class Attribution(Analysis):
 
     @cached_property
     def _rounds(self) -> set[int]:
-        """Closer together early, when attributions move."""
+        """The rounds in which reliance is measured. More are early, when it changes fastest."""
         count = self.experiment.explain.rounds * self._stated.any()
         return {round(self.experiment.rounds * ((k + 1) / count) ** 2) for k in range(count)}
 
 
 def _summed(by_party: dict[str, list[Attributions]], field: str) -> Array:
-    """Over seeds, for each party and then the pool."""
+    """Sum one field over seeds for each party, and append the total over parties."""
     values = np.sum([[getattr(e, field) for e in seeds] for seeds in by_party.values()], axis=1)
     return with_pool(by_party, values)[1]
 
 
 def proxies(attributions: pd.DataFrame, groups: pd.DataFrame, schema: Schema) -> pd.DataFrame:
-    """How much of the difference between the most and least selected groups each column carries.
+    """Split the difference between the most and the least flagged group among the columns.
 
-    Attributions add up to a row's predicted probability less the baseline's, so their group
-    means split the difference in mean probability among the columns. It is taken within each
-    party, since each has its own baseline, and averaged.
+    A row's attributions add up to its predicted risk less the reference row's, so their group means
+    split the difference in mean risk. Each party has its own reference, so the difference is taken
+    within each party and then averaged.
+
+    Args:
+        attributions: The table of that name.
+        groups: The table of that name, which gives each group's selection rate.
+        schema: The run's columns.
     """
     # Against its opposite, a column's effect shows in full in both groups, and so twice over.
     opposed = [column.name for column in schema.columns if schema.is_opposed(column)]

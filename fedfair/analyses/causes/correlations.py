@@ -17,7 +17,13 @@ from fedfair.protocol.statistics import Statistic, axes
 
 
 class Disjoint(Statistic):
-    """A second standalone model's gaps on half of the test rows, and the benefit on the rest."""
+    """A second standalone model's gaps on half of the test rows, and the benefit on the rest.
+
+    A party's bias is its gap when it trains alone, and its benefit is that gap less the shared
+    model's. Noise in the first gap would enter both and make them correlate. So bias is measured
+    here with a second model, trained on validation rows, and on test rows that benefit does not
+    use.
+    """
 
     stored_as: ClassVar[str] = "fedfair.analyses.correlations:Disjoint"
 
@@ -31,6 +37,8 @@ class Disjoint(Statistic):
 
 
 class Correlations(Analysis):
+    """Makes the tables `disjoint` and `correlations`, which relate a party's bias to its gains."""
+
     explains = True
     after = ("performance", "influence")
 
@@ -72,7 +80,12 @@ class Correlations(Analysis):
 def correlations(
     metrics: pd.DataFrame, disjoint: pd.DataFrame, influence: pd.DataFrame, names: list[str]
 ) -> pd.DataFrame:
-    """Pearson's r over parties between standalone bias and something else, averaged over seeds."""
+    """Correlate, over parties, each one's gap when it trains alone with four other quantities.
+
+    The column `against` names the quantity: the party's benefit, that benefit on separate rows (see
+    `Disjoint`), its gap under the shared model, or its mean influence. Pearson's r is computed for
+    each seed that has enough parties, and averaged. `names` are the metrics to cover.
+    """
     keys = ["seed", "party", "attribute", "metric"]
     gaps = metrics[metrics["party"] != POOLED].melt(
         ["seed", "model", "party", "attribute"], names, "metric", "y"

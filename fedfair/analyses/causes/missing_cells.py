@@ -10,7 +10,11 @@ from fedfair.base.arrays import Array, ratio, share
 
 
 class MissingCells(Struct):
-    """One party's rows by (attribute, group), and those that lack an input, by column too."""
+    """One party's counts of missing inputs in each group.
+
+    `rows` is shaped (attribute, group). `lacking` counts those of the rows in which an input is
+    missing, and is shaped (column, attribute, group).
+    """
 
     rows: np.ndarray
     lacking: np.ndarray
@@ -21,7 +25,13 @@ class MissingCells(Struct):
 
     @classmethod
     def of(cls, values: Array, members: Array, weights: Array | None) -> Self:
-        """From `values` by (row, column), and `members` by (row, attribute, group)."""
+        """Count the missing inputs.
+
+        Args:
+            values: The inputs, shaped (row, column), with NaN where one is missing.
+            members: Whether each row is in each group, shaped (row, attribute, group).
+            weights: Each row's weight, if it has one.
+        """
 
         def summed(by_row: Array) -> tuple[Array, Array]:
             lacking = np.zeros((values.shape[1], *members.shape[1:]), by_row.sum().dtype)
@@ -36,9 +46,11 @@ class MissingCells(Struct):
         return cls(*people, *summed(by_row), np.square(by_row).sum(axis=0))
 
     def without_small_counts(self, floor: int) -> Self:
-        """Where few of a group's cells are missing, or few are not, the least notable count.
+        """Return a copy in which `differences` cannot reveal a count under `floor`.
 
-        That is the nearest to the rate in the other groups, so hiding a count makes no difference.
+        Where few of a group's cells are missing, or few are present, the count is replaced by the
+        small count that is nearest to the other groups' rate. So the replacement does not make the
+        group look unusual.
         """
         rows, lacking = self.rows, self.lacking
         few_lack, few_have = lacking < floor, rows - lacking < floor
@@ -53,7 +65,11 @@ class MissingCells(Struct):
         return replace(self, lacking_weights=np.where(exact, self.lacking_weights, stand_in))
 
     def differences(self, floor: int) -> Array:
-        """A group's share of missing cells less the others', with Agresti and Caffo's error."""
+        """Return each group's share of missing cells less that of the party's other people.
+
+        The shape is (column, attribute, group, 2): the difference, and its standard error by
+        Agresti and Caffo's method. Both are NaN if either side has fewer than `floor` rows.
+        """
         counts, totals, squares, rows = (
             np.array([each, each.sum(axis=-1, keepdims=True) - each])
             for each in (

@@ -1,4 +1,8 @@
-"""What if the first-layer weights on an attribute were scaled? All the others are the control."""
+"""How would accuracy and the gaps change if the model's use of an attribute were scaled?
+
+The first layer's weights on the attribute's inputs are multiplied by each of `explain.factors`. As
+a control, the same is done to its weights on all the other inputs.
+"""
 
 from typing import Annotated, ClassVar
 
@@ -16,7 +20,11 @@ from fedfair.protocol.statistics import Statistic, axes
 
 
 class Scaled(Statistic):
-    """Accuracy and gaps with some weights scaled."""
+    """Accuracy and gaps with some weights scaled.
+
+    Along the `parameters` axis, the attribute's own weights are scaled first, and the others
+    second.
+    """
 
     stored_as: ClassVar[str] = "fedfair.analyses.scaling:Scaled"
 
@@ -34,10 +42,12 @@ class Scaled(Statistic):
 
 
 class Scaling(Analysis):
+    """Makes the table `scaling`: accuracy and gaps at each factor, for each seed."""
+
     explains = True
 
     def covers(self, job: Job) -> bool:
-        """It is a mean of parties' own gaps, which no sum of counts gives."""
+        """Skip runs that send only sums, which cannot give a mean of the parties' own gaps."""
         explained = job.audited and job.federated and self.experiment.explain.enabled
         return explained and self.experiment.mode.offers("counts by party")
 
@@ -59,7 +69,7 @@ class Scaling(Analysis):
         return Scaled(accuracy, gaps, labelled, fewest(np.array(totals))) if labelled else None
 
     def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
-        """The mean over the parties that report."""
+        """Average over the parties that sent a result."""
         frames, measures = [], ["accuracy", *self.study.metrics.watched.names]
         for model, seeds in found.by_seed(self.name).items():
             for seed, by_party in filter(lambda each: each[1], enumerate(seeds)):

@@ -23,6 +23,12 @@ FACTOR = 0.1  # the paper's; choosing one from the scaling table would be choosi
 
 
 class Shrinking(Analysis):
+    """Makes the table `shrinking`: pooled verdicts on shrinking each attribute's weights.
+
+    Each final model is compared with a copy whose first-layer weights on one attribute are
+    multiplied by `FACTOR`. Nothing is retrained.
+    """
+
     explains = True
 
     def covers(self, job: Job) -> bool:

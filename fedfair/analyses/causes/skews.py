@@ -1,7 +1,7 @@
-"""A party's side of the source test: how its records of each group differ from its others.
+"""A party's side of the source test, which looks for a party that records a group differently.
 
-A group's skew is how much more often its people have the outcome than the party's other people
-who have the same score, in log-odds.
+A group's skew is how much more often its people have the outcome than the party's other people who
+have the same score, in log-odds. `sources` compares each party's skews with the others'.
 """
 
 from typing import Annotated, ClassVar, Self
@@ -36,7 +36,7 @@ class Skews(Statistic):
 
     @classmethod
     def of(cls, final: list[Tested]) -> Self:
-        """From each seed's shared model, on the rows that it did not learn from."""
+        """Compute a party's skews from each seed's shared model, on that seed's test rows."""
         party = final[0].party
         data, schema, folds = party.data, party.schema, Folds.of(party.data)
         tested, places, times = np.unique(folds.rows, return_inverse=True, return_counts=True)
@@ -68,7 +68,10 @@ class Skews(Statistic):
 
 
 def _skews(data: PartyData, tested: Array, log_odds: Array) -> Array:
-    """NaN unless the group, the others, and each label all have enough rows."""
+    """Return each group's skew and its standard error, shaped (attribute, group, 2).
+
+    Both are NaN unless the group, the other people, and each label all have enough rows.
+    """
     schema, floor = data.study.schema, data.study.experiment.groups.min_rows
     found = np.full((len(schema.attributes), schema.group_count, 2), np.nan)
     for at, attribute in enumerate(schema.attributes):
@@ -93,9 +96,19 @@ def skew(
     units: Array | None,
     weights: Array | None = None,
 ) -> tuple[float, float]:
-    """The skew of the rows that are `members`, and its standard error.
+    """Estimate one group's skew, by a logistic regression of the label on score and membership.
 
-    The party has its own intercept and slope, so sicker patients alone give it no skew.
+    The party has its own intercept and slope, so having sicker patients gives it no skew.
+
+    Args:
+        log_odds: The shared model's score of each row.
+        labels: Each row's outcome, 0 or 1.
+        members: Whether each row is in the group.
+        units: The person that each row belongs to, or None if each row is one person.
+        weights: Each row's weight, if it has one.
+
+    Returns:
+        The skew, in log-odds, and its standard error.
     """
     design = np.column_stack([np.ones(len(labels)), log_odds - log_odds.mean(), members])
     coefficients, covariance = fit_logistic(design, labels, PENALTIES, weights=weights)
@@ -112,9 +125,10 @@ def skew(
 
 
 def _either(weights: Array, labels: Array, members: Array, risks: Array) -> Array:
-    """What each row's squared residual is expected to weigh, by the mean weight of each label.
+    """Return the weight that each row's squared residual is expected to have, over either label.
 
-    The members may have been sampled otherwise than the rest, so each side has its own means.
+    It goes by the mean weight of each label. The members may have been sampled differently from the
+    rest, so each side has its own means.
     """
     cells = 2 * members + labels
     totals, counts = (np.bincount(cells, each, 4).reshape(2, 2) for each in (weights, None))

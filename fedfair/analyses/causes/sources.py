@@ -1,4 +1,8 @@
-"""Whose records of a group differ from the other parties'? And whose updates moved the gap?"""
+"""Whose records of a group differ from the other parties'? And whose updates moved the gap?
+
+This is the server's side of the source test. Each party sends its `Skews`, and the test names a
+party whose skew, or whose rate of missing inputs, stands out from the others' beyond chance.
+"""
 
 from collections.abc import Iterator
 from typing import Any, Literal
@@ -30,7 +34,11 @@ SKEWS = "group skew skew_low skew_high skew_elsewhere score p_value differs effe
 
 
 class Finding(Struct):
-    """How one party stands against the others, in its most unusual group of one attribute."""
+    """How one party compares with the others, in its most unusual group of one attribute.
+
+    `value` is the party's skew, or its difference in the rate of missing cells, and `error` is the
+    standard error of that. `elsewhere` is the same quantity at the other parties.
+    """
 
     attribute: str
     group: str
@@ -44,7 +52,11 @@ class Finding(Struct):
 
 
 class Sources(Analysis):
-    """The source test, which needs only scores, beside each party's mean influence."""
+    """Runs the source test, and makes the tables `sources` and `missing_rates`.
+
+    The test needs only a model's scores. `sources` sets its result beside each party's mean
+    influence, if that was measured.
+    """
 
     explains = True
     after = ("estimates",)
@@ -85,7 +97,10 @@ class Sources(Analysis):
         }
 
     def _tested(self, told: pd.DataFrame, found: RunOutputs, model: str) -> pd.DataFrame:
-        """By party, for one attribute. Flagged parties come first, and then the most unusual."""
+        """Tabulate one attribute's findings by party, with a column `order` to sort them by.
+
+        Flagged parties sort first, and then the most unusual.
+        """
         skews = told[told["column"] == ""].set_index("party")
         flagged = told.groupby("party")["flagged"].any()
         margin = Z_CONFIDENCE * skews["error"]
@@ -101,7 +116,10 @@ class Sources(Analysis):
         return table.assign(flagged=flagged.astype("boolean"), order=order)
 
     def _effect(self, row: Any, found: RunOutputs, model: str) -> Literal["widens", "narrows", ""]:
-        """On the others' gap in recorded outcomes, which a shared model learns to predict."""
+        """Say whether a flagged party's skew widens or narrows the gap in recorded outcomes.
+
+        That gap is the other parties', and matters because a shared model learns to reproduce it.
+        """
         if not row.flagged or self.study.at_site:
             return ""
         groups = found.tables["groups"]
@@ -120,7 +138,10 @@ class Sources(Analysis):
 
 
 def findings(by_party: dict[str, Skews], schema: Schema) -> dict[str, list[Finding]]:
-    """The source test. One correction covers every party, attribute and group."""
+    """Run the source test, and return each party's findings, or nothing if there is one party.
+
+    One correction for multiple tests covers every party, attribute and group.
+    """
     found: dict[str, list[Finding]] = {party: [] for party in by_party}
     if len(by_party) < 2:
         return {}
@@ -139,7 +160,10 @@ def findings(by_party: dict[str, Skews], schema: Schema) -> dict[str, list[Findi
 def _tested(
     estimates: Array, columns: list[str], schema: Schema, error_rate: float, least: float
 ) -> Iterator[tuple[int, Finding]]:
-    """`estimates` are by (party, column, attribute, group, value or error)."""
+    """Test each party against the others, and yield its index with each of its findings.
+
+    `estimates` is shaped (party, column, attribute, group, 2): a value and its standard error.
+    """
     # Of two groups, either's estimate is the other's with its sign turned.
     weights = [0.5 if len(each.groups) == 2 else 1 for each in schema.attributes]
     tests = np.isfinite(estimates[..., 0]).sum(axis=(0, 1, 3)) @ weights
@@ -161,7 +185,7 @@ def _tested(
 
 
 def flagged_parties(told: dict[str, bytes]) -> tuple[str, ...]:
-    """Those that the test names, from its encoded findings."""
+    """Return the parties that the source test names, given each party's encoded findings."""
     return tuple(sorted(marked(_frame(told), "flagged")["party"].unique()))
 
 
@@ -176,7 +200,10 @@ def _frame(told: dict[str, bytes]) -> pd.DataFrame:
 
 
 def _influence(by_seed: list[Trace], parties: list[str], cell: tuple[int, int]) -> pd.DataFrame:
-    """Of each party that trained: the mean over all targets, with a 95% t interval over seeds."""
+    """Tabulate each party's mean influence over all targets, with a 95% t interval over seeds.
+
+    `cell` has the indices of the attribute and the metric. Parties that never trained are left out.
+    """
     table = pd.DataFrame(np.nan, parties if by_seed else [], ["influence", "low", "high"])
     if not by_seed:
         return table

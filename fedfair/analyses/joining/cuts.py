@@ -23,6 +23,12 @@ SHARES = (0.05, 0.1, 0.2, 0.35, 0.5, 0.7)  # of each party's rows, predicted pos
 
 
 class Cuts(Analysis):
+    """Makes the table `cuts`, which repeats the verdicts at other thresholds.
+
+    For each of `SHARES`, both the model and its baseline get the threshold that flags that share of
+    the party's people. Models that are repaired, or give only decisions, are skipped.
+    """
+
     explains = True
 
     def covers(self, job: Job) -> bool:
@@ -31,7 +37,7 @@ class Cuts(Analysis):
 
     def compare(self, party: PartyContext, final: Mapping[Job, Tested]) -> ComparisonList | None:
         sides = [seeds_of(job, final) for job in (party.job.baseline, party.job)]
-        if not all(sides) or sides[1][0].model.repair:  # a repair is made for its own cut
+        if not all(sides) or sides[1][0].model.repair:  # a repair suits only its own threshold
             return None
         if any(side[0].model.decided for side in sides):
             return None

@@ -1,6 +1,6 @@
-"""A model's figures and their intervals, from counts by group that carry noise.
+"""A model's measures and their intervals under a privacy budget, where every count has noise.
 
-No group is left out for its noise. Its interval widens instead, and so does that of every gap.
+No group is left out for being noisy. Its interval widens instead, as does that of every gap.
 """
 
 from collections.abc import Mapping
@@ -28,13 +28,18 @@ from fedfair.metrics.risk import Calibration
 from fedfair.party.study import Study
 from fedfair.protocol.noisy import Noisy
 
-SURE = 4.0  # deviations of noise
+SURE = 4.0  # standard deviations of the noise, beyond which a difference is taken as real
 
 
 class NoisyAudit:
-    """From one model's `counts`, of a site or of all, by the names that the sites give them.
+    """Computes one model's measures, gaps and net benefit from noisy counts.
 
-    Arrays are by (attribute, group), and a last attribute has everyone as its first group.
+    Its arrays are shaped (attribute, group), with everyone last, unless they say otherwise.
+
+    Args:
+        counts: The noisy counts of one site, or the total of all, under the names that sites give
+            them, such as "outcomes" and "outcomes overall".
+        study: The run's settings, schema and metrics.
     """
 
     def __init__(self, counts: Mapping[str, Noisy], study: Study) -> None:
@@ -43,7 +48,10 @@ class NoisyAudit:
         self._exists = np.arange(study.schema.group_count) < np.array(sizes)[:, None]
 
     def paired(self) -> ModelComparison:
-        """The model beside itself, as the tables take it."""
+        """Return the measures and gaps as a `ModelComparison`, from which the tables are made.
+
+        There is no baseline under a budget, so the model is on both sides.
+        """
         ratios, present, metrics = self._figures, self._present, self._study.metrics
         values, (low, high) = ratios.values(), ratios.ends()
         totals = present * ratios.totals.clip(1)
@@ -70,10 +78,11 @@ class NoisyAudit:
         )
 
     def skill(self, labels: Noisy) -> pd.DataFrame:
-        """How much better than a guess the model decides, given the rows by label.
+        """Return one row that says how much better than a guess the model is, with an interval.
 
         That is its sensitivity less its false positive rate (Youden 1950) or, with more than two
-        classes, its accuracy less the share of the commonest.
+        classes, its accuracy less the share of the commonest. `labels` counts the rows of each
+        class.
         """
         if self._study.schema.classes:
             accuracy = self._figures.at(-1, ACCURACY, 0)
@@ -89,7 +98,11 @@ class NoisyAudit:
         return pd.DataFrame([found], columns=["skill", "low", "high"])
 
     def served(self, risk_at_cut: float) -> pd.DataFrame:
-        """Rows of `served`, with the model's own level in each group and nothing to compare."""
+        """Make rows of the table `served`, with each group's net benefit and no verdict.
+
+        `risk_at_cut` is the threshold as a probability, which sets the cost of a false alarm. If
+        the label has more than two values, the measure is accuracy.
+        """
         if self._study.schema.classes:
             measure, ratios = "accuracy", self._figures.at(np.s_[:], ACCURACY)
             cases = np.full(self._exists.shape, np.nan)
@@ -115,13 +128,13 @@ class NoisyAudit:
 
     @cached_property
     def _figures(self) -> Ratios:
-        """By (attribute, figure, group). One that the counts cannot give is NaN."""
+        """Each measure, shaped (attribute, measure, group). NaN if the counts cannot give it."""
         each = [self._figure(*figure) for figure in enumerate(self._study.metrics.figures)]
         return Ratios(*np.stack(each, axis=2))
 
     @cached_property
     def _present(self) -> Array:
-        """The cells that count. Only one that is surely too small for the settings does not."""
+        """Which cells are kept: all but those that are surely too small, despite the noise."""
         ratios, floors = self._figures, self._study.experiment.groups
         noise = (ratios.square + self._clustering * ratios.totals.clip(0)).clip(0)
         most = ratios.totals + SURE * np.sqrt(noise)
@@ -149,7 +162,11 @@ class NoisyAudit:
         return Ratios.of_cells(*self._reconciled(kind), hit, counted, self._clustering)
 
     def _calibration(self) -> Ratios:
-        """The mean risk less the recorded rate. No row's square exceeds its error."""
+        """Return the mean predicted risk less the recorded rate.
+
+        A row's error is at most 1, so the sum of errors bounds the sum of their squares, and with
+        it the sampling variance.
+        """
         (errors, noise), (outcomes, rows_noise) = map(self._reconciled, ("errors", "outcomes"))
         sampling = self._clustering * (errors.clip(0).sum(axis=-1) + 1)
         excess, rows = errors[..., 0] - errors[..., 1], outcomes.sum(axis=-1)
@@ -158,9 +175,10 @@ class NoisyAudit:
         )
 
     def _reconciled(self, kind: str) -> tuple[Array, Array]:
-        """Counts by cell whose groups add up to everyone, by least squares, and their noise.
+        """Adjust the groups' counts by least squares to add up to everyone's.
 
-        That takes some noise off the groups too, which is not counted on.
+        Returns the counts and the variance of their noise. The adjustment also takes some noise off
+        the groups, but their variance is left as it was, to be safe.
         """
         by_group, overall = self._counts[kind], self._counts[f"{kind} overall"]
         cells = np.pad(self._exists[:-1], ((0, 0), (1, 0)), constant_values=True)[..., None]
@@ -174,12 +192,16 @@ class NoisyAudit:
 
     @cached_property
     def _clustering(self) -> float:
-        """A unit's rows may all be alike, so its mean number of them, if that is surely above 1."""
+        """The factor by which sampling variances grow because a person has several rows.
+
+        At worst a person's rows are all alike, so it is the mean number of rows a person. It is 1
+        unless that mean is surely above 1, despite the noise.
+        """
         people = self._counts["people"]
         rows, units = people.at_least_one
         return rows / max(units, people.deviation) if rows - units > SURE * people.deviation else 1
 
 
 def _level(value: float, low: float, high: float) -> Interval:
-    """Of a model that is compared with no other."""
+    """Make an `Interval` that has only the model's own value, with no baseline."""
     return Interval(after=value, after_low=low, after_high=high)

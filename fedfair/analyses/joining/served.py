@@ -40,13 +40,18 @@ HEADER = f"{ABOUT} standalone joined {VERDICT}"
 
 
 class Served(Analysis):
-    """Compares each model with training alone, in every subgroup at every party."""
+    """Makes the tables `served` and `what_if_served`.
+
+    It compares each model with the baseline on net benefit, Brier score and cases found. It does so
+    for everyone, each group and each pair of groups, at each party and pooled. `what_if_served` has
+    the models that were retrained without some parties.
+    """
 
     def covers(self, job: Job) -> bool:
         return not job.alone and job.seed != ALL_ROWS
 
     def baseline(self, job: Job) -> str:
-        """The model that this job's is compared with."""
+        """Name the model that this job's model is compared with."""
         return STANDALONE
 
     def compare(self, party: PartyContext, final: Mapping[Job, Tested]) -> Service | None:
@@ -86,11 +91,14 @@ class Served(Analysis):
 
     @property
     def weighted_columns(self) -> str:
-        """Those that end a header if rows have weights."""
+        """The columns to append to a table's header: none, unless rows have weights."""
         return " weighted_rows weighted_cases" * self.study.rules().weighted
 
     def frames(self, found: RunOutputs) -> dict[Job, pd.DataFrame]:
-        """By model. The pool is of the parties that have a baseline, unless none has."""
+        """Make each model's rows, pooled and for each party, under its first seed's job.
+
+        The pooled rows cover only the parties that have a baseline, or all if none has.
+        """
         frames = {}
         for job, opened in found.comparisons(self.name):
             by_party = dict(opened)
@@ -146,7 +154,7 @@ class Served(Analysis):
         return _with_verdicts(frame)
 
     def _flat(self, service: Service, field: str) -> Array:
-        """That field of every subgroup, along one axis."""
+        """Join one field of every grouping into one array, whose first axis is the subgroup."""
         arrays = ((getattr(service.groupings[e.key], field), e) for e in self._groupings)
         return np.concatenate(
             [a.reshape(len(e.groups), *a.shape[len(e.shape) :]) for a, e in arrays]
@@ -162,10 +170,11 @@ class Served(Analysis):
 
 
 def _with_verdicts(frame: pd.DataFrame) -> pd.DataFrame:
-    """One correction covers all of a model's rows. Cases found stand beside them, untested.
+    """Add each row's `verdict`, and `discovery`: whether it survives Holm's correction.
 
-    It is shared equally among the federation's subgroups, the whole parties, and the parties'
-    subgroups, or else the many small ones of the last would drown the others.
+    One correction covers all of a model's rows, except those of cases found, which are not tested.
+    The error rate is shared equally among three kinds of row: pooled ones, whole parties, and
+    subgroups at a party. Otherwise the many small subgroups would use up nearly all of it.
     """
     cases = [frame["benefit"].isna(), frame["low"] > 0, frame["high"] < 0]
     tested = frame[(frame["measure"] != "cases_found") & frame["p_value"].notna()]
@@ -178,7 +187,11 @@ def _with_verdicts(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _risk_at_cut(shared: Tested) -> float:
-    """Points and decisions have no risk. The party's rate of the outcome then stands for it."""
+    """Return the threshold as a probability, whose odds are the cost of a false alarm.
+
+    A model that gives only points or decisions has no risk at its threshold. The run's threshold is
+    then used if it is a probability, and otherwise the party's rate of the outcome.
+    """
     model, said, party = shared.model, shared.said, shared.party
     if model.tells == "risk" and len(said.margins):
         risk = expit(np.median(said.log_odds - said.margins) if model.decided else model.cut)
@@ -191,7 +204,7 @@ def _risk_at_cut(shared: Tested) -> float:
 
 
 def _once_each(rows: Array, values: Array) -> tuple[Array, Array]:
-    """A row that several seeds test is one person, with the mean of their values."""
+    """Merge the values of a row that several seeds test into their mean, so that it counts once."""
     distinct, places, times = np.unique(rows, return_inverse=True, return_counts=True)
     if len(distinct) == len(rows):
         return rows, values

@@ -1,7 +1,8 @@
 """How well two models serve each subgroup, as sums that add up over parties.
 
-Each measure is the mean of a number that every row has, so two models are compared by the mean of
-its difference. The true risk cannot lose on net benefit or on the Brier score, in any subgroup.
+The measures are net benefit, Brier score and cases found. Each comes from a number that every row
+has, so two models are compared by the mean of the rows' differences. Net benefit and Brier score
+are fit to judge harm because, in any subgroup, no model can expect to beat the true risk on them.
 """
 
 from collections.abc import Iterable, Sequence
@@ -33,11 +34,20 @@ def row_values(
     cut_risks: Array,
     weights: Array | None = None,
 ) -> Array:
-    """By (measure, part, row): the first model's value, the second's, and the variance and third
-    moment that their difference would have if the two served that row equally well.
+    """Compute what each row contributes to each of `MEASURES`, under two models.
 
-    A false alarm costs the odds of `cut_risks`, in cases found (Vickers and Elkin 2006). Each part
-    is times the row's weight, if it has one.
+    Args:
+        first: The baseline's outputs.
+        second: The other model's outputs on the same rows.
+        labels: Each row's outcome, 0 or 1.
+        cut_risks: Each row's threshold as a probability. A false alarm costs its odds, in cases
+            found (Vickers and Elkin 2006).
+        weights: Each row's weight, by which all four parts are multiplied.
+
+    Returns:
+        An array shaped (measure, 4, row). The four parts are the first model's value, the second's,
+        and the variance and third moment that their difference would have if the two models served
+        the row equally well.
     """
     flagged = np.array([first.margins > 0, second.margins > 0], float)
     risks = expit(np.array([first.log_odds, second.log_odds], float))
@@ -53,14 +63,14 @@ def row_values(
 
 
 def rows_right(first: ModelOutputs, second: ModelOutputs, weights: Array | None = None) -> Array:
-    """The same for a label of more than two values, whose one measure is accuracy."""
+    """Do as `row_values` for a label of more than two values, whose one measure is accuracy."""
     right = np.array([first.margins > 0, second.margins > 0], float)
     moments = _Stakes.own(weights).if_equal(2 * (right[1] - right[0]), 0.5)
     return weighed(np.array([(*right, *moments)]), weights)
 
 
 class _Stakes(NamedTuple):
-    """What each row would weigh without an event, and with it. None, if rows have no weights."""
+    """The weight that each row would have without the event, and with it. None if unweighted."""
 
     weights: tuple[Array, Array] | None
 
@@ -70,14 +80,21 @@ class _Stakes(NamedTuple):
 
     @classmethod
     def by_label(cls, weights: Array | None, labels: Array) -> "_Stakes":
-        """Cases often weigh less: they are sampled more, or are seen before they can be lost."""
+        """Scale each row's weight by the mean weight of either label.
+
+        Cases often weigh less: they are sampled more, or are seen before they can be lost.
+        """
         if weights is None or not ((labels == 0).any() and (labels == 1).any()):
             return cls.own(weights)
         means = np.array([weights[labels == label].mean() for label in (0, 1)])
         return cls((weights * means[0] / means[labels], weights * means[1] / means[labels]))
 
     def if_equal(self, swing: Array, chance: Array | float) -> tuple[Array, Array]:
-        """Of a difference that an event moves by `swing`, at the `chance` that makes its mean 0."""
+        """Return the variance and third moment of a row's difference between two equal models.
+
+        An event moves the difference by `swing`. `chance` is the probability of the event at which
+        the difference is 0 on average.
+        """
         variance = swing**2 * chance * (1 - chance)
         if self.weights is None:
             return variance, variance * swing * (1 - 2 * chance)
@@ -97,7 +114,11 @@ def _tail_variance(total: Array, variance: Array, third_moment: Array) -> Array:
 
 
 class SubgroupSums(Struct, omit_defaults=True):
-    """Of one grouping. Each array starts with an axis for each of its attributes."""
+    """Two models' sums for each subgroup of one `Grouping`.
+
+    Each array starts with one axis for each of the grouping's attributes. The comments give the
+    axes that follow. A unit is a person, who may have several rows.
+    """
 
     counts: np.ndarray  # (rows, cases, units, or the sum of each unit's rows squared)
     # (measure, part): each model's sum; the sums of each unit's difference squared, and of that
@@ -110,7 +131,7 @@ class SubgroupSums(Struct, omit_defaults=True):
 
     @property
     def totals(self) -> Array:
-        """As `counts`, but by weight if rows have any."""
+        """The sums of weights if rows have any, and otherwise `counts`."""
         return self.counts if self.weights is None else self.weights
 
     @classmethod
@@ -123,7 +144,16 @@ class SubgroupSums(Struct, omit_defaults=True):
         units: Array | None,
         weights: Array | None = None,
     ) -> Self:
-        """From `row_values`. Without `units`, each row is one."""
+        """Sum the rows' values within each subgroup.
+
+        Args:
+            grouping: How rows are sorted into subgroups.
+            values: The result of `row_values` or `rows_right`.
+            groups: Each row's groups, shaped (row, attribute).
+            cases: Whether each row has the outcome.
+            units: The person that each row belongs to, or None if each row is one person.
+            weights: Each row's weight, if it has one.
+        """
         codes, size = grouping.codes(groups) + 1, len(grouping.groups) + 1
         differences, owners = values[:, 1] - values[:, 0], codes
         sizes: Array = np.ones(len(codes))
@@ -159,9 +189,10 @@ class SubgroupSums(Struct, omit_defaults=True):
 
     @classmethod
     def judged(cls, counts: Array, sums: Array, weights: Array | None = None) -> Self:
-        """The variance is the larger of what the rows show and what equal models would give.
+        """Build one from its sums, computing each mean change and its standard error.
 
-        The first alone is far too small where a rare outcome happens to be absent.
+        The variance is the larger of what the rows show and what two equal models would give. The
+        first alone is far too small where a rare outcome happens to be absent.
         """
         rows, _, units, squared = np.moveaxis(counts[..., None], -2, 0)
         one_row = np.ones(1)
@@ -180,10 +211,16 @@ class SubgroupSums(Struct, omit_defaults=True):
         return cls(counts, sums, changes, weights)
 
     def shown(self, counted: Array, judged: Array, coarse: Array) -> Self:
-        """With sums for the `counted` subgroups, and for others only their changes.
+        """Return a copy that shows each subgroup in full, in part or not at all.
 
-        Those of the `judged` are rounded. Those of the `coarse` are cut toward 0, to half a
-        standard error, which is many rows' worth.
+        Each argument marks some subgroups, and the first that marks a subgroup decides. Only the
+        `counted` keep their change in cases found.
+
+        Args:
+            counted: Those whose counts, sums and changes are shown exactly.
+            judged: Those whose changes are shown to two digits, without counts or sums.
+            coarse: Those whose changes are rounded toward 0 in steps of half a standard error,
+                which is many rows' worth.
         """
         change, error = np.moveaxis(self.changes, -1, 0)
         steps = np.trunc(2 * ratio(change, error)) / 2
@@ -200,7 +237,10 @@ class SubgroupSums(Struct, omit_defaults=True):
 
 
 class Service(Counted):
-    """Two models' net benefit, Brier score and cases found, summed by group and pair of groups."""
+    """Two models' net benefit, Brier score and cases found, summed by group and pair of groups.
+
+    `groupings` has the sums of each `Grouping`, under its `key`.
+    """
 
     stored_as: ClassVar[str] = "fedfair.analyses.service:Service"
 
@@ -210,6 +250,8 @@ class Service(Counted):
 
     @classmethod
     def pooled(cls, parties: Sequence["Service"]) -> Self:
+        """Add up the parties' sums, and compute the changes and standard errors of the total."""
+
         def total(own: Iterable[SubgroupSums]) -> SubgroupSums:
             fields = zip(*((each.counts, each.sums, each.weights) for each in own), strict=True)
             return SubgroupSums.judged(*(np.sum(e, axis=0) for e in fields if e[0] is not None))
@@ -235,7 +277,11 @@ class Service(Counted):
         return self.pooled([self])._shown(policy, counts=True, every_pair=True)
 
     def _shown(self, policy: Policy, counts: bool, every_pair: bool = False) -> Self:
-        """A group that is withheld only for a smaller one's sake is still judged, coarsely."""
+        """Withhold what the policy requires, and all counts unless `counts` is true.
+
+        A large group may be withheld only so that a small one cannot be found by subtraction. Such
+        a group still gets a coarse change. So does such a pair of groups, with `every_pair`.
+        """
         shown, floor, found, withheld = policy.shown[self.among], policy.floor, {}, {}
         rows, cases = ({k: e.counts[..., at] for k, e in self.groupings.items()} for at in (0, 1))
         sizes = {key: each[..., None] for key, each in rows.items()}
@@ -253,7 +299,11 @@ class Service(Counted):
 
 
 def _may_show(by_grouping: dict[str, Array], key: str, allowed: Array, floor: int) -> Array:
-    """By subgroup, from counts by kind of row. `allowed` is by attribute, with everyone last."""
+    """Say which subgroups of the grouping `key` may be shown without revealing a small count.
+
+    `by_grouping` has each grouping's counts, whose last axis is the kind of row, such as its label.
+    `allowed` marks the groups that the policy shows, by (attribute, group) with everyone last.
+    """
     counts, attributes = by_grouping[key], key.split()
     enough = ((counts == 0) | (counts >= floor)).all(axis=-1) & counts.any(axis=-1)
     if not attributes:

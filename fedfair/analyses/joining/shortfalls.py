@@ -32,7 +32,11 @@ STEP = 5  # rows are rounded up to it, so that no small count can be read back
 
 
 class Shortfalls(Analysis):
-    """If a site withholds a count, it is taken as 0, and the figure is `at_most`."""
+    """Makes the table `shortfalls`: how many more rows a party needs for a gap that it lacks.
+
+    A count that a site withholds is taken as 0. The number of rows is then an upper bound, which
+    the column `at_most` marks.
+    """
 
     after = ("verdicts",)
 
@@ -56,7 +60,11 @@ class Shortfalls(Analysis):
     def _short(
         self, party: Introduction, everyone: Array, at: int, metric: str
     ) -> Iterator[tuple[str, str, int]]:
-        """Of the two groups that are nearest to enough. `everyone` is by (figure, group)."""
+        """Yield the name, the kind of row lacking and the rows needed of each group that is short.
+
+        A gap needs two groups, so only the two nearest to having enough are considered. `everyone`
+        has all parties' counts, shaped (measure, group), and supplies a rate that the party lacks.
+        """
         own, size = party.make_up[at], party.rows
         split, groups, kinds = (
             self.experiment.split,
@@ -85,6 +93,9 @@ class Shortfalls(Analysis):
 
 
 def _with_the_lost(party: Introduction) -> Array:
-    """Its make-up, and as a last figure all its rows. Of any more, as many would be lost."""
+    """Return a party's `make_up` with one more measure: all rows, with those lost to follow-up.
+
+    Further rows would be lost at the same rate, so a shortfall has to allow for them.
+    """
     lost = 0 if party.unfollowed is None else party.unfollowed[0, :-1, None]
     return np.hstack([party.make_up, party.make_up[:, :1] + lost])

@@ -12,20 +12,30 @@ from fedfair.data.schema import Schema
 
 
 class Grouping(NamedTuple):
-    """One way to sort people into subgroups: by no attribute, by one, or by two."""
+    """One way to sort people into subgroups: by no attribute, by one, or by two.
+
+    Attributes:
+        attributes: The indices of the attributes. With none, the one subgroup is everyone.
+        name: Its name in the tables' `attribute` column, such as "sex+race".
+        groups: The names of its subgroups, with the last attribute varying fastest.
+        shape: How many groups each attribute has.
+    """
 
     attributes: tuple[int, ...]
-    name: str  # in the tables
+    name: str
     groups: list[str]
     shape: tuple[int, ...]
 
     @property
     def key(self) -> str:
-        """Its attributes' places as text, by which a statistic files it."""
+        """The attributes' indices as text, such as "0 2", under which its sums are filed."""
         return " ".join(map(str, self.attributes))
 
     def codes(self, groups: Array) -> Array:
-        """Each row's subgroup, from its groups by attribute, or -1 if any of those is unknown."""
+        """Return each row's index into `self.groups`, or -1 if one of its groups is unknown.
+
+        `groups` is shaped (row, attribute), and covers all of the run's attributes.
+        """
         own = groups[:, self.attributes].astype(np.intp)
         codes = np.zeros(len(groups), np.intp)
         for column, size in zip(own.T, self.shape, strict=True):
@@ -34,7 +44,10 @@ class Grouping(NamedTuple):
 
 
 def groupings(schema: Schema) -> Iterator[Grouping]:
-    """A pair is left out if it shares a column, or is an attribute of the run already."""
+    """Yield every grouping of a run: everyone, then each attribute, then each pair of them.
+
+    A pair is left out if its attributes share a column, or if it is already an attribute itself.
+    """
     yield Grouping((), POOLED, [POOLED], ())
     attributes = schema.attributes
     columns = [{column.name for column in each.columns} for each in attributes]
@@ -52,9 +65,15 @@ def groupings(schema: Schema) -> Iterator[Grouping]:
 
 
 def safe_in_a_cross_table(counts: Array, allowed: Array, floor: int) -> Array:
-    """The cells that can be shown beside the table's margins, so that no small count follows.
+    """Mark the cells of a two-way table that can be shown without revealing a small count.
 
-    `counts` is shaped (group, other group, kind of row), and `allowed` is by cell.
+    The table's row and column totals are taken as known, so whole rows or whole columns are
+    withheld, whichever leaves more cells.
+
+    Args:
+        counts: Shaped (group, other group, kind of row).
+        allowed: The cells that other rules let out, shaped (group, other group).
+        floor: The smallest count, other than 0, that may be known.
     """
     by_rows = _whole_rows(counts, allowed, floor)
     by_columns = _whole_rows(counts.swapaxes(0, 1), allowed.T, floor).T
@@ -62,7 +81,7 @@ def safe_in_a_cross_table(counts: Array, allowed: Array, floor: int) -> Array:
 
 
 def _whole_rows(counts: Array, allowed: Array, floor: int) -> Array:
-    """Hide each row that has a small cell, and then more until the hidden ones add up to enough."""
+    """Withhold each row that has a small cell, and then more until their sum is not small."""
 
     def enough(found: Array) -> Array:
         return (found == 0) | (found >= floor)

@@ -15,7 +15,11 @@ TERMS = ("intercept", "shared log-odds", "own log-odds")
 
 
 class Updates(Served):
-    """Compares a local update with the model that it updates, as `Served` does with alone."""
+    """Makes the tables `update_gains` and `update_terms`.
+
+    A local update is a party's own adjustment of a shared model. `update_gains` is like `served`,
+    but compares the update with the model that it adjusts. `update_terms` has its coefficients.
+    """
 
     def covers(self, job: Job) -> bool:
         return job.audited and self.experiment.only_tries(job.model)
@@ -38,7 +42,7 @@ class Updates(Served):
         }
 
     def _terms(self, found: RunOutputs) -> Iterator[tuple[Any, ...]]:
-        """The mean over seeds and folds. A real site keeps its own."""
+        """Yield each party's coefficients, averaged over seeds and folds. Real sites send none."""
         for model, by_party in found.by_party("own model").items():
             for party, seeds in by_party.items() if self.experiment.only_tries(model) else ():
                 if not (fitted := [each.arrays for each in seeds if each.arrays]):

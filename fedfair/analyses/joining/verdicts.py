@@ -1,4 +1,9 @@
-"""Did joining help or harm? Verdicts for each party and for the federation, and the what-ifs."""
+"""Did joining narrow or widen each gap, and raise or lower accuracy and AUROC?
+
+A verdict is "better" or "worse" if the 95% interval of the change excludes 0, and otherwise
+"unclear" or "not estimable". For a gap, "worse" means only wider. Whether anyone is harmed is the
+question of `served`.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -29,6 +34,12 @@ Row = dict[str, Any]
 
 
 class Verdicts(Analysis):
+    """Makes the tables `verdicts`, `what_if` and `group_verdicts` from the pooled estimates.
+
+    `verdicts` compares each model with the baseline, for each party and for the federation.
+    `what_if` compares a model that is retrained without some parties with the original.
+    """
+
     after = ("estimates",)
 
     def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
@@ -66,7 +77,7 @@ class Verdicts(Analysis):
         }
 
     def _group_verdicts(self, found: RunOutputs) -> pd.DataFrame:
-        """For the metrics that say which way is better."""
+        """Judge each group's change in the measures that say whether higher or lower is better."""
         rows, wanted = [], self.study.metrics.directed and not self.schema.classes
         for job, estimated in found.shared["estimates"].items():
             if wanted and job.audited and job.baseline:
@@ -80,7 +91,7 @@ class Verdicts(Analysis):
         return stack([table], header)
 
     def _group_rows(self, paired: ModelComparison, compared: bool) -> Iterator[Row]:
-        """Unless it is `compared` with a baseline, the model stands beside itself."""
+        """Yield a row for each group and measure. Unless `compared`, it has no baseline value."""
         metrics, cells = self.study.metrics, Cells.of(paired.moments)
         by_model = np.moveaxis(paired.moments.units, -1, 0)
         enough = np.moveaxis(self.study.rules().enough(by_model), 0, -1)
@@ -127,7 +138,11 @@ class Verdicts(Analysis):
 def verdict_rows(
     compared: ModelComparison | Judgement | Pooling, study: Study, metrics: Metrics
 ) -> Iterator[Row]:
-    """For each attribute: accuracy, AUROC and any other level, and then each gap."""
+    """Yield the rows of verdicts for one party's comparison, or for a pooled one.
+
+    Each attribute gets a row for accuracy, AUROC and any other overall measure, and then one for
+    each gap. A pooled verdict is "not estimable" if rows that sites withhold could change it.
+    """
     paired, floor = (
         compared.paired if isinstance(compared, Pooling) else compared,
         study.experiment.groups.min_rows,
@@ -165,6 +180,7 @@ def verdict_rows(
 
 
 def verdict(interval: Interval) -> str:
+    """Name what an interval shows: "better", "worse", "unclear" or "not estimable"."""
     if np.isnan(interval.benefit):
         return "not estimable"
     return "better" if interval.low > 0 else "worse" if interval.high < 0 else "unclear"

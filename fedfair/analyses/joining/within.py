@@ -31,7 +31,11 @@ HEADER = "model attribute metric figure group other_group standalone joined verd
 
 
 class Differences(Counted):
-    """Two models' differences between each two groups of the party, weighted by their rows."""
+    """Two models' differences between each two groups of the party, weighted by their rows.
+
+    For each pair of groups, `moments` has the first group's measure less the second's, times Mantel
+    and Haenszel's weight. Adding these over parties gives the weighted mean difference.
+    """
 
     stored_as: ClassVar[str] = "fedfair.analyses.within:Differences"
 
@@ -42,7 +46,7 @@ class Differences(Counted):
 
     @classmethod
     def of(cls, groups: Moments, among: Rows) -> Self:
-        """From moments by group, whose last attribute is everyone."""
+        """Take the differences from two models' moments by group, with everyone last."""
         first, second = (groups[:-1, :, at] for at in _pairs(groups.hits.shape[2]))
         weights = share(first.totals * second.totals, first.totals + second.totals)
         values, by_seed, covariances = (
@@ -87,7 +91,11 @@ class Differences(Counted):
 
 
 class Within(Analysis):
-    """For the two groups at the ends of each pooled gap, alone or joined, whichever is wider."""
+    """Makes the table `within_parties`, which checks each pooled gap within the parties.
+
+    It follows the two groups that are furthest apart in the pooled rows, under the baseline or the
+    shared model, whichever has the wider gap.
+    """
 
     after = ("estimates",)
 
@@ -130,7 +138,7 @@ class Within(Analysis):
 
 
 def _judged(cells: Cells) -> tuple[float, float, str, float]:
-    """The signed difference alone and joined, and the verdict on its size with its p-value.
+    """Return the signed difference under each model, and the verdict and p-value on its size.
 
     Its size has clearly changed if the two models' differences are clearly neither equal nor
     opposite.

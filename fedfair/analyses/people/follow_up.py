@@ -15,7 +15,12 @@ COUNTS = ("events", "followed", "lost", "left_out")
 
 
 class FollowUp(Analysis):
-    """Its one table is made only for a run that has a horizon."""
+    """Makes the table `follow_up`, if the outcome has a time horizon.
+
+    For each party and group, it counts those who had the event, those who were followed to the
+    horizon without it, those who were lost before it, and those who were left out because too few
+    of their group were followed.
+    """
 
     def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
         if not self.experiment.data.time:
@@ -39,7 +44,10 @@ class FollowUp(Analysis):
 
 
 def _counts(party: Introduction) -> Array:
-    """By (attribute, group, each of COUNTS), with everyone last. A withheld count is NaN."""
+    """Return a party's `COUNTS`, shaped (attribute, group, count), with everyone last.
+
+    A withheld count of events, or of people followed, is NaN.
+    """
     assert party.unfollowed is not None
     withheld = party.withheld.get("make_up", party.make_up < 0)
     known = np.where(withheld, np.nan, party.make_up)[BY_LABEL].swapaxes(0, 1)

@@ -1,4 +1,4 @@
-"""Who does each party hold?"""
+"""How many people of each group, and of each class of the label, does each party hold?"""
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,14 @@ from fedfair.protocol.policy import enough
 
 
 class MakeUp(Analysis):
+    """Makes the tables `make_up` and `classes` from the parties' introductions."""
+
     def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
-        """Shares are of all the party's rows, so those of no listed group are what is left."""
+        """List each party's groups and classes, leaving out those that have too few rows.
+
+        A group's share is of all the party's rows. If the shares add up to less than 1, the rest
+        are people of an unknown or unlisted group.
+        """
         known, names = found.introductions, self.schema.classes
         if not known:
             headers = {
@@ -45,5 +51,5 @@ class MakeUp(Analysis):
 
 
 def _classes(party: Introduction) -> tuple[Array, Array]:
-    """Its rows by class, and which of those counts it withholds."""
+    """Return a party's count of rows in each class, and which of those counts are withheld."""
     return party.class_rows, party.withheld.get("class_rows", party.class_rows < 0)

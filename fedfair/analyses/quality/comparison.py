@@ -17,6 +17,12 @@ from fedfair.protocol.jobs import Job
 
 
 class Comparison(Analysis):
+    """Makes the tables `comparison`, a leaderboard of the models, and `sweep`.
+
+    A sweep trains one strategy at several values of a setting, called its points. Parties measure
+    each point on their validation rows, so that choosing among the points uses no test row.
+    """
+
     after = ("estimates", "performance", "verdicts")
 
     def covers(self, job: Job) -> bool:
@@ -36,7 +42,10 @@ class Comparison(Analysis):
         }
 
     def _sweep(self, scores: dict[str, list[dict[str, Score]]]) -> pd.DataFrame:
-        """Each point's validation figures, on the attribute that the strategy is set to act on."""
+        """Tabulate each point's validation accuracy and gap, and mark each sweep's chosen point.
+
+        The gap is by the attribute that the strategy is set to act on.
+        """
         experiment, metrics, rows = self.experiment, self.study.metrics.watched, []
         for model, by_seed in scores.items():
             family, point = experiment.variants[model].family, experiment.variants[model].point
@@ -53,9 +62,10 @@ class Comparison(Analysis):
         return table.assign(chosen=chosen(table, ["strategy"], experiment.accuracy_tolerance))
 
     def _means(self, scores: Sequence[Score], cells: tuple[list[int], int]) -> tuple[float, float]:
-        """The average party's accuracy and gap, but the pooled gap if no party has its own.
+        """Return the mean over parties of accuracy and of the gap.
 
-        Of several attributes, the widest counts.
+        If no party has a gap of its own, the pooled gap is used. Of several attributes, the one
+        with the widest gap counts.
         """
         accuracy = known_mean(np.array([score.accuracy for score in scores]))
         gaps = known_mean(np.array([score.gaps[cells] for score in scores]))
@@ -66,7 +76,16 @@ class Comparison(Analysis):
 
 
 def chosen(points: pd.DataFrame, keys: list[str], tolerance: float) -> pd.Series:
-    """Of each sweep, the narrowest gap within the tolerance of its best accuracy."""
+    """Mark the best point of each sweep: the narrowest gap among those that are accurate enough.
+
+    Args:
+        points: A table with the columns `validation_accuracy` and `validation_gap`.
+        keys: The columns that say which sweep a point belongs to.
+        tolerance: How far a point's accuracy may fall below the best of its sweep.
+
+    Returns:
+        For each row, whether it is chosen. A point whose gap is unknown never is.
+    """
     accuracy = points["validation_accuracy"].astype(float)
     allowed = accuracy >= accuracy.groupby([points[k] for k in keys]).transform("max") - tolerance
     ranked = (
@@ -76,7 +95,12 @@ def chosen(points: pd.DataFrame, keys: list[str], tolerance: float) -> pd.Series
 
 
 def comparison(levels: pd.DataFrame, verdicts: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-    """For each model and gap: the average party, the worst, the pool, and how many lost."""
+    """Make the leaderboard, with one row for each model, attribute and metric in `names`.
+
+    A row has the mean accuracy and gap over parties, the pooled gap, and the party whose gap is
+    widest. `worse` counts the parties whose gap widened on joining, and `clearly_worse` those where
+    that finding survives the correction for testing many parties.
+    """
     keys = ["model", "attribute", "metric"]
     gaps = levels.melt(["seed", "model", "party", "attribute", "accuracy"], names, "metric", "gap")
     means = gaps.groupby([*keys, "party"], sort=False)[["accuracy", "gap"]].mean().reset_index()

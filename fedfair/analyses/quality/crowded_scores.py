@@ -1,4 +1,10 @@
-"""How bars, the finer counts by score that a pooled AUROC needs, leave a party."""
+"""The rules by which finer counts of scores may leave a party.
+
+The pooled AUROC is computed from histograms of scores. If many of a group's scores fall in one bin,
+they are crowded: they look tied, and the AUROC comes out wrong. A party then also sends bars, which
+are counts over narrower intervals (see `fedfair.metrics.bars`). `released`, `summand` and
+`totalled` do for those bars what a `Statistic`'s methods of like names do.
+"""
 
 from typing import Annotated, NamedTuple
 
@@ -27,7 +33,10 @@ NEGLIGIBLE = 0.001  # of AUROC
 
 
 class Scores(NamedTuple):
-    """A model's histogram, with the bars that go with it."""
+    """A model's histogram of scores, with the bars that refine it.
+
+    `counts` and `people` are shaped (attribute, group, label, decision, bin).
+    """
 
     counts: Array | None
     people: Array | None  # behind those counts, if they are weighted
@@ -35,14 +44,20 @@ class Scores(NamedTuple):
 
 
 def released(scores: Scores, shown: Array | None, policy: Policy) -> Bars | None:
-    """The bars that may leave beside `shown`, which is the histogram as the policy releases it."""
+    """Return the bars that may leave a site, merged so that each rests on enough people.
+
+    `shown` is the histogram as the policy releases it. A group that is withheld there gets no bars.
+    """
     if scores.bars is None or scores.counts is None or shown is None:
         return None
     return of_groups(_in_runs(scores, policy.floor), shown.sum(axis=(2, 3, 4)) > 0)
 
 
 def summand(scores: Scores) -> Array | None:
-    """For a secure sum: counts on fixed grids, of the groups whose scores crowd at the site."""
+    """Return a site's part of a secure sum: its crowded groups' bars, counted on fixed grids.
+
+    The grids are the same at every site, so that the counts can be added number by number.
+    """
     counts, people, bars = scores
     if bars is None or counts is None:
         return None
@@ -51,7 +66,10 @@ def summand(scores: Scores) -> Array | None:
 
 
 def totalled(sums: Scores, shown: Array | None, policy: Policy) -> Bars | None:
-    """From the sums of the sites' scores, the bars that go with the released histogram."""
+    """Turn the secure sum of all sites' grids back into bars, to go with the histogram `shown`.
+
+    A group keeps its bars only if they change its AUROC by more than `NEGLIGIBLE`.
+    """
     if sums.bars is None or sums.counts is None or shown is None:
         return None
     bars = _in_runs(sums._replace(bars=unfolded(sums.bars, policy.floor)), policy.floor)
@@ -64,7 +82,10 @@ def totalled(sums: Scores, shown: Array | None, policy: Policy) -> Bars | None:
 
 
 def _in_runs(scores: Scores, floor: int) -> Bars:
-    """Of the crowded groups only, in runs of at least `floor` people of one label."""
+    """Merge each crowded group's neighbouring bars into runs of at least `floor` people.
+
+    Each label has its own runs. Groups that are not crowded are dropped.
+    """
     counts, people, bars = scores
     assert counts is not None and bars is not None
     found, crowded = [bars[:, :0]], _crowded(counts if people is None else people)
@@ -78,7 +99,7 @@ def _in_runs(scores: Scores, floor: int) -> Bars:
 
 
 def _crowded(counts: Array) -> Array:
-    """By (attribute, group) of a histogram."""
+    """Say, by (attribute, group), whether two rows share a bin with a chance above `CROWDED`."""
     by_bin = counts[:, :, :2].sum(axis=(2, 3), dtype=float)
     rows = by_bin.sum(axis=-1)
     return (by_bin * (by_bin - 1)).sum(axis=-1) > CROWDED * rows * (rows - 1)

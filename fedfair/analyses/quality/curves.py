@@ -1,4 +1,7 @@
-"""How do the scores spread? That is all that ROC, precision-recall and calibration curves need."""
+"""How are each group's predicted risks distributed?
+
+ROC, precision-recall and calibration curves can all be drawn from these histograms.
+"""
 
 from functools import reduce
 from operator import add
@@ -18,6 +21,12 @@ SCORE_BINS = 40  # over predicted probabilities, 0 to 1
 
 
 class Curves(Analysis):
+    """Makes the table `scores`: a histogram of predicted risk for each party, group and label.
+
+    It counts the test rows of all seeds. A group is left out if either label has some rows, but
+    fewer than `groups.min_rows`.
+    """
+
     def covers(self, job: Job) -> bool:
         experiment = self.experiment
         wanted = experiment.explain.enabled and experiment.is_offered(job.model)
@@ -41,7 +50,7 @@ class Curves(Analysis):
             counts *= ~few.any(axis=-2, keepdims=True)
             axes = {"model": model, "party": parties, **found.group_axes}
             values = columns(["unfavourable", "favourable"], counts.swapaxes(-1, -2))
-            if self.study.rules().weighted:  # the people behind those, by which floors go
+            if self.study.rules().weighted:  # minimum counts go by people, not by weight
                 heads = people.swapaxes(-1, -2)
                 values |= columns(["unfavourable", "favourable"], heads, "_rows")
             frame = long({**axes, "score": centres}, values)

@@ -1,4 +1,8 @@
-"""The one estimate of each figure: from the test rows of all seeds together."""
+"""The main estimate of each measure and gap, from the test rows of all seeds together.
+
+Each party sends a `ModelComparison` of each model with its baseline. This module pools them, makes
+the tables of measures and gaps, and leaves the pooled results for later analyses.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -31,11 +35,17 @@ from fedfair.protocol.jobs import STANDALONE, TWIN, Job
 
 @dataclass
 class Pooling:
-    """Some parties' comparisons as one, with what the sites among them left out of it."""
+    """Several parties' comparisons added into one, with an account of what sites withheld.
+
+    Attributes:
+        paired: The pooled comparison.
+        withheld: Bounds on how far the withheld rows could move its gaps.
+        complete: Shaped (attribute, metric). True where the gap was computed from a secure sum
+            before any group was withheld, so that no rows are missing from it.
+    """
 
     paired: ModelComparison
     withheld: Withheld
-    # By (attribute, metric): the gap is that of a secure sum's groups, withheld ones and all.
     complete: Array
 
     @classmethod
@@ -47,9 +57,16 @@ class Pooling:
         metrics: Metrics,
         among: Iterable[str] | None = None,
     ) -> "Pooling":
-        """`first` has, for each party, a comparison whose second model is this one's first.
+        """Pool the parties' comparisons.
 
-        One that it lacks was compared with itself. They are pooled `among` some, or else all.
+        Args:
+            parties: Each party's comparison. If one is called `POOLED`, only that is used.
+            first: For each party, another comparison whose second model is the first model here. It
+                supplies that model's histogram of scores, since a comparison carries only its
+                second model's. A party that is missing has compared one model with itself.
+            found: The run's outputs.
+            metrics: The metrics that the comparisons were made with.
+            among: The parties to pool. By default, all.
         """
         rules = found.study.rules(metrics)
         own, counts, bars = [], None, []
@@ -77,7 +94,11 @@ class Pooling:
         return cls(paired, withheld, complete)
 
     def levels(self) -> Array:
-        """The second model's gaps, but for those that withheld rows could move beyond noise."""
+        """Return the second model's pooled gaps, shaped (attribute, metric).
+
+        A gap is NaN if withheld rows leave it open by more than twice its noise floor, which is the
+        gap that chance alone would give.
+        """
         least, most = self.withheld.reach(self.paired.moments.tally(1))
         unsure = (most - least > 2 * self.paired.noise_floors + 1e-9) & ~self.complete
         return np.where(unsure, np.nan, self.paired.gaps[..., 1])
@@ -85,20 +106,29 @@ class Pooling:
 
 @dataclass
 class Estimated:
-    """One model. A party that has no baseline has compared the model with itself."""
+    """All the estimates for one model: each party's, and the pooled ones.
 
-    parties: dict[str, ModelComparison | Judgement]  # the latter, of a site that sends no count
-    compared: list[str]  # the parties that have a baseline
+    Attributes:
+        parties: Each party's comparison of the model with its baseline, or with itself if it has no
+            baseline. A site that sends no counts has only a `Judgement`.
+        compared: The parties that have a baseline.
+        everyone: The pool of all parties.
+        against: The pool of only the `compared` parties, or None if there are none.
+    """
+
+    parties: dict[str, ModelComparison | Judgement]
+    compared: list[str]
     everyone: Pooling
-    against: Pooling | None  # of the compared parties alone
+    against: Pooling | None
 
     @property
     def with_pool(self) -> dict[str, ModelComparison | Judgement]:
+        """Each party's comparison, and the pooled one under the name `POOLED`."""
         return self.parties | {POOLED: self.everyone.paired}
 
     @property
     def counted(self) -> dict[str, ModelComparison]:
-        """Those of `with_pool` that have counts."""
+        """The entries of `with_pool` that have counts, and not only verdicts."""
         return {
             party: each
             for party, each in self.with_pool.items()
@@ -107,7 +137,12 @@ class Estimated:
 
 
 class Estimates(Analysis):
-    """Shares an `Estimated` for each model and what-if, by its first job."""
+    """Makes the tables `groups`, `performance`, `compared_groups` and `decision_curves`.
+
+    For later analyses it leaves an `Estimated` in `found.shared["estimates"]` for each model, under
+    the job of its first seed. That includes each what-if, a model that is retrained without some
+    parties.
+    """
 
     def covers(self, job: Job) -> bool:
         return job.model != TWIN
@@ -161,7 +196,10 @@ class Estimates(Analysis):
     def _compared_groups(
         self, models: Mapping[Job, Estimated], groups: pd.DataFrame, found: RunOutputs
     ) -> pd.DataFrame:
-        """As `groups`, but pooled over the parties that have a baseline, if some have none."""
+        """Make rows like those of `groups`, pooled over only the parties that have a baseline.
+
+        The table is empty if all parties have one, or none.
+        """
         frames = []
         for job, each in models.items():
             if job.audited and each.against and each.against is not each.everyone:
@@ -175,7 +213,7 @@ class Estimates(Analysis):
     def _columns(
         self, by_party: Mapping[str, ModelComparison], risks: Mapping[str, Risks]
     ) -> dict[str, Array]:
-        """Each column of `groups`, by (party, attribute, group) with everyone last."""
+        """Return each column of `groups`, shaped (party, attribute, group), with everyone last."""
         metrics = self.study.metrics
         figures = np.array([self._figures(each) for each in by_party.values()])
         values = {"rows": figures[..., 0, 3].astype(int)}
@@ -233,7 +271,7 @@ class Estimates(Analysis):
     def _add_followed(
         self, overall: dict[str, Array], by_party: Mapping[str, ModelComparison | Judgement]
     ) -> None:
-        """Fill in the levels that sites send beside the sums, with their intervals."""
+        """Fill in the overall measures, with intervals, that sites send beside a secure sum."""
         names = [self.study.metrics.columns[at] for at in followed_figures(self.study.rules())]
         owners = np.repeat(np.arange(len(by_party)), len(self.schema.attributes))
         for at, own in enumerate(by_party.values()):
@@ -246,7 +284,10 @@ class Estimates(Analysis):
                         overall[name + end] = np.where(owners == at, value, overall[name + end])
 
     def _figures(self, paired: ModelComparison) -> Array:
-        """By (attribute, group, figure): the value, its interval and its rows, if it has enough."""
+        """Return each measure's value, the two ends of its interval, and its number of rows.
+
+        The shape is (attribute, group, measure, 4). With too few rows, the first three are NaN.
+        """
         moments, found = paired.moments, []
         enough = self.study.rules().enough(moments.units[..., 1])
         for at in range(len(self.study.metrics.figures)):
@@ -261,12 +302,19 @@ class Estimates(Analysis):
         return np.stack(found, axis=2)
 
     def _outcome_gap(self, paired: ModelComparison) -> Array:
-        """Among the groups of the DP gap, if the outcomes of all those are known."""
+        """Return the gap in the recorded outcome, among the groups that `dp_gap` compares.
+
+        It is NaN unless the outcome rate of each of those groups is known.
+        """
         present = counting(paired.moments, self.study.rules())[:-1, SELECTION, :, 1]
         return outcome_gap(paired.moments.values()[:-1, -1, :, 1], present)
 
 
 def outcome_gap(rates: Array, present: Array) -> Array:
+    """Return the highest less the lowest of `rates`, among the groups that are `present`.
+
+    The last axis of both arrays is the group. The gap is NaN unless two or more are present.
+    """
     gaps = rates.max(axis=-1, where=present, initial=0) - rates.min(
         axis=-1, where=present, initial=1
     )

@@ -1,4 +1,9 @@
-"""A model beside its baseline over the test rows of all seeds: at a party, and pooled."""
+"""What a party sends about a model and its baseline, measured on the test rows of all seeds.
+
+`ModelComparison` has the counts, which add up over parties, and the party's own verdicts.
+`Judgement` has the verdicts alone. In both, the first model is the baseline and the second is the
+one that is judged. An `interval` axis holds the fields of `fedfair.metrics.intervals.Interval`.
+"""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -32,19 +37,23 @@ from fedfair.protocol.policy import Policy, Rows, fewest
 from fedfair.protocol.statistics import Counted, Statistic, axes
 
 ROUNDED = 2  # significant digits, which keep each end's sign and so the verdict
-# The figures of all its rows by which a site is followed from one period to the next.
+# The measures of all its rows by which a site is followed from one period to the next.
 FOLLOWED = ("true_positive_rate", "auroc", "calibration")
 
 
 class Judgement(Statistic):
-    """The party's verdicts: gaps, accuracy, sensitivity and (with no budget) AUROC, calibration."""
+    """The party's verdicts: gaps, accuracy, sensitivity and (with no budget) AUROC, calibration.
+
+    Under secure aggregation, this is what a site sends in its own name. It is a `ModelComparison`
+    without the counts, and with its numbers rounded or given noise.
+    """
 
     stored_as: ClassVar[str] = "fedfair.analyses.paired:Judgement"
 
     gaps: Annotated[np.ndarray, axes("attribute metric interval")]
     overall: Annotated[np.ndarray, axes("level interval")]
     noise_floors: Annotated[np.ndarray, axes("attribute metric")] = field(name="floors")
-    kept: bool = False  # the site keeps its verdicts to itself, so every figure is NaN
+    kept: bool = False  # the site keeps its verdicts to itself, so every number is NaN
     # The second model's, for those of FOLLOWED that the run has.
     levels: Annotated[np.ndarray | None, axes("figure value-low-high")] = None
 
@@ -63,7 +72,13 @@ class Judgement(Statistic):
 
 
 class ModelComparison(Counted):
-    """Two models' counts of decisions and scores by group and label, and any verdicts on them."""
+    """Two models' counts of decisions and scores by group and label, and any verdicts on them.
+
+    `moments` has the sums from which each measure and its interval are computed. `gaps` and
+    `overall` have the party's own intervals for how the gaps, and measures such as accuracy,
+    changed from the first model to the second. `among` says which set of rows was counted, which
+    decides what the policy lets out.
+    """
 
     stored_as: ClassVar[str] = "fedfair.analyses.paired:Paired"
 
@@ -76,13 +91,13 @@ class ModelComparison(Counted):
     )  # the second model's
     # The groups' units that count toward the gaps. They never leave.
     counting: Annotated[np.ndarray | None, axes("attribute figure group")]
-    counts: ByScore = None  # the second model's, if a figure needs them
+    counts: ByScore = None  # the second model's, if a measure needs them
     bars: ByBar = None  # the second model's finer counts, where scores crowd
     # The second model's rows at or above each threshold of risk. They never leave a real site.
     flagged: Annotated[np.ndarray | None, axes("attribute group label threshold")] = None
     # Calibration slopes, which the coordinator fits to a secure sum before it blurs that.
     slopes: Annotated[np.ndarray | None, axes("attribute group slope-or-error")] = None
-    # Of counts with noise: the intervals of the second model's figures, which no moments give.
+    # Of counts with noise: the intervals of the second model's measures, which no moments give.
     ends: Annotated[np.ndarray | None, axes("attribute figure group low-or-high")] = None
     people: ByScore = None  # behind weighted counts. They leave a site only in a secure sum.
 
@@ -96,7 +111,16 @@ class ModelComparison(Counted):
         judged: bool = True,
         floored: bool = True,
     ) -> Self:
-        """Unless it is `judged`, it is only to be pooled."""
+        """Compare two models on a party's test rows.
+
+        Args:
+            party: The party whose rows they are.
+            first: The baseline's outputs on the test rows of all seeds, as `in_turn` joins them.
+            second: The other model's outputs on the same rows.
+            metrics: What to measure.
+            judged: Whether to compute the party's own intervals. Pooling does not need them.
+            floored: Whether to compute the noise floors, the gaps that chance alone would give.
+        """
         folds, rules = Folds.of(party.data), party.study.rules(metrics)
         moments = folds.moments(metrics, first, second)
         counts = folds.tabulator(metrics).histogram(second) if metrics.binned else None
@@ -112,11 +136,14 @@ class ModelComparison(Counted):
         return Scores(self.counts, self.people, self.bars)
 
     def judgement(self, rules: Rules) -> Judgement:
-        """Its verdicts and its levels, as they are."""
+        """Return the verdicts without the counts. They are exact, with no rounding or noise."""
         return Judgement(self.gaps, self.overall, self.noise_floors, levels=self._levels(rules))
 
     def level(self, at: int, metrics: Metrics) -> Array:
-        """By (attribute, group), the second model's value of that figure, and its interval."""
+        """Return the second model's value of the measure at index `at`, with its 95% interval.
+
+        The shape is (attribute, group, 3): the value, the low end and the high end.
+        """
         own, figure = self.moments[:, at], metrics.figures[at]
         ends = level_interval(own, figure.signed, isinstance(figure, Rate))
         values = np.stack([own.values(), *ends], -1)[..., 1, :]
@@ -127,7 +154,7 @@ class ModelComparison(Counted):
     def release(self, policy: Policy) -> Self:
         shown = self._shown(policy)
         shown.bars = crowded_scores.released(self._scores, shown.counts, policy)
-        # A seed's share of a figure is a fraction of its own rows, of which less may be shown.
+        # A seed's share of a measure is a fraction of its own rows, of which less may be shown.
         moments = shown.moments
         apart = ~policy.shown["test"].cells(*moments.hits.shape[:2]) & moments.totals.any(axis=-1)
         one_row = share(moments.totals, moments.rows)[..., None, :]
@@ -152,21 +179,30 @@ class ModelComparison(Counted):
         return replace(found, levels=np.stack([rough, rough - below, rough + above], axis=-1))
 
     def rough_verdicts(self, policy: Policy) -> Judgement | None:
-        """Blurred, so that no count follows from them."""
+        """Return the verdicts with rounding and noise, so that no count can be worked out.
+
+        The result is None if the comparison was made without verdicts.
+        """
         if not self.gaps.size:
             return None
         everything = np.ones(self.moments.hits.shape[:3], bool)
         return Judgement(*self._roughened(policy.countless, everything)).release(policy)
 
     def _levels(self, rules: Rules) -> Array:
-        """Each tells of the labels, so there are none unless both labels have enough rows."""
+        """Return the `FOLLOWED` measures of all the party's rows, shaped (measure, 3).
+
+        Each says something about the labels, so all are NaN unless both labels have enough rows.
+        """
         places = followed_figures(rules)
         enough = (self.moments.units[-1, :, :1, 1][BY_LABEL] >= rules.min_rows).all()
         levels = [self.level(at, rules.metrics)[-1, 0] for at in places]
         return np.where(enough, np.reshape(levels, (-1, 3)), np.nan)
 
     def totalled(self, policy: Policy) -> Self:
-        """Its gaps are those that rest on a withheld group, blurred. The others are NaN."""
+        """Withhold the small counts of a secure sum, and keep the gaps that depend on them.
+
+        Those gaps get noise. Every other gap is NaN here, and is computed later from what is shown.
+        """
         shown = self._shown(policy)
         shown.bars = crowded_scores.totalled(self._scores, shown.counts, policy)
         if self.counts is not None and shown.counts is not None:
@@ -178,7 +214,7 @@ class ModelComparison(Counted):
         return shown
 
     def _withheld_gaps(self, policy: Policy) -> tuple[Array, Array]:
-        """Of a total, the gaps that cannot be had from what is shown, with their noise floors."""
+        """Return the gaps of a secure sum that depend on withheld counts, and noise floors."""
         moments, rules = self.moments, policy.rules_with(self.moments.hits.shape[1])
         steps = policy.steps(_counting_units(moments, rules), self.among)[:-1]
         if not (needed := (steps > 0) & rules.metrics.additive).any():
@@ -196,7 +232,7 @@ class ModelComparison(Counted):
         return rough, np.where(needed, noise.round(2), np.nan)
 
     def _shown(self, policy: Policy) -> Self:
-        """Its counts, as far as the policy shows them."""
+        """Return a copy that has only the counts which the policy lets out."""
         moments, among = self.moments, self.among
         # A row that is tested five times is still one person.
         sizes = np.array([moments.rows[..., 0], moments.rows[..., 1], moments.units[..., 0]])
@@ -208,10 +244,10 @@ class ModelComparison(Counted):
         return replace(shown, withheld=withheld)
 
     def _roughened(self, policy: Policy, withheld: Array) -> tuple[Array, Array, Array]:
-        """Its gaps, levels and noise floors, blurred where they rest on a withheld cell."""
+        """Return `gaps`, `overall` and `noise_floors`, blurred where a count is withheld."""
         assert self.counting is not None
         steps = policy.steps(self.counting, self.among)[:-1]
-        # A comparison at other cuts has fewer metrics than the run, and so other places for them.
+        # A comparison at other thresholds has fewer metrics than the run, in other places.
         metrics = policy.metrics_with(self.counting.shape[-2])
         figures = level_figures(metrics)
         kinds = [metrics.figures[at] for at in figures]
@@ -227,7 +263,10 @@ class ModelComparison(Counted):
 
 
 class Judgements(Statistic):
-    """The party's verdicts at several cuts. They have no count."""
+    """The party's verdicts at several cuts. They have no count.
+
+    This is what a site sends of a `ComparisonList` in its own name under secure aggregation.
+    """
 
     stored_as: ClassVar[str] = "fedfair.analyses.paired:Judgements"
 
@@ -238,7 +277,11 @@ class Judgements(Statistic):
 
 
 class ComparisonList(Statistic):
-    """Two models' counts of decisions by group, at other cuts or with some weights shrunk."""
+    """Two models' counts of decisions by group, at other cuts or with some weights shrunk.
+
+    It holds one `ModelComparison` for each threshold, or for each attribute whose weights are
+    shrunk, and releases each by that class's rules.
+    """
 
     stored_as: ClassVar[str] = "fedfair.analyses.paired:Series"
 
@@ -259,13 +302,16 @@ class ComparisonList(Statistic):
 
 
 def followed_figures(rules: Rules) -> list[int]:
-    """The places of those of FOLLOWED that the run has. A label of more classes has none."""
+    """Return the indices of the `FOLLOWED` measures that the run has.
+
+    There are none if the label has more than two values.
+    """
     columns = [] if rules.classes else rules.metrics.columns
     return [columns.index(name) for name in FOLLOWED if name in columns]
 
 
 def at_place(at: int, several: ComparisonList | Judgements) -> ModelComparison | Judgement:
-    """One of a party's several comparisons."""
+    """Pick the comparison at index `at` from a party's list. It is for use with `Opened.each`."""
     return several.pairs[at]
 
 
@@ -275,7 +321,15 @@ def pooled(
     rules: Rules,
     bars: Sequence[Bars | None] = (None, None),
 ) -> ModelComparison:
-    """`counts` and `bars` are their counts by score under each model, if a figure needs those."""
+    """Add up the parties' comparisons, and compute the intervals of the total.
+
+    Args:
+        parties: The comparisons to add.
+        counts: The pooled histograms of scores, shaped (model, attribute, group, label, decision,
+            bin). Measures such as AUROC need them. None if the run has no such measure.
+        rules: What is measured, and which groups count toward a gap.
+        bars: Each model's pooled bars, which refine its histogram.
+    """
     if parties[0].ends is not None:  # the total of noisy counts, which has been judged
         return replace(parties[0])
     moments = reduce(add, (each.moments for each in parties))
@@ -306,7 +360,11 @@ def _judged(moments: Moments, rules: Rules, floored: bool = True) -> tuple[Array
 def _rough(
     intervals: Array, steps: Array, sign: int | Array, policy: Policy, least: float | Array = 0
 ) -> Array:
-    """Where a hidden count is behind them, the levels get noise and the rest is rounded."""
+    """Blur the intervals whose `steps` are above 0, because a withheld count is behind them.
+
+    The two models' values get noise of that width, and the benefit is recomputed from them. The
+    other fields are rounded.
+    """
     rough = significant(intervals, ROUNDED)
     rough[..., :2] = policy.dithered(intervals[..., :2], steps[..., None]).clip(least)
     rough[..., 2] = sign * (rough[..., 0] - rough[..., 1])

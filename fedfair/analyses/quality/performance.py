@@ -38,7 +38,11 @@ from fedfair.protocol.statistics import ByMetric, Counted, axes
 
 
 class FinalMetrics(Counted):
-    """A final model's counts by group and by class, its gaps and their noise floors."""
+    """A final model's counts by group and by class, its gaps and their noise floors.
+
+    It is of one seed's test rows. `classes` counts the right predictions for each class of the
+    label, from which balanced accuracy is computed.
+    """
 
     stored_as: ClassVar[str] = "fedfair.analyses.performance:FinalMetrics"
 
@@ -49,7 +53,10 @@ class FinalMetrics(Counted):
 
     @classmethod
     def of_all_seeds(cls, paired: ModelComparison, schema: Schema) -> Self:
-        """From noisy counts, in which no seed stands by itself."""
+        """Build one from the comparison over all seeds.
+
+        Under a privacy budget that is all there is, since sites send no counts for a single seed.
+        """
         tally, classes = paired.moments.tally(1), Tally(*np.zeros((2, 0)))
         if not schema.classes:
             both = tally[-1, [FALSE_POSITIVE, TRUE_POSITIVE], 0]
@@ -80,6 +87,11 @@ class FinalMetrics(Counted):
 
 
 class Performance(Analysis):
+    """Makes the tables `metrics` and `benefits`, which have a row for each seed.
+
+    The table called `performance`, which joins all seeds, is made by `Estimates`.
+    """
+
     after = ("estimates",)
 
     def measure(self, party: PartyContext, model: Model) -> FinalMetrics:
@@ -187,7 +199,11 @@ class Performance(Analysis):
         return not self.experiment.mode.offers("pooled rows")
 
     def _over_all_folds(self, seed: FinalMetrics, whole: ModelComparison) -> FinalMetrics:
-        """A group counts by its rows over all seeds. Sites and the paper go by each."""
+        """Recompute one seed's gaps among the groups that have enough rows over all seeds.
+
+        At real sites, and with `averaging` set to "gaps", a group needs enough rows in the seed
+        itself, so nothing changes.
+        """
         if self._at_sites or self.experiment.averaging == "gaps":
             return seed
         counted, own = seed.score.tally[:-1].keep(self._counting(whole)), seed.score
@@ -201,7 +217,10 @@ class Performance(Analysis):
 
 
 def benefits(metrics: pd.DataFrame, gaps: list[str]) -> pd.DataFrame:
-    """Against training alone. Positive is good: more accuracy, or less gap."""
+    """Compare each model's rows of the table `metrics` with the baseline's, seed by seed.
+
+    The sign is chosen so that positive is good: higher accuracy or AUROC, or a narrower gap.
+    """
     keys, overall = (
         ["seed", "party", "attribute"],
         metrics.columns.intersection(["accuracy", "auroc"]),

@@ -1,4 +1,8 @@
-"""What one model's counts by score say of its risks: calibration slopes and decision curves."""
+"""Calibration slopes and decision curves, computed from a model's histograms of scores.
+
+A calibration slope of 1 means that the predicted risks are neither too extreme nor too moderate. A
+decision curve shows the model's net benefit at each threshold.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -22,14 +26,24 @@ CURVE_HEADER = "model party attribute group threshold net_benefit treat_all"
 
 
 class Risks(NamedTuple):
-    """Of one party or a pool. The first axes are (attribute, group), with everyone last."""
+    """One model's calibration slopes and counts of flagged people, at one party or pooled.
 
-    slopes: Array  # the slope and the ends of its interval, or NaN
-    flagged: Array  # as from `count_flagged`; 0 for a group under the floor
+    Attributes:
+        slopes: Shaped (attribute, group, 3), with everyone last: the slope and the ends of its 95%
+            interval, or NaN.
+        flagged: Shaped (attribute, group, label, threshold), as `count_flagged` gives it. It is 0
+            for a group with too few rows.
+    """
+
+    slopes: Array
+    flagged: Array
 
     @classmethod
     def of(cls, paired: ModelComparison, study: Study, model: str) -> "Risks":
-        """Of the comparison's second model, which has that name."""
+        """Compute both for the comparison's second model, whose name is `model`.
+
+        The result is blank if that model gives no risks, or the label has more than two values.
+        """
         units, totals = paired.moments.units[..., 1], paired.moments.totals[..., 1]
         shape, enough = units[:, 0].shape, study.rules().enough(units)
         found = cls(np.full((*shape, 3), np.nan), np.zeros((*shape, 2, len(THRESHOLDS) + 1)))
@@ -55,7 +69,7 @@ class Risks(NamedTuple):
 
 
 def decision_curves(model: str, by_party: Mapping[str, Risks], study: Study) -> pd.DataFrame:
-    """One model's rows of the table: everyone's curves, and then each group's."""
+    """Make one model's rows of `decision_curves`: everyone's curves, and then each group's."""
     own, treat_all = net_benefits(np.array([each.flagged for each in by_party.values()]))
     schema, about = study.schema, {"model": model, "party": by_party}
 

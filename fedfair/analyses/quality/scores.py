@@ -1,4 +1,7 @@
-"""How one model does on one seed's rows: at a party, and pooled over them."""
+"""How well one model does on one seed's rows, at a party or pooled over parties.
+
+It also words the reasons that tables give for a gap that cannot be computed.
+"""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -25,7 +28,11 @@ ByScore = Annotated[np.ndarray | None, axes("attribute group label decision bin"
 
 
 class Score(Counted):
-    """Each figure by group and then for everyone, the gaps, and counts by score."""
+    """Each figure by group and then for everyone, the gaps, and counts by score.
+
+    It is of one model on one seed's test or validation rows. `tally` has each measure as a
+    numerator and a denominator, and `gaps` is shaped (attribute, metric).
+    """
 
     stored_as: ClassVar[str] = "fedfair.analyses.scores:Score"
 
@@ -34,7 +41,7 @@ class Score(Counted):
     among: Literal["test", "validation"]
     # The groups' totals that count toward the gaps. They never leave.
     counting: Annotated[np.ndarray | None, axes("attribute figure group")]
-    counts: ByScore = None  # only if a figure needs them
+    counts: ByScore = None  # only if a measure needs them
     bars: ByBar = None  # finer counts, where scores crowd
     people: ByScore = None  # behind weighted counts. They leave a site only in a secure sum.
 
@@ -42,7 +49,10 @@ class Score(Counted):
     def of(
         cls, tabulator: Tabulator, said: ModelOutputs, among: Literal["test", "validation"]
     ) -> Self:
-        """The tabulator's last attribute must be everyone."""
+        """Count a model's outputs, `said`, on the tabulator's rows.
+
+        The tabulator must have been made with `everyone=True`.
+        """
         tally, metrics = tabulator.tally(said), tabulator.metrics
         counted, counts = (
             tabulator.counting(tally)[:-1],
@@ -54,6 +64,7 @@ class Score(Counted):
 
     @property
     def accuracy(self) -> float:
+        """The accuracy over all labelled rows, or NaN if those counts are withheld."""
         return self.tally.rates()[-1, ACCURACY, 0]
 
     @property
@@ -77,7 +88,10 @@ class Score(Counted):
         return replace(self, gaps=np.zeros_like(self.gaps), counting=None, bars=bars)
 
     def totalled(self, policy: Policy) -> Self:
-        """A gap that needs the counts by score is left for `pool` to work out."""
+        """Compute the gaps of a secure sum, and then withhold its small counts.
+
+        A gap that needs the histograms of scores is left as NaN, for `pool` to compute.
+        """
         rules = policy.rules_with(self.tally.hits.shape[1])
         tally, sound = policy.with_the_few(self.tally, self.among)
         counted, known = (
@@ -90,8 +104,9 @@ class Score(Counted):
 
 
 def pool(scores: Sequence[Score], rules: Rules) -> Score:
+    """Add up the parties' counts, and compute the gaps of the total."""
     tally = reduce(add, (score.tally for score in scores))
-    if scores[0].counts is not None:  # for figures such as AUROC, which is no mean of the parties'
+    if scores[0].counts is not None:  # for measures such as AUROC, which is no mean of the parties'
         counts = reduce(np.add, (np.asarray(score.counts) for score in scores))
         tally = rules.metrics.rebinned(tally, counts, merged(score.bars for score in scores))
     counted = _counting(tally, rules)
@@ -103,6 +118,7 @@ def _counting(tally: Tally, rules: Rules) -> Tally:
 
 
 def why_missing(gap: str, study: Study) -> str:
+    """Say in words which rows the metric called `gap` needs, for a table in which it is blank."""
     if study.schema.classes and gap != "accuracy_gap":
         return "a label with more than two values has no positive one"
     floors, rows = study.experiment.groups, study.metrics.all[study.metrics.names.index(gap)].rows
@@ -113,7 +129,11 @@ def why_missing(gap: str, study: Study) -> str:
 
 
 def untold(metric: str, study: Study, *models: str) -> str:
-    """Why one of these models cannot have a gap, or AUROC, on any rows; or else nothing."""
+    """Say why one of these models can never have this metric, however many rows there are.
+
+    For example, AUROC cannot be computed from a column that holds only decisions. The result is
+    empty if there is no such reason.
+    """
     metrics = study.metrics
     figures = metrics.figures_of.get(metric) or [metrics.columns.index(metric)]
     sent = all(isinstance(metrics.figures[at], Rate | Calibration) for at in figures)

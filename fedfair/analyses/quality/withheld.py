@@ -1,4 +1,8 @@
-"""What the rows that sites withhold could do to a figure over everyone."""
+"""How far could the rows that sites withhold move a pooled gap?
+
+A site leaves out the counts of its small groups, so the pooled counts lack some people. Taking
+those people at their worst, in each direction, bounds the true gap.
+"""
 
 from collections.abc import Sequence
 
@@ -14,7 +18,14 @@ from fedfair.party.study import Study
 
 
 class Withheld:
-    """From each party's tally, with everyone last, and which of its cells are withheld."""
+    """Bounds on the rows that are missing from a pooled tally.
+
+    Args:
+        parties: For each party, its tally and which of its cells are withheld, or None if none are.
+            Both are shaped (attribute, measure, group), with everyone last.
+        study: The run's settings and schema.
+        rules: What is measured, and which groups count toward a gap.
+    """
 
     def __init__(
         self, parties: Sequence[tuple[Tally, Array | None]], study: Study, rules: Rules
@@ -35,7 +46,7 @@ class Withheld:
         self._rows, self._who = all_rows.sum(), study.mode.withholder
 
     def _most(self, totals: Array) -> Array:
-        """By (attribute, figure, group), the most that is missing from the parties' totals."""
+        """Return the most that the pooled totals can lack, shaped (attribute, measure, group)."""
         groups, everyone = totals[:, :-1], totals[:, -1:, :, :1]
         rows, all_rows = groups[..., :1, :], everyone[..., :1, :]
         most = np.where(rows > 0, rows, all_rows - rows.sum(axis=-1, keepdims=True))
@@ -45,7 +56,10 @@ class Withheld:
         return (self._hidden * np.minimum(most, rest).clip(0)).sum(axis=0)
 
     def reach(self, tally: Tally) -> tuple[Array, Array]:
-        """By (attribute, metric): the narrowest and the widest that a pooled gap could be."""
+        """Return the narrowest and widest that each pooled gap could be with the missing rows.
+
+        `tally` is the pooled one, with everyone last. Both results are shaped (attribute, metric).
+        """
         # Where nobody is missing, sums of weights still differ by their rounding.
         metrics, missing = self._rules.metrics, self._missing_weight * (self._missing > 0)
         hits, totals, rows = tally.hits[:-1], tally.totals[:-1], tally.rows[:-1]
@@ -63,7 +77,14 @@ class Withheld:
     def could_change(
         self, attribute: int, gap: int, found: Interval, tallies: Sequence[Tally]
     ) -> bool:
-        """Whether the verdict could be another, with the missing rows at their worst either way."""
+        """Say whether the missing rows, at their worst either way, could change a verdict.
+
+        Args:
+            attribute: The index of the attribute.
+            gap: The index of the metric.
+            found: The interval of the change in that gap, from the rows that are shown.
+            tallies: The pooled tallies of the baseline and of the model.
+        """
         (least, most), (new_least, new_most) = (
             [end[attribute, gap] for end in self.reach(t)] for t in tallies
         )
@@ -76,7 +97,7 @@ class Withheld:
         )
 
     def whose(self, attribute: int, gap: int) -> str:
-        """Empty if no rows are missing from the gap."""
+        """Say in words which groups' rows are missing from a gap. It is empty if none are."""
         metrics = self._rules.metrics
         figures = metrics.figures_of[metrics.names[gap]]
         short = np.flatnonzero(self._missing[attribute, figures].any(axis=0))

@@ -18,9 +18,12 @@ MOST_ROUNDS, MOST_SWEPT = 50, 10  # on a curve, and on that of a sweep's point
 
 
 class Learning(Analysis):
-    """Its trace has `figures` by (round, party and then the pool, name), and any `kept` round.
+    """Records the learning curves: loss, accuracy and AUROC on training and validation rows.
 
-    It shares a frame, which `Dynamics` joins to its own.
+    Its trace has `figures`, shaped (round, party, measure), where the last party is the weighted
+    mean of all and the measures are `NAMES`. If training chose its best round, the trace also has
+    `kept`, from which the table `kept_rounds` is made. The curves are left in `found.shared`, and
+    `Dynamics` adds them to the table `rounds`.
     """
 
     def covers(self, job: Job) -> bool:
@@ -64,7 +67,7 @@ class Learning(Analysis):
         return {"kept_rounds": pd.DataFrame(kept, columns=["seed", "model", "kept", "trained"])}
 
     def _rounds(self, model: str) -> set[int]:
-        """All of them, if one is to be chosen, or else no more than a curve needs."""
+        """Choose the rounds to measure: all if the best is to be kept, or enough for a curve."""
         if model not in self._measured:
             experiment = self.experiment
             rounds = list(filter(experiment.measures, range(experiment.rounds + 1)))
