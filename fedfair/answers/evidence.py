@@ -18,7 +18,17 @@ from fedfair.runs.finished import FinishedRun
 
 @dataclass(frozen=True)
 class Evidence:
-    """`wants_parity` says whether the user asked for the gap called `metric` to be narrow."""
+    """A finished run's tables, filtered to one model, one attribute and one metric.
+
+    It remembers what it has filtered, so callers must not change the tables and lists it returns.
+
+    Attributes:
+        result: The run.
+        model: The model that the answers are about, such as "fedavg".
+        attribute: The sensitive attribute, such as "sex".
+        metric: The name of the gap, such as "dp_gap".
+        wants_parity: Whether the user asked for that gap to be narrow.
+    """
 
     result: FinishedRun
     model: str
@@ -28,11 +38,15 @@ class Evidence:
     _tables: dict[Any, Any] = field(default_factory=dict, compare=False)
 
     def has(self, name: str) -> bool:
-        """Whether the run has that table. One of an earlier release, or a site's, lacks some."""
+        """Whether the run has that table. A site's folder, or an older release's, lacks some."""
         return name in self.result.manifest["tables"]
 
     def table(self, name: str, **where: Any) -> pd.DataFrame:
-        """The rows about this question. A keyword replaces a filter, and None lifts it."""
+        """Return a table's rows about this model, attribute and metric.
+
+        A keyword filters on that column, in place of any default: `model="standalone"` picks
+        another model, and `model=None` all of them. A table that the run lacks comes back empty.
+        """
         if not self.has(name):
             return pd.DataFrame()
         wanted = {"model": self.model, "attribute": self.attribute, "metric": self.metric} | where
@@ -48,7 +62,10 @@ class Evidence:
         return self._tables[key]
 
     def rows(self, name: str, party: str | None = POOLED, **where: Any) -> list[Row]:
-        """One party's part of that table, or the federation's, or with None all of it."""
+        """Return one party's rows of a table, filtered as `table` does.
+
+        By default they are the federation's rows. With `party=None` they are every party's too.
+        """
         if (key := ("rows", name, *where.items())) not in self._tables:
             self._tables[key] = by_party = dict[str, list[Row]]()
             for row in self._matching(name, where):
@@ -57,7 +74,7 @@ class Evidence:
         return [r for own in found.values() for r in own] if party is None else found.get(party, [])
 
     def _matching(self, name: str, where: dict[str, Any]) -> list[Row]:
-        """As `table` filters, without pandas, which is slow on a few rows."""
+        """Filter as `table` does, but without pandas, which is slow on a few rows."""
         wanted = {"model": self.model, "attribute": self.attribute, "metric": self.metric} | where
         by_model = self.result.rows_by_model(name) if self.has(name) else {}
         model = wanted.pop("model")
@@ -73,11 +90,11 @@ class Evidence:
         return rows
 
     def verdict(self, party: str = POOLED, model: str | None = None) -> Row:
-        """On this gap."""
+        """Return a party's row of `verdicts` on this metric, or an empty row if it has none."""
         return (self.rows("verdicts", party, model=model or self.model) or [Row()])[0]
 
     def level(self, party: str = POOLED, model: str | None = None) -> Row:
-        """One party's row of `levels`, which is empty if it has none."""
+        """Return a party's overall measures and gaps under a model, or an empty row."""
         if self.has("performance"):
             return (self.rows("performance", party, model=model or self.model) or [Row()])[0]
         if (key := ("level", model or self.model)) not in self._tables:
@@ -85,7 +102,7 @@ class Evidence:
         return self._tables[key].get(party, [Row()])[0]
 
     def levels(self, model: str | None = None, attribute: str | None = None) -> pd.DataFrame:
-        """By party, a model's figures over the test rows of all seeds."""
+        """Return a model's measures and gaps over the test rows of all seeds, indexed by party."""
         where = {"model": model or self.model, "attribute": attribute or self.attribute}
         name = "performance" if self.has("performance") else "metrics"
         if (key := ("levels", *where.values())) not in self._tables:
@@ -93,7 +110,11 @@ class Evidence:
         return self._tables[key]
 
     def groups_beside_alone(self, party: str = POOLED) -> tuple[list[Row], list[Row]]:
-        """Rows of `groups` alone and joined, of the same people. The first may have none."""
+        """Return the rows of `groups` under the baseline and under the model, for the same people.
+
+        If only some parties have a baseline, the federation's rows cover only those parties. The
+        first list is empty if there is nothing to compare with.
+        """
         alone = self.rows("groups", party, model=STANDALONE)
         if party != POOLED or not self.has_unlabelled:
             return alone, self.rows("groups", party)
@@ -101,6 +122,7 @@ class Evidence:
         return (alone, joined) if joined else ([], self.rows("groups"))
 
     def by_party(self, name: str, **where: Any) -> pd.DataFrame:
+        """Return what `table` does, without the federation's pooled rows."""
         table = self.table(name, **where)
         return table[table["party"] != POOLED]
 
@@ -109,24 +131,27 @@ class Evidence:
         return self.result.manifest["strategies"].get(model, {}).get("aimed", [])
 
     def is_paired(self, party: str = POOLED) -> bool:
-        """Whether that party, or any, has a model of its own to compare with."""
+        """Whether that party has a baseline or, for the federation, whether any party has."""
         return self.paired if party == POOLED else party in self.with_baseline
 
     @property
     def experiment(self) -> Experiment:
+        """The settings that the run was made with."""
         return self.result.experiment
 
     @property
     def schema(self) -> Schema:
+        """The run's columns, attributes and groups."""
         return self.result.schema
 
     @property
     def parties(self) -> list[str]:
+        """The parties' names, without `POOLED`."""
         return self.result.manifest["parties"]
 
     @property
     def at_site(self) -> bool:
-        """Whether this is a real site's own folder, which has no figure of the federation's."""
+        """Whether this is a real site's own folder, which has none of the federation's results."""
         return "site" in self.result.manifest
 
     @property
@@ -136,7 +161,7 @@ class Evidence:
 
     @property
     def is_evaluation(self) -> bool:
-        """Whether the models are those of an earlier run."""
+        """Whether the run tests the models of an earlier run on new rows."""
         return any(column.tells == "margin" for column in self.schema.columns)
 
     @property
@@ -147,30 +172,35 @@ class Evidence:
 
     @property
     def summed(self) -> bool:
-        """Whether its counts are only sums over all sites."""
+        """Whether the run has only totals over all sites, as under secure aggregation."""
         return not (self.at_site or self.experiment.mode.offers("counts by party"))
 
     @property
     def noisy(self) -> bool:
+        """Whether the run's counts carry the noise of a privacy budget."""
         return not (self.at_site or self.experiment.mode.offers("exact counts"))
 
     @property
     def paired(self) -> bool:
-        """Whether any party has a model of its own to compare with."""
+        """Whether any party has a baseline to compare with."""
         return STANDALONE in self.result.models
 
     @cached_property
     def with_baseline(self) -> set[str]:
+        """The parties for which the run has the baseline's results."""
         return {party for party in self.parties if vars(self.level(party, STANDALONE))}
 
     @property
     def has_unlabelled(self) -> bool:
-        """Whether some parties have no model of their own."""
+        """Whether some parties have a baseline and others have none, as if they lack labels."""
         return 0 < len(self.with_baseline) < len(self.parties)
 
     @cached_property
     def only_pooled(self) -> bool:
-        """Whether no party has a gap of its own, as when each holds one group, or sends none."""
+        """Whether only the federation has gaps, as when each party holds one group.
+
+        It is also true if sites send only sums.
+        """
         if self.summed:
             return True
         rows = self.rows("comparison", attribute=None, metric=None)
@@ -185,17 +215,20 @@ class Evidence:
 
     @cached_property
     def figures(self) -> dict[str, dict[str, list[str]]]:
-        """By gap, its columns of the groups table, each in words and as a heading."""
+        """The measures behind each metric, as `result[metric][column] == [words, heading]`.
+
+        The columns are those of the table `groups`.
+        """
         return {name: about["figures"] for name, about in self.result.manifest["metrics"].items()}
 
     @property
     def gaps(self) -> list[str]:
-        """Those that the label allows."""
+        """The run's metrics. A label of more than two values has only `accuracy_gap`."""
         return ["accuracy_gap"] if self.schema.classes else list(self.figures)
 
     @cached_property
     def directed(self) -> dict[str, str]:
-        """The heading of each figure of a user's that says which way is better, by its column."""
+        """The heading, by column, of each user's measure that says which way is better."""
         metrics = self.result.manifest["metrics"].values()
         return {
             name: each["figures"][name][1] for each in metrics for name in each.get("better", ())
@@ -203,5 +236,5 @@ class Evidence:
 
     @cached_property
     def _measures(self) -> set[str]:
-        """All that can have a verdict."""
+        """Every name that can have a verdict: overall measures, gaps and directed measures."""
         return {*OVERALL, *self.gaps, *self.directed}

@@ -17,23 +17,38 @@ FALLING = 0.05  # of the loss's whole fall, in the last fifth of the rounds
 LEAST_FALL = 0.002  # there, of the loss itself
 SOME_SKILL = 0.1  # of sensitivity above the false positive rate, or of accuracy above a guess's
 
-# Each party is one group with its own cut; the cut flags almost nobody; it ranks no one; or a
-# budget's noise leaves that open.
+# The codes are explained in `uselessness`.
 Useless = Literal["cuts set the gap", "timid cut", "guess", "perhaps a guess", ""]
 
 
 class Unconverged(NamedTuple):
-    """Training that stopped too soon, or that never settled. The figures are of its loss."""
+    """A finding that training stopped too soon, or never settled.
+
+    Attributes:
+        cause: "undertrained" if the loss was still falling, or "unstable" if it rose or jumped.
+        last: The loss in the last round.
+        earlier: If undertrained, the loss before the last `rounds` rounds. If unstable, its least.
+        rounds: How many rounds at the end were examined, which is about a fifth of them.
+    """
 
     cause: Literal["undertrained", "unstable"]
     last: float
-    earlier: float  # at the start of the last rounds, or if it is unstable at its least
-    rounds: int  # how many those last ones are
+    earlier: float
+    rounds: int
 
 
 @lru_cache(maxsize=8)
 def uselessness(evidence: Evidence) -> Useless:
-    """Why the model's gaps mean little, or else nothing. A site cannot tell from its own rows."""
+    """Return a code for why the model's gaps mean little, or "" if there is no such reason.
+
+    - "cuts set the gap": each party is one group and has its own threshold, so the thresholds
+      decide the gap in selection rates.
+    - "timid cut": the model ranks people, but its fixed threshold flags far too few or too many.
+    - "guess": the model is no better than guessing.
+    - "perhaps a guess": the noise of a privacy budget leaves that open.
+
+    A site's own folder always gets "", since it cannot tell from its own rows.
+    """
     if evidence.at_site:
         return ""
     everyone = evidence.level()
@@ -55,7 +70,10 @@ def uselessness(evidence: Evidence) -> Useless:
 
 @lru_cache(maxsize=8)
 def unconverged(evidence: Evidence) -> Unconverged | None:
-    """From the loss by round. A method that trades it for fairness is not judged by it."""
+    """Check the loss by round for signs that training did not converge. None if there are none.
+
+    A strategy that trades loss for fairness is not checked.
+    """
     names = ["round", "train_loss", "validation_loss"]
     curves = evidence.table("rounds", party=POOLED).reindex(columns=names).set_index("round")
     loss, held_out = (curves[name].dropna() for name in names[1:])
@@ -81,13 +99,16 @@ def unconverged(evidence: Evidence) -> Unconverged | None:
 
 
 def constant_accuracy(evidence: Evidence, party: str = POOLED) -> float:
-    """That of predicting the commoner label for everyone."""
+    """Return the accuracy of predicting the commoner label for everyone at that party."""
     outcome = evidence.level(party)["outcome_rate"]
     return max(outcome, 1 - outcome)
 
 
 def _ranks_within_parties(evidence: Evidence) -> bool:
-    """For most rows. The pooled AUROC also ranks one party's people against another's."""
+    """Whether most rows are at parties where the AUROC is clearly above a half.
+
+    The pooled AUROC cannot say, since it also ranks one party's people against another's.
+    """
     own = [evidence.level(party) for party in evidence.parties]
     ranked = np.nansum([each["rows"] for each in own if each["auroc_low"] > 0.5])
     return bool(ranked > evidence.level()["rows"] / 2)

@@ -34,7 +34,10 @@ Reason = Literal[
 
 
 class Ends(NamedTuple):
-    """The two groups furthest apart, as rows of `groups`, and the column that they differ in."""
+    """The two groups that are furthest apart in a measure.
+
+    `figure` names the measure's column. `lowest` and `highest` are the groups' rows of `groups`.
+    """
 
     figure: str
     lowest: Row
@@ -43,23 +46,37 @@ class Ends(NamedTuple):
 
 @dataclass(frozen=True)
 class GapAnswer:
-    """Its rows are of `verdicts`, but for `within`, which is of `within_parties`."""
+    """Whether joining widened or narrowed one gap, with the evidence.
+
+    Attributes:
+        code: The answer. "reversed" means that the two groups clearly changed places.
+        reason: What qualifies the answer, or why there is none.
+        verdict: The row of `verdicts` on this gap.
+        ends: The two groups that are furthest apart under the shared model.
+        ends_alone: The same two groups under the baseline.
+        recorded_gap: The gap between groups in the recorded outcome itself.
+        within: The row of `within_parties`, which compares people of the same party only.
+        parties: The verdicts of the parties where the gap clearly widened, the most widened first.
+        wider: The verdicts on other gaps that clearly widened.
+        narrower: The verdicts on other gaps that clearly narrowed.
+        losses: The verdicts on accuracy or AUROC that show a clear fall.
+    """
 
     code: Code
     reason: Reason
     verdict: Row
-    ends: Ends | None = None  # under the shared model
-    ends_alone: Ends | None = None  # the same two groups' figures alone
-    recorded_gap: float = nan  # of the outcome itself
+    ends: Ends | None = None
+    ends_alone: Ends | None = None
+    recorded_gap: float = nan
     within: Row | None = None
-    parties: list[Row] = field(default_factory=list)  # where it clearly widened, the most first
-    wider: list[Row] = field(default_factory=list)  # other gaps that clearly did
+    parties: list[Row] = field(default_factory=list)
+    wider: list[Row] = field(default_factory=list)
     narrower: list[Row] = field(default_factory=list)
-    losses: list[Row] = field(default_factory=list)  # clear falls in accuracy or AUROC
+    losses: list[Row] = field(default_factory=list)
 
     @property
     def exists(self) -> bool:
-        """Whether the model's own gap is beyond noise."""
+        """Whether the shared model has a gap at all, beyond what chance would give."""
         if self.reason == "groups without baseline":
             return self.ends is not None and _difference(self.ends)[0] > 0
         return self.verdict["joined_low"] > 0
@@ -67,7 +84,11 @@ class GapAnswer:
 
 @lru_cache(maxsize=8)
 def gap_answer(evidence: Evidence, party: str = POOLED) -> GapAnswer:
-    """For one party, or for the federation."""
+    """Decide how joining changed the evidence's gap, at one party or over the federation.
+
+    A change is reported only if it survives a correction for the number of attributes, and also
+    holds at a neighbouring threshold where the run tried some.
+    """
     row, (alone, joined) = evidence.verdict(party), evidence.groups_beside_alone(party)
     counted = _counted(evidence, joined)
     ends, rates = _ends(evidence, counted), [each["outcome_rate"] for each in counted]
@@ -99,13 +120,16 @@ def gap_answer(evidence: Evidence, party: str = POOLED) -> GapAnswer:
 
 
 def losses(rows: list[Row]) -> list[Row]:
-    """Of rows of verdicts, the clear falls in accuracy or AUROC."""
+    """Pick the verdicts in which accuracy or AUROC clearly fell, by over `NOTABLE_LOSS`."""
     overall = (row for row in rows if row.metric in OVERALL)
     return [row for row in overall if row.verdict == "worse" and row.benefit < -NOTABLE_LOSS]
 
 
 def _spans_the_gap(ends: Ends | None, row: Row) -> bool:
-    """A total's gap also covers the groups that are withheld for a smaller one's sake."""
+    """Whether the two groups that are shown differ by the whole of the reported gap.
+
+    They may not, since the gap of a secure sum also covers groups that are withheld.
+    """
     if not ends:
         return False
     return not abs(ends.highest[ends.figure] - ends.lowest[ends.figure] - row["joined"]) > 0.005
@@ -132,14 +156,14 @@ def _decided(
 
 
 def _within(evidence: Evidence, party: str, tests: int) -> Row | None:
-    """With a verdict that allows for that many tests."""
+    """Return the row of `within_parties`, with its verdict corrected for that many tests."""
     for row in evidence.rows("within_parties", party):
         return Row(**vars(row) | ({} if row.p_value * tests < LEVEL else {"verdict": "unclear"}))
     return None
 
 
 def _doubt(evidence: Evidence, row: Row, party: str, tests: int) -> Reason:
-    """Why a row's verdict cannot lead, if it is one of that many tests."""
+    """Say why a verdict is too weak to be the answer, as one of that many tests, or else ""."""
     if row.verdict not in ("worse", "better"):
         return "noise"
     if row["p_value"] * tests >= LEVEL:
@@ -162,7 +186,10 @@ def _widened_at(evidence: Evidence) -> list[Row]:
 
 
 def _has_changed_sides(answer: GapAnswer, before: Ends | None) -> bool:
-    """The groups now furthest apart clearly stood the other way round, by most of the old gap."""
+    """Whether the model's two extreme groups clearly stood the other way round at the baseline.
+
+    They must also have been apart by more than half of the baseline's gap.
+    """
     if not (answer.ends and answer.ends_alone and before):
         return False
     figure = answer.ends.figure
@@ -186,7 +213,10 @@ def _counted(evidence: Evidence, groups: list[Row]) -> list[Row]:
 
 
 def _ends(evidence: Evidence, groups: list[Row]) -> Ends | None:
-    """A gap of several figures is the widest of theirs, and needs two groups for each."""
+    """Find the two groups furthest apart, in whichever of the metric's measures differs most.
+
+    The result is None unless every one of those measures is known for two groups.
+    """
     found = []
     for figure in evidence.figures[evidence.metric]:
         known = sorted((e for e in groups if isfinite(e[figure])), key=lambda each: each[figure])

@@ -1,4 +1,7 @@
-"""What fixes it? A remedy helps only if it leaves no group clearly worse served than alone."""
+"""What fixes it? A remedy helps only if it leaves no group clearly worse served than the baseline.
+
+This module chooses among the remedies that the run tried, and otherwise suggests what to try next.
+"""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,7 +18,7 @@ from fedfair.config.experiment import LOCAL_UPDATE
 from fedfair.data.rows import POOLED
 
 DEAREST = 0.05  # in accuracy; any model can close a gap by learning nothing
-REPAIRABLE = ("dp_gap", "eo_gap", "opportunity_gap")  # by moving each group's cut
+REPAIRABLE = ("dp_gap", "eo_gap", "opportunity_gap")  # by moving each group's threshold
 
 # What a remedy is for: those who are worse served, the gap that the user named, or, where nothing
 # is known of harm, anyone who could be served better.
@@ -36,7 +39,17 @@ Advice = Literal[
 
 @dataclass(frozen=True)
 class RemedyAnswer:
-    """`best` is the remedy that was found, or else the one that came nearest."""
+    """Whether a remedy is needed and whether the run found one.
+
+    Attributes:
+        code: The answer.
+        need: What a remedy is for. See `Need`.
+        tried: Every remedy that the run tried.
+        best: The remedy that was found, or else the one that came nearest. If none is needed, it is
+            any that serves some people better and nobody worse.
+        advice: What to do next, if none was found. See `Advice`.
+        strategy: The strategy to try, if that is the advice.
+    """
 
     code: Literal["found", "none", "not needed"]
     need: Need
@@ -48,7 +61,11 @@ class RemedyAnswer:
 
 @lru_cache(maxsize=8)
 def remedy_answer(evidence: Evidence, party: str = POOLED) -> RemedyAnswer:
-    """For one party, or for the federation."""
+    """Choose the best remedy that the run tried, for one party or for the federation.
+
+    A strategy that gives up something else to narrow a gap is offered only if the user asked for
+    that gap to be narrow.
+    """
     served, gap, tried = (
         served_answer(evidence, party),
         gap_answer(evidence, party),
@@ -79,12 +96,15 @@ def remedy_answer(evidence: Evidence, party: str = POOLED) -> RemedyAnswer:
 
 
 def serves_better(trial: Trial) -> bool:
-    """Than the model that it updates: clearly for some, and clearly worse for none."""
+    """Whether a local update serves someone clearly better than its model, and nobody worse."""
     return bool(clearest(trial.gains, 1)) and not clearest(trial.gains, -1)
 
 
 def _is_safe(trial: Trial, worse: list[Change]) -> bool:
-    """A loss that is as large as before, and merely less sure, is not mended."""
+    """Whether a remedy clearly harms nobody, and lessens each of the losses in `worse`.
+
+    A loss that is as large as before, and merely less certain, does not count as lessened.
+    """
     now = {(each.who, each.measure): each.benefit for each in trial.changes}
     mended = all(now.get((each.who, each.measure), 0) > each.benefit for each in worse)
     return bool(trial.changes) and not trial.harmed and mended
@@ -95,7 +115,7 @@ def _narrows_cheaply(trial: Trial) -> bool:
 
 
 def _merit(trial: Trial, party: str) -> tuple[bool, float]:
-    """Keeping every party comes first, and then everyone's net benefit."""
+    """Rank a remedy: first by whether it keeps every party, and then by everyone's net benefit."""
     everyone = (e for e in trial.changes if e.who == (party, POOLED, POOLED))
     gains = [e.benefit for e in everyone if e.measure in ("net_benefit", "accuracy")]
     return not trial.without, -_known(-gains[0]) if gains else 0.0

@@ -22,7 +22,10 @@ Unknown = Literal[
 
 
 class Subgroup(NamedTuple):
-    """Some people, at one party or at all. Everyone has the attribute and the group `(all)`."""
+    """Names some people: one group, at one party or at all of them.
+
+    A field that is `POOLED`, or "(all)", means no restriction: all parties, or everyone at a party.
+    """
 
     party: str
     attribute: str
@@ -30,7 +33,10 @@ class Subgroup(NamedTuple):
 
 
 class Change(NamedTuple):
-    """One measure of one subgroup, under a baseline and under a model. `benefit` is the gain."""
+    """How one measure of one subgroup changes from a baseline (`before`) to a model (`after`).
+
+    `benefit` is signed so that positive is good, and `low` and `high` are its 95% interval.
+    """
 
     who: Subgroup
     measure: str
@@ -40,12 +46,15 @@ class Change(NamedTuple):
     low: float
     high: float
     p_value: float
-    clear: bool  # after the correction
+    clear: bool  # whether it survives the correction for testing many subgroups
     cases: float  # the people who have the outcome, by weight if rows have any
 
 
 class Miscalibration(NamedTuple):
-    """A party whose mean predicted risk is far from its recorded rate."""
+    """A party whose mean predicted risk is far from its recorded rate of the outcome.
+
+    `excess` is the first less the second, so a positive one means that risks are too high.
+    """
 
     party: str
     excess: float
@@ -54,25 +63,44 @@ class Miscalibration(NamedTuple):
 
 @dataclass(frozen=True)
 class ServedAnswer:
-    """`worse` and `better` have each subgroup's clearest change, the clearest first."""
+    """Whether anyone is worse served by the model than by the baseline, with the evidence.
+
+    Attributes:
+        code: The answer. One subgroup that is clearly worse served makes it "worse".
+        reason: Why the answer is "cannot tell".
+        worse: The clearest change of each subgroup that is clearly worse served, clearest first.
+        better: The same for those that are clearly better served.
+        least_sure: The change of the group whose interval allows the largest loss.
+        everyone: The changes over all people, by measure.
+        cases_found: The change in each subgroup's number of cases that the model flags.
+        missed: Each group with the share of its cases that the model misses, the largest first.
+        miscalibrated: The parties whose predicted risks are far off, the furthest first.
+        futile: The parties at which flagging nobody has more net benefit than the model.
+        unjudged: The groups that have too few rows to be judged.
+        silent: The sites that keep their verdicts to themselves.
+    """
 
     code: Literal["worse", "no worse", "better", "cannot tell"]
     reason: Unknown = ""
     worse: list[Change] = field(default_factory=list)
     better: list[Change] = field(default_factory=list)
-    least_sure: Change | None = None  # the group whose interval allows the largest loss
-    everyone: dict[str, Change] = field(default_factory=dict)  # by measure
+    least_sure: Change | None = None
+    everyone: dict[str, Change] = field(default_factory=dict)
     cases_found: dict[Subgroup, Change] = field(default_factory=dict)
-    missed: list[tuple[str, float]] = field(default_factory=list)  # of each group's cases
+    missed: list[tuple[str, float]] = field(default_factory=list)
     miscalibrated: list[Miscalibration] = field(default_factory=list)
-    futile: list[str] = field(default_factory=list)  # parties where the flags do no good
-    unjudged: list[str] = field(default_factory=list)  # groups with too few rows
-    silent: list[str] = field(default_factory=list)  # sites that keep their verdicts
+    futile: list[str] = field(default_factory=list)
+    unjudged: list[str] = field(default_factory=list)
+    silent: list[str] = field(default_factory=list)
 
 
 @lru_cache(maxsize=8)
 def served_answer(evidence: Evidence, party: str = POOLED) -> ServedAnswer:
-    """For one party, or for the federation and all of its parties."""
+    """Decide who is worse served, at one party or over the federation and all of its parties.
+
+    It looks at everyone, at the groups of the evidence's attribute, and at their pairs with the
+    groups of each other attribute.
+    """
     found = changes(evidence, party, attributes=_with_its_pairs(evidence))
     judged = [each for each in found if each.measure != "cases_found" and isfinite(each.benefit)]
     worse, better = (clearest(judged, way) for way in (-1, 1))
@@ -117,14 +145,24 @@ def changes(
     attributes: set[str] | None = None,
     **where: str,
 ) -> list[Change]:
-    """A table's rows for one party, or for the federation and every party. By default, of every
-    attribute."""
+    """Read the rows of `served`, or of another table of its form, as `Change` records.
+
+    Args:
+        evidence: The run and the model.
+        party: One party, or `POOLED` for the federation's rows and every party's.
+        table: The table's name.
+        attributes: The attributes to keep. By default, all.
+        **where: Further filters, as `Evidence.table` takes them.
+    """
     rows = evidence.rows(table, None if party == POOLED else party, attribute=None, **where)
     return [_change(row) for row in rows if attributes is None or row.attribute in attributes]
 
 
 def clearest(found: Iterable[Change], way: int) -> list[Change]:
-    """For each subgroup that clearly gains (1) or loses (-1), the measure that shows it best."""
+    """Pick the subgroups that clearly gain (`way` is 1) or clearly lose (`way` is -1).
+
+    Each is represented by its change with the smallest p-value, and they are sorted by that.
+    """
     clear = [each for each in found if each.clear and way * each.benefit > 0]
     by_subgroup: dict[Subgroup, Change] = {}
     for each in sorted(clear, key=lambda each: each.p_value):
@@ -133,7 +171,7 @@ def clearest(found: Iterable[Change], way: int) -> list[Change]:
 
 
 def futile(found: Iterable[Change]) -> list[str]:
-    """The parties, or all, at which the model has less net benefit than flagging nobody."""
+    """List the parties, perhaps with `POOLED`, where flagging nobody has more net benefit."""
     everyone = (each for each in found if each.who.attribute == POOLED)
     return [e.who.party for e in everyone if e.measure == "net_benefit" and e.after < 0]
 
@@ -166,13 +204,16 @@ def _unknown(evidence: Evidence, party: str, judged: bool, kept: bool) -> Unknow
 
 
 def _missed(evidence: Evidence, party: str) -> list[tuple[str, float]]:
-    """The largest share first."""
+    """Return each group with the share of its cases that are missed, the largest first."""
     shares = [(row.group, 1 - row["true_positive_rate"]) for row in evidence.rows("groups", party)]
     return sorted((each for each in shares if isfinite(each[1])), key=lambda each: -each[1])
 
 
 def _miscalibrated(evidence: Evidence, party: str, worse: set[str]) -> list[Miscalibration]:
-    """A party's own cut hides this from every figure that rests on decisions."""
+    """Find the parties whose mean predicted risk is far from their recorded rate.
+
+    A threshold that is set at each party hides this from every measure that rests on decisions.
+    """
     found = []
     for name in [POOLED, *evidence.parties] if party == POOLED else [party]:
         level = evidence.level(name)

@@ -27,21 +27,38 @@ Unknown = Literal[
 
 @dataclass(frozen=True)
 class SourcesAnswer:
-    """Its rows are of `sources`, the most unusual first, but for those of `missing_rates`."""
+    """Which parties, if any, the source test names for recording a group differently.
+
+    Its rows are from the table `sources`, the most unusual first, unless said otherwise.
+
+    Attributes:
+        code: The answer.
+        reason: Why the answer is "cannot tell".
+        names: The parties that the test names.
+        skewed: The rows of those that are named for a skew, a difference in recorded outcomes.
+        missing: The rows of `missing_rates` of those that are named for missing inputs.
+        tested: The rows of all parties whose skew could be tested.
+        untested: The names of the other parties.
+        widening: The rows of the parties whose updates widened the gap, the most first. That is a
+            description of training, and no test.
+    """
 
     code: Literal["named", "none", "cannot tell"]
     reason: Unknown = ""
     names: list[str] = field(default_factory=list)
-    skewed: list[Row] = field(default_factory=list)  # the parties that are named for a skew
-    missing: list[Row] = field(default_factory=list)  # and those named for missing inputs
+    skewed: list[Row] = field(default_factory=list)
+    missing: list[Row] = field(default_factory=list)
     tested: list[Row] = field(default_factory=list)
     untested: list[str] = field(default_factory=list)
-    widening: list[Row] = field(default_factory=list)  # by influence, which is no test
+    widening: list[Row] = field(default_factory=list)
 
 
 @lru_cache(maxsize=8)
 def sources_answer(evidence: Evidence, party: str = POOLED) -> SourcesAnswer:
-    """For one party, or for all."""
+    """Read the source test's result, for one party or for all.
+
+    A local update has no test of its own, so it gets that of the shared model which it adjusts.
+    """
     experiment, model, whose = (
         evidence.experiment,
         evidence.model,

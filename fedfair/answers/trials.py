@@ -15,7 +15,7 @@ ELSEWHERE = ("dp_gap", "eo_gap")  # the gaps of other attributes that a remedy a
 
 
 class Moved(NamedTuple):
-    """A figure under the model, and under the remedy."""
+    """One number under the audited model (`before`) and under a remedy (`after`)."""
 
     before: float
     after: float
@@ -23,29 +23,49 @@ class Moved(NamedTuple):
 
 @dataclass(frozen=True)
 class Trial:
-    """Another of the run's models, or the same one trained `without` some parties."""
+    """One remedy that the run tried: another model, or the same one retrained without parties.
+
+    Attributes:
+        model: The remedy's model.
+        without: The parties that were left out of its training.
+        aimed: The attributes whose gaps it was set to narrow, at some cost to other things.
+        changes: How it serves each subgroup, by every attribute, compared with the baseline.
+        gains: The same compared with the audited model, if it is that model's local update.
+        groups: Each group's cases found, or their share if rows have weights. If the label has more
+            than two values, each group's accuracy.
+        accuracy: Overall accuracy.
+        auroc: Overall AUROC.
+        gap: The gap that the evidence is about.
+        noise_floor: The gap that chance alone would give.
+        narrows: Whether it narrows the gap by more than chance could.
+        widened: Other gaps that it clearly widens, by (attribute, metric), the most widened first.
+    """
 
     model: str
     without: list[str]
-    aimed: list[str]  # at the gaps by these attributes, for which it trades other things
-    changes: list[Change]  # against training alone, by every attribute
-    gains: list[Change]  # against the model itself, if it is that model's local update
-    groups: dict[str, Moved]  # each one's cases found (by weight, their share), or its accuracy
+    aimed: list[str]
+    changes: list[Change]
+    gains: list[Change]
+    groups: dict[str, Moved]
     accuracy: Moved
     auroc: Moved
     gap: Moved
-    noise_floor: float  # of its own gap
-    narrows: bool  # the gap, by more than noise could
-    widened: dict[tuple[str, str], Moved]  # other gaps that clearly grew, by attribute and metric
+    noise_floor: float
+    narrows: bool
+    widened: dict[tuple[str, str], Moved]
 
     @property
     def harmed(self) -> list[Change]:
-        """Those whom it leaves clearly worse served than alone."""
+        """The subgroups that it leaves clearly worse served than the baseline does."""
         return clearest(self.changes, -1)
 
 
 def trials(evidence: Evidence, party: str) -> Iterator[Trial]:
-    """A party is offered no remedy that would name another."""
+    """Yield each remedy that the run tried, apart from the points that a sweep did not choose.
+
+    Retraining without some parties is yielded only for the federation, so that one party's answer
+    never names another party.
+    """
     barred = {evidence.model, *evidence.passed_over}
     yield from (_switch(evidence, m, party) for m in evidence.result.strategies if m not in barred)
     what_ifs = evidence.rows("what_if", attribute=None, metric=None) if party == POOLED else []
@@ -92,7 +112,7 @@ def _switch(evidence: Evidence, model: str, party: str) -> Trial:
 
 
 def _retrained(evidence: Evidence, without: str, rows: list[Row], tries: int) -> Trial:
-    """The best of several `tries` may be luck."""
+    """Describe retraining without some parties. It is one of `tries`, whose best may be luck."""
     own = {row.metric: row for row in rows if row.attribute == evidence.attribute}
     accuracy, auroc, gap = (
         Moved(own.get(name, Row())["before"], own.get(name, Row())["after"])
@@ -137,7 +157,10 @@ def _by_group(evidence: Evidence, party: str, found: list[Change]) -> dict[str, 
 def _answered_for(
     evidence: Evidence, grew: dict[tuple[str, str], Moved]
 ) -> dict[tuple[str, str], Moved]:
-    """Any other gap of this attribute, and the usual ones of the rest. The most grown is first."""
+    """Pick the widened gaps that count against a remedy, the most widened first.
+
+    Those are this attribute's other gaps, and the `ELSEWHERE` gaps of the other attributes.
+    """
     kept = [
         ((attribute, metric), moved)
         for (attribute, metric), moved in grew.items()
@@ -148,13 +171,19 @@ def _answered_for(
 
 
 def _noise(verdict: Row) -> float:
-    """How far a gap could move by chance. Two strategies have intervals only against alone."""
+    """Estimate how far a gap could move by chance.
+
+    No interval compares two strategies, so the width of the one against the baseline is used.
+    """
     scales = (verdict["high"] - verdict["low"]) / 2, verdict["joined_high"] - verdict["joined"]
     return next(filter(isfinite, scales), verdict["noise_floor"])
 
 
 def _beats_noise(evidence: Evidence, model: str, party: str, narrowing: float) -> bool:
-    """With no verdict to give the scale, every seed must narrow by more than the noise floor."""
+    """Whether a remedy narrows the gap by more than chance could.
+
+    If no verdict gives the scale, every seed must narrow it by more than the noise floor.
+    """
     verdict, metric = evidence.verdict(party), evidence.metric
     if isfinite(verdict["detectable"]):
         return narrowing > verdict.detectable
