@@ -17,7 +17,7 @@ MOST_CELLS = 2_000_000  # of combinations of groups by times. Beyond that, near 
 
 
 class FollowUpTimes(NamedTuple):
-    """Of one party's rows."""
+    """How long each of one party's rows was followed, with what its weight depends on."""
 
     times: Array  # when each had its event or was lost, or else the horizon
     lost: Array
@@ -25,14 +25,16 @@ class FollowUpTimes(NamedTuple):
     weights: Array  # of sampling
 
     def take(self, rows: Array) -> "FollowUpTimes":
+        """Return the same for only some rows, given as indices or as booleans."""
         return FollowUpTimes(*(each[rows] for each in self))
 
 
 def censoring_weights(rows: FollowUpTimes) -> Array:
-    """How many people each row stands for. One that is lost stands for none.
+    """Return how many people each row stands for. A row that was lost stands for none.
 
     Each combination of groups has its own Kaplan-Meier curve. If nobody in one outlasts its last
-    losses, those who do in other combinations stand in, raked so that every group keeps its size.
+    losses, people of other combinations stand in. Their weights are raked, that is, rescaled by
+    each attribute in turn, so that every group keeps its size.
     """
     times, lost, groups, weights = rows
     if lost.all():
@@ -63,10 +65,10 @@ def _restoring(sizes: Array, at_risk: Array, settled: Array) -> Array:
 
 
 def followed_enough(rows: FollowUpTimes, horizon: float, floor: int) -> Array:
-    """For each row, whether its party and each of its groups can be weighted to their full size.
+    """Mark the rows whose party, and each of whose groups, can be weighted up to its full size.
 
-    One cannot if nobody outlasts its last losses, or if under `floor` people reach the horizon and
-    each would have to stand for very many.
+    A group cannot be if nobody in it outlasts its last losses. Nor can it if fewer than `floor`
+    people reach the horizon and a row would have to stand for over `MOST_STOOD_FOR` people.
     """
     everyone = np.zeros(len(rows.times), int)
     kept = ~_in_thin_group(rows, everyone, horizon, floor)

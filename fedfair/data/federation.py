@@ -43,7 +43,7 @@ from fedfair.errors import InputError
 
 
 class Table(NamedTuple):
-    """Where a federation's rows came from."""
+    """The table that a federation's rows came from, and what messages call it."""
 
     frame: pd.DataFrame
     origin: str
@@ -52,6 +52,8 @@ class Table(NamedTuple):
 
 @dataclass(frozen=True)
 class Federation:
+    """All the data of a run: each party's rows, and the schema that they share."""
+
     schema: Schema
     parties: dict[str, Rows]  # in name order
     notes: list[str] = field(default_factory=list)  # each decision about the data, as a sentence
@@ -60,7 +62,7 @@ class Federation:
     image_files: Sequence[Path] = ()  # by the table's rows, if its images came from files
 
     def fingerprint(self) -> str:
-        """Of what the rows mean, whichever way their numbers were written."""
+        """Hash the rows and what they mean. How their numbers were written makes no difference."""
         schema = self.schema
         inputs = [(column.name, column.categories, column.binary) for column in schema.columns]
         groups = [(attribute.name, attribute.groups) for attribute in schema.attributes]
@@ -73,7 +75,11 @@ class Federation:
         return digest.hexdigest()
 
     def keeping(self, rows: dict[str, Array], notes: Sequence[str]) -> "Federation":
-        """With only some rows of some parties, and the notes that say why."""
+        """Return a copy with only some rows, and with the `notes` that say why.
+
+        `rows` has a boolean array for each party. A party that it omits, or leaves empty, is
+        dropped.
+        """
         assert self.table
         rows = {name: kept for name, kept in rows.items() if kept.any()}
         parties = {name: self.parties[name].take(kept) for name, kept in rows.items()}
@@ -85,12 +91,16 @@ class Federation:
         return replace(self, parties=parties, notes=said, table=table)
 
     def after(self, notes: Sequence[str]) -> "Federation":
-        """With the notes of earlier decisions ahead of its own."""
+        """Return a copy with the notes of earlier decisions ahead of its own."""
         return replace(self, notes=[*notes, *self.notes])
 
 
 def role_columns(data: Data, origin: str) -> list[str]:
-    """The columns of the party, label, unit, weight and time, which are never model inputs."""
+    """List the party, label, unit, weight and time columns, which are never model inputs.
+
+    Raises:
+        InputError: If the settings lack a role that is needed, or give one column two.
+    """
     if data.label is None or not data.sensitive:
         raise InputError(f"Say which columns of {origin} to use: --party, --label and --sensitive.")
     if data.party is None and data.partition is None:
@@ -116,11 +126,21 @@ def assemble(
     as_published: bool = False,
     scores: Sequence[str] | None = None,
 ) -> Federation:
-    """Deal the table's rows to parties. `captions` gives readable names to coded categories.
+    """Read a table's cells, check them for flaws, and divide the rows among the parties.
 
-    The `problems` found so far are refused along with any that are found here. A table that is
-    to stay `as_published` is not searched for flaws. One that is audited by its `scores`, rather
-    than trained on, may be a single party's.
+    Args:
+        frame: The table.
+        columns: How to read each input and each sensitive column.
+        data: The settings.
+        origin: What messages call the table.
+        captions: Readable names for the categories of coded columns.
+        problems: Errors found so far, which are raised together with any that are found here.
+        as_published: Whether to leave the table as it is, without searching it for flaws.
+        scores: The columns of scores, if those are audited in place of a trained model. One party
+            is then enough.
+
+    Raises:
+        InputError: If the table cannot be used.
     """
     notes: list[str] = []
     excluded = [*role_columns(data, origin), *data.drop]

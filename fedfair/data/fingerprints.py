@@ -1,4 +1,8 @@
-"""Keyed fingerprints of a run's rows and people."""
+"""Hashes of a run's rows and people, by which they can be found again in a later table.
+
+The hashes are made with a secret key, without which a guess at a row cannot be checked against
+them.
+"""
 
 from collections.abc import Iterable
 from hashlib import blake2b
@@ -20,7 +24,7 @@ IMAGE_BYTES = 4096
 
 
 class Fingerprints(Struct):
-    """One party's, each by row."""
+    """One party's hashes, labels and groups. Each array has one entry for each row."""
 
     rows: np.ndarray  # of the inputs and the groups. A label may be filled in later.
     people: np.ndarray  # of the key, such as a patient's number
@@ -31,13 +35,13 @@ class Fingerprints(Struct):
     folds: np.ndarray | None = None
 
     def take(self, rows: Array) -> Self:
-        """Those rows, whose split must be given by their `folds`."""
+        """Return only some rows. It needs `folds`, since their split cannot be drawn again."""
         assert self.folds is not None
         own = self.rows[rows], self.people[rows], self.labels[rows], self.groups[rows]
         return type(self)(*own, folds=self.folds[rows])
 
     def followed_by(self, others: Self) -> Self:
-        """With those `others` as further rows."""
+        """Return these rows with the `others` appended."""
         mine, theirs = ((e.rows, e.people, e.labels, e.groups) for e in (self, others))
         joined = type(self)(*map(np.append, mine, theirs))
         joined.units = None
@@ -49,7 +53,10 @@ class Fingerprints(Struct):
 def fingerprints_of(
     found: Federation, secret: bytes, data: Data, key_column: str | None
 ) -> dict[str, Fingerprints]:
-    """By party. `key_column` is the table's heading for each person's key, if it has one."""
+    """Hash each party's rows with the key `secret`.
+
+    `key_column` is the heading of the column that identifies a person, if the table has one.
+    """
     assert found.table
     frame, attributes, made = found.table.frame, found.schema.attributes, {}
     people = np.full(len(frame), NOBODY, np.uint64)

@@ -19,6 +19,11 @@ VALIDATING = ("validation", "valid", "val", "dev")
 
 
 def with_given_split(found: Federation, split: Split, fewest: int = 2) -> Federation:
+    """Return the federation with each row's part set by the column `split.by`.
+
+    A row is dropped if that cell is blank, or if it would train a model that tests another row of
+    its unit. A party with nothing to train on is dropped too, and `fewest` parties must remain.
+    """
     parts = _parts(found, split)
     if not any((own == TRAIN).any() for own in parts.values()):
         raise InputError(f"split.test_on: every row is in '{split.test_on}', so none can train.")
@@ -56,6 +61,7 @@ def with_given_split(found: Federation, split: Split, fewest: int = 2) -> Federa
 
 
 def only_test_rows(found: Federation, split: Split) -> Federation:
+    """Return the federation with only the rows that `split.test_on` selects."""
     kept = {name: own == TEST for name, own in _parts(found, split).items()}
     total = sum(own.sum() for own in kept.values())
     note = f"Only the {counted(total, 'row')} with {split.by} in {split.test_on} count (split.by)."
@@ -74,7 +80,11 @@ def _parts(found: Federation, split: Split) -> dict[str, Array]:
 
 
 def given_parts(cells: pd.Series, tested: Array) -> Array:
-    """Each row's part, by its cell of `split.by` unless it is `tested`. A blank one has -1."""
+    """Return each row's part: `TEST` if it is `tested`, and otherwise by its cell.
+
+    A cell such as "validation" or "dev" gives `VALIDATION`, a blank gives -1, and any other
+    `TRAIN`.
+    """
     codes, texts = distinct(tidy(cells))
     parts = recode(codes, [VALIDATION if folded(text) in VALIDATING else TRAIN for text in texts])
     return np.where(tested, TEST, parts).astype(np.int8)

@@ -22,13 +22,16 @@ CHUNK = 64  # images in memory at once
 
 
 class Backbone(Protocol):
+    """A frozen network that turns an image into a vector of features."""
+
     name: str
 
-    def features(self, pixels: Array) -> Array: ...
+    def features(self, pixels: Array) -> Array:
+        """Turn bytes shaped (image, 3, height, width) into features shaped (image, feature)."""
 
 
 def decode(path: str | Path, size: int) -> Array:
-    """RGB, upright, with the short side scaled to `size` and the centre cut out."""
+    """Read an image as RGB bytes shaped (3, size, size): upright, scaled and centre-cropped."""
     try:
         with Image.open(path) as image:
             image.draft("RGB", (size, size))
@@ -44,7 +47,10 @@ def decode(path: str | Path, size: int) -> Array:
 
 
 def cache_files(paths: Sequence[Path], size: int, backbone: Backbone | None = None) -> Images:
-    """With a `backbone`, what is kept is its features of each image."""
+    """Decode image files into the cache, unless they are there already and have not changed.
+
+    With a `backbone`, its features of each image are kept in place of the pixels.
+    """
     name = backbone.name if backbone else None
     stamps = [(str(path.absolute()), (s := path.stat()).st_size, s.st_mtime_ns) for path in paths]
     key = hashlib.sha256(codec.encode((stamps, size, name))).hexdigest()
@@ -62,6 +68,7 @@ def cache_files(paths: Sequence[Path], size: int, backbone: Backbone | None = No
 def decoded(
     chunks: Iterable[Sequence[Path]], size: int, backbone: Backbone | None
 ) -> Iterator[Array]:
+    """Yield one array for each chunk of files: their pixels, or the backbone's features of them."""
     with ThreadPoolExecutor(usable_cores()) as threads:
         for paths in chunks:
             pixels = np.stack(list(threads.map(lambda path: decode(path, size), paths)))
@@ -71,7 +78,10 @@ def decoded(
 def cache_arrays(
     chunks: Iterable[Array], count: int, size: int, backbone: str | None = None
 ) -> Images:
-    """The file is named after its content, which makes its name part of a run's fingerprint."""
+    """Write chunks of images, `count` in all, to the cache as one array.
+
+    The file is named after a hash of its content, which becomes part of the run's fingerprint.
+    """
     digest, folder = hashlib.sha256(), cache_folder() / "images"
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     with partial_file(folder / "new") as partial:

@@ -1,4 +1,4 @@
-"""The split of a later table, in which no seed tests a row that its earlier model learned from."""
+"""Splits a later table so that no seed tests a row that its earlier model was trained on."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ UNUSED = len(PARTS)  # the last, so that of a person's rows any that was used de
 def folds_of(
     count: int, units: Array | None, split: Split, party: str, seeds: Sequence[int]
 ) -> Array:
-    """By (row, seed), the index of each row's part, as a new run would split them."""
+    """Split rows as a new run would, and return each one's index into `PARTS`, by (row, seed)."""
     folds = np.full((count, len(seeds)), UNUSED, np.int8)
     for at, seed in enumerate(seeds if count else ()):
         for part, rows in split_rows(count, split, party, seed, units).items():
@@ -25,7 +25,7 @@ def folds_of(
 
 
 def same_rows(new: Fingerprints, old: Fingerprints) -> Array:
-    """For each new row, its place among the old ones, or -1. No old row stands for two."""
+    """Return each new row's index among the old ones, or -1. No old row is matched twice."""
     places = np.full(len(new.rows), -1)
     # First with its label, and then by its inputs alone, as a label may have been corrected.
     for weight in (np.uint64(1), np.uint64(0)):
@@ -41,7 +41,10 @@ def same_rows(new: Fingerprints, old: Fingerprints) -> Array:
 def inherited_folds(
     new: Fingerprints, old: Fingerprints, split: Split, party: str, seeds: Sequence[int]
 ) -> Array:
-    """As `folds_of`. An old row keeps its parts, and so does any other row of its person."""
+    """Split the new rows, as `folds_of` does, but keeping the old rows in their old parts.
+
+    A new row of a person whom the old table had goes where that person's rows went.
+    """
     assert old.folds is not None
     places = same_rows(new, old)
     people, firsts = np.unique(old.people, return_index=True)

@@ -1,4 +1,4 @@
-"""Which of a table's columns says whom each row is about."""
+"""Finds the column that identifies the person whom each row is about, called the key."""
 
 import re
 
@@ -14,12 +14,12 @@ FILLER = r"-?(0+|1|9+)"
 
 
 def unit_keys(cells: pd.Series) -> pd.Series:
-    """Text that is the same for every spelling of one unit's key."""
+    """Normalise keys, so that "A7" and "a7", or "12" and "12.0", are the same."""
     return as_text(tidy(cells)).str.lower().str.replace(r"\.0$", "", regex=True)
 
 
 def stated_keys(cells: pd.Series, data: Data) -> pd.Series:
-    """As `unit_keys`, without fillers, such as 0 for every patient whose number is not known."""
+    """Do as `unit_keys`, and blank out fillers, such as 0 for every patient with no number."""
     keys = unit_keys(cells)
     counts = keys.value_counts()
     common = counts[counts > FEW * counts.median()]
@@ -29,10 +29,11 @@ def stated_keys(cells: pd.Series, data: Data) -> pd.Series:
 
 
 def repeating_key(frame: pd.DataFrame, schema: Schema, data: Data) -> pd.Series | None:
-    """The keys of the column whose repeats are one person's rows, if the table has one.
+    """Find a column whose repeated values mark one person's rows, and return its keys, or None.
 
-    A heading such as `patient_id` decides. Without one it is the widest key whose rows agree on
-    their groups, such as a patient's beside a stay's; or else the finest that is named like a key.
+    A heading such as `patient_id` decides. Without one, it is the column with the fewest values
+    whose rows agree on their groups, so a patient's number wins over a stay's. Failing that, it is
+    the one with the most values that is named like a key.
     """
     unused = _unused(frame, schema, data)
     repeating = [name for name, known in unused.items() if not known.is_unique]

@@ -1,4 +1,4 @@
-"""Which rows belong to which party and unit, and what a party's rows are too few to show."""
+"""Decides which rows belong to which party, and warns of parties with too few rows or groups."""
 
 import re
 
@@ -20,14 +20,17 @@ TOTALS = ("total", "totals", "grand total", "sum", "all")
 
 
 def party_codes(cells: pd.Series, data: Data, notes: list[str]) -> tuple[Array, list[str]]:
-    """A party 7.0 is called 7, unless that would make two parties one."""
+    """Return each row's index among the parties, or -1 if it is blank, and the parties' names.
+
+    A party 7.0 is called 7, unless that would make two parties one.
+    """
     written = {verbatim(value) for value in cells.dropna().unique()}
     spelling = plain if len({*map(plain, written)}) == len(written) else verbatim
     return categorise(cells, notes, cells.name in data.keep_case, spelling=spelling)
 
 
 def with_a_party(frame: pd.DataFrame, data: Data, notes: list[str]) -> pd.DataFrame:
-    """Without the rows that name none, if the settings allow that."""
+    """Drop the rows whose party is blank, if `data.blank_party` allows that."""
     if data.blank_party == "refuse" or data.party not in frame.columns:
         return frame
     named = distinct(frame[data.party])[0] >= 0
@@ -41,7 +44,7 @@ def with_a_party(frame: pd.DataFrame, data: Data, notes: list[str]) -> pd.DataFr
 def named_parties(
     cells: pd.Series, data: Data, origin: str, notes: list[str]
 ) -> tuple[Array, list[str]]:
-    """Each row's party, and the parties' names."""
+    """Do as `party_codes`, but refuse blank parties, a row of totals, and near-identical names."""
     where = f"{origin}, column '{cells.name}'"
     fix = "Check that --party names the right column."
     require_within(cells.nunique(), MAX_PARTIES, "parties", where, fix)
@@ -67,7 +70,7 @@ def named_parties(
 
 
 def require_no_totals(owners: Array, names: list[str], where: str) -> None:
-    """A last row whose party is called Total, say, is nobody's."""
+    """Refuse a table whose last row is the only one of a party with a name such as "Total"."""
     if (last := owners[-1]) >= 0 and folded(names[last]) in TOTALS and (owners == last).sum() == 1:
         raise InputError(f"{where}: the last row holds totals. Remove it.")
 
@@ -81,7 +84,14 @@ def choose(
     notes: list[str],
     fewest: int = 2,
 ) -> dict[str, Array]:
-    """The rows of each party that takes part, in name order."""
+    """Return the row indices of each party that takes part, in name order.
+
+    Rows without a label are dropped, except at the parties of `data.unlabelled`. Parties with too
+    few rows are dropped too. `owners` has each row's index into `names`.
+
+    Raises:
+        InputError: If fewer than `fewest` parties remain, or none that has labels.
+    """
     for name in (*data.parties, *data.unlabelled):
         if name not in names:
             raise InputError(f"{origin} has no party '{name}'. {suggest(name, names)}")
@@ -120,7 +130,7 @@ def choose(
 
 
 def mismatches(parties: dict[str, Rows], schema: Schema) -> list[str]:
-    """Sentences on columns that some party lacks, or seems to hold in another unit."""
+    """Return warnings about columns that some party lacks, or seems to hold in another unit."""
     large = {
         name: rows.values[:2000] for name, rows in parties.items() if len(rows.labels) >= HANDFUL
     }
@@ -142,7 +152,7 @@ def mismatches(parties: dict[str, Rows], schema: Schema) -> list[str]:
 
 
 def shortcomings(parties: dict[str, Rows], schema: Schema) -> list[str]:
-    """Sentences on the parties that take part, but cannot show everything."""
+    """Return warnings about parties with few rows, one class or one group, and unknown groups."""
     tiny = [f"{name} ({len(r.labels)})" for name, r in parties.items() if len(r.labels) < HANDFUL]
     one_class = [name for name, r in parties.items() if r.labelled and not np.ptp(r.labels)]
     notes = []

@@ -36,6 +36,7 @@ def deal(
 
 
 def describe(partition: Partition, schema: Schema) -> str:
+    """Return the sentence that tells the user how the parties were simulated."""
     column = {"label": schema.label, "attribute": schema.attributes[0].name}.get(partition.by)
     how = f"in Dirichlet({partition.alpha:g}) shares of each '{column}'" if column else "at random"
     return f"The {partition.parties} parties are simulated: rows are dealt {how} (data.partition)."
@@ -49,7 +50,12 @@ def plant_bias(
     schema: Schema,
     notes: list[str],
 ) -> Array:
-    """The labels, with the first parties recording some of one group's positives as negative."""
+    """Return the labels with a known bias planted, against which an audit can be checked.
+
+    At the first `partition.planted` parties, a share of one group's positive labels become
+    negative. `groups` are those of the first attribute. By default the group is the one with the
+    fewest positives for its size.
+    """
     if schema.classes:
         raise InputError("A planted bias needs a label of two values. Set data.positive.")
     if partition.planted >= len(parties):

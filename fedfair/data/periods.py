@@ -35,30 +35,40 @@ PARTLY = 0.5  # beside 1 for in and 0 for out: a month, say, that an end of the 
 
 
 class Range(NamedTuple):
-    """Its two ends as they were typed. One that is open is empty."""
+    """A range such as 2020..2023, with its two ends as they were typed. An open end is empty."""
 
     low: str
     high: str
 
     @classmethod
     def read(cls, selection: str) -> Self | None:
-        """None, if the selection lists values. One year, quarter, month or day is a range."""
+        """Parse a selection, or return None if it lists values.
+
+        A single year, quarter, month or day is a range too.
+        """
         low, dots, high = (each.strip() for each in selection.partition(".."))
         if dots or re.fullmatch(ONE_PERIOD, low):
             return cls(low, high if dots else low)
         return None
 
     def is_written_as(self, pattern: str) -> bool:
+        """Whether each end that is given matches that regular expression in full."""
         return all(re.fullmatch(pattern, end) for end in self if end)
 
     def of_numbers(self, numbers: Array) -> Array:
-        """1 for those in the range and 0 for the rest. NaN, unless it and both ends are numbers."""
+        """Return 1 for each number in the range, and 0 for the rest.
+
+        The result is NaN where a number is NaN, and everywhere if an end is not a number.
+        """
         ends = parse(pd.Series([self.low or "-inf", self.high or "inf"]))
         unread = np.isnan(numbers) | np.isnan(ends).any()
         return np.where(unread, np.nan, (numbers >= ends[0]) & (numbers <= ends[1]))
 
     def of_dates(self, dates: Days, order: str) -> Array:
-        """The same, or PARTLY. An end such as 01/04/2024 is read in the dates' own `order`."""
+        """Do as `of_numbers` for dates, giving `PARTLY` for a period that straddles an end.
+
+        An end such as 01/04/2024 is read in the dates' own `order`.
+        """
         ends = _ends_as_dates(self)
         start, stop = -np.inf, np.inf
         if self.low:
@@ -71,13 +81,14 @@ class Range(NamedTuple):
         return np.select([unread, inside, touching], [np.nan, 1, PARTLY], 0)
 
     def calendar_keys(self, texts: pd.Series) -> Array:
-        """Which texts are dates such as 202403, unless comparing them as numbers serves."""
+        """Mark the texts that are dates such as 202403, and cannot just be compared as numbers."""
         keys = {MONTH_KEY: r"\d{6}", DAY_KEY: r"\d{8}", MINUTE_KEY: r"\d{12,14}"}
         patterns = [key for key, digits in keys.items() if not self.is_written_as(digits)]
         return as_text(texts).str.fullmatch("|".join([*patterns, YEAR_LAST_KEY])).to_numpy(bool)
 
 
 def within_period(frame: pd.DataFrame, data: Data, origin: str, notes: list[str]) -> pd.DataFrame:
+    """Keep only the rows that every entry of `data.period` selects."""
     for name, selection in data.period.items():
         require_columns(frame, [name], origin)
         kept = selected(frame[name], selection, origin)
@@ -90,7 +101,13 @@ def within_period(frame: pd.DataFrame, data: Data, origin: str, notes: list[str]
 
 
 def selected(cells: pd.Series, selection: str, origin: str, needed: bool = True) -> Array:
-    """Both ends of a range are in it. A blank cell is in none."""
+    """Mark the rows whose cell is in `selection`, a range or a list of values.
+
+    Both ends of a range are in it. A blank cell is in no selection.
+
+    Raises:
+        InputError: If a cell cannot be placed, or if rows are `needed` and none is selected.
+    """
     where, (codes, texts) = f"{origin}, column '{cells.name}'", distinct(tidy(cells))
     known = pd.Series(texts, dtype=object)
     chosen = np.zeros(len(texts))
@@ -115,7 +132,7 @@ def selected(cells: pd.Series, selection: str, origin: str, needed: bool = True)
 
 
 def selected_by_cell(cells: pd.Series, selection: str) -> Array:
-    """As `selected`, but by each cell alone: 1 if it is in, 0 if not, and NaN if unclear."""
+    """Do as `selected`, but judge each cell alone: 1 if it is in, 0 if not, and NaN if unclear."""
     codes, texts = distinct(tidy(cells))
     chosen, series = np.zeros(len(texts)), pd.Series(texts, dtype=object)
     if ends := Range.read(selection):

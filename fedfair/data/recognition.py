@@ -1,4 +1,8 @@
-"""Which rows of a later table a run had, by their fingerprints and beyond what chance explains."""
+"""Finds the rows of a later table that a run has already seen, so that they are not tested again.
+
+Rows are matched by their fingerprints. Different people can have identical rows, so matches count
+only if there are more than chance explains.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -29,7 +33,11 @@ class Overlap(NamedTuple):
 
 
 class Recognised(NamedTuple):
-    """`seen` marks each party's rows. It is an estimate where different people share a row."""
+    """Which rows of each party a run has seen, as a boolean array for each party.
+
+    `is_estimate` is true if different people have identical rows, so that the marks may be on the
+    wrong ones.
+    """
 
     seen: dict[str, Array]
     is_estimate: bool
@@ -41,10 +49,14 @@ def recognised(
     spelled: Mapping[str, str | None],
     may_repeat_rows: bool = True,
 ) -> Recognised:
-    """By party of the `new` table, which rows the `old` one had, or had another row of the person.
+    """Mark the `new` rows that the `old` table had, or whose person it had.
 
-    `spelled` has each new party's name in the old table, or None if it had no such party. Rows of
-    another period cannot repeat the old ones, though their people may return.
+    Args:
+        new: The later table's fingerprints, by party.
+        old: The run's fingerprints, by party.
+        spelled: Each new party's name in the old table, or None if it had no such party.
+        may_repeat_rows: False if the table is of another period. Its rows then cannot repeat the
+            old ones, though its people may return.
     """
     rows, trained = _as_table(new), _as_table(old)
     rows["party"] = rows["party"].map(spelled).fillna("")

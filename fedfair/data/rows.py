@@ -19,6 +19,8 @@ PARTS: tuple[Part, ...] = ("train", "validation", "test")
 
 
 class Rows(Struct):
+    """One party's rows as arrays, before scaling. Each array's first axis is the row."""
+
     values: np.ndarray  # (row, column): numbers and category indices, NaN if missing
     labels: np.ndarray  # 1 positive and 0 not, or the index of a class; -1 unknown
     groups: np.ndarray  # (row, attribute), -1 if unknown
@@ -34,23 +36,25 @@ class Rows(Struct):
     lost: np.ndarray | UnsetType = UNSET
 
     def take(self, rows: Array) -> "Rows":
+        """Return only some rows, given as indices or as booleans."""
         fields: Any = (
             each[rows] if isinstance(each, np.ndarray) else each for each in astuple(self)
         )
         return Rows(*fields)
 
     def secret(self) -> str:
-        """Seeds draws that whoever holds these rows can repeat, and nobody else can."""
+        """Hash the labels and groups, as a random seed that only the holder of these rows knows."""
         return hashlib.sha256(self.labels.tobytes() + self.groups.tobytes()).hexdigest()
 
 
 def split_rows(
     count: int, split: Split, party: str, seed: int, units: Array | None = None
 ) -> dict[Part, Array]:
-    """Row indices of each part.
+    """Split a party's `count` rows for one seed, and return the row indices of each part.
 
-    Seeds are folds: successive seeds test disjoint rows for as long as the party has
-    untested ones, and only then is it shuffled anew. The rows of a unit all land in one part.
+    Each seed tests a different fold of the rows, so with the default split five seeds test every
+    row once. Only when all have been tested are the rows shuffled anew. The rows of a unit, such as
+    one patient, all land in the same part.
     """
     if units is None:
         return _split_evenly(count, split, party, seed)
@@ -69,7 +73,11 @@ def split_rows(
 def split_as_given(
     parts: Array, split: Split, party: str, seed: int, units: Array | None
 ) -> dict[Part, Array]:
-    """Every seed tests the same rows. Unless they are given too, it draws its validation rows."""
+    """Split rows by their given `parts`, which are indices into `PARTS`.
+
+    Every seed tests the same rows. If no row is given for validation, each seed draws some from the
+    training rows.
+    """
     train, validation, test = (np.flatnonzero(parts == at) for at in range(len(PARTS)))
     if not len(validation):
         owners = train if units is None else units[train]
@@ -82,7 +90,10 @@ def split_as_given(
 
 
 def split_by_lot(lots: Array, split: Split, party: str, seed: int) -> dict[Part, Array]:
-    """As `split_rows`, but a row's part rests on its own lot, whichever other rows there are."""
+    """Split rows by their lots: hashes, each of which alone decides its row's part.
+
+    Adding or removing a row then moves no other row, as a privacy budget requires.
+    """
     shuffle, fold = _fold(split, seed)
     salt = stream("lots", party, shuffle).integers(2**63, dtype=np.uint64)
     sides = _sides(pd.util.hash_array(lots ^ salt) / 2.0**64, split, fold)

@@ -1,4 +1,8 @@
-"""The one encoding that all parties share."""
+"""The schema, which says how every party turns its columns into a model's inputs.
+
+A column is one variable of the table. Encoding turns it into one or more features: one for a
+number, and one for each category otherwise.
+"""
 
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -29,10 +33,12 @@ class Column(Struct, frozen=True):
 
     @property
     def width(self) -> int:
+        """How many features it is encoded as: one for each category, or else one."""
         return len(self.categories) or 1
 
     @property
     def is_standardised(self) -> bool:
+        """Whether it is a number to standardise, and not a category, a 0/1 flag or a raw input."""
         return not (self.categories or self.binary or self.raw)
 
 
@@ -45,17 +51,24 @@ class Attribute(Struct, frozen=True):
 
 
 class Scaler(Struct):
+    """The mean to subtract from each encoded feature, and the scale to divide it by."""
+
     mean: np.ndarray
     scale: np.ndarray
 
     def scaled(self, features: Array) -> Array:
+        """Standardise features shaped (row, feature), as float32. A missing one becomes 0."""
         found = ((features - self.mean) / self.scale).astype(np.float32)
         found[np.isnan(found)] = 0
         return found
 
 
 class Sums(Struct, omit_defaults=True):
-    """Count, mean and summed squared deviation of each encoded feature; they merge exactly."""
+    """The count, mean and summed squared deviation of each encoded feature.
+
+    Adding two parties' sums gives exactly those of their rows together, so a scaler can be fitted
+    without pooling any rows.
+    """
 
     count: np.ndarray
     mean: np.ndarray
@@ -69,10 +82,11 @@ class Sums(Struct, omit_defaults=True):
         return Sums(count, self.mean + shift * share, squares)
 
     def only(self, features: Array) -> "Sums":
-        """Empty for all other features, which a scaler then leaves as they are."""
+        """Zero the sums of all but the marked features, so that a scaler leaves the rest alone."""
         return Sums(*(each * features for each in astuple(self) if each is not None))
 
     def scaler(self) -> Scaler:
+        """Make the scaler that gives each feature mean 0 and, if it varies, variance 1."""
         deviation = np.sqrt(ratio(self.squares, self.count))
         varies = deviation > 1e-12 * np.abs(self.mean)
         return Scaler(self.mean, np.where(varies, deviation, 1.0))
@@ -88,14 +102,20 @@ class Images(Struct, frozen=True):
 
     @property
     def path(self) -> Path:
+        """The cached `.npy` file, which is named after its content."""
         return cache_folder() / "images" / f"{self.digest}.npy"
 
     def at(self, values: Array) -> Array:
-        """Of the rows whose one value is each image's place in the cache."""
+        """Load the images of some rows, whose one column of `values` is an index into the cache."""
         return np.load(self.path, mmap_mode="r")[values[:, 0].astype(np.intp)]
 
 
 class Schema(Struct, frozen=True):
+    """What a run's data means: the model's inputs, the sensitive attributes and the label.
+
+    It holds no rows, and every party has the same one.
+    """
+
     columns: tuple[Column, ...]
     attributes: tuple[Attribute, ...]
     label: str
@@ -106,21 +126,27 @@ class Schema(Struct, frozen=True):
 
     @property
     def logits(self) -> int:
+        """The number of classes, and so of a model's outputs. It is 2 for a yes-or-no outcome."""
         return len(self.classes) or 2
 
     @property
     def outcome(self) -> str:
+        """What is predicted, in words, such as "readmitted = yes"."""
         return self.label if self.classes else self.derived or f"{self.label} = {self.favourable}"
 
     def place(self, name: str, margin: bool = False) -> int | None:
-        """Of a given model's column."""
+        """Return the index of the column that holds a given model's scores, or None.
+
+        With `margin`, it is the column of that model's margins, which are above 0 where it flags.
+        """
         fitting = (c.name == name and (c.tells == "margin") == margin for c in self.columns)
         return next((at for at, fits in enumerate(fitting) if fits), None)
 
     def leading_cut(self, rule: str) -> Column | None:
-        """The given score whose share of people flagged the others are cut to match, if any.
+        """Return the given score, if any, that decides how many people the other models flag.
 
-        Decisions cannot be cut, and one score's points mean nothing to a risk.
+        Under the rule "prevalence" that is a column of decisions, whose threshold cannot be moved.
+        Under "points" it is a score in points, since those points mean nothing to another model.
         """
         kind = {"prevalence": "decision", "points": "rank"}.get(rule)
         return next((column for column in self.columns if column.tells == kind), None)
@@ -132,17 +158,18 @@ class Schema(Struct, frozen=True):
 
     @property
     def pixels(self) -> Images | None:
-        """The images, unless a backbone has made numbers of them, which are then as a table's."""
+        """The images, if the model reads pixels. None for a table or a backbone's features."""
         return self.images if self.images and len(self.images.shape) > 1 else None
 
     @property
     def widths(self) -> list[int]:
-        """Of each column, once it is encoded."""
+        """How many features each column is encoded as."""
         frozen = self.images and not self.pixels
         return [*self.images.shape] if self.images and frozen else [c.width for c in self.columns]
 
     @property
     def width(self) -> int:
+        """The number of encoded features, which is the length of a model's input."""
         return sum(self.widths)
 
     @property
@@ -151,32 +178,34 @@ class Schema(Struct, frozen=True):
         return max(len(attribute.groups) for attribute in self.attributes)
 
     def spans(self) -> Iterator[tuple[Column, slice]]:
-        """Each column with the encoded features it becomes."""
+        """Yield each column with the slice of the encoded features that it becomes."""
         start = 0
         for column, width in zip(self.columns, self.widths, strict=True):
             yield column, slice(start, start + width)
             start += width
 
     def features_of(self, attribute: Attribute) -> Array:
-        """Which encoded features state the attribute. None do if it is not an input."""
+        """Mark the encoded features that come from the attribute's columns, if those are inputs."""
         names = {column.name for column in attribute.columns}  # a banded input is still a number
         stated = [column.name in names for column in self.columns]
         return np.repeat(stated, self.widths)
 
     def continuous(self) -> Array:
-        """Which encoded features are numbers to standardise: not 0/1 flags, and not raw."""
+        """Mark the encoded features that are numbers to standardise: not 0/1 flags, and not raw."""
         kinds = [column.is_standardised for column in self.columns]
         return np.repeat(kinds, self.widths)
 
     def scaled(self) -> Array:
-        """Which encoded features are not raw."""
+        """Mark the encoded features that may be scaled, which is all but those of raw columns."""
         return np.repeat([not c.raw for c in self.columns], self.widths)
 
     def leaving_raw(self, names: Collection[str]) -> "Schema":
+        """Return a copy in which the named columns are never scaled."""
         columns = tuple(replace(c, raw=True) if c.name in names else c for c in self.columns)
         return replace(self, columns=columns)
 
     def sums(self, values: Array, weights: Array | None = None) -> Sums:
+        """Compute each encoded feature's `Sums`, from `values` shaped (row, column)."""
         people, count, mean, squares = np.zeros((4, self.width))
         if self.images and not self.pixels and len(values):
             people[:] = len(values)
@@ -195,7 +224,10 @@ class Schema(Struct, frozen=True):
         return Sums(count, mean, squares, None if weights is None else people)
 
     def encode(self, values: Array, scaler: Scaler) -> Array:
-        """Model inputs. A missing number becomes 0 after scaling; a missing category, no one."""
+        """Turn `values` shaped (row, column) into model inputs shaped (row, feature), as float32.
+
+        A missing number becomes 0 after scaling. A missing category is encoded as none of them.
+        """
         if self.images and not self.pixels:
             return scaler.scaled(self.images.at(values))
         absent, present = scaler.scaled(np.repeat([[0.0], [1.0]], self.width, axis=1))

@@ -1,8 +1,9 @@
-"""A real site's rows as its updates, gradients and sums see them.
+"""Removes rare values from a real site's rows before it trains on them or sums them.
 
-A gradient has a column for each category and each input, so one rare row would show in it, with
-its label. Blanking the value would not do: the other columns, less the bias, give the row back.
-So a rare value becomes the site's usual one, and the result is that of a site without it.
+A gradient has an entry for each category and each input, so one rare row would show in it, with its
+label. Blanking the value would not do: the other entries, less the bias, give the row back. So a
+rare value becomes the site's usual one, and the result is that of a site without it. Rows that are
+treated so are called shielded. A value is rare if fewer than `floor` rows have it.
 """
 
 import numpy as np
@@ -14,6 +15,10 @@ FENCE = 3  # times the range of a column's ordinary values, beyond which one is 
 
 
 def shielded_values(values: Array, schema: Schema, floor: int) -> Array:
+    """Replace rare categories by the commonest, and pull extreme numbers in toward the rest.
+
+    `values` and the result are shaped (row, column).
+    """
     columns = [
         _usual(cells, floor, np.nan)
         if column.categories or column.binary
@@ -24,11 +29,12 @@ def shielded_values(values: Array, schema: Schema, floor: int) -> Array:
 
 
 def shielded_groups(groups: Array, floor: int) -> Array:
+    """Move the rows of each rare group into the commonest one. The shape is (row, attribute)."""
     return np.stack([_usual(codes, floor, -1) for codes in groups.T], axis=1)
 
 
 def shielded_classes(labels: Array, floor: int) -> Array:
-    """The head has a row for each class. A rare class's rows lose their label."""
+    """Make the labels of each rare class unknown, since a model has weights for each class."""
     _, kind, counts = np.unique(labels, return_inverse=True, return_counts=True)
     return np.where(counts[kind] >= floor, labels, -1)
 

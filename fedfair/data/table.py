@@ -1,4 +1,4 @@
-"""A user's own table: a file, a folder of the parties' files, or a DataFrame."""
+"""Loads a user's own table: a file, a folder of the parties' files, or a DataFrame."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,6 +24,18 @@ from fedfair.errors import InputError
 
 
 def load(frame: pd.DataFrame | None, data: Data) -> Federation:
+    """Read, check and encode a table, and divide its rows among the parties.
+
+    Args:
+        frame: The table, or None to read the one at `data.path`.
+        data: The settings, which name the party, label and sensitive columns.
+
+    Returns:
+        Each party's rows, with the schema and a note on every decision that was made.
+
+    Raises:
+        InputError: If the table cannot be used. The message says how to mend it.
+    """
     notes: list[str] = []
     frame, data, origin = read(frame, data, notes)
     data = with_roles_settled(frame, without_calendar(data), origin, notes)
@@ -36,7 +48,12 @@ def load(frame: pd.DataFrame | None, data: Data) -> Federation:
 def read(
     frame: pd.DataFrame | None, data: Data, notes: list[str]
 ) -> tuple[pd.DataFrame, Data, str]:
-    """The rows that are asked for, the settings with what a folder showed, and what to call it."""
+    """Read the table and keep the rows that the settings ask for, without interpreting columns.
+
+    Returns:
+        The table; the settings, with any party column and decimal mark that a folder implies; and
+        what messages should call the table.
+    """
     origin = str(data.path) if frame is None else "the DataFrame"
     if frame is not None:
         frame = trimmed(frame, data, origin, notes)
@@ -53,7 +70,11 @@ def read(
 
 
 def without_calendar(data: Data, *others: str) -> Data:
-    """The column of a period or of a split is no input, as the next one will have other values."""
+    """Add the columns of `data.period`, and any `others`, to those that are dropped.
+
+    A period is no use as an input, since the next one will have other values. A column that the
+    settings ask for by name stays.
+    """
     asked_for = *data.sensitive, *data.numeric, *data.categorical, *data.drop
     dropped = [name for name in dict.fromkeys([*data.period, *others]) if name not in asked_for]
     return data.model_copy(update={"drop": [*data.drop, *dropped]})

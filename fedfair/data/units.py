@@ -1,4 +1,7 @@
-"""Rows that are one unit: a patient's visits, or copies of a row."""
+"""Finds units: sets of rows that must stay together, such as a patient's visits or copied rows.
+
+If a unit's rows were split between training and testing, the model would look better than it is.
+"""
 
 from collections.abc import Sequence
 
@@ -25,9 +28,9 @@ def find_units(
     notes: list[str],
     scores: Sequence[str] | None = None,
 ) -> Array | None:
-    """Each row's unit, numbered from 0, or None if every row stands alone.
+    """Return each row's unit, numbered from 0, or None if every row stands alone.
 
-    A table that is audited by its `scores` has no inputs, so its other columns tell the copies.
+    A table that is audited by its `scores` has no inputs, so copies are found by its other columns.
     """
     units, key, undo = None, data.unit, "data.unit"
     if key:
@@ -75,10 +78,10 @@ def read_units(keys: pd.Series) -> Array:
 
 
 def mark_shared(units: Array, parties: dict[str, Array]) -> Array:
-    """The units, with those that several parties hold numbered down from -2 instead.
+    """Renumber the units that several parties hold, counting down from -2.
 
-    A party with no unit to itself could be left nothing to train on, so one of its units
-    becomes ALWAYS_TRAINS, everywhere.
+    A party with no unit to itself could be left nothing to train on, so one of its units becomes
+    `ALWAYS_TRAINS`, at every party.
     """
     shared = _holders(units, parties) > 1
     numbers = np.where(shared, -1 - np.cumsum(shared), np.arange(len(shared)))

@@ -1,4 +1,4 @@
-"""Inputs that reach the model as they are."""
+"""Decides which inputs reach the model as they are, without being standardised."""
 
 from dataclasses import replace
 
@@ -13,7 +13,11 @@ from fedfair.data.schema import Column, Schema
 
 
 def as_asked(schema: Schema, experiment: Experiment) -> Schema:
-    """A backbone's features are standardised for the built-in models. A factory scales its own."""
+    """Mark as raw the columns that `data.scaling` and `data.unscaled` leave unscaled.
+
+    A backbone's features are standardised for the built-in models, except under a privacy budget. A
+    user's own network scales them itself.
+    """
     data, exact = experiment.data, experiment.mode.offers("exact counts")
     if schema.images and exact and not (schema.pixels or experiment.model.factory):
         schema = with_fields(schema, columns=(Column(schema.columns[0].name),))
@@ -22,7 +26,11 @@ def as_asked(schema: Schema, experiment: Experiment) -> Schema:
 
 
 def with_ids_unscaled(found: Federation, data: Data, vocabulary: int) -> Federation:
-    """For a network that looks ids up: the numbers that could be ids, unless the user has said."""
+    """Leave unscaled the columns that could be ids, for a network that looks ids up in a table.
+
+    Those hold only whole numbers from 0 to under `vocabulary`. Nothing changes if the user has set
+    `data.scaling` or `data.unscaled`.
+    """
     tables = [rows.values for rows in found.parties.values() if rows.values.size]
     if {"scaling", "unscaled"} & data.model_fields_set or not tables:
         return found

@@ -32,9 +32,12 @@ def with_weights(
     origin: str,
     notes: list[str],
 ) -> tuple[Rows, dict[str, Array]]:
-    """The `table` with any weights and follow-up, and each party's rows of it that can be used.
+    """Add any sampling weights and follow-up times to the rows.
 
-    With a horizon, its labels are then of the event by that time.
+    With a horizon, each label becomes whether the event happened by then.
+
+    Returns:
+        The table, and each party's row indices without the rows that have a weight of 0 or no time.
     """
     require_columns(frame, data.weighing_columns, origin)
     used = np.zeros(len(frame), bool)
@@ -53,7 +56,10 @@ def with_weights(
 
 
 def require_one_scale(weights: Array, parties: dict[str, Array], name: str, origin: str) -> None:
-    """A party whose weights were scaled to a mean of 1 would count for next to nothing."""
+    """Refuse weights whose mean differs between parties by more than `WIDEST_SCALES` times.
+
+    A party whose weights alone were scaled to a mean of 1 would count for next to nothing.
+    """
     means = pd.Series({party: weights[rows].mean() for party, rows in parties.items()})
     if means.max() > WIDEST_SCALES * means.min():
         raise InputError(

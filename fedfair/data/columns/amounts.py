@@ -1,4 +1,4 @@
-"""A label that is an amount, such as days in hospital: knowing one, and making it a yes or no."""
+"""Recognise a label that is an amount, such as days in hospital, and make it a yes or no."""
 
 import re
 import shlex
@@ -42,7 +42,7 @@ def require_no_amount(cells: pd.Series, data: Data, origin: str) -> None:
 
 
 def _is_amount(heading: str, values: Sequence[str], counts: Array) -> bool:
-    """Whether a label with these `values`, each held by that many rows, is plainly no classes."""
+    """Whether a label with these `values`, each held by `counts` rows, is plainly an amount."""
     texts = pd.Series(values, dtype=object)
     numbers = np.fmin(parse(texts), parse(texts, ","))
     known = np.isfinite(numbers)
@@ -55,7 +55,11 @@ def _is_amount(heading: str, values: Sequence[str], counts: Array) -> bool:
 
 
 def are_above(frame: pd.DataFrame, data: Data, origin: str) -> Array:
-    """For each row's label: 1 if it is above `data.above`, 0 if not, and -1 if it is blank."""
+    """Return, for each row, 1 if its label is above `data.above`, 0 if not, and -1 if blank.
+
+    Raises:
+        InputError: If a cell such as "5-24" could be on either side.
+    """
     assert data.label and data.above is not None
     column, cells = as_numbers(frame, data.label, data, origin), frame[data.label]
     amounts = column_values(frame, [column], origin, MEND)[:, 0]

@@ -19,7 +19,10 @@ from fedfair.data.schema import Column
 
 
 class CellReader:
-    """`unread` has a sentence for each column in which some cells could not be read."""
+    """Reads a site's columns so that each cell's value depends on that cell alone.
+
+    As it reads, `unread` gains a sentence for each column in which some cells could not be read.
+    """
 
     def __init__(self, data: Data) -> None:
         self._origin, self._decimal = str(data.path), MARKS[data.decimal or "point"]
@@ -28,7 +31,11 @@ class CellReader:
         self.unread: list[str] = []
 
     def tidied(self, cells: pd.Series, column: Column) -> pd.Series:
-        """The cells as numbers, or as the column spells its categories."""
+        """Return the cells as numbers, or as `column` spells its categories.
+
+        Numbers are multiplied by any `data.factor`. A cell that cannot be read, or is outside its
+        declared range, becomes missing.
+        """
         if column.categories:
             names = np.array([*column.categories, None], object)
             return pd.Series(names[self._categories(cells, column)], cells.index, object)

@@ -1,4 +1,4 @@
-"""What a cell of text means: nothing, or one of a column's values however it is spelled."""
+"""What a cell of text means: that it is missing, or which value it is, however it is spelled."""
 
 import re
 import unicodedata
@@ -40,11 +40,12 @@ INITIALS = {"f": "female", "m": "male"}
 
 
 def as_text(cells: pd.Series) -> pd.Series:
+    """Convert cells of any type to strings with no spaces at either end. Missing stays missing."""
     return cells.astype(TEXT).str.strip()
 
 
 def tidy(cells: pd.Series, missing: Collection[str] = MISSING) -> pd.Series:
-    """Text stripped, with the usual ways to write "missing" made missing."""
+    """Strip each cell's text, and make those in `missing` missing. Numbers are left as they are."""
     if pd.api.types.is_numeric_dtype(cells):
         return cells
     text = as_text(cells)
@@ -57,11 +58,15 @@ def plain(value: object) -> str:
 
 
 def verbatim(value: object) -> str:
+    """Return a cell as text, without invisible characters or outer spaces. "1.0" stays "1.0"."""
     return unicodedata.normalize("NFC", INVISIBLE.sub("", str(value))).strip()
 
 
 def names_no_group(text: str, column: str) -> bool:
-    """Such as "Sex Not Available", or "Unknown/Not specified"."""
+    """Whether a cell only says that the group is unknown, as "Sex Not Available" does.
+
+    `column` is the heading, whose words may start the cell.
+    """
     subjects = "|".join(["information", "data", *re.findall(r"[^\W_]+", folded(column))])
     said = re.sub(rf"^(({subjects}|sex|gender|race|ethnicity) )+| by .*", "", folded(text))
     parts = [said] if said in UNKNOWN else re.split(r" ?/ ?| or ", said)
@@ -71,7 +76,10 @@ def names_no_group(text: str, column: str) -> bool:
 def distinct(
     cells: pd.Series, spelling: Callable[[object], str] = plain
 ) -> tuple[Array, list[str]]:
-    """Each cell's index among the column's texts (-1 if it is empty), and those texts."""
+    """Return each cell's index among the column's distinct texts, and those texts.
+
+    An empty cell has -1. `spelling` turns a cell into its text.
+    """
     codes, values = pd.factorize(cells)
     merged, texts = pd.factorize(np.array([spelling(each) or None for each in values], object))
     return recode(codes, merged), list(texts)
@@ -83,11 +91,16 @@ def recode(codes: Array, new: Sequence[int] | Array) -> Array:
 
 
 def folded(text: str) -> str:
+    """Reduce text to a form for comparing, in which case and extra spaces make no difference."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def meanings(texts: Iterable[str]) -> list[str]:
-    """For the texts of one column, keys that are equal for two spellings of one value."""
+    """Give each of a column's texts a key that is the same for all spellings of one value.
+
+    "Male" and "male." share a key. So do "M" and "male", and, in a column of only yes and no, "Y"
+    and "1".
+    """
     keys = [folded(text).removesuffix(".") for text in texts]
     found = set(keys)
     if found <= YES | NO and found & YES and found & NO:
@@ -97,7 +110,7 @@ def meanings(texts: Iterable[str]) -> list[str]:
 
 
 def match(texts: Sequence[str], known: Sequence[str]) -> list[int]:
-    """Each text's index in `known`: as spelled if it is there, else by meaning, else -1."""
+    """Find each text's index in `known`: by its spelling, or else by its meaning, or else -1."""
     keys = meanings([*known, *texts])
     exact = {text: at for at, text in enumerate(known)}
     loose = {key: at for at, key in enumerate(keys[: len(known)])}
@@ -112,9 +125,18 @@ def categorise(
     absent: Collection[str] = (),
     spelling: Callable[[object], str] = plain,
 ) -> tuple[Array, list[str]]:
-    """Each cell's index among the column's sorted values, each in its commonest spelling.
+    """Find a column's categories, merging the spellings that mean the same.
 
-    Cells that are empty, or whose folded text is in `absent`, get -1.
+    Args:
+        cells: The column.
+        notes: Gains a sentence if any spellings were merged.
+        keep_case: Whether to keep every spelling as a category of its own.
+        absent: Texts, in `folded` form, that count as missing.
+        spelling: Turns a cell into its text.
+
+    Returns:
+        Each cell's index among the categories, or -1 if it is missing; and the categories, sorted,
+        each in its commonest spelling.
     """
     codes, texts = distinct(cells, spelling)
     counts = np.bincount(codes[codes >= 0], minlength=len(texts))
@@ -134,12 +156,12 @@ def categorise(
 
 
 def place(cells: pd.Series, position: int, origin: str) -> str:
-    """Where a cell is."""
+    """Say where a cell is, for a message: "a.csv, column 'age', data row 7"."""
     return f"{origin}, column '{cells.name}', {row_name(cells.index, position)}"
 
 
 def row_name(index: pd.Index, position: int) -> str:
-    """A folder's rows are indexed by file and row, and a table that has lost some by row."""
+    """Name a row as the user's file has it, counting from 1, even if rows have been dropped."""
     if index.names == ["file", "row"]:
         return f"file {index[position][0]}, data row {index[position][1] + 1}"
     return f"data row {(index[position] if index.name == 'row' else position) + 1}"

@@ -70,9 +70,10 @@ def are_dates(known: pd.Series) -> bool:
 
 
 def read_dates(texts: pd.Series) -> dict[str, Days]:
-    """Each text by itself, under each of the `ORDERS` in which 01/02/24 can be meant.
+    """Read each text as a date, once for each of the `ORDERS` in which 01/02/24 can be meant.
 
-    The day is that which the clock showed, in whichever time zone.
+    A month, quarter or year is read as the span of its days. A time of day and a time zone are
+    ignored.
     """
     tidied = as_text(texts).fillna("").str.lower()
     for pattern, replacement in TIDYING:

@@ -1,4 +1,4 @@
-"""Columns that the experiment declares, so that sites encode alike without seeing one another."""
+"""Columns that `data.columns` declares, so that sites encode alike without sharing any rows."""
 
 from collections.abc import Sequence
 
@@ -30,7 +30,7 @@ ORIGIN = "data.columns"
 
 
 def declared_columns(data: Data) -> list[Column]:
-    """The label among them."""
+    """Make a `Column` for each entry of `data.columns`, including the label's."""
     missing = tuple(map(plain, data.missing))
     return [
         Column(
@@ -50,7 +50,7 @@ def as_written(
     origin: str,
     problems: Problems | None = None,
 ) -> list[Column]:
-    """The columns, with the decimal marks and units that this table's numbers have."""
+    """Return the columns with the decimal marks and units that this table's numbers have."""
     require_columns(frame, [column.name for column in columns], origin)
     numbers = [column.name for column in columns if not column.categories]
     found = notations(
@@ -60,6 +60,13 @@ def as_written(
 
 
 def declared_schema(data: Data, columns: Sequence[Column] | None = None) -> Schema:
+    """Build the schema from the settings alone, without reading any row.
+
+    `columns` replaces the declared ones, as when `as_written` has added their decimal marks.
+
+    Raises:
+        InputError: If the declared columns do not fit the label and the attributes.
+    """
     if data.label is None or not data.sensitive:
         raise InputError("The experiment needs data.label and data.sensitive.")
     known = {column.name: column for column in columns or declared_columns(data)}
@@ -81,7 +88,7 @@ def declared_schema(data: Data, columns: Sequence[Column] | None = None) -> Sche
 
 
 def declared_values(data: Data) -> list[str]:
-    """Those of the label."""
+    """Return the label's declared values, which are "no" and "yes" if `data.above` is set."""
     listed, where = data.columns[str(data.label)], f"{ORIGIN}.{data.label}"
     if data.above is not None:
         if listed != "number":
@@ -96,6 +103,7 @@ def declared_values(data: Data) -> list[str]:
 
 
 def declared_labels(frame: pd.DataFrame, data: Data, origin: str) -> Labels:
+    """Read the label column by its declared values, and refuse a cell that has any other."""
     if data.above is not None:
         return amount_labels(frame, data, origin)
     (column,) = (each for each in declared_columns(data) if each.name == data.label)
@@ -107,7 +115,7 @@ def declared_labels(frame: pd.DataFrame, data: Data, origin: str) -> Labels:
 
 
 def _outcome(data: Data) -> tuple[str, tuple[str, ...]]:
-    """The positive value, or else the classes."""
+    """Return the predicted value and no classes or, if there are classes, "" and those."""
     values = declared_values(data)
     if data.above is not None:
         return predicted_answer(data), ()

@@ -1,4 +1,4 @@
-"""Raw cells to the values of a schema's columns. Training and prediction both pass through here."""
+"""Converts raw cells to the values of a schema's columns, for training and prediction alike."""
 
 from collections.abc import Sequence
 
@@ -25,6 +25,7 @@ from fedfair.errors import InputError
 
 
 def require_columns(frame: pd.DataFrame, names: Sequence[str], origin: str) -> None:
+    """Raise one `InputError` that names every column of `names` that the table lacks."""
     problems = Problems()
     find_columns(frame, names, origin, problems)
     problems.refuse()
@@ -33,7 +34,7 @@ def require_columns(frame: pd.DataFrame, names: Sequence[str], origin: str) -> N
 def find_columns(
     frame: pd.DataFrame, names: Sequence[str], origin: str, problems: Problems
 ) -> None:
-    """Those that no column is much like share one message."""
+    """Add a problem for each of `names` that the table lacks, suggesting a similar heading."""
     hints = {name: suggest(name, frame.columns) for name in names if name not in frame.columns}
     for name, hint in hints.items():
         alike = listed((f"'{each}'" for each in hints if hints[each] == hint), last=" or ")
@@ -43,7 +44,12 @@ def find_columns(
 def column_values(
     frame: pd.DataFrame, columns: Sequence[Column], origin: str, fix: str = ""
 ) -> Array:
-    """Numbers and category indices, shaped (row, column), with NaN for missing."""
+    """Read the columns as numbers and category indices, shaped (row, column). Missing is NaN.
+
+    Raises:
+        InputError: At the first cell that is neither a value nor missing. `fix` replaces the usual
+            advice in its message.
+    """
     require_columns(frame, [column.name for column in columns], origin)
     values = np.empty((len(columns), len(frame)))
     for target, column in zip(values, columns, strict=True):
@@ -64,7 +70,12 @@ def column_values(
 
 
 def read_cells(cells: pd.Series, column: Column) -> tuple[Array, Array]:
-    """The values, and the rows whose cells are neither a value nor missing. Both kinds are NaN."""
+    """Read one column, without refusing anything.
+
+    Returns:
+        Each cell's number or category index, or NaN; and the indices of the rows that are NaN
+        because they could not be read, and not because they are missing.
+    """
     if column.categories and not column.cuts:
         values = _category_indices(cells, column)
     else:
@@ -83,7 +94,10 @@ def read_cells(cells: pd.Series, column: Column) -> tuple[Array, Array]:
 
 
 def means_missing(cells: pd.Series, column: Column) -> Array:
-    """For cells that hold none of the column's numbers or categories: whether they say so."""
+    """Mark the cells that are empty or say "missing" in some way, such as "N/A" or "unknown".
+
+    It is for cells that hold none of the column's numbers or categories.
+    """
     codes, texts = distinct(cells)
     words = {"none", *(UNKNOWN if column.categories and not column.cuts else NO_NUMBER)}
     said = [
@@ -105,7 +119,7 @@ def _category_indices(cells: pd.Series, column: Column) -> Array:
 
 
 def group_indices(frame: pd.DataFrame, attributes: Sequence[Attribute], origin: str) -> Array:
-    """Each row's group under each attribute, or -1 where it is unknown."""
+    """Return each row's groups, shaped (row, attribute), with -1 where a group is unknown."""
     groups = np.zeros((len(frame), len(attributes)))
     for target, attribute in zip(groups.T, attributes, strict=True):
         values = column_values(frame, attribute.columns, origin)

@@ -18,11 +18,12 @@ from fedfair.errors import InputError
 
 
 def attribute_columns(name: str, frame: pd.DataFrame) -> list[str]:
-    """`sex+race` stands for the intersection of two columns, unless a column has that name."""
+    """List the columns behind an attribute: two for `sex+race`, unless a column has that name."""
     return [name] if name in frame.columns else name.split("+")
 
 
 def sensitive_columns(data: Data, frame: pd.DataFrame) -> list[str]:
+    """List every column that some attribute of `data.sensitive` is made from, once each."""
     parts = (part for name in data.sensitive for part in attribute_columns(name, frame))
     return list(dict.fromkeys(parts))
 
@@ -35,6 +36,11 @@ def read_attributes(
     origin: str,
     notes: list[str],
 ) -> tuple[Attribute, ...]:
+    """Make an `Attribute`, with the names of its groups, for each entry of `data.sensitive`.
+
+    A column of numbers is divided into bands, at `data.bands` or else into thirds. `captions` has
+    readable names for the categories of coded columns.
+    """
     known, sensitive = {column.name: column for column in columns}, sensitive_columns(data, frame)
     for name in data.bands:
         if name not in sensitive:

@@ -1,4 +1,4 @@
-"""Tell a table's numbers from its categories, and both from what no model should read."""
+"""Decides whether each column holds numbers, categories, or something no model should read."""
 
 import re
 from collections import defaultdict
@@ -61,7 +61,7 @@ KINDS = {
 
 
 def without_markers(cells: pd.Series, data: Data) -> pd.Series:
-    """The cells, with all that stand for "missing" made missing."""
+    """Return the cells with markers such as "NA", and those of `data.missing`, made missing."""
     if pd.api.types.is_bool_dtype(cells):
         cells = as_text(cells)  # as a CSV file has them
     if pd.api.types.is_numeric_dtype(cells):
@@ -70,7 +70,7 @@ def without_markers(cells: pd.Series, data: Data) -> pd.Series:
 
 
 class Inference:
-    """Decides on each column in turn, and keeps what it decided."""
+    """Decides what each column of a table holds, and remembers why, to tell the user."""
 
     def __init__(self, frame: pd.DataFrame, data: Data, origin: str, problems: Problems) -> None:
         self._frame, self._data, self._origin, self._problems = frame, data, origin, problems
@@ -81,7 +81,11 @@ class Inference:
         self._repeats = Repeats(frame, data)
 
     def columns(self, names: Sequence[str]) -> list[Column]:
-        """Without those that are left out, or at fault."""
+        """Make a `Column` for each of `names` that a model can read.
+
+        Dates, identifiers and empty columns are left out. So is a column at fault, whose error is
+        added to the problems.
+        """
         attempt, data = self._problems.attempt, self._data
         cells = {name: without_markers(self._frame[name], data) for name in names}
         names = [name for name in names if attempt(name, self._is_usable, cells[name].dropna())]
@@ -91,7 +95,7 @@ class Inference:
         return [column for column in found if column]
 
     def notes(self, unused: Collection[str]) -> list[str]:
-        """On all but the columns that a later step left `unused`."""
+        """Return sentences on what was decided, except about columns later left `unused`."""
         notes = []
         for kind, sentence in KINDS.items():
             if said := [text for name, text in self._decided[kind].items() if name not in unused]:
@@ -186,7 +190,7 @@ class Inference:
 
 
 def no_groups(cells: pd.Series, data: Data) -> set[str]:
-    """The folded texts of a sensitive column that name no group."""
+    """Return the texts, in `folded` form, that mean an unknown group in a sensitive column."""
     texts = {folded(plain(value)) for value in cells.dropna().unique()}
     # "Not reported" is a group beside "Reported".
     stated = (text for text in texts if text.removeprefix("not ") not in texts - {text})

@@ -1,4 +1,4 @@
-"""The label column as outcomes or classes."""
+"""Reads the label column: as an outcome that a row has or lacks, or as several classes."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -46,6 +46,12 @@ UNEVENTFUL = re.compile(r"(\d:)?(alive|living|survived|censored|no event|(event|
 
 
 class Labels(NamedTuple):
+    """A label column once it is read.
+
+    `favourable` is the value that the model predicts, whether good or bad. If the label is audited
+    as more than two `classes`, it is empty.
+    """
+
     codes: Array  # 1 positive and 0 not, or the index of a class; -1 unknown
     favourable: str
     values: tuple[str, ...]  # all that the label has
@@ -60,12 +66,12 @@ class Outcome(NamedTuple):
     codes: Mapping[str, str] = {}  # the values by the codes that a statistical file has for them
 
     def value(self, given: object) -> str | None:
-        """The label's own spelling of it, if it is one of its values."""
+        """Return the label's own spelling of `given`, or None if that is none of its values."""
         at = label_index(given, self.values, self.codes)
         return self.values[at] if at >= 0 else None
 
     def stated_for(self, score: str, data: Data) -> str | None:
-        """The value that `data.rises_with` has for a score, if any."""
+        """Return the label's value that `data.rises_with` names for a score, or None if unset."""
         if (given := data.rises_with.get(score)) is None:
             return None
         if (value := self.value(given)) is not None:
@@ -75,6 +81,11 @@ class Outcome(NamedTuple):
 
 
 def read_labels(cells: pd.Series, data: Data, origin: str, notes: list[str]) -> Labels:
+    """Read a label whose values are not declared, and decide which value is predicted.
+
+    The settings decide if they name one. Otherwise, of two values, it is one such as "yes" or 1, or
+    else the rarer. More than two values are classes.
+    """
     name, where = cells.name, f"{origin}, column '{cells.name}'"
     absent = UNKNOWN - {folded(text) for text in data.not_missing}
     codes, values = categorise(cells, notes, name in data.keep_case, absent)
@@ -118,19 +129,19 @@ def read_labels(cells: pd.Series, data: Data, origin: str, notes: list[str]) -> 
 
 
 def unweighted_rows(data: Data) -> str:
-    """What a share is of, in a note on the table as it was read."""
+    """Return the words for what a note's share is of: "rows", or "rows, before weighting"."""
     return "rows" + ", before weighting" * bool(data.weight)
 
 
 def amount_labels(frame: pd.DataFrame, data: Data, origin: str) -> Labels:
-    """Of a label that `data.above` makes a yes or no."""
+    """Read a label that is an amount as yes or no, by whether it is above `data.above`."""
     above, predicted = are_above(frame, data, origin), predicted_answer(data)
     codes = recode(above, [each == predicted for each in ANSWERS]).astype(np.int8)
     return Labels(codes, predicted, ANSWERS)
 
 
 def predicted_answer(data: Data) -> str:
-    """Whether "yes" is predicted of an amount, as by default, or "no"."""
+    """Return which answer is predicted under `data.above`: "yes", as by default, or "no"."""
     if (at := label_index(data.predicted or "yes", ANSWERS, {})) < 0:
         raise InputError(
             f"With --above the label is yes or no, so '{data.predicted}' cannot be its predicted "
@@ -140,9 +151,10 @@ def predicted_answer(data: Data) -> str:
 
 
 def event_index(values: Sequence[str], codes: Mapping[str, str], data: Data, where: str) -> int:
-    """Which of a label's values is the event, for one that goes with a follow-up time.
+    """Return the index of the value that is the event, for a label with a follow-up time.
 
-    The rarer value will not do, since most people may have had the event.
+    The rarer value is not assumed, since most people may have had the event. `codes` maps a
+    statistical file's codes to values, and `where` starts any error's message.
     """
     named = {given: label_index(given, values, codes) for given in data.competing}
     if data.predicted is not None:
@@ -188,7 +200,10 @@ def _yes_among(places: list[int], values: Sequence[str], codes: Mapping[str, str
 
 
 def derived_outcome(data: Data, predicted: str) -> str | UnsetType:
-    """The outcome in words, if it is more than the label's `predicted` value."""
+    """Word an outcome that is more than one value of the label, such as "days above 7".
+
+    It is `UNSET` unless there is a horizon or `data.above`.
+    """
     if data.time:
         return f"{data.label} = {predicted} by {data.time} = {data.horizon:.12g}"
     if data.above is None:
@@ -197,7 +212,7 @@ def derived_outcome(data: Data, predicted: str) -> str | UnsetType:
 
 
 def label_index(given: object, values: Sequence[str], codes: Mapping[str, str]) -> int:
-    """Which of the label's values is meant, or -1. It may be given by its file's code for it."""
+    """Find `given` among the label's values, or by a file's code for one. -1 if it is neither."""
     (at,) = match([plain(given)], values)
     return (
         match([plain(codes[plain(given)])], values)[0] if at < 0 and plain(given) in codes else at

@@ -21,6 +21,8 @@ SYMBOL = re.compile(rf"{CURRENCY}|%$|(?<=\d )[^\W\d][^\d\s]*$")
 
 
 class Notation(NamedTuple):
+    """How a column's numbers are written: its decimal mark, and any currency sign or unit."""
+
     decimal: str = "."
     symbol: str = ""
 
@@ -38,7 +40,11 @@ def notations(
     origin: str,
     gathering: Problems | None = None,
 ) -> dict[str, Notation]:
-    """Of those among the named columns that hold numbers as text."""
+    """Find which of the named columns hold numbers as text, and how each writes them.
+
+    A column that does not show its decimal mark takes that of the others. Errors are added to
+    `gathering` if it is given, and are otherwise raised.
+    """
     readings, problems = {}, gathering or Problems()
     for name in names:
         if not pd.api.types.is_numeric_dtype(frame[name]):
@@ -67,7 +73,7 @@ def notations(
 
 
 def as_numbers(frame: pd.DataFrame, name: str, data: Data, origin: str) -> Column:
-    """How to read that one column as numbers. The others may show the table's decimal mark."""
+    """Make a `Column` that reads the named one as numbers, with the table's decimal mark."""
     problems, numeric = Problems(), data.model_copy(update={"numeric": [name]})
     found = notations(frame, frame.columns, numeric, origin, problems).get(name, Notation())
     if name in problems:

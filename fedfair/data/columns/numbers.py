@@ -14,7 +14,11 @@ NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF0B, 0xFF1A)}  # from full-wi
 
 
 def parse(cells: pd.Series, decimal: str = ".", symbol: str = "") -> Array:
-    """Each cell's number, or NaN if it holds none. `symbol` is a currency or per cent sign."""
+    """Return each cell's number, or NaN if it holds none.
+
+    `decimal` is the decimal mark, and `symbol` a currency sign or unit to ignore. Thousands marks
+    are allowed, and "(5)" and "5-" are negative.
+    """
     if pd.api.types.is_numeric_dtype(cells):
         return cells.to_numpy(float, na_value=np.nan)
     text = as_text(cells)

@@ -6,7 +6,7 @@ import pandas as pd
 
 from fedfair.data.columns.cells import NO, YES, as_text
 
-FEW = 20  # a column with no more values than this is never a key, nor cut into bands
+FEW = 20  # a column with no more values than this is never a key, nor put into bands
 SAMPLE = 2000
 
 PERSON = "patient|person|participant|respondent|subject"
@@ -59,16 +59,20 @@ COMMON_NAMES = frozenset(
 
 
 def words(name: object) -> str:
-    """`PatientID` and `patient_id` as "patient id"."""
+    """Split a heading into lower-case words: `PatientID` and `patient_id` give "patient id"."""
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower()))
 
 
 def named_like_key(name: object) -> bool:
+    """Whether a heading suggests an identifier or a postcode, as `ward_id` and `zip` do."""
     return bool(KEY.fullmatch(words(name)) or POSTAL.fullmatch(words(name)))
 
 
 def is_personal(known: pd.Series) -> bool:
-    """By its heading and its cells, however often they repeat."""
+    """Whether a column identifies people, going by its heading and its cells that are not empty.
+
+    It does not matter how often the cells repeat.
+    """
     heading, sample = words(known.name), known.iloc[:: len(known) // SAMPLE + 1]
     texts = as_text(pd.Series(sample.unique())).str.replace(r"\.0$", "", regex=True)
     digits = texts.str.fullmatch(r"\d+")
@@ -102,7 +106,7 @@ def is_personal(known: pd.Series) -> bool:
 
 
 def is_person_key(known: pd.Series) -> bool:
-    """`patient_nbr`, `subject` or `mrn`, with many values that are no measurements."""
+    """Whether a column is headed like `patient_nbr` or `mrn`, with many values and no fractions."""
     if not PERSON_KEY.fullmatch(words(known.name)) or known.nunique() <= FEW:
         return False
     texts = as_text(known.head(SAMPLE))

@@ -1,4 +1,7 @@
-"""A person's key under any heading: it recurs, and its rows agree on who they are about."""
+"""Recognises a column that identifies people, whatever its heading.
+
+Its values recur, and the rows that share one agree on their groups far more often than by chance.
+"""
 
 from functools import cached_property
 

@@ -1,4 +1,8 @@
-"""A column of scores or decisions as log-odds."""
+"""Reads a column of scores or decisions that an existing model gave, and converts it to log-odds.
+
+A score's scale says what its numbers are: a probability, a percentage, log-odds, or points between
+two ends.
+"""
 
 import numpy as np
 import pandas as pd
@@ -21,17 +25,18 @@ SUREST = 1e-15  # how near a probability comes to 0 or 1
 MARGIN = 1e-3  # the same for points, as a share of their range
 STRAY_SHARE = 0.05  # with fewer cells outside 0 to 1, they are slips among probabilities
 MOST_CODES = 3  # so are this few whole numbers, however many cells hold them
-TIED = 1e-6  # in log-odds: a score this near a cut is at it, but for rounding
+TIED = 1e-6  # in log-odds: a score this near a threshold is at it, but for rounding
 
 
 def score_column(name: str, scale: Scale) -> Column:
+    """Make the `Column` for a score, which records whether it gives risks, ranks or decisions."""
     if isinstance(scale, tuple):
         return Column(name, tells="rank", span=scale)
     return Column(name, tells="decision" if scale == "decision" else "risk")
 
 
 def read_numbers(cells: pd.Series, data: Data, origin: str) -> tuple[Array, str]:
-    """The scores' numbers, with NaN where there is none, and any sign that they carry."""
+    """Return the scores as numbers, with NaN for missing, and any sign that they carry, as %."""
     frame, name = without_markers(cells, data).to_frame(), str(cells.name)
     written = notations(frame, [name], data.model_copy(update={"numeric": [name]}), origin)
     decimal, symbol = written.get(name, Notation())
@@ -41,7 +46,7 @@ def read_numbers(cells: pd.Series, data: Data, origin: str) -> tuple[Array, str]
 
 
 def inferred_scale(numbers: Array) -> Scale:
-    """Of scores whose scale nothing states: probability, or else points."""
+    """Guess the scale of scores for which none is set: "probability", or else "points"."""
     known = numbers[~np.isnan(numbers) & ~absurd(numbers)]
     outside = known[beyond_its_scale(known, "probability")]
     if not (known % 1).any():
@@ -53,12 +58,12 @@ def inferred_scale(numbers: Array) -> Scale:
 
 
 def beyond_its_scale(numbers: Array, scale: Scale) -> Array:
-    """Which of the numbers no score on that scale can be."""
+    """Mark the numbers that are impossible on that scale, such as a probability of 1.5."""
     return (np.abs(_shares(numbers, scale) - 0.5) > 0.5 + ROUNDING) & (scale != "log-odds")
 
 
 def require_on_scale(cells: pd.Series, numbers: Array, scale: Scale, origin: str) -> None:
-    """The first of the `cells` whose number no such score can be is refused."""
+    """Raise an `InputError` at the first of the `cells` that is impossible on that scale."""
     if (outside := beyond_its_scale(numbers, scale)).any():
         row, (low, high) = int(outside.argmax()), _ends(scale)
         raise InputError(
@@ -69,7 +74,11 @@ def require_on_scale(cells: pd.Series, numbers: Array, scale: Scale, origin: str
 
 
 def as_log_odds(numbers: Array, scale: Scale) -> Array:
-    """Of scores on that scale. In single precision 0.2 is a little more, and is put back."""
+    """Convert scores on that scale to finite log-odds. Points keep only their order.
+
+    A short decimal that was stored in single precision is restored first, so that 0.2 is not read
+    as slightly above a threshold of 0.2.
+    """
     short = numbers.clip(-1e6, 1e6).round(3)
     numbers = np.where(short.astype(np.float32) == numbers, short, numbers)
     if scale == "log-odds":
@@ -85,7 +94,10 @@ def _ends(scale: Scale) -> tuple[float, float]:
 
 
 def turned_round(scale: Scale) -> Scale:
-    """The scale of the same numbers, as a score of the other outcome. Only points show that."""
+    """Return the scale for reading the same numbers as a score of the opposite outcome.
+
+    The ends of a scale of points are swapped. Any other scale is returned as it is.
+    """
     return (scale[1], scale[0]) if isinstance(scale, tuple) else scale
 
 
@@ -95,7 +107,10 @@ def _shares(numbers: Array, scale: Scale) -> Array:
 
 
 def fixed_cut(column: Column, rule: Threshold) -> float | None:
-    """In log-odds, where the rule cuts this score, if that is at a value of the score's own."""
+    """Return the threshold in log-odds, if the rule gives it as a value on this score's scale.
+
+    It is None for a rule that depends on the rows, such as flagging the top tenth.
+    """
     if rule.kind == "points" and column.span:
         return float(as_log_odds(np.array(rule.value), (column.span[0], column.span[1])))
     return (
@@ -104,14 +119,17 @@ def fixed_cut(column: Column, rule: Threshold) -> float | None:
 
 
 def with_ties_settled(log_odds: Array, column: Column, rule: Threshold) -> Array:
-    """However it was rounded, a risk at the cut is not flagged, and points at the cut are."""
+    """Settle the scores that are at the threshold but for rounding.
+
+    A risk at the threshold is not flagged, and points at the threshold are.
+    """
     if (cut := fixed_cut(column, rule)) is None:
         return log_odds
     return np.where(np.abs(log_odds - cut) < TIED, cut + TIED * bool(column.span), log_odds)
 
 
 def as_scored(column: Column | None, log_odds: Array) -> Array:
-    """As a probability, or in the score's own points."""
+    """Convert log-odds back to a probability, or to points if the column is a score in points."""
     if not (column and column.span):
         return expit(log_odds)
     low, high = column.span
@@ -119,7 +137,7 @@ def as_scored(column: Column | None, log_odds: Array) -> Array:
 
 
 def read_classes(cells: pd.Series, schema: Schema, origin: str) -> Array:
-    """Each predicted class's index, -1 for one that no row has, and NaN where there is none."""
+    """Return each predicted class's index: -1 if it is none of the label's, and NaN if missing."""
     column, fix = Column(cells.name, schema.classes), "With more than two, a score is the class."
     predicted, others = read_cells(cells, column)
     if len(others) > STRAY_SHARE * len(cells):
@@ -129,17 +147,18 @@ def read_classes(cells: pd.Series, schema: Schema, origin: str) -> Array:
 
 
 def class_margins(predicted: Array, labels: Array) -> Array:
-    """With more than two classes, a margin above 0 is right."""
+    """Return 1 where the predicted class is right, -1 where it is wrong, and NaN if missing."""
     return np.where(np.isnan(predicted), np.nan, np.where(predicted == labels, 1.0, -1.0))
 
 
 def read_decisions(
     cells: pd.Series, outcome: Outcome, rises_with: str | None, data: Data
 ) -> Array | None:
-    """1 where the outcome is predicted, 0 where not, and NaN; or None if these are no decisions.
+    """Read a column of decisions: 1 where the outcome is predicted, 0 where not, NaN if missing.
 
-    They are in the label's own values, so that 1 means there what it means here; or yes and no,
-    of which yes is the value that they rise with.
+    The cells may be the label's own values, and then mean what they do in the label. Or they may be
+    yes and no, where yes stands for the value `rises_with`, or by default for the outcome. The
+    result is None if the cells are neither.
     """
     values, predicted = outcome.values, outcome.schema.favourable
     if (cells := without_markers(cells, data)).head(1000).nunique() > len(values) + 20:

@@ -1,4 +1,4 @@
-"""Parties that code a column otherwise than the rest: 1/2 against 0/1, or against F/M."""
+"""Finds parties that code a column differently from the rest: 1/2 against 0/1, or against F/M."""
 
 import re
 from collections import Counter
@@ -33,7 +33,11 @@ def compare_codes(
     parties: dict[str, Array],
     problems: Problems,
 ) -> None:
-    """A label or a group that is coded otherwise is a problem. The inputs are then named too."""
+    """Add a problem if some party codes the label or a sensitive column in its own way.
+
+    If one does, any inputs that seem to be coded differently are reported too, so that the user can
+    mend them all at once. `parties` has the indices of each party's rows.
+    """
     categorical = [column.name for column in columns if column.categories]
     sensitive = [name for name in sensitive_columns(data, frame) if name in categorical]
     refused = False
@@ -80,6 +84,7 @@ def has_two_values(name: str, values: Sequence[str], is_label: bool) -> bool:
 
 
 def input_mismatches(parties: dict[str, Rows], schema: Schema) -> list[str]:
+    """Return a warning for each input that some party seems to code in its own way."""
     return [
         sentence
         for at, column in enumerate(schema.columns)
@@ -133,7 +138,12 @@ def _usual(held: Held) -> frozenset[str]:
 
 
 def coded_otherwise(held: Held, two_valued: bool) -> list[str]:
-    """Those with several values that share none with most, or stand where theirs should."""
+    """List the parties whose codes for a column differ from the usual ones.
+
+    That is a party which shares no value with most others, or whose values seem to replace theirs,
+    as 1/2 does 0/1. `held` has each party's values. If the column is `two_valued`, any other pair
+    of values counts as a replacement.
+    """
     usual, kinds = _usual(held), {own for own in held.values() if len(own) > 1}
     linked = usual
     while (wider := linked.union(*(own for own in kinds if own & linked))) != linked:

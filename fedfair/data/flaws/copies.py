@@ -16,7 +16,11 @@ MANY_KINDS = 100
 
 
 def copies(columns: Sequence[Array], parties: dict[str, Array]) -> Array | None:
-    """For each row, the first row that it is a copy of, or itself. None if there are no copies."""
+    """Return, for each row, the index of the first row that it copies, or else its own.
+
+    The result is None if chance explains the rows that are alike. `columns` has an array of numbers
+    for each column, and `parties` has the indices of each party's rows.
+    """
     everyone = np.concatenate(list(parties.values()))
     keys, firsts = np.zeros(len(columns[0]), np.uint64), np.arange(len(columns[0]))
     for at, cells in enumerate(columns):

@@ -18,7 +18,7 @@ NINES = [sign * (10.0**digits - 1) for digits in range(2, 13) for sign in (-1, 1
 
 
 def absurd(numbers: Array) -> Array:
-    """Which lie far out, beyond a gap that the column's own tail does not explain.
+    """Mark the numbers that lie far beyond the rest, further than the column's tail explains.
 
     They must be few, or else a code such as -999.
     """
@@ -55,7 +55,7 @@ def blank_absurd(
     row_name: Callable[[int], str],
     notes: list[str],
 ) -> None:
-    """Make them missing, in the inputs and in any groups that are bands of them."""
+    """Make absurd numbers missing, in place: in `values`, and in any `groups` banded from them."""
     said = []
     for column, cells in zip(schema.columns, values.T, strict=True):
         if column.categories or column.name in data.keep_extreme:

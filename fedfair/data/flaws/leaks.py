@@ -28,7 +28,11 @@ def leaks(
     wanted: Sequence[str],
     notes: list[str],
 ) -> list[str]:
-    """The names of those to leave out. A `wanted` one stays."""
+    """Return the names of the inputs to leave out for giving the label away.
+
+    An input that is merely suspect is kept, with a note. One that is `wanted` is never checked.
+    `values` is shaped (row, column), and `parties` has the indices of each party's rows.
+    """
     rows = np.concatenate(list(parties.values()))
     owners = np.repeat(np.arange(len(parties)), [len(each) for each in parties.values()])
     drawn = np.flatnonzero(labels[rows] >= 0)

@@ -1,4 +1,4 @@
-"""What the rows' outcomes and parties show of a score that is being misread."""
+"""Signs that a given score is being misread: backwards, in the wrong unit, or by wrong classes."""
 
 from typing import NamedTuple
 
@@ -30,7 +30,11 @@ class Backwards(NamedTuple):
 
 
 def ranks_backwards(log_odds: Array, rows: ScoredRows) -> Backwards | None:
-    """By a Mann-Whitney test within parties, over all of them and then at each."""
+    """Test whether a score is lower for those who have the outcome. None if it is not.
+
+    The Mann-Whitney test compares only rows of the same party. It is run over all parties together,
+    and then at each.
+    """
     codes, names = pd.factorize(rows.parties, sort=True)
     table = pd.DataFrame({"score": log_odds, "label": rows.labels, "party": codes})
     table = table[(rows.labels >= 0) & ~np.isnan(log_odds)]
@@ -55,7 +59,10 @@ def ranks_backwards(log_odds: Array, rows: ScoredRows) -> Backwards | None:
 
 
 def better_order(predicted: Array, labels: Array, count: int) -> list[int]:
-    """The class that each predicted one would be, if that fits the labels beyond chance better."""
+    """Look for another numbering of the `count` predicted classes that fits the labels far better.
+
+    Returns the true class for each predicted one, or an empty list if there is no such numbering.
+    """
     from scipy.optimize import linear_sum_assignment  # which is slow to import
 
     known, confusion = (predicted >= 0) & (labels >= 0), np.zeros((count, count))
@@ -68,7 +75,10 @@ def better_order(predicted: Array, labels: Array, count: int) -> list[int]:
 
 
 def in_mixed_units(numbers: Array, rows: ScoredRows) -> tuple[list[str], list[str]]:
-    """The parties that seem to write per cent and those that write shares, if there are both."""
+    """Return the parties that seem to write risks in per cent, and those that write 0 to 1.
+
+    Both lists are empty unless there are parties of both kinds.
+    """
     if np.nanmin(numbers) < 0 or not 1 + ROUNDING < np.nanmax(numbers) <= 100:
         return [], []
     known = pd.Series(numbers, rows.parties).dropna()
@@ -83,7 +93,10 @@ def in_mixed_units(numbers: Array, rows: ScoredRows) -> tuple[list[str], list[st
 
 
 def no_percentages(numbers: Array, rows: ScoredRows) -> list[str]:
-    """The parties whose every score is at most 1, and which have far too many events for 1%."""
+    """List the parties whose scores cannot be percentages.
+
+    None of their scores is above 1, and they have far too many events for risks of 1% or less.
+    """
     table = pd.DataFrame({"score": numbers, "event": rows.labels == 1}, rows.parties).dropna()
     by_party = table.groupby(level=0)
     events, expected = by_party["event"].sum(), by_party["score"].sum() / 100

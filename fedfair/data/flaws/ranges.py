@@ -19,14 +19,18 @@ MEND = "If it is in another unit, convert it with data.factor.{}. Or else correc
 
 
 class Ranged(NamedTuple):
-    """A table without its few stray numbers, and by column what is wrong beyond those."""
+    """A table whose few out-of-range numbers are made missing, with errors for worse columns."""
 
     frame: pd.DataFrame
     faults: dict[str, str]
 
 
 def within_ranges(frame: pd.DataFrame, data: Data, origin: str, notes: list[str]) -> Ranged:
-    """A few numbers out of range are slips, and become missing. More are a fault."""
+    """Check each column of `data.quantities` against its declared unit and range.
+
+    A few numbers out of range are taken as slips, and become missing. If there are more, or the
+    unit is wrong, the column gets an error message in `faults`.
+    """
     frame, faults = frame.copy(deep=False), {}
     # A declared column that the table lacks is named with the others that differ.
     require_columns(frame, [name for name in data.quantities if name not in data.columns], origin)
@@ -39,7 +43,7 @@ def within_ranges(frame: pd.DataFrame, data: Data, origin: str, notes: list[str]
 
 
 def outside(numbers: Array, quantity: Quantity | None) -> Array:
-    """Which of the numbers the quantity cannot be. A missing one is not among them."""
+    """Mark the numbers that are outside the quantity's range. A missing one is not marked."""
     low, high = (quantity and quantity.range) or (-np.inf, np.inf)
     return (numbers < low) | (numbers > high)
 

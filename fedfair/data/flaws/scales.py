@@ -26,7 +26,7 @@ MEND = (
 
 
 def measurements(values: Array, schema: Schema) -> Iterator[tuple[Column, int, Array]]:
-    """Each input that is a number, with its place among the features and its known values."""
+    """Yield each numeric input with its index among the encoded features, and its known values."""
     if not schema.images:
         for (column, span), cells in zip(schema.spans(), values.T, strict=True):
             if not (column.categories or column.binary or column.tells):
@@ -36,10 +36,11 @@ def measurements(values: Array, schema: Schema) -> Iterator[tuple[Column, int, A
 def other_scales(
     values: Array, schema: Schema, usual: Scaler, data: Data, whose: str
 ) -> dict[str, str]:
-    """By each input that is on another scale than the `usual` one, a sentence for the site alone.
+    """Return a message, by column, for each input that is on another scale than the `usual` one.
 
-    `whose` says whose that is, as in "other sites'". A declared range takes the place of this
-    test, and with a factor of 1 a site vouches for its unit.
+    The messages give the site's own means, so they are for the site alone. `whose` names the owner
+    of the usual scale, as in "other sites'". A column is not tested if it has a declared range, or
+    if the site vouches for its unit with a factor of 1.
     """
     vouched = [data.renamed(name) for name, factor in data.factor.items() if factor == 1]
     vouched += [*data.own_codes, *(name for name, each in data.quantities.items() if each.range)]
@@ -57,7 +58,7 @@ def other_scales(
 def require_same_scales(
     values: Array, schema: Schema, usual: Scaler, data: Data, whose: str
 ) -> None:
-    """Refuse any of `other_scales`. Only the column's name is for the coordinator."""
+    """Raise a `Refusal` if `other_scales` finds any. It tells the coordinator only their names."""
     if odd := other_scales(values, schema, usual, data, whose):
         said = "; ".join(f"its column '{name}' is on another scale than {whose}" for name in odd)
         cause = InputError("\n".join(odd.values()))
@@ -65,7 +66,10 @@ def require_same_scales(
 
 
 def scale_factor(own: Array, mean: float, deviation: float) -> float | None:
-    """What most of the pool's numbers are to a site's `own`, if that is plainly another scale."""
+    """Estimate the factor from a site's `own` numbers to the other sites', or None if they agree.
+
+    `mean` and `deviation` are over all sites.
+    """
     if len(own) < ENOUGH or own.mean() <= 0 or mean <= 0:
         return None
     low, high = np.quantile(own, [0.1, 0.9])

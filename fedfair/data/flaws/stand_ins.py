@@ -12,9 +12,10 @@ SMALL_CODES = (-1, -2, -3, -4, -7, -8, -9)  # a survey's reasons for having no a
 
 
 def stand_ins(numbers: Array, data: Data) -> list[float]:
-    """Those of a column's values that look like one, unless `data.not_missing` lists them.
+    """List a column's values that look like codes for missing, except `data.not_missing`.
 
-    That is a small code which is all that is negative, or nines far beyond every other value.
+    Those are small negative codes in a column with no other negative value, and runs of nines far
+    beyond every other value.
     """
     values = np.unique(numbers[~np.isnan(numbers)])
     ordinary = values[~np.isin(values, (*NINES, *SMALL_CODES))]

@@ -1,6 +1,6 @@
 """Columns that look like a follow-up time or a sampling weight, though no setting says so.
 
-As an input, a time gives the outcome away. Left unread, either makes every figure wrong.
+As an input, a time gives the outcome away. Left unread, either makes every result wrong.
 """
 
 import re
@@ -45,10 +45,10 @@ WIDEST_BODIES = 5  # the ratio of the heavy to the light among people's own weig
 def with_roles_settled(
     frame: pd.DataFrame, data: Data, origin: str, notes: list[str], others: Collection[str] = ()
 ) -> Data:
-    """Refuse the table until its settings say what such a column is.
+    """Refuse a table with a column that looks like a time or a weight, until the settings say.
 
-    Once they name a time or a weight, the result drops any more of that kind. The `others` have a
-    role already.
+    If they already name a time or a weight, any further column of that kind is added to `drop` in
+    the settings that are returned. `others` are columns that have some other role.
     """
     said = {data.party, data.label, data.unit, *data.weighing_columns, *data.features, *others}
     said |= {*data.drop, *data.numeric, *data.categorical, *data.period, *data.unscaled}

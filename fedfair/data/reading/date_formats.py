@@ -1,4 +1,8 @@
-"""Stata, SPSS and SAS store a date as a count, and only its display format says of what."""
+"""Reads the dates in Stata, SPSS and SAS files.
+
+These store a date as a count from a starting day. Only the column's display format says whether it
+counts days, seconds or months.
+"""
 
 import re
 

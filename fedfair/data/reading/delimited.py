@@ -23,6 +23,7 @@ HEAD_CHARACTERS = 2**22
 
 
 def read_delimited(file: TableFile, data: Data, notes: list[str]) -> pd.DataFrame:
+    """Read a text table, finding its delimiter and its header unless the settings give them."""
     path = file.path
     try:
         text = file.content().decode(data.encoding).removeprefix("\N{BYTE ORDER MARK}")
@@ -76,7 +77,7 @@ def _head(lines: list[str], delimiter: str) -> list[list[str]]:
 
 
 def _fit(head: list[list[str]], data: Data) -> tuple[bool, int]:
-    """Whether the label is found, and how many rows are cut into the same number of cells."""
+    """Score a delimiter: whether the label is found, and how many rows have one number of cells."""
     cut = [row for row in head if len(row) > 1]
     alike = max(Counter(map(len, cut)).values(), default=0)
     named = (len(row) == len(data.header) or names_label(row, data) for row in cut)

@@ -74,20 +74,23 @@ READERS = {
 def read_table(
     path: Path, data: Data | None = None, notes: list[str] | None = None
 ) -> pd.DataFrame:
-    """The file's table, `trimmed`."""
+    """Read a file in any supported format, and tidy it as `trimmed` does."""
     data, notes = data or Data(), [] if notes is None else notes
     return trimmed(read_file(path, data, notes), data, str(path), notes)
 
 
 def read_file(path: Path, data: Data, notes: list[str]) -> pd.DataFrame:
-    """Typed files as they are typed; CSV with every cell as text."""
+    """Read a file without tidying it. A CSV's cells are all text, and other formats are typed."""
     count_rows(path)
     with _reading(path) as file:
         return READERS.get(file.kind, read_delimited)(file, data, notes)
 
 
 def count_rows(path: Path) -> int:
-    """Without loading them, and refusing a file beyond the limits. A workbook counts as none."""
+    """Count a file's rows without loading them, and refuse a file that is beyond the limits.
+
+    A text file's count is of its lines, less one. A workbook's is 0.
+    """
     with _reading(path) as file:
         reader, rows, columns = READERS.get(file.kind, read_delimited), file.lines() - 1, 0
         if reader is _read_parquet:
@@ -120,9 +123,10 @@ def _reading(path: Path) -> Iterator[TableFile]:
 def trimmed(
     frame: pd.DataFrame, data: Data, origin: str, notes: list[str], keep_empty: bool = False
 ) -> pd.DataFrame:
-    """A copy without nameless or doubled columns, empty rows, or the header where it recurs.
+    """Return a copy without nameless or duplicate columns, empty rows, or repeats of the header.
 
-    It has the headings, codes and units that the settings ask for.
+    The copy has the headings, codes and units that the settings ask for. With `keep_empty`, empty
+    rows stay.
     """
     require_shape(len(frame), len(frame.columns), origin)
     named_levels = [name for name in frame.index.names if name and name not in frame.columns]

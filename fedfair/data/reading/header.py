@@ -70,6 +70,7 @@ def _is_data(row: Sequence[object], below: Sequence[Sequence[object]], data: Dat
 
 
 def names_label(row: Sequence[object], data: Data) -> bool:
+    """Whether a row has the label's heading among its cells, in any case and after renaming."""
     return bool(data.label and respellings(_headings(row, data), [data.label]))
 
 
@@ -78,7 +79,10 @@ def _headings(row: Sequence[object], data: Data) -> Iterable[str]:
 
 
 def respellings(names: Iterable[str], asked: Sequence[str]) -> dict[str, str]:
-    """For each of a table's names that is asked for in any case, the spelling that is."""
+    """Map each of a table's `names` that is `asked` for, in any case, to the spelling asked for.
+
+    For example, "AGE" maps to "age". If two names differ only in case, only an exact match counts.
+    """
     spelled: dict[str, set[str]] = {}
     for name in names:
         spelled.setdefault(folded(name), set()).add(name)
@@ -90,5 +94,5 @@ def respellings(names: Iterable[str], asked: Sequence[str]) -> dict[str, str]:
 
 
 def column_name(cell: object) -> str:
-    """Without the spaces and line breaks that nobody would type in a command."""
+    """Turn a header's cell into a name, with each run of spaces or line breaks as one space."""
     return " ".join(unicodedata.normalize("NFC", str(cell)).split())

@@ -1,4 +1,4 @@
-"""What a file holds once it is unpacked, measured before any of it is loaded."""
+"""Opens files that may be compressed, and measures them before any is loaded into memory."""
 
 import bz2
 import gzip
@@ -58,7 +58,7 @@ PACKINGS: dict[str, Callable[[Path], Any]] = {
 
 
 def bare(path: Path) -> Path:
-    """North.csv for North.csv.gz."""
+    """Remove a suffix of compression from a path: North.csv.gz becomes North.csv."""
     return path.with_suffix("") if path.suffix.lower() in PACKINGS else path
 
 
@@ -75,10 +75,11 @@ class TableFile:
         self.kind = inner.suffix.lower() if self._unpack else outer
 
     def open(self) -> IO[bytes]:
+        """Open the file as a stream of its uncompressed bytes."""
         return self._unpack(self.path) if self._unpack else self.path.open("rb")
 
     def lines(self) -> int:
-        """Counted in pieces, and only as far as the limit on bytes."""
+        """Count the lines piece by piece, and refuse the file once it passes the limit on bytes."""
         size = feeds = returns = 0
         with self.open() as file:
             while piece := file.read(PIECE):
@@ -89,15 +90,17 @@ class TableFile:
         return feeds or returns
 
     def content(self) -> bytes:
+        """Return all of the file's uncompressed bytes."""
         with self.open() as file:
             return file.read()
 
     def seekable(self) -> Any:
-        """What a library for a binary format reads."""
+        """Return what a binary format's reader needs: the path, or a buffer of the content."""
         return BytesIO(self.content()) if self._unpack else self.path
 
 
 def require_size(size: int, path: Path) -> None:
+    """Raise an `InputError` if `size`, in bytes, is more than a table may hold."""
     if size > MAX_FILE_BYTES:
         raise InputError(
             f"{path} holds more than the limit of {MAX_FILE_BYTES:,} bytes. Audit a sample."

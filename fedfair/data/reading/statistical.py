@@ -24,11 +24,16 @@ FUNCTIONS = {
 
 
 def statistical_shape(file: TableFile) -> tuple[int, int]:
+    """Return the numbers of rows and columns from the file's metadata. Rows are 0 if unstated."""
     about = _call(file, Data(), metadataonly=True)[1]
     return about.number_rows or 0, about.number_columns
 
 
 def read_statistical(file: TableFile, data: Data, notes: list[str]) -> pd.DataFrame:
+    """Read the file, with dates as text and coded values replaced by their value labels.
+
+    A column that the settings use as a number keeps its numbers.
+    """
     try:
         frame, about = _call(file, data)
     except OverflowError:  # pyreadstat takes the seconds of SAS's DTDATE for days

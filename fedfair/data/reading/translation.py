@@ -14,7 +14,7 @@ from fedfair.errors import InputError
 
 
 def renamed(frame: pd.DataFrame, data: Data, origin: str, notes: list[str]) -> pd.DataFrame:
-    """By `data.rename`. A table that already has the new heading, and not the old, is left so."""
+    """Apply `data.rename`. A table that has the new heading, and not the old, is left as it is."""
     asked = {column_name(theirs): ours for theirs, ours in data.rename.items()}
     found = {own: asked[name] for own, name in respellings(frame.columns, [*asked]).items()}
     headings = [found.get(name, name) for name in frame.columns]
@@ -33,7 +33,7 @@ def renamed(frame: pd.DataFrame, data: Data, origin: str, notes: list[str]) -> p
 
 
 def translated(frame: pd.DataFrame, data: Data, origin: str, notes: list[str]) -> pd.DataFrame:
-    """A `renamed` table with the codes of `data.recode`, and its numbers times `data.factor`."""
+    """Apply `data.recode` and `data.factor` to a table that has been `renamed`."""
     frame = frame.copy(deep=False)
     for name, codes in data.recode.items():
         name = heading_of(name, frame, data, f"data.recode: {origin}")
@@ -46,7 +46,7 @@ def translated(frame: pd.DataFrame, data: Data, origin: str, notes: list[str]) -
 
 
 def heading_of(name: str, frame: pd.DataFrame, data: Data, where: str) -> str:
-    """In a `renamed` table, of the column that a setting names by its new heading or its old."""
+    """Find, in a `renamed` table, the column that a setting names by its new or its old heading."""
     for spelling in (name, data.renamed(name)):
         for heading in respellings(frame.columns, [spelling]):
             return heading
@@ -54,7 +54,7 @@ def heading_of(name: str, frame: pd.DataFrame, data: Data, where: str) -> str:
 
 
 def times(numbers: np.ndarray, factor: float) -> np.ndarray:
-    """To twelve digits, so that 780 months are 65 years, and in that band."""
+    """Multiply, and round to twelve digits, so that 780 months come to exactly 65 years."""
     places, distinct_numbers = pd.factorize(numbers)
     products = [float(f"{each * factor:.12g}") for each in distinct_numbers]
     return np.array([*products, np.nan])[places]
