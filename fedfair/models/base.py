@@ -17,13 +17,17 @@ ADAM = 0.9, 0.999, 1e-8  # the decay of its two moments, and its epsilon
 
 
 class Comparer(Protocol):
-    """A model beside others that are much like it."""
+    """Scores rows under one model and several that are close to it, as exact influence needs.
+
+    The others each leave out one party's update. Since they are close, most rows get the same
+    decision from all, and `reach` tells the caller which rows need scoring again.
+    """
 
     def reach(self, features: Array, labels: Array) -> tuple[Array, Array]:
-        """The model's margins, and for each row the most by which another's can differ."""
+        """Return the model's margins, and the most that each could differ under any other."""
 
     def others(self, features: Array, labels: Array) -> Array:
-        """The others' margins, shaped (model, row)."""
+        """Return the other models' margins, shaped (model, row)."""
 
 
 class OwnLoss(NamedTuple):
@@ -37,12 +41,20 @@ class OwnLoss(NamedTuple):
 
 @dataclass
 class Trained:
+    """The result of local training: the new weights, and any `OwnLoss.extra` as it was trained."""
+
     model: Array
     extra: Array | None = None
 
 
 class TrainingPlan(NamedTuple):
-    """One spell of training, with the step that `Objective` sets out."""
+    """Everything that a backend needs for one party's local training in one round.
+
+    Each step takes the gradient of one batch's weighted mean loss. It adds `proximal * (weights -
+    anchor)`, and `control_weight * (control - the batch's gradient at the anchor)`. It clips the
+    sum to a length of `clip_norm`, adds `correction`, and hands that to the optimiser. `features`
+    is shaped (row, feature). `anchor`, `control` and `correction` are as long as the model.
+    """
 
     features: Array
     targets: Array  # labels; of two classes, also a probability between them, to distil
@@ -64,30 +76,44 @@ class TrainingPlan(NamedTuple):
 
 
 class Backend(Protocol):
+    """What trains and scores one kind of model.
+
+    In every method, `model` is a flat float32 array that is laid out as `layout` says. `features`
+    is shaped (row, feature), and `labels` has one entry for each row.
+    """
+
     layout: Layout
 
-    def initial(self, seed: int) -> Array: ...
+    def initial(self, seed: int) -> Array:
+        """Return the untrained model for that seed, which is the same at every party."""
 
-    def train(self, model: Array, plan: TrainingPlan) -> Trained: ...
+    def train(self, model: Array, plan: TrainingPlan) -> Trained:
+        """Follow the plan, starting from `model`, which is left unchanged."""
 
     def logits(self, model: Array, inputs: Array) -> Array:
-        """Up to a constant a row, for encoded rows or decoded images."""
+        """Return the logits of encoded rows or decoded images, shaped (row, class).
+
+        Only their differences are fixed: a backend may add a constant to each row.
+        """
 
     def margins(self, model: Array, features: Array, labels: Array) -> Array:
-        """As a `Scorer` gives them."""
+        """Return each row's margin. `labels` matter only if there are more than two classes."""
 
     def comparer(self, model: Array, others: Array) -> Comparer:
-        """Ready to compare the model with the others on any party's rows."""
+        """Prepare to compare `model` with `others`, shaped (model, weight), on any rows."""
 
     def margin_gradients(
         self, model: Array, features: Array, labels: Array, slopes: Array
     ) -> Array:
-        """For each row of `slopes`, the gradient of sum(slopes * margins) in the weights."""
+        """Return the gradient of `sum(slopes[k] * margins)` in the weights, for each k.
+
+        `slopes` is shaped (k, row), and the result (k, weight).
+        """
 
     def row_losses(self, model: Array, features: Array, labels: Array) -> Array:
-        """Each row's cross-entropy."""
+        """Return each row's cross-entropy."""
 
     def loss_gradient(
         self, model: Array, features: Array, labels: Array, weights: Array | None = None
     ) -> Array:
-        """Of the mean cross-entropy, by the rows' `weights` if they have any."""
+        """Return the gradient of the mean cross-entropy, weighted by the rows' `weights`."""

@@ -1,4 +1,4 @@
-"""Integrated Gradients of any network, by Captum."""
+"""Integrated Gradients for any PyTorch network, computed by Captum."""
 
 import numpy as np
 import torch
@@ -15,15 +15,19 @@ SLACK, SLACK_SHARE = 0.002, 0.2
 
 
 class Attributor:
+    """Splits each row's predicted risk among the table's columns, for a user's own network."""
+
     def __init__(self, backend: TorchBackend, schema: Schema) -> None:
         self._backend, self._schema = backend, schema
         self._method = IntegratedGradients(self._summed_probability)
         self._starts = [span.start for _, span in schema.spans()]
 
     def by_column(self, model: Array, features: Array, baselines: Array) -> Array:
-        """Shaped (row, column). A row adds up to its probability less its baseline's.
+        """Return each column's part of each row's risk, shaped (row, column).
 
-        A column that the network reads by a look-up or a step, which gradients miss, is NaN.
+        `baselines` are the reference rows, shaped like `features`. A row's parts add up to its risk
+        less its reference's. A column that the network reads by a look-up or a step, which
+        gradients miss, is NaN.
         """
         self._backend.load(model)
         found = self._integrate(features, baselines)

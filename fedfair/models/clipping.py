@@ -1,7 +1,8 @@
-"""The sum of the rows' gradients, each cut to a length, so that no row can add more than that.
+"""Sums the rows' gradients for private training, clipping each so that no row adds too much.
 
-A gradient is the row's error times a direction, and it is the direction that is cut. That rests on
-the inputs alone, so rows with a rare outcome lose no more than others, and risks stay risks.
+A row's gradient is its error times a direction, and it is the direction that is clipped. That
+depends on the inputs alone, so rows with a rare outcome lose no more than others, and the model's
+outputs remain calibrated risks.
 """
 
 from typing import TYPE_CHECKING, Any, cast
@@ -20,7 +21,11 @@ MOST_NUMBERS = 2**24  # in the gradients of one batch of rows
 
 
 def clipped_sum(backend: Backend, model: Array, plan: TrainingPlan) -> Array:
-    """Over the trainable weights. A row whose gradient is not finite, or fails, adds nothing."""
+    """Sum the gradients of all the plan's rows, each no longer than `plan.clip_norm`.
+
+    The result covers the trainable weights. A row whose gradient fails, or is not finite, adds
+    nothing.
+    """
     with np.errstate(all="ignore"):
         if hasattr(backend, "module"):
             return _of_a_module(cast("TorchBackend", backend), model, plan)

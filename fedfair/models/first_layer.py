@@ -8,6 +8,8 @@ from fedfair.models.layout import Layout
 
 
 class FirstLayer:
+    """Finds, in a flat model, the first layer's weights on each sensitive attribute."""
+
     def __init__(self, layout: Layout, schema: Schema) -> None:
         matrices = (item for item in layout.spans() if len(item[0].shape) == 2)
         tensor, span = next(matrices, (None, slice(0, 0)))
@@ -18,7 +20,11 @@ class FirstLayer:
         self.reads = np.stack([schema.features_of(a) & found for a in schema.attributes])
 
     def norms(self, models: Array) -> Array:
-        """The norm of each attribute's weights over the whole layer's, as (model, attribute)."""
+        """Return the norm of each attribute's weights, as a share of the whole layer's norm.
+
+        `models` is shaped (model, weight), and the result (model, attribute). It is NaN for an
+        attribute that the layer does not read.
+        """
         if not self.reads.any():
             return np.full((len(models), len(self.reads)), np.nan)
         weights = models[:, self._span].reshape(len(models), -1, self._inputs)
@@ -27,7 +33,7 @@ class FirstLayer:
         return np.where(self.reads.any(axis=1), np.sqrt(shares), np.nan)
 
     def scaled(self, model: Array, features: Array, factor: float) -> Array:
-        """A copy of the model with the weights on these features multiplied."""
+        """Copy the model, multiplying its weights on the marked `features` by `factor`."""
         scaled = model.copy()
         scaled[self._span].reshape(-1, self._inputs)[:, features] *= factor
         return scaled

@@ -9,12 +9,16 @@ SHORT_NAMES = {"dinov2-small": "vit_small_patch14_dinov2.lvd142m"}
 
 
 class Frozen:
-    """torch is imported on first use, since the features are often cached."""
+    """A pretrained timm network, by name, that turns images into features and is never trained.
+
+    PyTorch is imported on first use, since the features are often cached.
+    """
 
     def __init__(self, name: str) -> None:
         self.name = name
 
     def features(self, pixels: Array) -> Array:
+        """Turn bytes shaped (image, 3, height, width) into features shaped (image, feature)."""
         import torch
 
         return self._network(torch.from_numpy(pixels) / 255).numpy()

@@ -1,4 +1,8 @@
-"""Integrated Gradients (Sundararajan et al. 2017) of the risk, for the built-in models."""
+"""Integrated Gradients (Sundararajan et al. 2017) for the built-in models.
+
+The method splits a row's predicted risk, less that of a reference row, among its inputs. The
+literature calls the reference a baseline. It has nothing to do with a party's baseline model.
+"""
 
 import numpy as np
 from scipy.special import expit
@@ -12,7 +16,11 @@ ALONG = ((np.arange(STEPS, dtype=np.float32) + 0.5) / STEPS)[:, None, None]
 
 
 def baselines(features: Array, scaler: Scaler, schema: Schema, rows: int) -> Array:
-    """The mean test row, but with each binary sensitive attribute turned to its opposite."""
+    """Return a reference for each of the first `rows` rows of `features`.
+
+    It is the mean of all the rows, except that each sensitive column of two values is set to the
+    opposite of that row's own value.
+    """
     sampled = features[:rows]
     found = np.tile(features.mean(axis=0), (len(sampled), 1))
     for column, span in schema.spans():
@@ -24,13 +32,19 @@ def baselines(features: Array, scaler: Scaler, schema: Schema, rows: int) -> Arr
 
 
 class BuiltIn:
-    """Their gradients are known, which spares a run the import of PyTorch."""
+    """Splits each row's predicted risk among the table's columns, for a built-in model.
+
+    Those models' gradients are written out here, which spares a run the import of PyTorch.
+    """
 
     def __init__(self, layout: Layout, schema: Schema) -> None:
         self._layout, self._starts = layout, [span.start for _, span in schema.spans()]
 
     def by_column(self, model: Array, features: Array, baselines: Array) -> Array:
-        """Shaped (row, column). A row adds up to its probability less its baseline's."""
+        """Return each column's part of each row's risk, shaped (row, column).
+
+        A row's parts add up to its risk less that of its reference in `baselines`.
+        """
         tensors, change = self._layout.unflatten(model), features - baselines
         head, offset = (
             tensors[name][1] - tensors[name][0] for name in ("head.weight", "head.bias")

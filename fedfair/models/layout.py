@@ -12,6 +12,12 @@ Role = Literal["encoder", "head", "buffers"]
 
 
 class Tensor(Struct, frozen=True):
+    """One named tensor of a model.
+
+    Its role is "head" in a layer that is called `head`, "buffers" if it is not trained, and
+    otherwise "encoder".
+    """
+
     name: str
     shape: tuple[int, ...]
     role: Role
@@ -23,6 +29,7 @@ class Layout(Struct, frozen=True):
     tensors: tuple[Tensor, ...]
 
     def spans(self) -> Iterator[tuple[Tensor, slice]]:
+        """Yield each tensor with its slice of the flat array."""
         start = 0
         for tensor in self.tensors:
             stop = start + math.prod(tensor.shape)
@@ -31,12 +38,14 @@ class Layout(Struct, frozen=True):
 
     @property
     def size(self) -> int:
+        """The length of the flat array, including buffers."""
         return sum(math.prod(tensor.shape) for tensor in self.tensors)
 
     @property
     def trainable(self) -> slice:
+        """The slice of the flat array that training may change: all that precedes the buffers."""
         return slice(0, sum(math.prod(t.shape) for t in self.tensors if t.role != "buffers"))
 
     def unflatten(self, model: Array) -> dict[str, Array]:
-        """Views into the flat array, by tensor name."""
+        """Return each tensor by name, in its own shape. They are views of `model`, not copies."""
         return {tensor.name: model[span].reshape(tensor.shape) for tensor, span in self.spans()}

@@ -1,4 +1,7 @@
-"""The built-in network, one hidden ReLU layer, as both backends lay it out and start it."""
+"""The built-in network, which has one hidden ReLU layer: its layout and its first weights.
+
+Both the compiled backend and PyTorch use these, so that they start from the same model.
+"""
 
 import math
 
@@ -9,6 +12,7 @@ from fedfair.models.layout import Layout, Tensor
 
 
 def layout(inputs: int, hidden: int, classes: int = 2) -> Layout:
+    """Describe the network's four tensors, for that many input features and hidden units."""
     return Layout(
         (
             Tensor("encoder.weight", (hidden, inputs), "encoder"),
@@ -20,7 +24,7 @@ def layout(inputs: int, hidden: int, classes: int = 2) -> Layout:
 
 
 def initial(inputs: int, hidden: int, seed: int, classes: int = 2) -> Array:
-    """PyTorch's default for linear layers: uniform within 1 / sqrt(fan-in)."""
+    """Draw the first weights as PyTorch does for linear layers: within 1 / sqrt(fan-in)."""
     limits = np.repeat(
         [1 / math.sqrt(inputs), 1 / math.sqrt(hidden)],
         [hidden * (inputs + 1), classes * (hidden + 1)],
@@ -29,8 +33,9 @@ def initial(inputs: int, hidden: int, seed: int, classes: int = 2) -> Array:
 
 
 def linear(logits: Array, hidden: int) -> Array:
-    """The network that gives these logits, shaped (class, input and then intercept).
+    """Return weights with which the network computes a given linear model.
 
+    `logits` has that model's coefficients, shaped (class, inputs + 1), with the intercept last.
     Since z = relu(z) - relu(-z), it takes two hidden units for each class but the first.
     """
     (classes, width), relative = logits.shape, logits[1:] - logits[0]

@@ -1,4 +1,8 @@
-"""The built-in networks. Each takes (inputs, classes): a width, or an image's shape."""
+"""The built-in PyTorch networks, which `model.factory` can name.
+
+Each function takes `inputs`, which is the number of features or an image's (channels, height,
+width), and the number of `classes`. It returns a module that gives one logit for each class.
+"""
 
 import math
 from collections import OrderedDict
@@ -13,6 +17,7 @@ Shape = tuple[int, ...]
 
 
 def default(inputs: int | Shape, classes: int, hidden: int) -> nn.Module:
+    """The network that a run has unless it names another: one hidden layer, or `cnn` for images."""
     if isinstance(inputs, tuple):
         return cnn(inputs, classes, hidden)
     encoder, head = nn.Linear(inputs, hidden), nn.Linear(hidden, classes)
@@ -20,6 +25,7 @@ def default(inputs: int | Shape, classes: int, hidden: int) -> nn.Module:
 
 
 def logistic(inputs: int | Shape, classes: int) -> nn.Module:
+    """Logistic regression, as one linear layer whose weights start at 0."""
     head = nn.Linear(math.prod(inputs) if isinstance(inputs, tuple) else inputs, classes)
     for tensor in head.parameters():
         nn.init.zeros_(tensor)
@@ -41,18 +47,18 @@ def bottleneck(inputs: int, classes: int, hidden: int = 64, width: int = 4) -> n
 
 
 def projection(inputs: int, classes: int, width: int = 64) -> nn.Module:
-    """For the features of a frozen backbone."""
+    """A small network for a frozen backbone's features: one normalised layer, then the head."""
     layers = _standardise(inputs), nn.Linear(inputs, width), _standardise(width)
     return _encoder_and_head(layers, width, classes)
 
 
 def convnet(inputs: Shape, classes: int, width: int = 64) -> nn.Module:
-    """Two strided convolutions. It has no batch statistics, which unlike parties cannot share."""
+    """Two strided convolutions, with no batch statistics, which would differ between parties."""
     return _strided(_Normalise((0.5,), (0.25,)), inputs, classes, width)
 
 
 def digits(inputs: Shape, classes: int, width: int = 64) -> nn.Module:
-    """The same on an image that is standardised by itself, and so blind to its brightness."""
+    """Like `convnet`, but each image is standardised by itself, so that brightness is ignored."""
     return _strided(_standardise(*inputs), inputs, classes, width)
 
 
@@ -66,13 +72,14 @@ def pretrained(
 
 
 class FrozenNorms(nn.Sequential):
-    """Its BatchNorm keeps the statistics that it came with.
+    """A network whose BatchNorm layers keep the statistics that they came with.
 
     Otherwise each party trains on inputs that are centred on its own mix of classes and cameras,
     and the mean of their statistics suits none of them.
     """
 
     def train(self, mode: bool = True) -> Self:
+        """Set the mode of every layer but BatchNorm, which stays in evaluation mode."""
         super().train(mode)
         for layer in self.modules():
             if isinstance(layer, nn.modules.batchnorm._BatchNorm):

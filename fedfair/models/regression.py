@@ -71,9 +71,9 @@ def fit_logistic(
 
 
 def worth(weights: Array | None) -> Array | None:
-    """Scaled to add up to the equally weighted rows that they are worth (Kish 1965).
+    """Rescale weights to add up to their effective number of rows (Kish 1965).
 
-    A penalty then holds a fit back as much as it would on those rows.
+    A penalty then holds a fit back as much as it would on that many unweighted rows.
     """
     return None if weights is None else weights * share(weights.sum(), weights @ weights)
 
@@ -81,9 +81,10 @@ def worth(weights: Array | None) -> Array | None:
 def tuned_logistic(
     features: Array, labels: Array, units: Array, weights: Array | None = None
 ) -> Tuned:
-    """Ridge regression with the penalty whose leave-one-out loss is least.
+    """Fit a ridge logistic regression, choosing the penalty with the least leave-one-out loss.
 
-    `units` numbers whose each row is. The rows of one unit are left out together.
+    `features` is shaped (row, feature). `units` numbers the person that each row belongs to, and
+    one person's rows are left out together.
     """
     design, basis = _design(features)
     members = membership(units)
@@ -114,7 +115,7 @@ def log_loss(log_odds: Array, labels: Array) -> Array:
 
 
 def membership(units: Array) -> sparse.csr_array:
-    """By (unit, row): 1 where the row is the unit's. A product with it sums each unit's rows."""
+    """Return a sparse 0/1 matrix shaped (unit, row), a product with which sums each unit's rows."""
     places = np.unique(units, return_inverse=True)[1]
     return sparse.csr_array((np.ones(len(units)), (places, np.arange(len(units)))))
 

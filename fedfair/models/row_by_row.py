@@ -13,9 +13,11 @@ from fedfair.models.base import Backend
 
 
 def apart(work: Callable[..., Array], *arrays: Array) -> Iterator[tuple[Array, Array]]:
-    """Rows, with what `work` makes of their part of each array. Those that raise are left out.
+    """Apply `work` to the rows of the `arrays`, leaving out any row on which it raises.
 
-    A fault of the network itself is still raised, since it is first tried on a row of zeros.
+    It yields the indices of some rows with the result for them, halving a set that fails until the
+    rows at fault are found. A fault of the network itself is still raised, since `work` is first
+    tried on a row of zeros.
     """
     work(*(np.zeros((1, *each.shape[1:]), each.dtype) for each in arrays))
     pending = [np.arange(len(arrays[0]))] * bool(len(arrays[0]))

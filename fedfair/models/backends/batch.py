@@ -9,7 +9,21 @@ from fedfair.models.base import TrainingPlan
 
 
 class Batch:
-    """All are tensors on the model's device, with a row for each row of the batch."""
+    """The rows of one training step, with the model's outputs, for a loss of your own.
+
+    The tensors are on the model's device, and those that come from the model carry gradients.
+
+    Attributes:
+        module: The `torch.nn.Module` that is being trained.
+        logits: Its outputs, shaped (row, class).
+        representation: The input of its last linear layer, or None if no trained layer feeds that.
+        labels: Each row's label: 1 if it has the outcome and 0 if not, or its class. -1 if unknown.
+        groups: Each row's groups, shaped (row, attribute). An unknown group is -1.
+        weights: Each row's weight divided by the number of rows in the batch.
+        losses: Each row's cross-entropy, or 0 if its label is unknown.
+        loss: `losses @ weights`, which is the loss that training would otherwise use.
+        extra: Any further numbers that are trained beside the model, or None.
+    """
 
     def __init__(
         self, network: Network, plan: TrainingPlan, rows: Array, extra: torch.Tensor | None
@@ -25,5 +39,5 @@ class Batch:
 
     @property
     def scores(self) -> torch.Tensor:
-        """The probability of the positive label."""
+        """Each row's predicted probability of the outcome, for a label of two values."""
         return self.logits.softmax(dim=1)[:, 1]

@@ -36,6 +36,8 @@ Work = tuple[Array, TrainingPlan]
 
 
 class Stack:
+    """Trains or scores many models of one architecture together, with `torch.func.vmap`."""
+
     def __init__(self, network: Network) -> None:
         self._network, self._spans = network, list(network.layout.spans())
         self._size = network.layout.trainable.stop
@@ -51,7 +53,10 @@ class Stack:
         self._scores: bool | None = self._trains
 
     def train(self, work: Sequence[Work]) -> list[Trained | None]:
-        """None for each that is left to the serial path."""
+        """Train each pair of a model and a plan, together where that is possible.
+
+        The result is in the same order, with None for each that the caller must train by itself.
+        """
         found: list[Trained | None] = [None] * len(work)
         usable = [at for at, (_, plan) in enumerate(work) if self._can_follow(plan)]
         if len(usable) > 1 and self._trains is None:
@@ -63,7 +68,7 @@ class Stack:
         return found
 
     def scorer(self, models: Array) -> Callable[[Array, Array], Array]:
-        """From features and labels to margins, by (model, row)."""
+        """Make a function from features and labels to these models' margins, by (model, row)."""
         network, count = self._network, max(MOST_WEIGHTS // models.shape[1], 1)
         chunks = [] if self._scores is False else np.split(models, range(count, len(models), count))
         stacks = [self.tensors(network.tensor(each), contiguous=True) for each in chunks]
@@ -182,7 +187,11 @@ class Stack:
         return [each.to(self._network.device) for each in masks]
 
     def tensors(self, models: torch.Tensor, contiguous: bool = False) -> dict[str, torch.Tensor]:
-        """Those that the rows are long enough to hold."""
+        """Split flat models, shaped (model, weight), into tensors by name, one entry a model.
+
+        If the models have only their trainable weights, the buffers are left out. The tensors are
+        views, unless `contiguous` asks for copies.
+        """
         spans = [(t, span) for t, span in self._spans if span.stop <= models.shape[1]]
         parts = models.split([span.stop - span.start for _, span in spans], dim=1)
         found = {t.name: part.view(-1, *t.shape) for (t, _), part in zip(spans, parts, strict=True)}

@@ -23,11 +23,16 @@ DESCRIBING = {"size", "dim", "shape", "ndim", "dtype", "device", "__len__"}
 
 
 class NoBoundError(Exception):
+    """The module uses an operation for which there is no rule to bound its change."""
+
     pass
 
 
 class Bounds(TorchFunctionMode):
-    """`others` has each of the module's tensors by name, stacked over the other models."""
+    """Runs a module while tracking how much each tensor could differ under other weights.
+
+    `others` has each of the module's tensors by name, stacked over the other models.
+    """
 
     def __init__(self, module: nn.Module, others: Mapping[str, Tensor]) -> None:
         super().__init__()
@@ -38,7 +43,13 @@ class Bounds(TorchFunctionMode):
         self._of_weights = cache(self._weight_bounds)
 
     def of(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """The outputs, and the most by which another model's differ. It must hold its weights."""
+        """Return the module's outputs, and the most that each could differ under another model.
+
+        The module must already hold its own weights.
+
+        Raises:
+            NoBoundError: If no such bound can be found.
+        """
         named = *self._module.named_parameters(), *self._module.named_buffers()
         self._names = {id(tensor): name for name, tensor in named}
         self._seen = {id(inputs): (inputs, None)}

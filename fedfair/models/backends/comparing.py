@@ -1,4 +1,4 @@
-"""A PyTorch model beside others that are much like it."""
+"""Compares a PyTorch model with several that are close to it, for exact influence."""
 
 import logging
 
@@ -17,7 +17,10 @@ MOST_BOUNDED = 2**26  # weights of all the others, which a bound needs on the de
 
 
 class TorchComparer:
-    """Without a bound, every row may be near a cut, and so each model scores them all."""
+    """A `Comparer` for PyTorch.
+
+    If the module has no bound, any row may be near the threshold, so every model scores them all.
+    """
 
     def __init__(self, network: Network, stack: Stack, model: Array, others: Array) -> None:
         self._network, self._model, self._others = network, model, stack.scorer(others)

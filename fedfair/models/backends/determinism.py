@@ -6,7 +6,10 @@ from functools import cache
 
 @cache
 def make_repeatable(name: str) -> None:
-    """A site must give the same answer twice, and in full precision."""
+    """Turn on PyTorch's deterministic, full-precision algorithms if `name` is a GPU.
+
+    A site must give the same answer when it is asked twice. This affects the whole process.
+    """
     import torch
 
     if name.startswith("cuda"):

@@ -10,12 +10,20 @@ from fedfair.models.backends.select import is_compiled
 
 
 class Device(NamedTuple):
+    """A device, by PyTorch's name for it, with a sentence that tells the user why it was chosen."""
+
     name: str = "cpu"
     said: str = ""  # a sentence on the choice, if there was one
 
 
 def choose_device(settings: ModelSettings, schema: Schema) -> Device:
-    """A model on the kernel never asks about a GPU."""
+    """Choose the CPU or a GPU by `model.device`, and test a GPU with a small product.
+
+    A compiled model always gets the CPU, without importing PyTorch.
+
+    Raises:
+        InputError: If the device that the user named cannot be used.
+    """
     if is_compiled(settings, schema) or settings.device == "cpu":
         return Device()
     import torch

@@ -1,4 +1,4 @@
-"""Rows as the kernel reads them, and their two products with a sheet.
+"""Rows as the compiled network reads them, and their products with a sheet (see `kernel`).
 
 One-hot rows are mostly alike. Such rows are held as one `base` row, and for each row the few
 `places` at which it differs from that, by `steps`. A product then costs only those.
@@ -18,7 +18,10 @@ _DENSE = np.zeros(0, np.float32), np.zeros((0, 0), np.uint32), np.zeros((0, 0), 
 
 
 class Inputs:
-    """What is worked out once for some features. It does not hold them, so that they can go."""
+    """The sparse form and the row lengths of an array of features, computed once.
+
+    It refers to the array weakly, so that it does not keep the array in memory.
+    """
 
     _known: dict[int, "Inputs"] = {}
 
@@ -30,7 +33,7 @@ class Inputs:
 
     @classmethod
     def of(cls, features: Array) -> "Inputs":
-        """Only an array that cannot change is remembered."""
+        """Return those of an array. They are cached if it is read-only and owns its memory."""
         if features.flags.writeable or features.base is not None:
             return cls(features, reused=False)
         if (key := id(features)) not in cls._known:
@@ -40,13 +43,14 @@ class Inputs:
 
     @property
     def rows(self) -> Rows:
+        """The features and their sparse form, as the compiled functions take them."""
         features = self._features()
         assert features is not None
         return _frozen(features), *self._sparse
 
     @cached_property
     def lengths(self) -> Array:
-        """Of each row with a 1 appended, for the bias."""
+        """The Euclidean length of each row, with a 1 appended for the bias."""
         features = self.rows[0]
         return np.sqrt(np.einsum("ij,ij->i", features, features) + 1)
 

@@ -29,6 +29,8 @@ BLOCK = 128  # rows scored at once, whose hidden units stay in the nearest cache
 
 
 class KernelBackend:
+    """The `Backend` for the built-in network with two classes, which needs no PyTorch."""
+
     def __init__(self, inputs: int, hidden: int) -> None:
         self.inputs, self.hidden = inputs, hidden
         self.layout = mlp.layout(inputs, hidden)
@@ -99,7 +101,7 @@ class KernelBackend:
 
 
 class _Comparer:
-    """A tight bound lets a caller score only the few rows that are near a cut."""
+    """A `Comparer` whose tight bound leaves only the few rows near the threshold to be scored."""
 
     def __init__(self, sheet: Array, others: Array) -> None:
         self._sheet, self._others, self._reach = sheet, others, _reach(sheet, others)

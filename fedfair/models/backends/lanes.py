@@ -22,6 +22,8 @@ _ZEROS = ir.Constant(_VECTOR, None)
 
 
 class Lanes(types.Type):
+    """The numba type of a vector of `WIDTH` float32 numbers, which has +, - and *."""
+
     pass
 
 
@@ -53,6 +55,8 @@ def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
 
 @intrinsic
 def store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
+    """Write `value` to matrix[row, column : column + WIDTH], unchecked."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[3], _address(context, builder, signature, arguments), align=4)
 

@@ -13,6 +13,8 @@ ROUNDING = 1e-6  # slack on the leave-one-out bound
 
 
 class LogisticBackend:
+    """The `Backend` for logistic regression with two classes, which needs no PyTorch."""
+
     def __init__(self, inputs: int) -> None:
         self.layout = Layout(
             (Tensor("head.weight", (2, inputs), "head"), Tensor("head.bias", (2,), "head"))

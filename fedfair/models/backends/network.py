@@ -52,6 +52,7 @@ class Network:
         return max((table.num_embeddings for table in look_up_tables(self.module)), default=0)
 
     def initial(self, seed: int) -> Array:
+        """Return the untrained model for that seed, as a flat array."""
         if (self.settings.factory, self.settings.kind, self.schema.pixels) == (
             None,
             "network",
@@ -63,12 +64,14 @@ class Network:
         return self._initial[seed].copy()
 
     def logits(self, model: Array, inputs: Array) -> Array:
+        """Return the model's outputs for encoded rows or decoded images, shaped (row, class)."""
         self.load(model)
         with torch.no_grad(), one_thread():
             parts = [self.module(self._floats(inputs[rows])) for rows in self.batches(inputs)]
         return torch.cat(parts).cpu().numpy()
 
     def margins(self, model: Array, features: Array, labels: Array) -> Array:
+        """Return each row's margin under the model, scoring the rows in batches."""
         self.load(model)
         with torch.no_grad(), one_thread():
             parts = [
@@ -77,7 +80,7 @@ class Network:
         return torch.cat(parts).cpu().numpy()
 
     def represent(self, features: Array) -> tuple[torch.Tensor | None, torch.Tensor]:
-        """What the head reads, if the module has one, and the logits."""
+        """Run the loaded module, and return the input of its `head`, or None, and the logits."""
         seen: list[torch.Tensor] = []
         with ExitStack() as hooks:
             if head := self.head:
@@ -86,7 +89,7 @@ class Network:
         return seen[-1] if seen else None, logits
 
     def load(self, model: Array, training: bool = False) -> nn.Module:
-        """The module, holding these weights."""
+        """Copy a flat model into the module, set its mode, and return the module."""
         flat = self.tensor(model)
         self.vector.copy_(flat[: len(self.vector)])
         if self._has_buffers:
@@ -98,14 +101,16 @@ class Network:
         return self.module if self.module.training == training else self.module.train(training)
 
     def weights(self) -> Array:
+        """Copy the module's present weights and buffers out, as a flat model."""
         return _flatten(self.module) if self._has_buffers else self.vector.cpu().numpy().copy()
 
     def inputs(self, features: Array) -> torch.Tensor:
-        """What the module is fed. An image's one feature is its place in the cache."""
+        """Turn features into the module's input. For images, load the pixels that they index."""
         images = self.schema.pixels
         return self._floats(self._images[features[:, 0].astype(np.intp)] if images else features)
 
     def batches(self, features: Array) -> Iterator[slice]:
+        """Yield slices of the rows, each small enough to score at once. There is at least one."""
         starts = range(0, max(len(features), 1), self.scoring_rows)
         return (slice(start, start + self.scoring_rows) for start in starts)
 
@@ -120,7 +125,7 @@ class Network:
         return (nn.functional.softplus(margins) - wanted * margins) * (wanted >= 0)
 
     def margins_of(self, logits: torch.Tensor, labels: Array) -> torch.Tensor:
-        """From logits shaped (..., row, class)."""
+        """Turn logits shaped (..., row, class) into margins shaped (..., row)."""
         if not self.schema.classes:
             return logits[..., 1] - logits[..., 0]
         own = self.tensor(labels.clip(0)).long()[:, None].expand(*logits.shape[:-1], 1)
@@ -142,17 +147,21 @@ class Network:
         extra: torch.Tensor | None = None,
         slopes: torch.Tensor | None = None,
     ) -> torch.Tensor:
-        """Of a number, or of the sum of an array times `slopes`."""
+        """Return the gradient of `value` in the trainable weights, and then in `extra`, flattened.
+
+        `value` is one number, or else an array that is multiplied by `slopes` and summed.
+        """
         wanted = self.parameters if extra is None else [*self.parameters, extra]
         parts = torch.autograd.grad(value, wanted, slopes, keep_graph, materialize_grads=True)
         return torch.cat([part.reshape(-1) for part in parts])
 
     def tensor(self, array: Array) -> torch.Tensor:
-        """PyTorch has no read-only tensors, so such an array is copied."""
+        """Put an array on the device. A read-only one is copied, since tensors are writable."""
         return torch.from_numpy(array if array.flags.writeable else array.copy()).to(self.device)
 
     @contextmanager
     def repeatable(self, seed: int) -> Iterator[None]:
+        """Run a block on one thread and with that random seed, and then restore both."""
         with torch.random.fork_rng(self.gpus), one_thread():
             torch.manual_seed(seed) if self.gpus else torch.default_generator.manual_seed(seed)
             yield

@@ -10,11 +10,13 @@ Optimiser = tuple[float, float, float, bool]  # learning rate, momentum, weight 
 
 
 def optimiser_of(plan: TrainingPlan) -> Optimiser:
+    """Gather a plan's optimiser settings into a tuple that compiled code can take."""
     return float(plan.learning_rate), float(plan.momentum), float(plan.weight_decay), plan.adam
 
 
 @compiled
 def is_plain(optimiser: Optimiser) -> bool:
+    """Whether it is plain SGD, with no momentum, weight decay or Adam."""
     _, momentum, weight_decay, adam = optimiser
     return not adam and momentum == 0 and weight_decay == 0
 
@@ -23,7 +25,10 @@ def is_plain(optimiser: Optimiser) -> bool:
 def optimise(
     weights: Array, gradient: Array, moments: Array, step: int, optimiser: Optimiser
 ) -> None:
-    """Take the step of that number, from 1. `moments` has two rows, which start at 0."""
+    """Take one step, changing `weights` and `moments` in place.
+
+    `step` counts from 1. `moments` is shaped (2, weight), and starts at 0.
+    """
     learning_rate, kept, weight_decay, adam = optimiser
     first, second, decay = moments[0], moments[1], np.float32(weight_decay)
     if not adam:

@@ -7,11 +7,17 @@ import torch
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-Draw = Callable[[torch.Tensor, float], torch.Tensor]  # dropout's mask, for an input and a rate
+Draw = Callable[
+    [torch.Tensor, float], torch.Tensor
+]  # dropout's multipliers, for an input and a rate
 
 
 class Padded(TorchFunctionMode):
-    """Within it, only the `real` rows make BatchNorm's statistics, and masks come from `draw`."""
+    """A context in which BatchNorm ignores padding, and dropout's draws come from `draw`.
+
+    `real` is 1 for each true row and 0 for padding. Afterwards, `was_needed` says whether the
+    module used either layer.
+    """
 
     def __init__(self, draw: Draw, real: torch.Tensor | None = None) -> None:
         super().__init__()
@@ -32,7 +38,7 @@ class Padded(TorchFunctionMode):
 def dropout_mask(
     shape: tuple[int, ...], rate: float, draws: torch.Generator | None = None
 ) -> torch.Tensor:
-    """With the very draws of PyTorch's own dropout on a CPU."""
+    """Draw what dropout multiplies its input by, exactly as PyTorch's own does on a CPU."""
     return torch.empty(shape).bernoulli_(1 - rate, generator=draws).div_(1 - rate)
 
 

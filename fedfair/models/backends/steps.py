@@ -1,4 +1,4 @@
-"""A step of SGD or Adam on flat tensors. `torch.optim` takes seconds to import, and one rate."""
+"""Steps of SGD and Adam on flat tensors. They replace `torch.optim`, which is slow to import."""
 
 import math
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from fedfair.models.base import ADAM, TrainingPlan
 
 
 class Steps:
-    """For one model's weights, or for several models' as rows."""
+    """An optimiser's state, for one model's weights or for several models as rows."""
 
     def __init__(self, weights: torch.Tensor, plan: TrainingPlan) -> None:
         self._plan, self._count = plan, 0
@@ -18,7 +18,10 @@ class Steps:
         self._moments = weights.new_zeros(kept, *weights.shape)
 
     def take(self, weights: torch.Tensor, gradient: torch.Tensor) -> None:
-        """The weights may be only the first rows, once the others have taken all their steps."""
+        """Take one step, in place. `gradient` may be overwritten.
+
+        `weights` may be only the first rows, once the other models have taken all their steps.
+        """
         plan = self._plan
         moments = self._moments[:, : len(weights)] if len(self._moments) else self._moments
         self._count += 1
@@ -39,6 +42,7 @@ def loss_slopes(logits: torch.Tensor, wanted: torch.Tensor, shares: torch.Tensor
 
 
 def clipped(gradient: torch.Tensor, norm: float) -> torch.Tensor:
+    """Scale each gradient down, in place, to a length of at most `norm` along the last axis."""
     if norm == math.inf:
         return gradient
     length = torch.linalg.vector_norm(gradient, dim=-1, keepdim=True)
@@ -47,7 +51,7 @@ def clipped(gradient: torch.Tensor, norm: float) -> torch.Tensor:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Sums depend on the thread count, so cores go to workers and each computes on one."""
+    """Run a block with PyTorch on one thread, since its sums depend on the number of threads."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

@@ -15,18 +15,18 @@ CHANCES = ("binary", "cross_entropy")  # the objectives whose one output is a pr
 
 
 def is_its_file(path: Path) -> bool:
-    """By its suffix, or by its first line, since XGBoost's files are also called `.model`."""
+    """Whether a file is LightGBM's, by its suffix or its first line. XGBoost also uses `.model`."""
     with path.open("rb") as file:
         return path.suffix.lower() in LIGHTGBM or file.readline(8).strip() == b"tree"
 
 
 def read_file(path: Path) -> FittedModel:
-    """One that `save_model` wrote."""
+    """Read a file that LightGBM's `save_model` wrote."""
     return read_text(path.read_text("utf-8-sig"))
 
 
 def read_text(text: str, classes: Sequence[Any] | None = None) -> FittedModel:
-    """`classes` are an estimator's. The text does not have them."""
+    """Read a model from its text. That does not name the `classes`, which an estimator does."""
     # LightGBM finds each tree by its size, and ends the whole process if a size is wrong.
     text = re.sub(r"(?m)^tree_sizes=.*\n", "", text)
     if not (text.startswith("tree\n") and re.search(r"(?m)^pandas_categorical:|^end of par", text)):

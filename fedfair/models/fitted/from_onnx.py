@@ -18,7 +18,7 @@ ERRORS_ONLY = 3  # of ONNX Runtime's log
 
 
 def read_file(path: Path) -> FittedModel:
-    """One with an input for each column, or one for all."""
+    """Read an ONNX model that has either one input for each column, or one input for all."""
     runtime, onnx = (extra(name, "onnx", "An ONNX file") for name in ("onnxruntime", "onnx"))
     runtime.disable_telemetry_events()
     options = runtime.SessionOptions()

@@ -19,7 +19,7 @@ SCALES: dict[str, Scale | None] = {
 
 
 def read_object(model: Any) -> FittedModel:
-    """By the most telling method that it has, or else as a function."""
+    """Wrap an estimator, by the first of the `SCALES` methods that it has, or else a function."""
     for method in SCALES:
         if hasattr(model, method):
             return _estimator(model, method)

@@ -10,7 +10,7 @@ BATCH = 8192
 
 
 def read_module(module: Any, torch: Any) -> FittedModel:
-    """It is run in evaluation mode, and left in the mode that it had."""
+    """Wrap a module. It is run in evaluation mode, and then put back in the mode that it had."""
     like = next(module.parameters(), torch.zeros(0))
 
     def run(rows: pd.DataFrame) -> Outputs:

@@ -14,14 +14,18 @@ from fedfair.models.fitted.model import ZERO_AND_ONE, FittedModel, Outputs, as_m
 
 
 def read_file(path: Path) -> FittedModel:
-    """One that `save_model` wrote, as JSON or UBJSON."""
+    """Read a file that XGBoost's `save_model` wrote, as JSON or UBJSON."""
     booster = extra("xgboost", "xgboost", "An XGBoost file").Booster()
     booster.load_model(bytearray(path.read_bytes()))
     return read_booster(booster)
 
 
 def read_booster(booster: Any, missing: float | None = None) -> FittedModel:
-    """`missing` is the number that stood for a blank in training. Only an estimator keeps it."""
+    """Wrap a booster.
+
+    `missing` is the number that stood for a blank in training. A booster does not record it, and an
+    estimator does.
+    """
     learner, best = json.loads(booster.save_config())["learner"], booster.attr("best_iteration")
     objective = learner["objective"]["name"]
     has_trees = learner["gradient_booster"]["name"] != "gblinear"

@@ -1,4 +1,4 @@
-"""What every kind of fitted model is brought to: the inputs that it takes, and what it gives."""
+"""The form to which every kind of fitted model is converted: its inputs, and its outputs."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Self
@@ -25,7 +25,11 @@ class Outputs(NamedTuple):
 
     @classmethod
     def of_classes(cls, scores: Array, classes: Sequence[Any] | None, raw: Scale | None) -> Self:
-        """From a column for each class. They are on the `raw` scale unless they are chances."""
+        """Build from scores shaped (row, class).
+
+        They are probabilities if they lie between 0 and 1 and add up to 1, and are otherwise on the
+        scale `raw`. Two such raw columns are reduced to their difference.
+        """
         classes = list(range(scores.shape[1])) if classes is None else classes
         known = scores[np.isfinite(scores).all(axis=1)]
         if are_shares(known) and np.allclose(known.sum(axis=1), 1, atol=1e-3):
@@ -34,13 +38,16 @@ class Outputs(NamedTuple):
 
     @classmethod
     def of_chances(cls, chances: Array, classes: Sequence[Any] = ZERO_AND_ONE) -> Self:
-        """From each row's probability of the second of two classes."""
+        """Build from each row's probability of the second of two classes."""
         chances = chances.astype(float)
         return cls(np.column_stack([1 - chances, chances]), classes, "probability")
 
 
 class FittedModel(NamedTuple):
-    """`run` takes a DataFrame of the model's inputs, in its order."""
+    """A model that was fitted elsewhere, with what is known of the inputs that it needs.
+
+    `run` takes a DataFrame of those inputs, in the model's order.
+    """
 
     run: Callable[[pd.DataFrame], Outputs]
     columns: Sequence[str] | None = None  # those that it names

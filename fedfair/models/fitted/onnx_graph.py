@@ -23,7 +23,7 @@ class Graph:
         self._constants = {each.name: each for each in graph.initializer}
 
     def classes(self, output: str) -> list[Any] | None:
-        """In the order of their scores, as the nodes that make a label or a ZipMap list them."""
+        """Return the classes that the graph lists for an output, in the order of their scores."""
         for node in self._back_from(output):
             for key, values in self._attributes(node).items():
                 if key.startswith("classlabels_"):
@@ -33,7 +33,7 @@ class Graph:
         return None
 
     def scale(self, output: str) -> Scale | None:
-        """Of a single score, by the last step that changed it. None if that does not tell."""
+        """Infer a single score's scale from the last node that changed it, or return None."""
         *_, last = None, *self._back_from(output)
         kind = last.op_type if last else ""
         squashing = self._attributes(last).get("post_transform") if last else None
@@ -43,9 +43,10 @@ class Graph:
         return "points" if is_raw else None
 
     def vocabularies(self, columns: dict[str, list[int]]) -> dict[int, list[str]]:
-        """By a column's place, the text that it is looked up among. Nothing, if it is free text.
+        """Return, by a text column's index, the values that the graph looks it up among.
 
-        `columns` has the places of each text input's columns, which are followed through the graph.
+        The list is empty for free text. `columns` has the indices of each text input's columns,
+        which are followed through the graph.
         """
         found: dict[int, list[str]] = {at: [] for places in columns.values() for at in places}
         columns = dict(columns)

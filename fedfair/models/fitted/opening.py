@@ -11,7 +11,7 @@ from fedfair.models.fitted.model import FittedModel
 
 
 def from_file(path: Path) -> FittedModel:
-    """An ONNX, XGBoost or LightGBM file. None of them can hold code."""
+    """Read an ONNX, XGBoost or LightGBM file. A pickle is refused, since it can run code."""
     if path.suffix.lower() in PICKLES:
         raise InputError(
             f"{path} is a pickle, and opening one runs its code. Export the model to ONNX, or load "
@@ -34,7 +34,7 @@ def from_file(path: Path) -> FittedModel:
 
 
 def from_object(model: Any) -> FittedModel:
-    """A file's name, an estimator, a booster, a torch module or a function."""
+    """Read a model that is given as a path, an estimator, a booster, a module or a function."""
     if isinstance(model, str | Path):
         return from_file(Path(model).expanduser())
     # A library that has not been imported cannot have made it.
