@@ -34,12 +34,14 @@ RAW_FILE = re.compile(r"(psam_p|ss\d\dp)\w+\.csv")
 
 
 class AcsOptions(Settings):
+    """The `data.options` of this source: which task to predict, and which year to download."""
+
     task: Literal["income", "employment", "coverage"] = "income"
     year: int = Field(2018, ge=2014)
 
 
 def load(frame: pd.DataFrame | None, data: Data) -> Federation:
-    """From a prepared table, raw PUMS files, or the Census Bureau's server."""
+    """Load a prepared table or the survey's raw (PUMS) files, or else download those."""
     options = validated(AcsOptions, data.options, "data.options")
     notes: list[str] = []
     task, origin = TASKS[options.task], str(data.path)
@@ -67,7 +69,10 @@ def load(frame: pd.DataFrame | None, data: Data) -> Federation:
 
 
 def prepare(path: Path, task: CensusTask) -> pd.DataFrame:
-    """One raw person file as a prepared table: state, the task's codes (blank is 0), label."""
+    """Read one raw person file into a table of the state, the task's inputs and the label.
+
+    A blank code becomes 0.
+    """
     target = task.problem.target
     needed = [*task.features, target, "PWGTP", "ST"]
     read = {*needed, "STATE", "RELSHIPP"}
@@ -87,6 +92,7 @@ def prepare(path: Path, task: CensusTask) -> pd.DataFrame:
 
 
 def read_raw_folder(folder: Path, task: CensusTask = TASKS["income"]) -> pd.DataFrame:
+    """Prepare and join every raw person file under a folder. Two may not hold the same state."""
     paths = sorted(path for path in folder.rglob("*.csv") if RAW_FILE.fullmatch(path.name))
     if not paths:
         raise InputError(f"{folder} holds no PUMS person file, such as psam_p06.csv.")

@@ -53,16 +53,19 @@ RELP_OF_RELSHIPP = dict(enumerate([0, 1, 13, 1, 13, *range(2, 11), 12, *range(14
 
 
 class CensusTask(NamedTuple):
+    """One task: folktables' definition, its filter of rows, and its categorical inputs' codes."""
+
     problem: folktables.BasicProblem
     keep: Callable[[pd.DataFrame], pd.DataFrame]
     codes: Mapping[str, Sequence[int]]
 
     @property
     def features(self) -> list[str]:
-        """Without the state, which is the party."""
+        """The names of the model's inputs, without the state, which is the party."""
         return [name for name in self.problem.features if name != "ST"]
 
     def columns(self) -> list[Column]:
+        """Make a `Column` for each input: categorical if it has `codes`, and otherwise a number."""
         return [Column(name, tuple(map(str, self.codes.get(name, ())))) for name in self.features]
 
 
@@ -76,7 +79,7 @@ TASKS = {
 
 
 def in_2018_terms(table: pd.DataFrame) -> pd.DataFrame:
-    """With the columns that later surveys renamed or recoded as the tasks know them."""
+    """Rename and recode the columns that surveys changed after 2018, as the tasks expect them."""
     if "ST" not in table.columns:
         table = table.rename(columns={"STATE": "ST"})
     if "RELSHIPP" in table.columns and "RELP" not in table.columns:

@@ -1,4 +1,4 @@
-"""UCI Adult (Becker and Kohavi 1996), dealt to users of one sex each."""
+"""UCI Adult (Becker and Kohavi 1996), divided among simulated parties of one sex each."""
 
 from pathlib import Path
 
@@ -24,11 +24,14 @@ FIELDS = (
 
 
 class AdultOptions(Settings):
+    """The `data.options` of this source: how many parties hold women, and how many hold men."""
+
     female_users: PositiveInt = 10
     male_users: PositiveInt = 10
 
 
 def load(frame: pd.DataFrame | None, data: Data) -> Federation:
+    """Read the files in the folder `data.path`, and deal each sex at random to its own parties."""
     options = validated(AdultOptions, data.options, "data.options")
     if frame is not None or data.path is None:
         raise InputError(FETCH)
@@ -40,6 +43,7 @@ def load(frame: pd.DataFrame | None, data: Data) -> Federation:
 
 
 def people(folder: Path) -> pd.DataFrame:
+    """Read `adult.data` and `adult.test` as one table, with headings."""
     try:
         parts = [
             pd.read_csv(folder / name, header=None, skipinitialspace=True, comment="|")

@@ -19,6 +19,10 @@ ORIGIN = "the data"
 
 
 def load(frame: pd.DataFrame | None, data: Data) -> Federation:
+    """Load a DataFrame whose column `INPUTS` has one array for each row, all of one shape.
+
+    A vector becomes columns `x0`, `x1` and so on. An array of more axes is taken as an image.
+    """
     if frame is None or INPUTS not in frame:
         raise InputError("The source 'arrays' is for rows that are given in Python.")
     try:

@@ -22,11 +22,17 @@ FETCH = (
 
 
 class CelebaOptions(images.Decoding):
+    """The `data.options` of this source: how many parties, and how `partition` fills them."""
+
     partition: Literal["iid", "skewed", "concentrated"] = "iid"
     parties: int = Field(10, ge=2)
 
 
 def load(frame: pd.DataFrame | None, data: Data) -> Federation:
+    """Read the images and their attributes under `data.path`, and deal them to parties.
+
+    The minority is those who have neither the label nor the first sensitive attribute.
+    """
     options = validated(CelebaOptions, data.options, "data.options")
     files = images.files_under(data.path) if data.path else []
     listed = [path for path in files if path.stem == "list_attr_celeba"]
@@ -53,9 +59,10 @@ def load(frame: pd.DataFrame | None, data: Data) -> Federation:
 
 
 def partition(minority: Array, kind: str, parties: int) -> Array:
-    """Party names, with the rows outside the minority subgroup always dealt evenly.
+    """Return each row's party. Rows that are not in the `minority` are always dealt evenly.
 
-    skewed: half of the parties share 80% of the minority. concentrated: one has half of it.
+    If `kind` is "skewed", half of the parties share 80% of the minority. If it is "concentrated",
+    one party has half of it. Otherwise it is dealt evenly too.
     """
     shares = np.ones(parties)
     if kind == "skewed":

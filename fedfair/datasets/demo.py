@@ -19,16 +19,19 @@ SECTOR = {"care": -0.4, "retail": -0.7, "trades": 0.0, "public": 0.2, "technolog
 
 
 def load(frame: pd.DataFrame | None, data: Data) -> Federation:
+    """Make the demo's federation. It takes no table from the user."""
     if frame is not None or data.path is not None:
         raise InputError("The demo makes its own data. To audit yours, name no experiment.")
     return from_frame(table(), data, "the synthetic demo table")
 
 
 def table() -> pd.DataFrame:
+    """Generate all parties' rows as one table, which is the same on every call."""
     return pd.concat([party_table(name) for name in PARTIES], ignore_index=True)
 
 
 def party_table(name: str) -> pd.DataFrame:
+    """Generate one party's rows, seeded by its name. Those of `PLANTED` get biased labels."""
     rng = stream("demo", name)
     size = int(rng.integers(3000, 4000))
     female = rng.random(size) < rng.uniform(0.45, 0.55)

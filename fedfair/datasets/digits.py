@@ -27,6 +27,10 @@ FETCH = (
 
 
 def load(frame: pd.DataFrame | None, data: Data) -> Federation:
+    """Read both sets from the folder `data.path`, as 16x16 images.
+
+    One party holds USPS. Several hold MNIST, and their labels are used only for testing.
+    """
     options = validated(users.Targets, data.options, "data.options")
     if frame is not None or data.path is None:
         raise InputError(FETCH)

@@ -1,4 +1,8 @@
-"""Rows as Python holds them: by party, from a function, a torch Dataset or a partitioner."""
+"""Turns data that is given in Python into one table.
+
+It may be a mapping or list of parties' rows, a function that returns them, or a Flower partitioner.
+Each party's rows may be in any of the `FORMS`.
+"""
 
 import inspect
 from collections.abc import Mapping, Sequence
@@ -20,6 +24,8 @@ FORMS = (
 
 
 class Given(NamedTuple):
+    """The table that was made, and the settings that its form implies, by their dotted names."""
+
     frame: pd.DataFrame
     settings: dict[str, Any]  # that its form implies
 
@@ -27,7 +33,14 @@ class Given(NamedTuple):
 def as_table(
     data: Any, test: Any, parties: int | Sequence[str] | None, asked: Mapping[str, Any]
 ) -> Given:
-    """One table, with each row's party and part. `asked` has the user's dotted settings."""
+    """Join the given rows into one table, with columns for any party and split that they have.
+
+    Args:
+        data: The rows, in any form that this module takes.
+        test: Separate test rows, or None. If they name no party, they are dealt evenly.
+        parties: If `data` is a function of a party, the number of parties or their names.
+        asked: The user's settings, by dotted name, which give the columns' names.
+    """
     party, sensitive = asked.get("data.party") or PARTY, asked.get("data.sensitive") or []
     names = [asked.get("data.label") or "label"]
     names += sensitive.split(",") if isinstance(sensitive, str) else sensitive

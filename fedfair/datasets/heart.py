@@ -35,6 +35,7 @@ SPARSE = ["slope", "ca", "thal"]
 
 
 def load(frame: pd.DataFrame | None, data: Data) -> Federation:
+    """Read the four hospitals' files from the folder `data.path`, or else download them."""
     if frame is not None or (data.path is not None and not data.path.is_dir()):
         raise InputError(f"For heart, --data is the folder that holds {HOSPITALS['VA']}.")
     folder = data.path or download()
@@ -47,7 +48,7 @@ def load(frame: pd.DataFrame | None, data: Data) -> Federation:
 
 
 def read(path: Path) -> pd.DataFrame:
-    """One hospital's file."""
+    """Read one hospital's file, without its mostly empty columns and its incomplete rows."""
     try:
         cells = pd.read_csv(path, header=None, na_values="?", dtype=float)
         table = cells.set_axis(FIELDS.split(), axis=1).drop(columns=SPARSE).dropna()
@@ -58,7 +59,7 @@ def read(path: Path) -> pd.DataFrame:
 
 
 def download() -> Path:
-    """The cache, with any file that it lacked fetched and checked."""
+    """Fetch any file that is not yet cached, verify its checksum, and return the cache's folder."""
     cache = cache_folder() / "heart"
     for name, file in HOSPITALS.items():
         if (cache / file).exists():

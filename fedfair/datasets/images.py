@@ -30,20 +30,31 @@ INDEX = "image"
 
 
 class Decoding(Settings):
+    """How images are prepared.
+
+    Attributes:
+        size: The side, in pixels, of the square to which each is scaled and cropped.
+        backbone: A pretrained network whose features of each image replace its pixels.
+    """
+
     size: PositiveInt = 64
     backbone: str | None = None
 
 
 class ImageOptions(Decoding):
+    """The `data.options` of this source, with the images' folder and the column of their names."""
+
     folder: Path | None = None  # by default, the table's
     column: str = "file"
 
 
 def options_of(data: Data) -> ImageOptions:
+    """Validate `data.options` as this source's options."""
     return validated(ImageOptions, data.options, "data.options")
 
 
 def load(frame: pd.DataFrame | None, data: Data) -> Federation:
+    """Load a table that has a row for each image, and decode the images that it names."""
     options = options_of(data)
     folder, origin = options.folder or Path(), "the DataFrame"
     if frame is None:
@@ -57,7 +68,10 @@ def load(frame: pd.DataFrame | None, data: Data) -> Federation:
 
 
 def files_under(folder: Path) -> list[Path]:
-    """At any depth, through links, but not round a loop of them."""
+    """List the files under a folder at any depth, sorted, and without hidden ones.
+
+    Links are followed, but not round a loop.
+    """
     found = []
     for parent, folders, names in os.walk(folder, followlinks=True):
         here = Path(parent)
@@ -70,11 +84,15 @@ def files_under(folder: Path) -> list[Path]:
 
 
 def image_files(folder: Path) -> list[Path]:
+    """List the files under a folder whose suffix is an image's."""
     return [path for path in files_under(folder) if path.suffix.lower() in SUFFIXES]
 
 
 def locate(names: Iterable[str], folder: Path) -> list[Path | None]:
-    """Each name is a path under the folder, or a file's name there, with or without its suffix."""
+    """Find each named image under the folder, with None for one that is absent.
+
+    A name is a path under the folder, or a file's name with or without its suffix.
+    """
     by_name: dict[str, list[Path]] = {}
     for path in image_files(folder):
         for key in {path.relative_to(folder).as_posix(), path.name, path.stem}:
@@ -93,6 +111,7 @@ def locate(names: Iterable[str], folder: Path) -> list[Path | None]:
 def from_files(
     frame: pd.DataFrame, paths: list[Path | None], decoding: Decoding, data: Data, origin: str
 ) -> Federation:
+    """Make a federation of a table and its images, whose `paths` are in the order of its rows."""
     return with_files(frame, paths, decoding, partial(indexed, data=data, origin=origin))
 
 
@@ -102,7 +121,10 @@ def with_files(
     decoding: Decoding,
     numbered: Callable[[pd.DataFrame], Federation],
 ) -> Federation:
-    """Rows whose image is absent are left out, and counted. Only images in use are decoded."""
+    """Do as `from_files`, with the function `numbered` in place of `indexed`.
+
+    Rows whose image is absent are left out, and counted. Only images in use are decoded.
+    """
     present = [path for path in paths if path]
     federation = numbered(frame[[path is not None for path in paths]])
     used = np.unique(np.concatenate([rows.values for rows in federation.parties.values()]))
@@ -132,14 +154,14 @@ def indexed(frame: pd.DataFrame, data: Data, origin: str) -> Federation:
 
 
 def reading_numbers(data: Data, sensitive: list[str]) -> Data:
-    """The settings for a table whose one input is each image's number."""
+    """Return the settings for reading a table whose one input is each image's index."""
     columns = data.columns and data.columns | {INDEX: "number"}
     settings = {"drop": sensitive, "numeric": [INDEX], "keep_extreme": [INDEX], "columns": columns}
     return data.model_copy(update=settings)
 
 
 def unseen(data: Data) -> Images:
-    """What the settings say of images that are elsewhere."""
+    """Describe images from the settings alone, for a coordinator, which has none of them."""
     options = options_of(data)
     blank = np.zeros((1, 3, options.size, options.size), np.uint8)
     shape = (Frozen(options.backbone).features(blank) if options.backbone else blank).shape[1:]
@@ -147,11 +169,13 @@ def unseen(data: Data) -> Images:
 
 
 def as_images(schema: Schema, images: Images) -> Schema:
+    """Return the schema with those images as its only input."""
     columns = (Column(INDEX, binary=True),)  # as a flag, it is never scaled
     return msgspec.structs.replace(schema, columns=columns, images=images)
 
 
 def with_images(federation: Federation, images: Images) -> Federation:
+    """Return an `indexed` federation with the cached images that its indices refer to."""
     schema = as_images(federation.schema, images)
     notes = [note for note in federation.notes if not note.startswith("Read as numbers")]
     return replace(federation, schema=schema, notes=notes)

@@ -19,6 +19,7 @@ FETCH = (
 
 
 def load(frame: pd.DataFrame | None, data: Data) -> Federation:
+    """Read the images and the three tables of metadata from the folder `data.path`."""
     options = validated(images.Decoding, data.options, "data.options")
     if frame is not None or data.path is None:
         raise InputError(FETCH)

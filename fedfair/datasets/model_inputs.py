@@ -35,7 +35,11 @@ TRUTHS = {"true": 1.0, "false": 0.0}
 
 
 class ModelInputs:
-    """No model is shown the label. One that names no columns is not shown the `unused`."""
+    """Picks and types the columns of a table that each fitted model is to read, and runs it.
+
+    No model is shown the label. A model that takes a number of unnamed columns is by default not
+    shown those that are `unused`.
+    """
 
     def __init__(
         self, frame: pd.DataFrame, schema: Schema, data: Data, unused: Collection[str], origin: str
@@ -46,7 +50,7 @@ class ModelInputs:
         self.heeded_features = False  # whether any model was given data.features
 
     def run(self, title: str, model: FittedModel, rows: Array) -> Outputs:
-        """What the model, which messages call `title`, says of those rows of the table."""
+        """Run the model, which messages call `title`, on the table's rows at those indices."""
         inputs = self._inputs(title, model, rows)
         outputs = _run(title, model, inputs)
         if model.forgets_missing:

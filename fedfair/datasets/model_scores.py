@@ -29,7 +29,15 @@ class RawScore(NamedTuple):
 def score_of(
     title: str, outputs: Outputs, outcome: Outcome, declared: Scale | None, stated: str | None
 ) -> RawScore:
-    """`declared` and `stated` are the user's data.scales and data.rises_with for this model."""
+    """Pick from a model's outputs the score of the predicted outcome.
+
+    Args:
+        title: What messages call the model.
+        outputs: What the model gave.
+        outcome: The label's values, and which is predicted.
+        declared: The user's `data.scales` for this model, if any.
+        stated: The user's `data.rises_with` for this model, if any.
+    """
     scores, scale, schema = outputs.scores, declared or outputs.scale, outcome.schema
     values, rises_with, is_sure, classes = scores[:, 0], stated, False, []
     if outputs.classes is not None:

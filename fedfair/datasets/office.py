@@ -17,11 +17,14 @@ FETCH = (
 
 
 class OfficeOptions(images.Decoding, users.Targets):
+    """The `data.options` of this source: also which domain has labels, and which lacks them."""
+
     source: str | None = None  # by default the first domain by name,
     target: str | None = None  # and the last
 
 
 def load(frame: pd.DataFrame | None, data: Data) -> Federation:
+    """Make one labelled party of the source domain, and unlabelled parties of the target."""
     options = validated(OfficeOptions, data.options, "data.options")
     if frame is not None or data.path is None:
         raise InputError(FETCH)

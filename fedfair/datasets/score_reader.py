@@ -54,7 +54,7 @@ class Models(NamedTuple):
 
 
 class ScoreColumn(NamedTuple):
-    """`log_odds` are by the table's rows, with NaN where there is no score."""
+    """One score for every row of the table, as log-odds of the outcome, or NaN if it has none."""
 
     log_odds: Array
     scale: Scale  # of points that fall with the outcome, the most comes first
@@ -78,7 +78,16 @@ class ScoreReader:
         self.inputs = ModelInputs(self._frame, self._schema, self._data, unused, self._origin)
 
     def read(self, name: str, reference: str, agreed: Scale | None) -> ScoreColumn:
-        """`name` is the score's in the tables. Real sites read it on the `agreed` scale."""
+        """Read one score from its column, or compute it with its model, and check it.
+
+        Args:
+            name: What the run's tables call it.
+            reference: Its column or its model file, as the settings give it.
+            agreed: The scale that real sites have agreed on, or None to infer it.
+
+        Raises:
+            InputError: If it cannot be read, or seems to be backwards or in mixed units.
+        """
         title = score_name(reference)
         declared = self._data.scales.get(title)
         stated = self._outcome.stated_for(title, self._data)

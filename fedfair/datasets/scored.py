@@ -1,4 +1,7 @@
-"""A table whose rows come with scores, from its own columns or from models: nothing is trained."""
+"""Loads a table for an audit of existing scores, from its columns or from fitted models.
+
+Nothing is trained. The scores take the place of the inputs, as the columns of the schema.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -36,7 +39,7 @@ READ_AS = {
 
 
 def read_people(frame: pd.DataFrame | None, experiment: Experiment) -> Federation:
-    """Each row's party, label and groups. The table's other columns are left for the models."""
+    """Read each row's party, label and groups. The other columns are left for the models."""
     notes: list[str] = []
     frame, data, origin = table.read(frame, experiment.data, notes)
     asked = [*experiment.scores.values(), *filter(None, [experiment.split.by])]
@@ -62,7 +65,7 @@ def read_people(frame: pd.DataFrame | None, experiment: Experiment) -> Federatio
 
 
 def agreed_scales(experiment: Experiment) -> dict[str, Scale]:
-    """Sites must read a score alike, so none may go by what its own cells look like."""
+    """Return each score's scale from the settings alone, so that all sites read it alike."""
     data, scales = experiment.data, {}
     for name, reference in experiment.scores.items():
         decides = data.columns.get(reference, "number") != "number"
@@ -77,14 +80,21 @@ def agreed_scales(experiment: Experiment) -> dict[str, Scale]:
 
 
 def scored_schema(schema: Schema, scales: Mapping[str, Scale], experiment: Experiment) -> Schema:
-    """With a column for each score, in place of the inputs."""
+    """Return the schema with one column for each score, in place of the inputs.
+
+    Raises:
+        InputError: If the run's threshold does not suit the scores' scales.
+    """
     columns = [score_column(n, "decision" if schema.classes else s) for n, s in scales.items()]
     _require_cuttable(columns, experiment)
     return with_fields(schema, columns=tuple(columns))
 
 
 def evaluated_schema(schema: Schema, experiment: Experiment) -> Schema:
-    """With two columns for each stored model: what it says, and the margin by which it decides."""
+    """Return the schema for evaluating stored models, with two columns for each.
+
+    One has the model's score, and the other its margin, which is above 0 where it flags a row.
+    """
     kinds = "decision" if schema.classes else "risk", "margin"
     columns = tuple(Column(name, tells=kind) for name in experiment.scores for kind in kinds)  # type: ignore[arg-type]
     return with_fields(schema, columns=columns, images=None)
@@ -117,7 +127,11 @@ def _require_cuttable(columns: list[Column], experiment: Experiment) -> None:
 def with_scores(
     found: Federation, experiment: Experiment, models: Models, agreed: Mapping[str, Scale] = {}
 ) -> Federation:
-    """Rows that lack a score are left out, so that all models are judged on the same ones."""
+    """Read every score, and return the federation with those as its rows' values.
+
+    Rows that lack a score are left out, so that all models are judged on the same ones. `agreed`
+    has the scales that real sites have agreed on.
+    """
     assert found.table
     _require_known_scores(experiment, found.schema)
     reader, problems, scores = ScoreReader(found, experiment, models), Problems(), {}
@@ -148,7 +162,10 @@ def _require_known_scores(experiment: Experiment, schema: Schema) -> None:
 
 
 def complete(found: Federation, values: Array, notes: list[str]) -> Federation:
-    """`values` are by the table's rows. A party may lack a baseline altogether."""
+    """Give each party its rows of `values`, and drop the rows that lack a score.
+
+    `values` is shaped (row of the table, score). A party with no baseline at all keeps its rows.
+    """
     assert found.table
     parties, kept, without = {}, dict[str, Any](), []
     own = np.array([column.name == BASELINE for column in found.schema.columns])

@@ -43,7 +43,10 @@ Encoder = Callable[[pd.DataFrame], Federation]
 
 
 def site_table(name: str, experiment: Experiment) -> Federation:
-    """As a run reads it. Under a budget, its notes are of the cells that could not be read."""
+    """Load a site's rows as a run uses them, as a federation of that one party.
+
+    Under a privacy budget each cell is read by itself, and the notes list those that could not be.
+    """
     if not experiment.mode.budget:
         return checked_table(name, experiment)
     try:
@@ -64,7 +67,12 @@ def site_table(name: str, experiment: Experiment) -> Federation:
 
 
 def checked_table(name: str, experiment: Experiment) -> Federation:
-    """A `Refusal` names only agreed columns. Its cause, which stays at the site, has the cells."""
+    """Load a site's rows, refusing any that do not fit the agreed columns.
+
+    Raises:
+        Refusal: If they do not. Its message, which the coordinator sees, names only agreed columns.
+            Its cause, which stays at the site, quotes the cells.
+    """
     found, split = _declared_rows(name, experiment), experiment.split
     try:
         if split.by:

@@ -44,7 +44,10 @@ DATES = "clearly in or out of '{}'. Write dates as 2024-03-31"
 
 
 class RowReader:
-    """Reads the whole `frame` of the site with that `name`, for an experiment on its own terms."""
+    """Reads the table `frame` of the site called `name`, judging each row by its own cells.
+
+    It refuses only for a missing column. Cells that cannot be read are listed in `cells.unread`.
+    """
 
     def __init__(self, name: str, experiment: Experiment, frame: pd.DataFrame) -> None:
         self._name, self._experiment, self._data = name, experiment, agreed_columns(experiment)
@@ -56,7 +59,7 @@ class RowReader:
             raise Refusal("; ".join(absent))
 
     def encoded(self, frame: pd.DataFrame) -> Federation:
-        """Of that part of the table. A row that the study does not use stays, with no label."""
+        """Encode those rows of the table. One that the study does not use gets the label -1."""
         data, split, origin = self._data, self._experiment.split, str(self._data.path)
         whole = self._frame.loc[frame.index]  # with the columns that a table of images leaves out
         used = self._chosen(whole)

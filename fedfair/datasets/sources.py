@@ -39,7 +39,13 @@ AT_SITES = (*PLAIN_TABLES, "images")
 def federation_of(
     experiment: Experiment, frame: pd.DataFrame | None = None, models: Models | None = None
 ) -> Federation:
-    """With its scores, or with the split that its table gives."""
+    """Load the data of a simulated run, with any scores and any split that its table gives.
+
+    Args:
+        experiment: The run's settings.
+        frame: A table to use in place of `data.path`.
+        models: Where to find any fitted models that give the scores.
+    """
     data, split = experiment.data, experiment.split
     if experiment.evaluates:
         raise InputError("evaluates is for real sites. Use `fedfair evaluate`.")
@@ -57,14 +63,17 @@ def federation_of(
 
 
 def with_defaults(experiment: Experiment, schema: Schema, parties: int) -> Experiment:
-    """With the defaults that suit these rows."""
+    """Fill in the settings whose defaults depend on the kind of data and the number of parties."""
     given = {c.tells for c in schema.columns if c.name != scored.BASELINE} - {""}
     table = not schema.images and experiment.data.source != "arrays"
     return settled(experiment, parties, KindOfRows(bool(schema.classes), table, given <= {"risk"}))
 
 
 def agreed_schema(experiment: Experiment, own: Images | None = None) -> Schema:
-    """A site that has images gives its `own`. A coordinator knows only their shape."""
+    """Build the schema of a study on real sites, from its settings and without any rows.
+
+    A site that has images gives its `own`. A coordinator knows only their shape.
+    """
     schema = declared_schema(agreed_columns(experiment))
     if experiment.evaluates:
         return scored.evaluated_schema(schema, experiment)
@@ -84,7 +93,11 @@ def agreed_schema(experiment: Experiment, own: Images | None = None) -> Schema:
 
 
 def agreed_columns(experiment: Experiment) -> Data:
-    """The settings by which a site reads its inputs. With scores, its groups stand in for those."""
+    """Return the `data` settings by which a real site reads its table.
+
+    A study of scores or images needs no other input, so only the label, the attributes and any
+    weights and times are kept.
+    """
     data = without_calendar(experiment.data, *filter(None, [experiment.split.by]))
     if data.source not in AT_SITES:
         raise InputError(
@@ -111,6 +124,7 @@ def agreed_columns(experiment: Experiment) -> Data:
 
 
 def load_federation(data: Data, frame: pd.DataFrame | None = None) -> Federation:
+    """Check that the settings suit `data.source`, and load the rows with that source's module."""
     if data.options and data.source in (*PLAIN_TABLES, "tcga"):
         raise InputError(
             f"data.options.{next(iter(data.options))}: the source '{data.source}' takes no options."
@@ -128,7 +142,7 @@ def load_federation(data: Data, frame: pd.DataFrame | None = None) -> Federation
 
 
 def agreed_federation(experiment: Experiment, admitted: Sequence[str]) -> Federation:
-    """As a coordinator knows it: the schema and the sites, with no rows."""
+    """Return the federation as a coordinator knows it: the schema and the sites, with no rows."""
     data, schema = experiment.data, agreed_schema(experiment)
     for name in (*data.parties, *data.unlabelled):
         if name not in admitted:

@@ -22,7 +22,7 @@ RACES = {"race_white": "White", "race_black or african american": "Black", "race
 
 
 def load(frame: pd.DataFrame | None, data: Data) -> Federation:
-    """From the folder, or from its table of patients."""
+    """Read FLamby's table of patients, given as `data.path` or as the folder that holds it."""
     if frame is not None or data.path is None:
         raise InputError(f"fedfair does not download TCGA. {WHERE}")
     path = data.path / PATIENTS if data.path.is_dir() else data.path

@@ -1,4 +1,7 @@
-"""Deal one group's rows to users that hold no other, as in FADE's experiments."""
+"""Deals one group's rows to simulated parties that hold no other, as in FADE's experiments.
+
+That paper calls a party a user. The source is the party with labels, and the targets lack them.
+"""
 
 import numpy as np
 import pandas as pd
@@ -11,12 +14,14 @@ from fedfair.errors import InputError
 
 
 class Targets(Settings):
+    """How many target parties there are, and whether each gets classes of its own."""
+
     targets: PositiveInt = 3
     by_class: bool = False
 
 
 def deal(prefix: str, labels: Array, users: int, by_class: bool = False) -> Array:
-    """Each row's user, `prefix-1` and so on: at random, or each with classes of its own."""
+    """Return each row's party, `prefix-1` and so on: at random, or each with classes of its own."""
     if by_class:
         kinds, places = np.unique(labels, return_inverse=True)
         if users > len(kinds):
@@ -30,7 +35,10 @@ def deal(prefix: str, labels: Array, users: int, by_class: bool = False) -> Arra
 def adapt(
     table: pd.DataFrame, is_target: Array, data: Data, options: Targets
 ) -> tuple[pd.DataFrame, Data]:
-    """One labelled `source` party, and `target-N` parties whose labels are for scoring alone."""
+    """Name each row's party, and return the table with settings that mark the targets unlabelled.
+
+    There is one `source` party. The labels of the `target-N` parties are used only for testing.
+    """
     names = np.full(len(table), "source", object)
     labels = table[data.label].to_numpy()[is_target]
     names[is_target] = deal("target", labels, options.targets, options.by_class)
