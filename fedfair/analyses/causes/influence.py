@@ -1,6 +1,10 @@
 """Whose updates move whose gap?
 
-influence[i, j] = sum over rounds of gap_j(aggregate without i) - gap_j(aggregate)
+    influence[i, j] = sum over rounds of gap_j(aggregate without i) - gap_j(aggregate)
+
+Party i is the source and party j the target. A positive influence means that the source's updates
+narrow the target's gap. Under `--influence exact`, each target scores every leave-one-out model.
+Under `gradient`, it sends its gaps' gradients, from which the server estimates the same changes.
 """
 
 from collections.abc import Iterable
@@ -38,7 +42,7 @@ class GapChanges(Statistic):
     changes: Annotated[np.ndarray, axes("source attribute metric")]
 
     def release(self, policy: Policy) -> Self:
-        """As they are: these come only of `--influence exact`, which is no default at a site."""
+        """Release them as they are. Sites send them only if a study asks for exact influence."""
         return self
 
 
@@ -53,7 +57,10 @@ class GapGradients(Statistic):
 
     @classmethod
     def of(cls, party: PartyContext, model: Array, sample: Sample, slopes: Array) -> Self:
-        """Given each gap's slope in each row's log-odds, by (attribute, metric, row)."""
+        """Compute the gradients in the weights, from each gap's slope in each row's log-odds.
+
+        `slopes` is shaped (attribute, metric, row).
+        """
         flat = slopes.reshape(slopes.shape[0] * slopes.shape[1], len(sample))
         sizes = np.abs(flat)
         steepest = sizes.max(axis=1, keepdims=True, initial=1e-30)
@@ -72,10 +79,16 @@ class GapGradients(Statistic):
 
 
 class Influence(Analysis):
-    """Its trace has, by source, target, attribute and metric, the `sums` over the `measured`
-    rounds, up to the `last`; the `rounds` in which each target could tell its gap; the mean over
-    targets `by_round`; and each source's training `rows`. Where no party has a gap, the one target
-    is the pool."""
+    """Makes the tables `influence` and `cumulative_influence`.
+
+    If no party has a gap of its own, the one target is the pool of all their rows. The trace has:
+
+    - `sums`: the changes summed over rounds, shaped (source, target, attribute, metric).
+    - `rounds`: in how many rounds each target could measure each gap.
+    - `measured` and `last`: the number of rounds that were measured, and the last of them.
+    - `by_round`: the mean over targets, shaped (round, source, attribute, metric).
+    - `rows`: each source's number of training rows.
+    """
 
     explains = True
 
@@ -103,7 +116,10 @@ class Influence(Analysis):
         return GapChanges(self._changes(tabulator.gaps_of(counts)))
 
     def reply(self, tally: Tally, tabulator: Tabulator, pooled: bool) -> Counts | GapChanges:
-        """From the tally of each leave-one-out model, and then of the model itself."""
+        """Make a party's reply from the tallies of each leave-one-out model and, last, the model.
+
+        It has counts if the target is `pooled`, and otherwise the changes in the party's own gaps.
+        """
         if pooled:
             meant = (np.arange(tally.hits.shape[-2]) >= ACCURACY) | (not self.schema.classes)
             return Counts(tally.keep(meant[:, None]), "test")
@@ -138,7 +154,7 @@ class Influence(Analysis):
         return self._changes(self.study.metrics.watched.gaps(pooled.rates()))[:, None]
 
     def _record(self, trace: Trace, round_: int, sources: Array, change: Array) -> None:
-        """`change` is by (source, target, attribute, metric)."""
+        """Add one round's `change`, shaped (source, target, attribute, metric), to the trace."""
         measured = np.isfinite(change).all(axis=0)
         known = np.where(measured, change, 0)
         trace["sums"][sources] += known
@@ -184,7 +200,7 @@ class Influence(Analysis):
         }
 
     def _changes(self, gaps: Array) -> Array:
-        """From the gaps of each leave-one-out model, and then of the model itself."""
+        """Subtract the model's own gaps, which come last, from each leave-one-out model's."""
         return (gaps[:-1] - gaps[-1]).take(self._traced, axis=-1)
 
     @cached_property
@@ -204,13 +220,16 @@ class Influence(Analysis):
 
 
 def targets_the_pool(parties: Iterable[Introduction], experiment: Experiment) -> bool:
-    """Whether no party has a gap of its own to be influenced."""
+    """Whether influence is measured on the pooled gap, because no party has one of its own."""
     groups = ((each.make_up[0, SELECTION] >= experiment.groups.min_rows).sum() for each in parties)
     return experiment.influence == "exact" and bool(max(groups) < 2)
 
 
 def _counts_without_each(moment: Moment, tabulator: Tabulator) -> Array:
-    """And then the model's own. Only rows that are near the cut are scored by each."""
+    """Count the decisions of each leave-one-out model and, last, of the model itself.
+
+    Only the rows near the threshold are scored again, since no other decision can change.
+    """
     test, slack, margins = moment.party.sample("test"), moment.reach[1], moment.said.margins
     cuts = moment.model.cutter.fit_others(moment.comparer)
     if isinstance(cuts, np.ndarray):
@@ -221,6 +240,10 @@ def _counts_without_each(moment: Moment, tabulator: Tabulator) -> Array:
 
 
 def totals(trace: Trace) -> Array:
-    """The sum over all rounds, scaled up for those missed; NaN if a target withheld most."""
+    """Return influence over the whole of training, shaped (source, target, attribute, metric).
+
+    The sum is scaled up for the rounds that were not measured. It is NaN where a target gave no gap
+    in most of the measured rounds.
+    """
     known = np.where(2 * trace["rounds"] >= trace["measured"], trace["rounds"], np.nan)
     return trace["sums"] * (trace.get("last", len(trace["by_round"])) / known)
