@@ -19,7 +19,11 @@ STAGES = ("received", "local")  # the aggregate after a round, and the party's n
 
 
 class Dynamics(Analysis):
-    """Its trace has `norms` by (round, party, stage, attribute), and `gaps` by metric too."""
+    """Makes the table `rounds`: each party's gaps in each round, with the learning curves.
+
+    Its trace has `gaps`, shaped (round, party, stage, attribute, metric), and `norms`, the share of
+    the first layer's weight that is on each attribute, shaped (round, party, stage, attribute).
+    """
 
     explains = True
     after = ("learning",)
