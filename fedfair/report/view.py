@@ -40,6 +40,10 @@ class ReportView(Evidence):
         return rows.assign(own_gap=own, gap=own.fillna(rows["pooled_gap"]))
 
     def correlation(self, against: str) -> float:
+        """The correlation of the parties' gaps alone with another number, as a mean over seeds.
+
+        `against` names that number as `correlations.csv` does, such as "benefit".
+        """
         return self.table("correlations", against=against)["r"].astype(float).mean()
 
     def word(self, column: str) -> str:
@@ -50,6 +54,7 @@ class ReportView(Evidence):
 
     @property
     def name(self) -> str:
+        """The attribute as a reader sees it: its title if the user gave one, or else its column."""
         return self.word(self.attribute)
 
     @property
@@ -62,6 +67,7 @@ class ReportView(Evidence):
 
     @property
     def outcome(self) -> str:
+        """What the model predicts, in the user's words if there are any, or as "died = 1"."""
         return self.result.experiment.data.outcome or self.schema.outcome
 
     @property
@@ -91,7 +97,7 @@ class ReportView(Evidence):
             {c.tells for c in self.schema.columns},
         )
         if self.is_evaluation:
-            return "Each model decides by the cut that was saved with it."
+            return "Each model decides by the threshold that was saved with it."
         if tells == {"decision"}:
             return "The decisions are taken as they were given."
         if rule.kind == "probability":
@@ -100,7 +106,8 @@ class ReportView(Evidence):
         name = given and score_name(self.result.experiment.scores[given.name])
         if given and rule.kind == "points":
             way = "more" if given.span[0] < given.span[1] else "fewer"
-            rest = " A risk is cut to flag as many people at each party." * ("risk" in tells)
+            matched = " A model that gives risks flags the same number of people at each party."
+            rest = matched * ("risk" in tells)
             return f"{name} predicts it at {rule.value:g} points or {way}.{rest}"
         aim = {
             "prevalence": "as many people as have that outcome there",
@@ -109,12 +116,12 @@ class ReportView(Evidence):
         }
         if self.noisy:
             roughly = aim[rule.kind].removesuffix(" there")
-            return f"All sites share one cut, to predict it for about {roughly}."
+            return f"All sites share one threshold, set to predict it for about {roughly}."
         if given:
             aim["prevalence"] = f"as many people as {name} does there"
         which = "a model that gives scores" if given else "every model"
         ties = ", or as near that as tied scores allow" * ("rank" in tells)
-        said = f"At each party, {which} is cut to predict it for {aim[rule.kind]}{ties}."
+        said = f"At each party, {which} gets a threshold that flags {aim[rule.kind]}{ties}."
         small = " A party with fewer than ten such people draws on the federation's rate."
         return said + small * (rule.kind == "prevalence" and not given and len(self.parties) > 1)
 
@@ -133,6 +140,7 @@ class ReportView(Evidence):
 
     @property
     def caveat(self) -> str:
+        """Any warning that goes with every number of this run, such as too few seeds."""
         experiment = self.result.experiment
         if self.noisy:
             budget, real = experiment.mode.noise, "run_id" in self.result.manifest
@@ -165,14 +173,17 @@ class ReportView(Evidence):
 
     @cached_property
     def titles(self) -> dict[str, str]:
+        """The full name of everything that can have a verdict, by its name in the tables."""
         return {"accuracy": "Accuracy", "auroc": "AUROC"} | self.directed | self._said("title")
 
     @cached_property
     def short(self) -> dict[str, str]:
+        """The same names, shortened for a column's heading."""
         return {"accuracy": "Accuracy", "balanced_accuracy": "Balanced"} | self._said("short")
 
     @cached_property
     def meanings(self) -> dict[str, str]:
+        """For each gap, what it compares, in words that follow "the groups differ in"."""
         return self._said("meaning")
 
     def _said(self, key: str) -> dict[str, Any]:
@@ -186,6 +197,7 @@ class ReportView(Evidence):
 
     @property
     def rounds(self) -> int:
+        """How many rounds of training the run had."""
         return self.result.experiment.rounds
 
     @cached_property
@@ -196,6 +208,7 @@ class ReportView(Evidence):
 
     @property
     def baselines(self) -> list[str]:
+        """The models that no strategy made: training alone, and all rows pooled."""
         return [model for model in self.result.models if model not in self.result.strategies]
 
     @cached_property
@@ -230,11 +243,17 @@ class ReportView(Evidence):
         )
 
     @cached_property
-    def pairs(self) -> pd.DataFrame:
-        """Influence in points per round, with sources down and targets across."""
+    def pairs_over_seeds(self) -> pd.DataFrame:
+        """By source and target, the mean, min and max of the seeds' influence in points a round."""
         where = {"model": self.model, "attribute": self.attribute, "metric": self.metric}
         rows = self.result.read("influence", **where)
-        return 100 * rows.groupby(["source", "target"])["influence"].mean().unstack() / self.rounds
+        by_pair = rows.groupby(["source", "target"])["influence"]
+        return 100 * by_pair.agg(["mean", "min", "max"]) / self.rounds
+
+    @cached_property
+    def pairs(self) -> pd.DataFrame:
+        """Mean influence in points a round, with sources down and targets across."""
+        return self.pairs_over_seeds["mean"].unstack()
 
     @property
     def altered(self) -> bool:

@@ -31,6 +31,7 @@ def findings(verdicts: pd.DataFrame) -> pd.Series:
 
 
 def benefit_panel(parties: int, present: list[str]) -> Spec:
+    """A dot and an interval for each of so many parties. `present` lists the legend's LOOKS."""
     looks = chart.kinds("Finding", present, "shape")
     for channel, own in zip(
         looks.values(), zip(*map(LOOKS.get, present), strict=True), strict=True
@@ -42,6 +43,7 @@ def benefit_panel(parties: int, present: list[str]) -> Spec:
 
 
 def by_party(view: ReportView) -> Chart | None:
+    """How much joining narrowed or widened each party's gap, the most widened first."""
     rows = view.by_party("verdicts").dropna(subset="benefit").sort_values("benefit", kind="stable")
     if rows.empty:
         return None
@@ -67,6 +69,7 @@ def by_party(view: ReportView) -> Chart | None:
 
 
 def gap_panel(parties: int) -> Spec:
+    """A dot and an interval for the gap at each of so many parties."""
     marks = chart.whiskers(chart.names("Party", parties), number("Gap (points)", zero=True))
     return panel(*marks, height=chart.tall(parties))
 
@@ -88,6 +91,7 @@ def gap_by_party(view: ReportView) -> Chart | None:
 
 
 def spread(view: ReportView) -> Chart | None:
+    """Each party's benefit as a dot, in a panel for accuracy and one for each main gap."""
     models, measures = (
         [view.model, *view.baselines[1:]],
         ["accuracy", "dp_gap", "eo_gap", view.metric],
@@ -133,6 +137,7 @@ def spread(view: ReportView) -> Chart | None:
 
 
 def against_bias(view: ReportView) -> Chart | None:
+    """Each party's benefit against its gap alone, to show whether fairer parties lose most."""
     if len(view.bias) < MIN_PARTIES_TO_CORRELATE or view.summed or view.result.experiment.score:
         return None
     bias, joined = 100 * view.bias, 100 * view.levels()[view.metric].reindex(view.bias.index)
@@ -187,6 +192,7 @@ def against_bias(view: ReportView) -> Chart | None:
 
 
 def across_attributes(view: ReportView) -> Chart | None:
+    """Each party's gap alone by the first attribute, against its gap by up to three others."""
     first, *others = view.result.experiment.data.sensitive
     both = {
         view.word(name): pd.DataFrame(

@@ -43,6 +43,8 @@ CONFIG: Spec = {
 
 
 class Chart(NamedTuple):
+    """A chart's caption, its rows, and a Vega-Lite specification for each of its panels."""
+
     title: str
     reading: str  # how to read it
     rows: pd.DataFrame
@@ -54,6 +56,7 @@ class Chart(NamedTuple):
         return self.rows[[name for name in self.rows if not name.startswith("_")]]
 
     def embedded(self) -> Spec:
+        """The chart as JSON for a page, whose script draws it at the reader's width."""
         return {"title": self.title, "panels": self.panels} | by_column(self.rows)
 
     def whole(self, note: str) -> Spec:
@@ -86,14 +89,17 @@ def panel(*layers: Spec, of: str = "", title: str = "", height: float = HEIGHT) 
 
 
 def among(column: str, values: Sequence[str]) -> Spec:
+    """A Vega-Lite filter that keeps the rows whose `column` has one of these values."""
     return {"filter": {"field": column, "oneOf": list(map(printable, values))}}
 
 
 def layer(mark: str | Spec, only: Spec | None = None, **encoding: Spec) -> Spec:
+    """One kind of mark with its encodings. `only` is a filter on its rows, from `among`."""
     return {"mark": mark, "encoding": encoding} | ({"transform": [only]} if only else {})
 
 
 def number(column: str, title: str | list[str] | None = None, **scale: Any) -> Spec:
+    """The encoding of a numeric column. Further keywords are settings of its Vega-Lite scale."""
     return {
         "field": column,
         "type": "quantitative",
@@ -103,6 +109,7 @@ def number(column: str, title: str | list[str] | None = None, **scale: Any) -> S
 
 
 def rounds() -> Spec:
+    """The encoding of the column Round, with ticks at whole numbers only."""
     return number("Round", nice=False) | {"axis": {"tickMinStep": 1, "format": "d"}}
 
 
@@ -157,6 +164,7 @@ def lines(
 
 
 def rule_at(**place: float) -> Spec:
+    """A grey reference line across a panel, as in `rule_at(x=0)`."""
     encoding = {channel: {"datum": value} for channel, value in place.items()}
     return {"data": {"values": [{}]}} | layer(
         {"type": "rule", "color": GREY, "aria": False}, **encoding
@@ -176,9 +184,11 @@ def extent(values: pd.Series | pd.DataFrame) -> list[float]:
 
 
 def short(name: str, most: int = 22) -> str:
+    """The name in at most so many characters, with an ellipsis in place of its middle."""
     name = printable(name)
     return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
 
 
 def with_r(title: str, r: float) -> str:
+    """The title, followed by a correlation if that is known."""
     return title if pd.isna(r) else f"{title} (r = {r:z.2f})".replace("= -", "= \N{MINUS SIGN}")

@@ -20,6 +20,7 @@ IN_OWN_FONT = re.compile("[\x00-\u017f\u2013\u2014\u2018-\u201e\u2026\u2190\u219
 
 
 def drawers() -> int:
+    """How many processes should draw at once."""
     return min(usable_cores(), MOST_DRAWERS)
 
 
@@ -29,6 +30,7 @@ def warming_up() -> AbstractContextManager[None]:
 
 
 def drawn(specs: list[dict[str, Any]]) -> list[Files]:
+    """The SVG and the PDF of each Vega-Lite specification, drawn in one child process."""
     asked = json.dumps(specs, ensure_ascii=False)
     fonts = OWN_FONT_ONLY if IN_OWN_FONT.fullmatch(asked) else {}
     with child(__name__, environment=fonts, talks=True) as process:

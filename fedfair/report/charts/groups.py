@@ -26,6 +26,7 @@ AXES = {
 
 
 def make_up(view: ReportView) -> Chart | None:
+    """Each party's share of each group, and how often the largest groups have the outcome."""
     table = view.table("make_up")
     if table.empty or view.summed:
         return None
@@ -59,6 +60,7 @@ def make_up(view: ReportView) -> Chart | None:
 
 
 def classes(view: ReportView) -> Chart | None:
+    """Each party's share of each class, where the label has more than two."""
     table = view.table("classes")
     if view.summed or (table := table[table["rows"] > 0]).empty:
         return None
@@ -81,6 +83,7 @@ def _stacked(rows: pd.DataFrame, column: str, order: list[str]) -> tuple[pd.Data
 
 
 def curves(view: ReportView) -> Chart | None:
+    """The ROC, precision-recall and calibration curves of the largest groups, for each model."""
     frames, shown = {}, view.groups[: chart.MOST_GROUPS]
     compared = compared_scores(view, view.table("scores", model=None))
     for model in (*view.baselines, view.model):

@@ -17,6 +17,7 @@ AXIS = [INFLUENCE, "← widens · narrows →"]
 
 
 def ranking(view: ReportView) -> Chart | None:
+    """Each party's influence on everyone's gap, the most widening first."""
     if (rows := view.sources).empty:
         return None
     stands = rows["flagged"].fillna(False).map({True: "stands out", False: "does not"})
@@ -51,6 +52,7 @@ def _pairs(view: ReportView) -> pd.DataFrame:
 
 
 def strongest(view: ReportView) -> Chart | None:
+    """The pairs in which one party's updates most widen, and most narrow, the other's gap."""
     pairs = _pairs(view).sort_values(INFLUENCE, kind="stable")
     pairs = pairs[pairs[SOURCE] != pairs[TARGET]]
     rows = pd.concat(
@@ -83,6 +85,7 @@ def strongest(view: ReportView) -> Chart | None:
 
 
 def matrix(view: ReportView) -> Chart | None:
+    """A heat map of each party's influence on each party's gap."""
     pairs = _pairs(view)
     if pairs.empty:
         return None
@@ -119,6 +122,7 @@ def matrix(view: ReportView) -> Chart | None:
 
 
 def against_bias(view: ReportView) -> Chart | None:
+    """Each party's influence against its gap alone, and how influence adds up over the rounds."""
     influence = 100 * view.sources.set_index("party")["influence"] / view.rounds
     alone, total = "Gap alone (points)", "Influence so far (points)"
     both = pd.DataFrame({alone: 100 * view.bias, INFLUENCE: influence}).dropna()

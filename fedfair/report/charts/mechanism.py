@@ -20,6 +20,7 @@ def _present(view: ReportView, rows: pd.DataFrame) -> dict[str, int]:
 
 
 def direct_effect(view: ReportView) -> Chart | None:
+    """How far the attribute itself moves predictions, at the party with the widest gap alone."""
     party, share = next(iter(view.extremes), None), "Share of the group (%)"
     table = view.table("attribution_spread", model=None, party=party)
     table = table[table["model"].isin([*view.baselines, view.model])]
@@ -55,6 +56,7 @@ def direct_effect(view: ReportView) -> Chart | None:
 
 
 def all_inputs(view: ReportView) -> Chart | None:
+    """How far each input moves each group's predictions, at the two most different parties."""
     table, titles = view.table("attributions", model=None).dropna(subset="mean"), extremes(view)
     sizes = view.table("attributions").groupby("column")["mean_absolute"].mean().dropna()
     columns = list(sizes.astype(float).nlargest(MOST_COLUMNS).index)
@@ -90,6 +92,7 @@ def all_inputs(view: ReportView) -> Chart | None:
 
 
 def proxies(view: ReportView) -> Chart | None:
+    """The inputs that add most to the difference between two groups' predicted risks."""
     if len(table := view.table("proxies")) < 2:
         return None
     table = table.loc[table["contribution"].abs().nlargest(MOST_COLUMNS).index]
@@ -121,6 +124,7 @@ def proxies(view: ReportView) -> Chart | None:
 
 
 def scaling(view: ReportView) -> Chart | None:
+    """Accuracy and gaps as the weights that read the attribute are scaled, beside a control."""
     table = view.table("scaling").dropna(subset=view.metric)
     if table["factor"].nunique() < 3:
         return None

@@ -10,6 +10,7 @@ MOST_MODELS = 6
 
 
 def by_group(view: ReportView) -> Chart | None:
+    """Where each group's test rows lie in a model's representation, drawn in two dimensions."""
     if (cells := view.table("pictures", model=None)).empty:
         return None
     aucs = view.table("probes", model=None).groupby("model", sort=False)["probe_auc"].mean()

@@ -33,6 +33,7 @@ def _courses(rows: pd.DataFrame, value: str, **scale: object) -> list[chart.Spec
 
 
 def learning(view: ReportView) -> Chart | None:
+    """The shared model's loss, accuracy and AUROC in each round."""
     table = view.table("rounds", party=POOLED)
     titles = dict(zip(FIGURES, ("Loss", "Accuracy", "AUROC"), strict=True))
     frames = {
@@ -92,6 +93,10 @@ def _course(view: ReportView) -> Chart | None:
 
 
 def tug_of_war(view: ReportView) -> Chart | None:
+    """A party's gap in each round, after its own update and after aggregation.
+
+    Where no party's own update is measured, it is the shared model's gap alone.
+    """
     if view.is_app or view.summed:
         return _course(view)
     table, frames = view.table("rounds").dropna(subset=view.metric), []
@@ -129,6 +134,7 @@ def tug_of_war(view: ReportView) -> Chart | None:
 
 
 def reliance(view: ReportView) -> Chart | None:
+    """How far the attribute itself moves predictions, as training goes on."""
     table, value = view.table("reliance", model=None), "Mean absolute attribution (points)"
     lines = {(view.model, stage): name for stage, name in STAGES.items()}
     lines |= {(STANDALONE, "received"): "alone", (CENTRALIZED, "received"): "all rows pooled"}
@@ -155,6 +161,7 @@ def reliance(view: ReportView) -> Chart | None:
 
 
 def weights(view: ReportView) -> Chart | None:
+    """The size of the first-layer weights that read the attribute, as training goes on."""
     table, norm = view.table("rounds").dropna(subset="weight_norm"), "Share of the norm"
     if table["round"].nunique() < FEWEST_ROUNDS or not view.extremes:
         return None

@@ -1,4 +1,4 @@
-"""What the page's explorer needs: the tables' own figures, and the charts that it fills."""
+"""What the page's explorer needs: numbers from the run's tables, and the charts that it fills."""
 
 from typing import Any
 
@@ -12,16 +12,26 @@ from fedfair.protocol.jobs import STANDALONE
 from fedfair.report.charts import benefit, chart
 from fedfair.report.charts.chart import layer, number, panel
 from fedfair.report.charts.same_people import compared_groups, compared_scores
+from fedfair.report.pages.pairs import party_pairs
+from fedfair.report.pages.thresholds import audited_thresholds, is_repair
 from fedfair.report.text.words import model_name
 from fedfair.report.view import ReportView
 
 MOST_MODELS = 12
-MOST_CELLS = 400_000  # counts by score; beyond that, only the pool's cut can be moved
+MOST_CELLS = 400_000  # counts by score; beyond that, only the pool's threshold can be moved
 COUNTS = ["unfavourable", "favourable", "unfavourable_rows", "favourable_rows"]
 VERDICT = "standalone joined benefit low high joined_low joined_high noise_floor"
+DECISIONS = ["selection_rate", "true_positive_rate", "ppv"]  # shown beside the net benefit
+NET_BENEFITS = {"standalone": "net_benefit_alone", "joined": "net_benefit"}
+THRESHOLD = "Threshold (%)"
 
 
 def explorer(views: list[ReportView]) -> dict[str, Any]:
+    """The data that the explorer's scripts read, given a view for each attribute.
+
+    Tables are filed under keys such as "0 3 1": the places of a model, a party and an attribute in
+    the explorer's menus. Party 0 is everyone, and training alone follows the last model.
+    """
     first, result = views[0], views[0].result
     barred = {STANDALONE, *first.passed_over}
     offered = [first.model, *result.strategies, *first.baselines]
@@ -32,19 +42,14 @@ def explorer(views: list[ReportView]) -> dict[str, Any]:
     verdicts = result.verdicts[result.verdicts["metric"].isin(first.gaps)]
     verdicts = verdicts.assign(finding=benefit.findings(verdicts))
     everyone = "All with a model of their own" if first.has_unlabelled else "Everyone"
-    about = result.manifest["strategies"]
     # The chart of groups has no intervals, without which noisy figures would mislead.
     groups = compared_groups(first)[: 0 if first.noisy else None]
     return {
         "models": [
-            {
-                "name": model_name(m),
-                "repaired": about.get(m, {}).get(
-                    "repairs", about.get(m, {}).get("ends_with_own_models", False)
-                ),
-            }
+            {"id": printable(m), "name": model_name(m), "repaired": is_repair(first, m)}
             for m in models
         ],
+        "attributes": [{"id": printable(v.attribute), "name": printable(v.name)} for v in views],
         "parties": [everyone, *map(printable, first.parties)],
         "metrics": [
             {
@@ -62,7 +67,14 @@ def explorer(views: list[ReportView]) -> dict[str, Any]:
         "verdicts": _keyed(
             verdicts, keys, ["metric", "verdict", "finding", "reason", *VERDICT.split()]
         ),
-        "groups": _keyed(groups, keys, ["group", "rows", *figures]),
+        "groups": _keyed(groups, keys, ["group", "rows", *dict.fromkeys([*figures, *DECISIONS])]),
+        "decisions": _decisions(first, groups, keys),
+        "thresholds": [
+            {parties.index(party): own for party, own in audited_thresholds(first, m).items()}
+            for m in (shown if first.paired else models)
+        ],
+        "blurred": not result.experiment.mode.offers("pooled rows"),
+        "pairs": party_pairs(views),
         "scores": _scores(compared_scores(first, result.scores), keys),
         "bins": SCORE_BINS,
         "panels": _panels(first),
@@ -86,6 +98,33 @@ def _keyed(table: pd.DataFrame, keys: dict[str, list[str]], columns: list[str]) 
     return {"columns": columns, "rows": found}
 
 
+def _decisions(
+    view: ReportView, groups: pd.DataFrame, keys: dict[str, list[str]]
+) -> dict[str, Any] | None:
+    """What the table of decisions needs beyond `groups`: net benefits, and everyone's measures.
+
+    It has them only where `groups` has rows, so a site that sent only sums gets no row of its own.
+    """
+    if view.schema.classes or groups.empty:
+        return None
+    place = ["model", "party", "attribute"]
+    served = view.table("served", model=None, attribute=None, measure="net_benefit")
+    served = served.reindex(columns=[*place, "group", *NET_BENEFITS]).rename(columns=NET_BENEFITS)
+    served = served.astype(dict.fromkeys([*place, "group"], object))
+    by_group = served.merge(groups[[*place, "group"]])
+    everyone = view.table("performance", model=None, attribute=None)
+    everyone = everyone.reindex(columns=[*place, "rows", *DECISIONS])
+    everyone = everyone.astype(dict.fromkeys(place, object)).merge(groups[place].drop_duplicates())
+    if view.has_unlabelled:  # whose pool has more people than the groups that are compared
+        everyone = everyone[everyone["party"] != POOLED]
+    whole = served[served["attribute"] == POOLED].drop(columns=["attribute", "group"])
+    everyone = everyone.merge(whole, how="left")
+    return {
+        "groups": _keyed(by_group, keys, ["group", *NET_BENEFITS.values()]),
+        "everyone": _keyed(everyone, keys, ["rows", *DECISIONS, *NET_BENEFITS.values()]),
+    }
+
+
 def _scores(table: pd.DataFrame, keys: dict[str, list[str]]) -> dict[str, list[Any]]:
     """For each group: its name, and by bin its rows without the outcome and with it.
 
@@ -107,13 +146,19 @@ def _panels(view: ReportView) -> dict[str, chart.Spec]:
     models, count = ["Joined", "Alone"] if view.paired else ["Model"], len(view.parties)
     looks = chart.kinds("Model", models, "shape", legend=view.paired)
     x, y = (
-        number("Cut", "Predicted positive above a risk of", domain=[0, 1]),
+        number(THRESHOLD, "Threshold (a risk, in %)", domain=[0, 100]),
         number("Gap (points)", zero=True),
     )
     here = layer(
         {"type": "rule", "color": chart.GREY, "aria": False}, chart.among("_here", ["yes"]), x=x
     )
+    audited = layer(
+        {"type": "rect", "color": chart.GREEN, "stroke": chart.GREEN, "opacity": 0.3},
+        x=x,
+        x2={"field": "End"},
+    )
     return {
+        "audited": audited,
         "parties": benefit.benefit_panel(count, [*benefit.LOOKS])
         if view.paired
         else benefit.gap_panel(count),

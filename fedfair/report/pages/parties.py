@@ -34,12 +34,18 @@ class Section(NamedTuple):
 
 
 class PartyPage(NamedTuple):
+    """One party's page: its name, a paragraph on the model's quality there, and the sections."""
+
     name: str
     quality: str
     sections: list[Section]
 
 
 def party_pages(whole: Sequence[ReportView]) -> list[PartyPage]:
+    """A page for each party that has verdicts, from a view of each attribute.
+
+    The views are given exact. Small counts are withheld here, before any sentence is written.
+    """
     views = handouts(whole)
     first = views[0]
     return [
@@ -81,7 +87,7 @@ def _under_each_strategy(view: ReportView, party: str) -> DisplayTable:
     levels = {model: level for model in models if vars(level := view.level(party, model))}
     return DisplayTable(
         "party-strategies",
-        "What the other models would give this party",
+        f"What the other models would give this party, by {view.name}",
         "Accuracy in percent.",
         ["Model", "Accuracy", view.titles[view.metric]],
         [

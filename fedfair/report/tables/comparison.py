@@ -11,6 +11,7 @@ from fedfair.report.view import ReportView
 
 
 def strategies(view: ReportView) -> DisplayTable:
+    """Each model's accuracy and gap, and the parties that it leaves with a wider gap than alone."""
     rows, chosen = view.compared(), set(marked(view.result.sweep, "chosen")["model"])
     others = [name for name in view.result.experiment.data.sensitive if name != view.attribute]
     elsewhere = [view.compared(name)["gap"] for name in others]
@@ -30,7 +31,8 @@ def strategies(view: ReportView) -> DisplayTable:
 
     return DisplayTable(
         "strategies",
-        f"The {'scores' if view.result.experiment.score else 'strategies'} side by side",
+        f"The {'scores' if view.result.experiment.score else 'strategies'} side by side, "
+        f"by {view.name}",
         "The average party's accuracy and gap, in percent and points; both are pooled if no "
         "party has its own gap. Wider than alone counts parties by their own verdict on the "
         "gap, and in brackets those that are clearly so."
@@ -45,6 +47,7 @@ def strategies(view: ReportView) -> DisplayTable:
 
 
 def costs(view: ReportView) -> DisplayTable:
+    """What each strategy does, needs, costs and shows the server. No attribute changes it."""
     variants = view.result.experiment.variants
     rows: dict[tuple[str, tuple[str, ...]], list[str]] = {}
     for model, about in view.result.manifest["strategies"].items():
@@ -77,6 +80,7 @@ def costs(view: ReportView) -> DisplayTable:
 
 
 def repairs(view: ReportView) -> DisplayTable:
+    """For each party that asked for a repair, the bound on its gap and whether that was met."""
     return DisplayTable(
         "repairs",
         f"The parties that asked to narrow a gap by {view.name}",
@@ -93,6 +97,7 @@ def repairs(view: ReportView) -> DisplayTable:
             if row.model in view.shortlist
         ],
         text_columns=5,
+        name_columns=2,
     )
 
 
@@ -102,20 +107,23 @@ def _several(view: ReportView) -> bool:
 
 
 def group_cuts(view: ReportView) -> DisplayTable:
+    """The threshold for each group at each party, with which a repair can be applied by hand."""
     return DisplayTable(
         "group-cuts",
-        "Where each party would cut the score, for each group",
+        f"Each party's threshold for each group by {view.name}",
         "To use the repair, predict positive above these. Each is the mean over the folds' fits.",
-        ["Model", "Party", "Group", "Cut"],
+        ["Model", "Party", "Group", "Threshold"],
         [
             [r.model, r.party, r.group, f"{r.threshold:.4g}"]
             for r in view.table("group_cuts", model=None).itertuples()
         ],
         text_columns=3,
+        name_columns=2,
     )
 
 
 def probes(view: ReportView) -> DisplayTable:
+    """How well a new network can guess a person's group from each model's representation."""
     means = (
         view.table("probes", model=None)
         .groupby("model", sort=False)[["probe_auc", "collapse"]]
@@ -123,7 +131,7 @@ def probes(view: ReportView) -> DisplayTable:
     )
     return DisplayTable(
         "probes",
-        "What the representation still reveals",
+        f"What the representation still reveals of the groups by {view.name}",
         "A new network is trained to guess the group from the representation, and tested on other "
         "rows: an AUC of 0.5 is chance. FADE's own discriminator is no evidence, as the model was "
         "trained to fool it. Collapse is the share of the parties' real differences in class that "
@@ -144,7 +152,7 @@ def by_group(view: ReportView) -> DisplayTable:
     rates = rates.reindex(index=view.shortlist, columns=view.groups)
     return DisplayTable(
         "accuracy-by-group",
-        "Each group's accuracy under each model",
+        f"Each model's accuracy by {view.name}",
         "In percent, over everyone's test rows.",
         ["Model", *rates.columns],
         [[model_name(m), *map(points, row)] for m, row in rates.iterrows()]

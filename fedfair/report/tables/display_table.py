@@ -24,15 +24,20 @@ _LATEX = {
 
 
 class DisplayTable(NamedTuple):
-    name: str
+    """A table whose cells are already worded. One without rows is left off the page."""
+
+    name: str  # of its LaTeX file, and its class on the page
     title: str
-    reading: str
+    reading: str  # how to read it
     header: list[str]
     rows: list[list[str]]
     text_columns: int = 1  # the rest are numbers
     bold: frozenset[tuple[int, int]] = frozenset()  # by row and column
+    name_columns: int = 1  # which say what a row is about, and stay in view while it scrolls
 
     def latex(self) -> str:
+        """The table as a `tabular` for the booktabs package, with its caption in comments."""
+
         def line(cells: list[str], row: int = -1) -> str:
             texts = (printable(cell).translate(str.maketrans(_LATEX)) for cell in cells)
             return " & ".join(

@@ -51,6 +51,7 @@ def follow_up(view: ReportView) -> DisplayTable:
             for row in rows
         ],
         text_columns=3,
+        name_columns=2,
     )
 
 

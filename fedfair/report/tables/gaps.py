@@ -26,6 +26,7 @@ VERDICT_READING = (
 
 
 def verdict_cells(row: Row) -> list[str]:
+    """A row of `verdicts.csv` as cells: the verdict, and then those under VERDICT_HEADER."""
     levels = (points(value) for value in (row.standalone, row.joined, row.noise_floor))
     ends = or_withheld(span(row.low, row.high), row.low)
     benefit = points(row.benefit, True), ends, points(row.detectable)
@@ -54,7 +55,7 @@ def gap_levels(view: ReportView, rows: list[Row], by: str = "metric") -> Display
     by_party = by == "party"
     return DisplayTable(
         "parties" if by_party else "verdicts",
-        f"Every party: {lowered(view.titles[view.metric])}" if by_party else f"Gaps by {view.name}",
+        _every_party(view) if by_party else f"Gaps by {view.name}",
         "In points. The noise floor is the gap that a perfectly fair model would still show on "
         "these rows.",
         ["Party" if by_party else "Measure", "Gap", "95% interval", "Noise floor"],
@@ -71,7 +72,18 @@ def gap_levels(view: ReportView, rows: list[Row], by: str = "metric") -> Display
     )
 
 
+def _every_party(view: ReportView) -> str:
+    return f"Every party: {lowered(view.titles[view.metric])} by {view.name}"
+
+
+def federation_gaps(view: ReportView, rows: list[Row]) -> DisplayTable:
+    """The federation's `rows` of verdicts, as both the report and the card show them."""
+    title = f"The federation's verdicts by {view.name}, over everyone's rows"
+    return verdicts(view, rows, title) if view.paired else gap_levels(view, rows)
+
+
 def tallies(view: ReportView) -> DisplayTable:
+    """For each measure, how many parties are clearly worse, clearly better or unclear."""
     rows = [
         [name, model_name(model), *map(str, verdict_counts(found).values())]
         for metric, name in view.titles.items()
@@ -82,21 +94,24 @@ def tallies(view: ReportView) -> DisplayTable:
     ]
     return DisplayTable(
         "party-counts",
-        "Parties by verdict",
+        f"How many parties have each verdict, by {view.name}",
         "Against training alone. Among many parties some look changed by chance, so “clearly” "
         "allows for that (Benjamini-Hochberg, 5%). A party's own page does not, and may call a "
         "change that is counted as unclear here.",
         ["Measure", "Model", "Clearly worse", "Clearly better", "Unclear", "Not estimable"],
         rows,
         text_columns=2,
+        name_columns=2,
     )
 
 
 def cuts(view: ReportView) -> DisplayTable:
+    """The federation's verdict on the gap again, with other shares of people flagged."""
     return DisplayTable(
         "cuts",
-        "The federation's verdict at other cuts",
-        "In points. At each party, both models predict positive for the same share of people.",
+        f"The {lowered(view.titles[view.metric])} by {view.name} at other thresholds",
+        "The federation's verdict, in points. At each party, both models predict positive for the "
+        "same share of people.",
         ["Predicted positive", "Verdict", "Alone", "Joined", "Benefit", "95% interval"],
         [
             [
@@ -114,6 +129,7 @@ def cuts(view: ReportView) -> DisplayTable:
 
 
 def party_verdicts(view: ReportView) -> DisplayTable:
+    """Each party's verdict on the gap, the most widened first; with no baseline, its gap."""
     column = "benefit" if view.paired else "joined"
     ordered = view.by_party("verdicts").sort_values(column, ascending=view.paired, kind="stable")
     rows = [row for party in ordered["party"] for row in view.rows("verdicts", party)]
@@ -121,7 +137,7 @@ def party_verdicts(view: ReportView) -> DisplayTable:
         return gap_levels(view, rows, "party")
     return DisplayTable(
         "parties",
-        f"Every party: {lowered(view.titles[view.metric])}",
+        _every_party(view),
         "The most widened first. Each party's verdict uses its own 95% interval.",
         ["Party", "Verdict", *VERDICT_HEADER],
         [[row.party, *verdict_cells(row)] for row in rows],
@@ -130,10 +146,11 @@ def party_verdicts(view: ReportView) -> DisplayTable:
 
 
 def what_if(view: ReportView) -> DisplayTable:
+    """What changed when the model was trained again without some parties."""
     found = view.table("what_if", party=POOLED, metric=None)
     return DisplayTable(
         "what-if",
-        "Retrained without some parties",
+        f"Retrained without some parties, by {view.name}",
         "The real change over everyone's test rows, those of the absent parties too, in points. "
         "Positive is good: more accuracy, or less gap.",
         ["Without", "Measure", "Verdict", "Benefit", "95% interval"],
@@ -148,4 +165,5 @@ def what_if(view: ReportView) -> DisplayTable:
             for r in found.itertuples()
         ],
         text_columns=3,
+        name_columns=2,
     )

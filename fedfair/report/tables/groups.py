@@ -1,4 +1,4 @@
-"""Each group's own figures, and their intervals."""
+"""Each group's own measures, and their intervals."""
 
 import pandas as pd
 
@@ -28,11 +28,12 @@ def _figures(view: ReportView) -> dict[str, str]:
 
 NOISY_ROWS = (
     "In percent, with noise: the next table has their intervals. The share predicted positive is "
-    "of all rows, and the other figures are of those that were tested."
+    "of all rows, and the other measures are of those that were tested."
 )
 
 
 def group_rates(view: ReportView, party: str = POOLED) -> DisplayTable:
+    """Each group's measures at one party or over all, beside those of training alone."""
     figures, (before, after) = _figures(view), view.groups_beside_alone(party)
     alone, some = {row.group: row for row in before}, party == POOLED and view.has_unlabelled
 
@@ -45,7 +46,7 @@ def group_rates(view: ReportView, party: str = POOLED) -> DisplayTable:
     rows = [[row.group, f"{row.rows:,}", *(cell(row, name) for name in figures)] for row in after]
     return DisplayTable(
         "groups",
-        "Each group's own figures" + ", alone and then joined" * bool(alone),
+        f"Each group's measures by {view.name}" + ", alone and then joined" * bool(alone),
         paragraph(
             "In percent, at the parties that have a model of their own."
             if alone and some
@@ -54,7 +55,7 @@ def group_rates(view: ReportView, party: str = POOLED) -> DisplayTable:
             else "In percent, over all test rows.",
             "The rows leave out the people who were lost." * bool(view.experiment.data.time),
             "A gap can widen while every group gains." * bool(alone),
-            "A figure is left out where it rests on too few rows.",
+            "A measure is left out where it rests on too few rows.",
         ),
         ["Group", "Rows, about" if view.noisy else "Rows tested", *figures.values()],
         rows,
@@ -68,13 +69,14 @@ def interval(row: Row, figure: str) -> str:
 
 
 def group_intervals(view: ReportView, party: str = POOLED) -> DisplayTable:
+    """The 95% interval of each group's measures under the audited model."""
     joined = view.rows("groups", party)
     figures = {"outcome_rate": "Recorded outcome"} | _figures(view)
     figures["calibration_slope"] = "Calibration slope"
     known = [name for name in figures if any(pd.notna(row[f"{name}_low"]) for row in joined)]
     return DisplayTable(
         "group-intervals",
-        "How sure each group's figures are" + ", after joining" * view.paired,
+        f"How sure each group's measures by {view.name} are" + ", after joining" * view.paired,
         "95% intervals in percent, for these trained models. Calibration is the mean predicted "
         "risk less the recorded rate. A slope under 100 means that the risks are too extreme.",
         ["Group", *(figures[name] for name in known)],

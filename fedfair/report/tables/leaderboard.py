@@ -2,17 +2,21 @@
 
 import pandas as pd
 
-from fedfair.config.sweeps import label
 from fedfair.metrics.comparison import OVERALL
 from fedfair.protocol.jobs import CENTRALIZED, STANDALONE
+from fedfair.report.sentences.sweeps import chosen_names
 from fedfair.report.tables.display_table import DisplayTable
-from fedfair.report.text.words import MISSING, between, lowered, model_name, points, span
+from fedfair.report.text.words import MISSING, between, lowered, points, span
 from fedfair.report.view import ReportView
 
 SHOWN = (*OVERALL, "dp_gap", "eo_gap", "accuracy_gap")
 
 
 def leaderboard(view: ReportView, condition: str = "") -> DisplayTable:
+    """A row for each method, at the settings that were chosen for it on validation rows.
+
+    `condition` picks one of a grid's conditions, such as a way to split rows among parties.
+    """
     table, pairs = (
         view.table(name, model=None, metric=None, condition=condition)
         for name in ("leaderboard", "contrasts")
@@ -22,16 +26,13 @@ def leaderboard(view: ReportView, condition: str = "") -> DisplayTable:
     measures = [each for each in dict.fromkeys([*SHOWN, view.metric]) if each in {*table["metric"]}]
     cells, strategies = table.set_index(["strategy", "metric"]), list(table["strategy"].unique())
     leading = table[table["metric"] == view.metric].set_index("strategy").reindex(strategies)
-    firsts = table.drop_duplicates("strategy").set_index("strategy")
+    names = chosen_names(view, condition)
 
     def line(strategy: str) -> list[str]:
-        own, first = cells.loc[strategy].reindex(measures), firsts.loc[strategy]
-        variant = view.result.experiment.variants.get(first.model)
-        point = label(variant.point).replace("training.", "") if variant else ""
+        own = cells.loc[strategy].reindex(measures)
         worst, worse = leading.loc[strategy, ["worst_gap", "worse"]]
         return [
-            model_name(strategy),
-            ", ".join(filter(None, [first.tuned, point.replace(",", ", ")])),
+            names[strategy],
             *(
                 MISSING if pd.isna(r.level) else f"{points(r.level)} ({between(r.low, r.high)})"
                 for r in own.itertuples()
@@ -43,20 +44,18 @@ def leaderboard(view: ReportView, condition: str = "") -> DisplayTable:
     return DisplayTable(
         "leaderboard",
         f"The methods by {view.name}, over everyone's rows" + f", at {condition}" * bool(condition),
-        "In percent and points, with 95% intervals. Each method's settings were chosen on "
-        "validation rows. In bold are the best federated method, and those that it "
-        "does not clearly beat on the same rows.",
+        "In percent and points, with 95% intervals. Each method is shown by its one model, or by "
+        "the one that validation rows chose. In bold are the best federated method, and those that "
+        "it does not clearly beat on the same rows.",
         [
-            "Method",
-            "Chosen",
+            "Model",
             *(view.short.get(m, view.titles[m]) for m in measures),
             f"Worst party's {view.short[view.metric]}",
             "Worse than alone",
         ],
         [line(each) for each in strategies],
-        text_columns=2,
         bold=frozenset(
-            (strategies.index(each), 2 + at)
+            (strategies.index(each), 1 + at)
             for at, metric in enumerate(measures)
             for each in _unbeaten(table, pairs, metric)
         ),
@@ -81,13 +80,14 @@ def _unbeaten(table: pd.DataFrame, pairs: pd.DataFrame, metric: str) -> set[str]
 
 
 def contrasts(view: ReportView, condition: str = "") -> DisplayTable:
+    """For each pair of methods, how much the second narrows the gap and raises accuracy."""
     gaps, accuracies = (
         view.table("contrasts", metric=m, condition=condition) for m in (view.metric, "accuracy")
     )
-    rows = []
+    rows, names = [], chosen_names(view, condition)
     for gap, accuracy in zip(gaps.itertuples(), accuracies.itertuples(), strict=True):
         if CENTRALIZED not in (gap.first, gap.second) and pd.notna(gap.benefit):
-            first, second = model_name(gap.first), model_name(gap.second)
+            first, second = names[gap.first], names[gap.second]
             narrower = {"better": second, "worse": first}.get(gap.verdict, "neither, clearly")
             figures = (
                 f"{points(each.benefit, True)} ({span(each.low, each.high)})"
@@ -102,4 +102,5 @@ def contrasts(view: ReportView, condition: str = "") -> DisplayTable:
         ["First", "Second", "Fairer", "Gap narrowed by", "Accuracy gained"],
         rows,
         text_columns=3,
+        name_columns=2,
     )

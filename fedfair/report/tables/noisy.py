@@ -42,7 +42,7 @@ def served(view: ReportView) -> DisplayTable:
 
     return DisplayTable(
         "served",
-        "How each group is served",
+        f"How each group by {view.name} is served",
         "With 95% intervals, which include the noise. Net benefit is in cases per 1,000 people: "
         "below 0, flagging nobody would do better. Calibration is the mean predicted risk less the "
         "recorded rate, in points. Sensitivity is in percent.",

@@ -45,7 +45,7 @@ def served(view: ReportView, party: str = POOLED) -> DisplayTable:
 
     return DisplayTable(
         "served",
-        "How each group is served, alone and then joined",
+        f"How each group by {view.name} is served, alone and then joined",
         paragraph(
             "Net benefit is in cases per 1,000 people. A lower Brier score is better."
             if cases
@@ -92,10 +92,11 @@ def _cases(change: Change | None, weighted: bool) -> str:
 
 
 def skews(view: ReportView) -> DisplayTable:
+    """The source test's result: each party's most unusual group, and whether it stands out."""
     tested = sources_answer(view).tested
     return DisplayTable(
         "sources",
-        "Whose records differ",
+        f"Whose records differ, by {view.name}",
         "Each party's most unusual group, with its odds of the outcome over those of the party's "
         "other people who have the same score. “Stands out” allows for testing every party and "
         "group, and may also be for an input that is missing more often.",

@@ -2,7 +2,8 @@
 "use strict";
 const charts = (() => {
   const config = JSON.parse(document.getElementById("config").textContent);
-  const MOST_PRINTED = 120; // rows of a chart's table
+  const PAPER = 680; // the width that a sheet leaves
+  const LONG = 20; // rows, beyond which a table scrolls
   const NARROW = 480;
 
   function element(tag, properties = {}, ...children) {
@@ -17,13 +18,36 @@ const charts = (() => {
     return value.toFixed(digits).replace("-", "−");
   }
 
-  function table(title, columns, rows) {
-    const texts = columns.map((_, at) => (rows.some((row) => typeof row[at] === "string" && /\p{L}/u.test(row[at])) ? "text" : ""));
-    const line = (tag, cells) => element("tr", {}, ...cells.map((text, at) => element(tag, { className: texts[at] }, text)));
+  // The style sheet says under a table of this class that it scrolls sideways.
+  const overflows = new ResizeObserver((entries) => {
+    for (const { target } of entries) {
+      const frame = target.closest(".scrolls");
+      requestAnimationFrame(() => frame.parentNode?.classList.toggle("overflows", frame.scrollWidth > frame.clientWidth + 1));
+    }
+  });
+  const watchOverflow = (frame) => [frame, ...frame.children].forEach((each) => overflows.observe(each));
+  document.querySelectorAll(".scrolls").forEach(watchOverflow);
+
+  // The first columns, as many as `names`, say what a row is about, and stay in view.
+  function table(title, columns, rows, names) {
+    const isText = columns.map((_, at) => rows.some((row) => typeof row[at] === "string" && /\p{L}/u.test(row[at].replace(" to ", ""))));
+    const kinds = columns.map((_, at) => (at < (names ?? (isText[1] ? 2 : 1)) ? "text name" : isText[at] ? "text" : ""));
+    const line = (tag, cells) => element("tr", {}, ...cells.map((text, at) => element(tag, { className: kinds[at] }, text)));
     const body = element("tbody");
     for (const row of rows) body.append(line("td", row.map(said)));
     const whole = element("table", {}, element("thead", {}, line("th", columns)), body);
-    return element("div", { className: "scrolls", tabIndex: 0, role: "group", ariaLabel: title }, whole);
+    const frame = element("div", { className: rows.length > LONG ? "scrolls long" : "scrolls", tabIndex: 0, role: "group", ariaLabel: title }, whole);
+    watchOverflow(frame);
+    return frame;
+  }
+
+  // In place of the table that is there, and scrolled as far as that one was.
+  function replaceTable(place, title, columns, rows, names = 1) {
+    const [before, after] = [place.querySelector(".scrolls"), table(title, columns, rows, names)];
+    const { scrollLeft } = before;
+    for (const each of [before, ...before.children]) overflows.unobserve(each);
+    before.replaceWith(after);
+    after.scrollLeft = scrollLeft;
   }
 
   const readout = element("div", { id: "readout", role: "status" });
@@ -87,30 +111,53 @@ const charts = (() => {
     place.replaceChildren(svg);
   }
 
+  const definitions = new WeakMap();
+
   // Into a figure that has its caption. The table is made when it is asked for.
-  function draw(figure, { title, panels, columns, rows }, open = false) {
+  function draw(figure, definition, { forPaper = false } = {}) {
+    const { title, panels, columns, rows } = definition;
+    definitions.set(figure, definition);
     const shown = columns.filter((name) => !name.startsWith("_"));
     const label = `${title}. The arrow keys move between marks.`;
     const places = panels.map(() => element("div", { className: "plot", tabIndex: 0, role: "application", ariaLabel: label }));
-    const numbers = element("details", { open, className: rows.length > MOST_PRINTED ? "unprinted" : "" }, element("summary", {}, "Show the numbers"));
+    const open = figure.querySelector(".numbers")?.open ?? false;
+    const numbers = element("details", { open, className: "numbers" }, element("summary", {}, "Show the numbers"));
     const fill = () => {
       const cells = rows.map((row) => shown.map((name) => row[columns.indexOf(name)]));
       if (numbers.open && numbers.children.length < 2) numbers.append(table(title, shown, cells));
     };
-    numbers.ontoggle = numbers.fill = fill;
+    numbers.ontoggle = fill;
     fill();
     const before = [...figure.querySelectorAll(".plot")];
     places.forEach((place, at) => place.append(...(before[at]?.children ?? []))); // until the new one is ready
     figure.replaceChildren(...figure.querySelectorAll("figcaption, script"), element("div", { className: "panels" }, ...places), numbers);
-    figure.dataset.width = figure.clientWidth;
+    // Three panels in a row keep the largest chart on one sheet with its caption.
+    const across = panels.length > 4 ? 3 : Math.min(panels.length, 2);
+    figure.style.setProperty("--across", across);
+    figure.classList.toggle("for-paper", forPaper);
+    figure.dataset.width = forPaper ? 0 : figure.clientWidth;
     figure.ariaBusy = true;
     const drawing = places.map((place, at) => {
       const values = rows.map((row) => Object.fromEntries([["_row", true], ...columns.map((name, k) => [name, row[k]])]));
       listen(place, shown);
-      return plot(place, panels[at], values, place.clientWidth || 660 / Math.min(panels.length, 2));
+      return plot(place, panels[at], values, (!forPaper && place.clientWidth) || PAPER / across);
     });
-    return Promise.all(drawing).then(() => (figure.ariaBusy = false));
+    return Promise.all(drawing).then(() => definitions.get(figure) === definition && (figure.ariaBusy = false));
   }
 
-  return { draw, element, table };
+  const redraw = (figure, options) => draw(figure, definitions.get(figure) ?? JSON.parse(figure.querySelector("script").textContent), options);
+
+  // A page's charts are drawn as they come into view, and again if their width has changed.
+  const isStale = (figure) => figure.clientWidth && Math.abs(figure.clientWidth - (figure.dataset.width ?? 0)) > 20;
+  const watcher = new IntersectionObserver(
+    (entries) => {
+      if (matchMedia("print").matches) return;
+      for (const { isIntersecting, target } of entries) if (isIntersecting && target.checkVisibility() && isStale(target)) redraw(target);
+    },
+    { rootMargin: "600px" },
+  );
+  const watch = () => document.querySelectorAll("figure.chart").forEach((figure) => (watcher.unobserve(figure), watcher.observe(figure)));
+  document.addEventListener("toggle", watch, true);
+
+  return { draw, redraw, watch, element, replaceTable };
 })();
