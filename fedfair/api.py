@@ -111,8 +111,9 @@ def audit(
         horizon: Predict whether the event happens by this time.
         competing: The label's values for other events that rule out the one to predict.
         weight: The column of sampling weights: how many people each row stands for.
-        strategy: The strategy to audit, or a list of them. Each is a built-in name such as
-            `"fedavg"`, a `"module:name"`, a class or an instance.
+        strategy: The strategy to audit, a list of them, or a dict of them by the names to give
+            them. Each is a built-in name such as `"fedavg"`, a `"module:name"`, a class or an
+            instance.
         seeds: How many times to repeat the audit, each time with another fold held out (5 by
             default), or a list of the seeds to use.
         rounds: The most rounds of federated training (50 by default).
@@ -120,9 +121,9 @@ def audit(
             round again without each party, and `"gradient"` approximates that more cheaply.
             `"sources"` only tests which parties are sources of a gap, and `"off"` does none of
             this.
-        without: Parties to leave out, one at a time, in further training runs that show what would
-            happen without them. `"each"` means every party, and `"flagged"` those that the audit
-            names as sources.
+        without: Parties to leave out together in a further training run, which shows what would
+            happen without them. `"flagged"` leaves out those that the audit names as sources, and
+            `"each"` leaves out every party in turn.
         metric: The gap that the answers are about: a name such as `"eo_gap"`, or the
             `"module:name"` of a `Metric` of your own.
         threshold: The rule for the risk above which a person is flagged: `"prevalence"` (the
@@ -136,8 +137,8 @@ def audit(
         period: Read only the rows of this period, as in `"year=1991..1994"`.
         engine: Where the parties are simulated: in processes on this machine (`"local"`), or on
             Ray.
-        workers: How many processes, or Ray clients, share the work. By default there is one process
-            for each core, or one Ray client for each party up to 64.
+        workers: How many processes, or Ray clients, share the work. By default there is one for
+            each core of this machine, or on a Ray cluster one for each party up to 64.
         ray_address: The address of a running Ray cluster. By default Ray starts on this machine.
         client_cpus: The cores that each Ray client reserves.
         client_gpus: The GPUs, or the fraction of one, that each Ray client reserves.

@@ -1,1 +1,1 @@
-"""What every other package builds on."""
+"""Small utilities that every other package builds on: arrays, files, processes and text."""

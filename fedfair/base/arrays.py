@@ -1,4 +1,4 @@
-"""The array type, and the seeded random streams behind every draw."""
+"""The `Array` type, seeded random generators, and small helpers for dividing and weighting."""
 
 import hashlib
 import random
@@ -20,7 +20,7 @@ def stream(*keys: str | int) -> np.random.Generator:
 
 @contextmanager
 def undrawn() -> Iterator[None]:
-    """Put back the global generators that others' code draws from."""
+    """Restore the global generators of `random`, NumPy and PyTorch when the block ends."""
     with ExitStack() as restore:
         restore.callback(random.setstate, random.getstate())
         restore.callback(np.random.set_state, np.random.get_state())
@@ -33,7 +33,7 @@ def undrawn() -> Iterator[None]:
 
 @contextmanager
 def seeded(*keys: str | int) -> Iterator[None]:
-    """Fix those generators, and put them back afterwards."""
+    """Seed the global generators from these keys for the block, and restore them afterwards."""
     seed = int(stream(*keys).integers(2**32))
     with undrawn():
         random.seed(seed)
@@ -49,7 +49,7 @@ def ratio(numerator: Array, denominator: Array) -> Array:
 
 
 def share(numerator: Array, denominator: Array) -> Array:
-    """The same, but 0 there."""
+    """Elementwise division that is 0 where the denominator is zero."""
     return numerator / np.where(denominator > 0, denominator, np.inf)
 
 

@@ -1,4 +1,4 @@
-"""Typed structs with arrays in them, to and from MessagePack, for messages and checkpoints."""
+"""Encodes typed structs and their arrays as MessagePack, for messages and checkpoints."""
 
 import hashlib
 import struct
@@ -54,7 +54,10 @@ def decode(data: bytes, kind: Any) -> Any:
 
 
 def save(path: Path, value: object, mode: int = 0o666) -> None:
-    """With a checksum, and with no more than the permissions of `mode` from the start."""
+    """Write a value to a file, whole and with a checksum.
+
+    The file has no more than the permissions of `mode` from the moment that it is made.
+    """
     data = encode(value)
     with atomic(path) as partial:
         partial.touch(mode)
@@ -62,6 +65,7 @@ def save(path: Path, value: object, mode: int = 0o666) -> None:
 
 
 def read(path: Path, kind: Any) -> Any:
+    """Read a file that `save` wrote, as the given type, and check its checksum."""
     with reading(path):
         stored, start = path.read_bytes(), len(MARK) + hashlib.sha256().digest_size
         if stored[:start] != MARK + hashlib.sha256(stored[start:]).digest():
@@ -71,6 +75,7 @@ def read(path: Path, kind: Any) -> Any:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
+    """Turn any failure to read this file, within the block, into a `DamagedFileError`."""
     try:
         yield
     except (OSError, ValueError, KeyError, TypeError, struct.error) as error:

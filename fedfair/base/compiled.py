@@ -1,4 +1,4 @@
-"""How the loops that run for every party in every round are compiled."""
+"""The `compiled` decorator: Numba's settings for loops that run for each party in each round."""
 
 import sys
 from importlib.util import find_spec

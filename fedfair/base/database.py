@@ -10,7 +10,10 @@ WAIT_SECONDS = 600  # for another process's transaction
 
 @contextmanager
 def transaction(path: Path, table: str) -> Iterator[sqlite3.Connection]:
-    """`table` is its name and its columns, as CREATE TABLE takes them."""
+    """Open the database for one write transaction, which commits if the block succeeds.
+
+    `table` is a table's name and columns, as CREATE TABLE takes them. It is made if it is missing.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     with closing(sqlite3.connect(path, WAIT_SECONDS)) as database, database:
         database.execute("BEGIN IMMEDIATE")

@@ -1,4 +1,4 @@
-"""Libraries that only some users need."""
+"""Imports the optional libraries, and says how to install one that is missing."""
 
 from importlib import import_module
 from typing import Any
@@ -7,6 +7,7 @@ from fedfair.errors import InputError
 
 
 def extra(module: str, name: str, purpose: str) -> Any:
+    """Import an optional `module`, or raise an InputError that `purpose` needs the extra `name`."""
     try:
         return import_module(module)
     except ImportError as error:

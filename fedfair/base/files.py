@@ -14,12 +14,13 @@ NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 def cache_folder() -> Path:
+    """The folder for downloads and decoded images: `FEDFAIR_CACHE`, or else the user's cache."""
     return Path(os.environ.get("FEDFAIR_CACHE") or user_cache_path("fedfair")).absolute()
 
 
 @contextmanager
 def writing(path: Path | None = None) -> Iterator[None]:
-    """Turn a full disk into a message."""
+    """Turn a full disk, within the block, into a `DiskFullError` that names the file."""
     try:
         yield
     except OSError as error:
@@ -42,6 +43,7 @@ def partial_file(path: Path) -> Iterator[Path]:
 
 
 def commit(partial: Path, path: Path) -> None:
+    """Flush the `partial` file to disk, and then rename it to `path` in one step."""
     with partial.open("r+b") as written:
         os.fsync(written.fileno())
     partial.replace(path)

@@ -1,4 +1,4 @@
-"""What a user's code is made of, so that an edit is never answered with old results."""
+"""Digests of a user's own source code, so that edited code never reuses stored results."""
 
 import ast
 import hashlib
@@ -48,7 +48,7 @@ def fingerprint(reference: str) -> list[str]:
 
 
 def strategy_fingerprint(name: str) -> list[str]:
-    """With those of the parts that the strategy names rather than imports."""
+    """The digests of a strategy's code, and of any local rule or post-processor that it names."""
     known = registered("strategy")
     digests = fingerprint(known.get(name, name))
     parts = [getattr(find("strategy", name), role, None) for role in ("local", "post")]

@@ -1,6 +1,6 @@
-"""A node's link to Flower 1.39's SuperLink, with the deadlines and keepalives that it lacks.
+"""Connects a site's node to Flower's SuperLink, with the deadlines and keepalives that it lacks.
 
-With `flower_api`, this is every use of what Flower does not promise to keep.
+This module and `flower_api` hold every use of Flower's internal API. This one is for Flower 1.39.
 """
 
 from collections.abc import Callable, Iterator
@@ -72,7 +72,15 @@ class Fleet:
 
 @contextmanager
 def fleet(address: str, authority: bytes, key: Any, left: int | None) -> Iterator[Fleet]:
-    """`left` is the node's id, if it ended with no goodbye. Flower would keep it out a minute."""
+    """Connect to the SuperLink as the node that has this private `key`.
+
+    `left` is the node's earlier id, if it stopped without signing off. That id is deactivated
+    first, since Flower would otherwise keep the node out for a minute.
+
+    Raises:
+        LinkLostError: The SuperLink does not answer.
+        ClockError: It refuses the node, because their clocks differ.
+    """
     import grpc
     from flwr.client.grpc_rere_client import connection
 

@@ -17,10 +17,12 @@ MAX_YAML_DEPTH = 32
 
 
 def require_within(count: int, limit: int, what: str, where: str, fix: str) -> None:
+    """Raise an InputError if `where` has more of `what` than the limit, and suggest the `fix`."""
     if count > limit:
         raise InputError(f"{where} has {count:,} {what}, and the limit is {limit:,}. {fix}")
 
 
 def require_shape(rows: int, columns: int, origin: str) -> None:
+    """Raise an InputError if a table has more rows or columns than an audit takes."""
     require_within(rows, MAX_ROWS, "rows", origin, "Audit a sample of them.")
     require_within(columns, MAX_COLUMNS, "columns", origin, "Save it with fewer.")

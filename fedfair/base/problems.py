@@ -10,6 +10,8 @@ MOST = 30
 
 
 class Problems:
+    """Collects the first problem with each subject, such as a column, to report them together."""
+
     def __init__(self) -> None:
         self.found: dict[str, str] = {}  # the first about each subject, such as a column
 
@@ -17,6 +19,7 @@ class Problems:
         return subject in self.found
 
     def add(self, subject: str, message: str) -> None:
+        """Record a problem, unless its subject has one already."""
         self.found.setdefault(subject, message)
 
     def attempt(self, subject: str, step: Callable[..., T], *arguments: Any) -> T | None:
@@ -29,7 +32,7 @@ class Problems:
         return None
 
     def refuse(self) -> None:
-        """If there are any."""
+        """Raise one InputError that lists the problems, if there are any."""
         messages = list(dict.fromkeys(self.found.values()))
         if len(messages) > 1:
             first = f", of which these are the first {MOST}" * (len(messages) > MOST)

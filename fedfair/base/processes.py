@@ -20,6 +20,7 @@ _waiting: dict[tuple[object, ...], list[subprocess.Popen[bytes]]] = {}  # by mod
 
 
 def usable_cores() -> int:
+    """How many cores this process may run on, which can be fewer than the machine has."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -46,7 +47,10 @@ def child(
 def head_start(
     module: str, count: int, environment: Mapping[str, str] | None = None
 ) -> Iterator[None]:
-    """Start children that talk before `child` asks for them, so that they load on idle cores."""
+    """Start children early, so that they import their libraries before `child` asks for them.
+
+    Any that nobody has asked for when the block ends are killed.
+    """
     waiting = _waiting.setdefault((module, *(environment or {}).items()), [])
     started = [_start(module, (), environment, talks=True) for _ in range(count)]
     waiting += started
@@ -76,6 +80,8 @@ def _start(
 
 
 def when_parent_ends(action: Callable[[], object]) -> None:
+    """In a process that `child` started, call `action` on a thread once the parent has gone."""
+
     def watch() -> None:
         os.read(0, 1)
         action()
@@ -84,6 +90,7 @@ def when_parent_ends(action: Callable[[], object]) -> None:
 
 
 def failure(status: int) -> Exception:
+    """The error to raise for a worker process that ended with this exit status."""
     if status == DISK_FULL:
         return DiskFullError()
     how = f"was killed by signal {-status}" if status < 0 else "crashed"
@@ -91,7 +98,7 @@ def failure(status: int) -> Exception:
 
 
 def claim(board: Path, name: str) -> bool:
-    """True for the first process to ask."""
+    """Claim a name by making a file in the shared folder `board`. Only the first to ask wins."""
     try:
         (board / f"{name}.claimed").touch(exist_ok=False)
     except FileExistsError:

@@ -1,4 +1,4 @@
-"""Find code by name: every kind of part by entry point, or as `module:name`."""
+"""Finds a strategy, metric, analysis or scorer by its entry-point name, or as `module:name`."""
 
 import pkgutil
 import sys
@@ -38,6 +38,7 @@ class _CodeFinder(machinery.FileFinder):
 
 
 def import_from(folder: str) -> None:
+    """Make the modules in a user's folder importable, without hiding any installed package."""
     sys.path_importer_cache[folder] = _CodeFinder(
         folder,
         (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
@@ -54,12 +55,16 @@ def inherited_path() -> list[str]:
 
 
 def lend(name: str, code: Any, digest: str) -> str:
-    """A reference to it, which holds in this process."""
+    """Register code that has no importable module, such as a notebook's, and return a reference.
+
+    The reference works only in this process. `digest` stands in for a digest of its source file.
+    """
     _lent[f"{LENT}:{name}"] = code, digest
     return f"{LENT}:{name}"
 
 
 def lent(reference: str) -> tuple[Any, str]:
+    """The code that `lend` registered under this reference, and its digest."""
     if reference not in _lent:
         raise InputError(
             f"'{reference.partition(':')[2]}' was given in Python. Give it again there."
@@ -88,10 +93,12 @@ def _entry_points() -> Any:
 
 @cache
 def registered(kind: Kind) -> dict[str, str]:
+    """The `module:name` of every installed part of this kind, by its entry-point name."""
     return {point.name: point.value for point in _entry_points().select(group=GROUPS[kind])}
 
 
 def find(kind: Kind, name: str) -> Any:
+    """Load a part of this kind, by its entry-point name or as `module:name`."""
     known = registered(kind)
     if name not in known and ":" not in name:
         hint = f"{suggest(name, sorted(known))} " if known else ""

@@ -1,4 +1,4 @@
-"""A few rows of a table as plain objects. Pandas is slow on what one party's page reads."""
+"""A table's rows as plain objects, since pandas is slow at picking the few that a page needs."""
 
 from types import SimpleNamespace
 from typing import Any
@@ -7,13 +7,14 @@ import pandas as pd
 
 
 class Row(SimpleNamespace):
-    """A column that an earlier release did not write reads as missing."""
+    """One row, with its columns as attributes. `row[column]` is NaN if the table lacks it."""
 
     def __getitem__(self, column: str) -> Any:
         return vars(self).get(column, float("nan"))
 
 
 def rows_by(table: pd.DataFrame, column: str) -> dict[str, list[Row]]:
+    """The table's rows, grouped by their value in that column."""
     found: dict[str, list[Row]] = {}
     names = list(table)
     for cells in zip(*(table[name].tolist() for name in names), strict=True):
@@ -23,6 +24,7 @@ def rows_by(table: pd.DataFrame, column: str) -> dict[str, list[Row]]:
 
 
 def on_metric(rows: list[Row], metric: str) -> Row:
+    """The first of the rows that is about this metric."""
     return next(row for row in rows if row.metric == metric)
 
 

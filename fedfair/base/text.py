@@ -5,7 +5,10 @@ from difflib import get_close_matches
 
 
 def listed(names: Iterable[object], most: int = 12, last: str = ", ") -> str:
-    """With `last=" and "` the list reads as prose."""
+    """Join names with commas, and say how many more there are beyond the first `most`.
+
+    `last` goes before the last name, so that `" and "` makes the list read as prose.
+    """
     texts = [str(name) for name in names]
     if len(texts) > most:
         texts, last = [*texts[:most], f"{len(texts) - most} more"], " and "
@@ -13,10 +16,12 @@ def listed(names: Iterable[object], most: int = 12, last: str = ", ") -> str:
 
 
 def in_prose(names: Iterable[object], most: int = 6) -> str:
+    """Join names as in "A, B and C", and say how many more there are beyond the first `most`."""
     return listed(names, most, " and ")
 
 
 def counted(count: int, singular: str, plural: str | None = None) -> str:
+    """A count with its noun, as in "1 row" or "1,200 rows"."""
     return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
 
 
@@ -30,14 +35,15 @@ def suggest(wrong: str, known: Iterable[str]) -> str:
 
 
 def paragraph(*sentences: str) -> str:
+    """Join the sentences that are not empty."""
     return " ".join(filter(None, sentences))
 
 
 def printable(text: str) -> str:
-    """Without the control characters that would break an SVG file or drive a terminal."""
+    """Replace control characters with spaces. They would break an SVG file or drive a terminal."""
     return "".join(character if character.isprintable() else " " for character in text)
 
 
 def as_typed(text: str) -> str:
-    """An argument or a file's name, whose accents an ASCII locale hands over undecoded."""
+    """Decode the accents in an argument or file name, which an ASCII locale leaves as bytes."""
     return text.encode(errors="surrogateescape").decode(errors="replace")

@@ -1,1 +1,1 @@
-"""The Flower grids that a simulation can run on."""
+"""The engines that run a simulated audit: local processes, or Flower's runtime on Ray."""

@@ -1,4 +1,4 @@
-"""`flwr run` as `make flwr-run` does it: with a home and a SuperLink of its own."""
+"""Runs `flwr run` for `make flwr-run`, with a temporary Flower home and SuperLink of its own."""
 
 import sys
 import tempfile
@@ -10,7 +10,10 @@ from fedfair.runs.journal import Done, Failure, Journal
 
 
 def main(app: str, config: str = "") -> int:
-    """The audit's exit status, since that of `flwr run` is 0 whatever happens."""
+    """Run the Flower app in the folder `app`, and return the audit's exit status.
+
+    That is read from the audit's journal, since `flwr run` exits with 0 whatever happens.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         log, outcome, home = Path(scratch, "log"), Path(scratch, "outcome"), new_home()
         environment = private_home(home) | {OUTCOME_VARIABLE: str(outcome)}

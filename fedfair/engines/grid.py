@@ -15,6 +15,8 @@ RUN_ID, SERVER_NODE, FIRST_NODE = 1, 1, 2**62  # a real node's id has up to 64 b
 
 
 class LocalGrid(Grid):
+    """Flower's `Grid` interface, with each message answered at once by calling the ClientApp."""
+
     def __init__(self, client_app: ClientApp, nodes: int = 1) -> None:
         flower_api.identify(RUN_ID, SERVER_NODE)
         self._app, self._run, self._ids = client_app, flower_api.empty_run(RUN_ID), count()

@@ -1,4 +1,7 @@
-"""The local engine's other processes. Each trains whole jobs, or is a node with some parties."""
+"""The local engine's worker processes, and the pipes by which the main process directs them.
+
+A worker either trains whole jobs by itself, or acts as a node that hosts some of the parties.
+"""
 
 import gc
 import os
@@ -25,13 +28,15 @@ from fedfair.protocol import messages as wire
 
 
 class Train(Struct, tag=True):
-    """Any of these jobs that no other process has claimed."""
+    """An order to train any of these jobs that no other process has claimed."""
 
     plan: str
     jobs: str
 
 
 class ForwardedRequest(Struct, tag=True):
+    """An order to answer one of the server's requests, as one of several nodes."""
+
     node: int
     nodes: int
     kind: str
@@ -39,38 +44,45 @@ class ForwardedRequest(Struct, tag=True):
 
 
 class HelperReply(Struct):
+    """A worker's reply to an order: its parties' encoded answers, or an error's code and reason."""
+
     answers: bytes = b""
     error: tuple[int, str] | None = None
 
 
 class Helper:
+    """The main process's handle on one worker process."""
+
     def __init__(self, process: subprocess.Popen[bytes]) -> None:
         self._process = process
 
     def begin(self, order: Train | ForwardedRequest) -> None:
+        """Send the worker an order, without waiting for it to be done."""
         assert self._process.stdin
         with suppress(BrokenPipeError):  # `end` says how it died
             _write(self._process.stdin, order)
 
     def end(self) -> HelperReply:
+        """Wait for the worker's reply, or raise a RunError if it has died."""
         assert self._process.stdout
         if said := _read(self._process.stdout):
             return msgspec.msgpack.decode(said, type=HelperReply)
         raise failure(self._process.wait())
 
     def dismiss(self) -> None:
-        """So that the report has its memory."""
+        """Stop the worker early, to free its memory for writing the report."""
         self._process.terminate()
 
 
 @contextmanager
 def helpers(count: int) -> Iterator[list[Helper]]:
+    """Start that many worker processes, which end when the block does."""
     with ExitStack() as stack:
         yield [Helper(stack.enter_context(child(HELPER, talks=True))) for _ in range(count)]
 
 
 class SharedGrid(LocalGrid):
-    """Its first node is in this process, and each other is a helper."""
+    """A grid whose first node is in this process, and whose others are worker processes."""
 
     def __init__(self, client_app: ClientApp, others: list[Helper]) -> None:
         super().__init__(client_app, len(others) + 1)

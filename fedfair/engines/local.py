@@ -1,4 +1,4 @@
-"""The local engine: this process and its helpers share out the jobs, or else the parties."""
+"""The local engine: runs a simulation in this process and in worker processes on this machine."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,11 @@ from fedfair.workflow.schedule import Schedule
 
 
 def run(plan: Plan) -> None:
-    """Whole jobs need no waiting for each other. Parties can use more cores, and less memory."""
+    """Run the plan to its end, sharing out either whole jobs or the parties among the workers.
+
+    Whole jobs need no waiting for each other, so they are preferred. Sharing out the parties can
+    use more cores, and needs less memory.
+    """
     jobs, parties = len(main_jobs(plan.experiment, len(plan.parties))), len(plan.parties)
     by_job = jobs >= min(plan.workers, parties) and not plan.large
     workers = 1 if plan.experiment.score else min(plan.workers, jobs if by_job else parties)

@@ -1,4 +1,4 @@
-"""The Ray engine: `flwr run` against a SuperLink that belongs to this run alone."""
+"""The Ray engine: runs a simulation by `flwr run`, on a SuperLink started for this run alone."""
 
 import os
 import socket
@@ -32,12 +32,17 @@ MOST_NODES = 64  # on a cluster; each hosts a share of the parties
 
 
 class Resources(NamedTuple):
+    """Which Ray cluster to use, and what each of Flower's clients reserves on it."""
+
     address: str | None = None  # of an existing cluster
     cpus: int = 1  # for each client
     gpus: float | None = None  # by default, a share of this machine's, if the model can use them
 
     def device(self, settings: ModelSettings, schema: Schema) -> Device:
-        """Ray shows a client only the GPUs that it was given, and this machine may have none."""
+        """Choose where the clients train, going by the GPUs that they reserve.
+
+        Ray shows a client only the GPUs that it was given, and this machine may have none.
+        """
         if is_compiled(settings, schema) or settings.device == "cpu":
             return Device()
         if self.gpus:
@@ -50,6 +55,12 @@ class Resources(NamedTuple):
 
 
 def run(plan: Plan, resources: Resources, clients: int | None) -> None:
+    """Run the plan to its end on Ray, with at most that many clients to host the parties.
+
+    Raises:
+        InputError: The server refused the input.
+        RunError: The run failed, or Flower's runtime stopped before it ended.
+    """
     default = MOST_NODES if resources.address else max(1, plan.workers // resources.cpus)
     nodes = min(clients or default, len(plan.parties))
     federation = (
@@ -70,7 +81,11 @@ def run(plan: Plan, resources: Resources, clients: int | None) -> None:
 
 
 def new_home() -> Path:
-    """A short path, since Ray puts sockets under it and those are limited to about 100 bytes."""
+    """Make a temporary folder for Flower's and Ray's state.
+
+    Its path is short, since Ray puts sockets under it, and their paths are limited to about 100
+    bytes.
+    """
     return Path(tempfile.mkdtemp(prefix="ff", dir="/tmp" if os.name == "posix" else None))
 
 
@@ -81,7 +96,10 @@ def submit(
     log: Path,
     ended: Callable[[], bool],
 ) -> None:
-    """`flwr run`, on a SuperLink that goes, with `home`, once the run has `ended`."""
+    """Start a private SuperLink, call `flwr run` on it, and wait until `ended()` is true.
+
+    The SuperLink is then stopped, and `home` is deleted.
+    """
     write_connection(home / "flwr", "private", port := free_port())
     link = "flower-superlink", "--insecure", "--simulation", "--host", "127.0.0.1", "--port"
     with supervised([*link, str(port)], log, environment, temporary=home) as superlink:
@@ -91,6 +109,7 @@ def submit(
 
 
 def has_ended(journal: Journal) -> bool:
+    """Whether the journal's unread entries say that the run has finished or failed."""
     return any(isinstance(entry, Done | Failure) for entry in journal.news())
 
 
@@ -113,6 +132,7 @@ def _listening(port: int) -> bool:
 
 
 def check(resources: Resources) -> None:
+    """Raise an InputError if the resources are impossible, or the cluster does not answer."""
     if resources.cpus < 1 or (resources.gpus or 0) < 0:
         raise InputError("A client needs 1 CPU or more, and 0 GPUs or more.")
     if resources.address:  # Ray itself would retry for minutes

@@ -1,4 +1,4 @@
-"""What Flower's own daemons need from us: an environment, a connection and an app."""
+"""Sets up what Flower's own commands need: an environment, a connection file and an app folder."""
 
 import os
 import socket
@@ -21,12 +21,13 @@ OFFLINE = {
 
 
 def flower_environment(home: Path) -> dict[str, str]:
+    """Environment variables that keep Flower offline, with its state under `home`."""
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
     return OFFLINE | unproxied_loopback() | {"FLWR_HOME": str(home), "PATH": path}
 
 
 def unproxied_loopback() -> dict[str, str]:
-    """Flower would send even what is for this machine through HTTP_PROXY."""
+    """Environment variables that keep traffic to this machine from going through HTTP_PROXY."""
     names = "no_proxy", "NO_PROXY", "no_grpc_proxy"
     hosts = [host for name in names for host in os.environ.get(name, "").split(",") if host]
     direct = "*" if "*" in hosts else ",".join(dict.fromkeys([*hosts, "127.0.0.1", "localhost"]))
@@ -34,6 +35,7 @@ def unproxied_loopback() -> dict[str, str]:
 
 
 def free_port() -> int:
+    """A loopback port that is free at this moment."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
 

@@ -27,7 +27,10 @@ def supervised(
     grace: float = 0,
     temporary: str | Path = "",
 ) -> contextlib.AbstractContextManager[subprocess.Popen[bytes]]:
-    """At the end the command has `grace` seconds to stop, and the `temporary` folder goes."""
+    """Run a command under a supervisor for as long as the block lasts, with its output in `log`.
+
+    At the end the command has `grace` seconds to stop, and the `temporary` folder is deleted.
+    """
     return child(__name__, *map(str, (log, grace, temporary, *command)), environment=environment)
 
 
@@ -57,9 +60,11 @@ class Descendants:
         self._seen: set[psutil.Process] = set()
 
     def look(self) -> None:
+        """Remember every process that is below this one at the moment."""
         self._seen.update(psutil.Process().children(recursive=True))
 
     def end(self) -> None:
+        """Kill them all, with any others in this process's session, and wait for them to go."""
         while alive := self._alive():
             for process in alive:
                 with contextlib.suppress(psutil.NoSuchProcess):

@@ -1,7 +1,9 @@
-"""Flower's own strategies in our loop, and an audit inside a user's own Flower app.
+"""Audit a Flower app of your own, by wrapping its ClientApp and its strategy.
 
-app = audited(app, measure)                      # in client_app.py
-strategy = Audited(FedAvg(), out="/runs/mine")   # in server_app.py
+    app = audited(app, measure)                      # in client_app.py
+    strategy = Audited(FedAvg(), out="/runs/mine")   # in server_app.py
+
+This package also holds the adapter that runs one of Flower's strategies in a fedfair audit.
 """
 
 import pkgutil

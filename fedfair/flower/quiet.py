@@ -1,4 +1,4 @@
-"""Keep Flower's log to what really happened."""
+"""Silences Flower's log while an audit calls a strategy, since it replays rounds many times."""
 
 import logging
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def quiet() -> Iterator[None]:
+    """Let only errors through Flower's logger, for as long as the block lasts."""
     logger = logging.getLogger("flwr")
     level = logger.level
     logger.setLevel(logging.ERROR)

@@ -29,6 +29,8 @@ KEYS = *RATE_KEYS, "proximal-mu", "clipping_norm", "server-round"
 
 
 class StockClient(LocalRule):
+    """The local rule for a Flower strategy: it obeys the config that the strategy sends."""
+
     def plan(self, party: PartyContext, model: Array, objective: Objective) -> TrainingPlan:
         config = objective.extra
         plan = super().plan(party, model, replace(objective, proximal=config.get("proximal-mu", 0)))
@@ -38,7 +40,7 @@ class StockClient(LocalRule):
     def reply(
         self, party: PartyContext, model: Array, objective: Objective, trained: Trained
     ) -> dict[str, Statistic]:
-        """As Flower's clipping mods do."""
+        """Clip the update if the config has a `clipping_norm`, as Flower's clipping mods do."""
         if (most := objective.extra.get("clipping_norm")) is None:
             return {}
         trainable = party.study.backend.layout.trainable
@@ -49,7 +51,10 @@ class StockClient(LocalRule):
 
 
 class Stock(Strategy):
-    """Party i is node i + 1."""
+    """Adapts a strategy of Flower's Message API to fedfair's `Strategy`.
+
+    The wrapped strategy sees each party as a node, numbered from 1 in the order of the parties.
+    """
 
     costs = "A stock Flower strategy: influence aggregates again for each party, which is slow."
     discloses = "Each party's update and its number of rows."
@@ -80,7 +85,11 @@ class Stock(Strategy):
         self._configs: dict[int, dict[str, Any]] = {}
 
     def choose(self, state: State, queue: Sequence[str], count: int) -> list[str]:
-        """Once a round, as Flower would: some strategies note the current model here."""
+        """Call the strategy's `configure_train`, and pick the parties that it addresses.
+
+        That is called once a round, as Flower would, since some strategies note the current model
+        there.
+        """
         self._round += 1
         # Enough nodes that no strategy waits for more.
         nodes = max(len(queue), *(self._setting(name, 0) for name in _MINIMA))

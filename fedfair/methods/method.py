@@ -1,4 +1,4 @@
-"""A method whole: a strategy, with the local rule and the post-processor that it names."""
+"""Assembles a federated method from a strategy and the party-side parts that it names."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,16 +19,20 @@ TRAINING_HOOKS = "begin query choose objective weights terms step aggregate fini
 
 @dataclass(frozen=True)
 class Method:
+    """A whole federated method: its strategy, its local rule and any post-processor."""
+
     strategy: Strategy
     local: LocalRule
     post: PostProcessor | None = None
 
     @property
     def parts(self) -> list[Part]:
+        """The strategy, the local rule and the post-processor, if there is one."""
         return [part for part in (self.strategy, self.local, self.post) if part]
 
     @cached_property
     def needs(self) -> set[str]:
+        """What it needs of a run: what its parts state, and what the hooks they override imply."""
         asks = self.post or overrides(self.strategy, Strategy, "query")
         found = {
             "single updates": self.strategy.reads_single_updates,
@@ -39,6 +43,7 @@ class Method:
 
     @property
     def trains_as_fedavg(self) -> bool:
+        """Whether its training is exactly FedAvg's, so that it can reuse a FedAvg job's model."""
         own = overrides(self.strategy, find("strategy", "fedavg"), *TRAINING_HOOKS.split())
         return (
             not (own or self.needs - {"two classes", "exact counts"})
@@ -47,12 +52,12 @@ class Method:
 
     @property
     def trades_loss(self) -> bool:
-        """Whether it trains for something beside a low loss, which must then not pick its round."""
+        """Whether it trains for more than a low loss, so that loss must not choose its round."""
         mitigates = isinstance(self.strategy.settings, Mitigation) and not self.trains_as_fedavg
         return mitigates or "losses" in self.needs or bool(overrides(self.local, LocalRule, "loss"))
 
     def describe(self) -> dict[str, Any]:
-        """For run.json, so that a report needs none of its code."""
+        """What `run.json` records of the method, so that a report needs none of its code."""
         own = "own models" in self.needs or self.post is not None
         return {
             "costs": self.strategy.costs,
@@ -67,7 +72,11 @@ class Method:
 
 
 def assemble(kind: type[Part], settings: Mapping[str, Any], origin: str) -> Method:
-    """A local rule or a post-processor that is named by itself joins FedAvg."""
+    """Make a method from a class and the user's settings, which are checked on the way.
+
+    A local rule or a post-processor that is named by itself is paired with FedAvg. `origin` says,
+    in any error, where the settings came from.
+    """
     if not issubclass(kind, Strategy):
         role = "local" if issubclass(kind, LocalRule) else "post"
         said = {

@@ -1,4 +1,4 @@
-"""A round as it would have gone without each party, for any strategy."""
+"""Replays a round without each party in turn, which is how exact influence is measured."""
 
 import copy
 from collections.abc import Sequence
@@ -14,9 +14,11 @@ GIVEN = ("settings", "layout", "consortium")  # a strategy's attributes that nev
 
 
 def leave_one_out(strategy: Strategy, state: State, updates: Sequence[Update], draws: str) -> Array:
-    """By the strategy's shortcut where that is shown to hold, and else by aggregating again.
+    """The model that the round would have given without each update, shaped (update, weight).
 
-    Each replay has its own copy of the strategy, and the random draws of the real round.
+    The strategy's own `leave_one_out` is used if it agrees with a full replay for one party.
+    Otherwise the round is aggregated again for each party. Each replay has its own copy of the
+    strategy, and the same random `draws` as the real round.
     """
 
     def again(out: Update) -> Array:

@@ -1,8 +1,8 @@
-"""Bars as counts on fixed grids, which add up in a secure sum and say nothing of whose they are.
+"""Converts bars (fine counts by score, see `bars`) to fixed grids, which a secure sum can add.
 
-A grid that was fine everywhere would be too large to send. So each finer level cuts a cell of the
-one above into 16 parts, and folds over every 32 cells. Where scores crowd, one cell outweighs all
-that are folded onto it, and the level shows how its rows lie within it.
+A grid that was fine everywhere would be too large to send. So each finer level divides a cell of
+the one above into 16 parts, and wraps around after every 32 cells. Where scores crowd, one cell
+outweighs all that wrap onto it, and the level shows how its rows lie within it.
 """
 
 import numpy as np
@@ -17,9 +17,10 @@ SIZES = [LAST_STEP // STEPS + 1, *[FOLD * PARTS] * FINER_LEVELS]
 
 
 def folded(bars: Bars, cell_count: int) -> Array:
-    """The rows of these bars, by attribute, group and label as one axis, and then on each level.
+    """Count the bars' rows on the grids, shaped (attribute and group and label, grid cell).
 
-    Weighted bars give two such tables, of their weights and of their people.
+    The levels lie one after another on the last axis. Weighted bars give two such tables, of their
+    weights and of their people.
     """
     (cells, middles), tables = bars[:2].astype(np.int64), []
     for rows in bars[2:]:
@@ -31,7 +32,7 @@ def folded(bars: Bars, cell_count: int) -> Array:
 
 
 def unfolded(table: Array, least: int) -> Bars:
-    """The bars in a sum of such tables. Only an interval with `least` people is cut finer."""
+    """Recover bars from a sum of `folded` tables. Only an interval with `least` people is split."""
     tables = table.reshape(-1, *table.shape[-2:])  # the last is of people
     found = [np.zeros((2 + len(tables), 0))]
     for cell in np.flatnonzero(tables[-1].any(axis=1)).tolist():

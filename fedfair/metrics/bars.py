@@ -54,12 +54,13 @@ class Spread(NamedTuple):
 
     @property
     def ends(self) -> tuple[Array, Array]:
+        """Where each interval starts and stops, in steps."""
         half = self.middles & -self.middles
         return self.middles - half, self.middles + half
 
     @property
     def log_odds(self) -> Array:
-        """At each interval's middle."""
+        """The log-odds at each interval's middle."""
         even = (self.middles / STEPS - TAIL_BINS) * BIN_WIDTH + EDGES[0]
         within = even.clip(EDGES[0], EDGES[-1])
         return within + np.sign(even) * np.expm1(np.abs(even - within))
@@ -91,7 +92,7 @@ def steps_of(log_odds: Array) -> Array:
 def bars_of(
     log_odds: Array, labels: Array, groups: Array, group_count: int, weights: Array | None = None
 ) -> Bars:
-    """Of some rows, whose `groups` are by (row, attribute). -1 is an unknown label or group."""
+    """Count some rows into bars. `groups` is by (row, attribute), and -1 means unknown."""
     steps, known = steps_of(log_odds), (groups.T >= 0) & (labels >= 0)
     if not known.any():
         return merged([]) if weights is None else np.zeros((4, 0))
@@ -110,7 +111,7 @@ def bars_of(
 
 
 def merged(parts: Iterable[Bars | None]) -> Bars:
-    """Several parties' bars as one, in order."""
+    """Pool several parties' bars into one sorted array, adding up those of the same interval."""
     known = [each for each in parts if each is not None] or [np.zeros((3, 0), np.int64)]
     cells, middles, *sums = np.concatenate(known, axis=1)
     keys = (cells.astype(np.int64) << CELL_SHIFT) + middles.astype(np.int64)
@@ -121,7 +122,7 @@ def merged(parts: Iterable[Bars | None]) -> Bars:
 
 
 def of_groups(bars: Bars, kept: Array) -> Bars:
-    """Those of the groups that are `kept`, by (attribute, group)."""
+    """The bars of only those groups that `kept` marks, by (attribute, group)."""
     return bars[:, kept.ravel()[bars[0].astype(np.intp) // 2]]
 
 
@@ -149,7 +150,7 @@ def spreads(
 
 
 def has_bars(counts: Array, bars: Bars) -> Array:
-    """By (attribute, group) of that histogram."""
+    """Which groups of the histogram `counts` have any bars, by (attribute, group)."""
     size = counts.shape[0] * counts.shape[1]
     return np.bincount(bars[0].astype(np.intp) // 2, minlength=size).reshape(counts.shape[:2]) > 0
 
@@ -190,7 +191,7 @@ def auroc_and_variance(
 
 
 def in_bins(spread: Spread) -> Spread:
-    """As coarse as a histogram has it."""
+    """The same rows, with each interval widened to its histogram bin."""
     return Spread((_bins(spread.middles) - 1 + TAIL_BINS) * STEPS + STEPS // 2, spread.rows)
 
 

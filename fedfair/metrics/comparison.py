@@ -1,4 +1,7 @@
-"""Intervals and noise floors for each of a run's metrics."""
+"""Compares two models on every metric of a run, with intervals and noise floors.
+
+A noise floor is the gap that chance alone would give to a model that treats all groups alike.
+"""
 
 import numpy as np
 
@@ -10,7 +13,7 @@ from fedfair.metrics.noise import noise_floor, noise_floor_of
 from fedfair.metrics.tabulator import Rules
 from fedfair.metrics.tally import Tally
 
-OVERALL = ("accuracy", "auroc")  # figures of everyone's rows that get a verdict
+OVERALL = ("accuracy", "auroc")  # measures of everyone's rows that get a verdict
 
 
 def counting(moments: Moments, rules: Rules) -> Array:
@@ -20,7 +23,12 @@ def counting(moments: Moments, rules: Rules) -> Array:
 
 
 def judge(moments: Moments, rules: Rules) -> tuple[Array, Array]:
-    """Intervals by (attribute, metric), and for those of OVERALL that the run has."""
+    """The intervals for the change from the first model to the second.
+
+    Returns:
+        Those of the gaps by (attribute, metric), and those of everyone's accuracy and AUROC if the
+        run has them. The last axis of each has the fields of an `Interval`.
+    """
     metrics, present, cells = rules.metrics, counting(moments, rules), Cells.of(moments)
     gaps = [
         [
@@ -41,11 +49,12 @@ def judge(moments: Moments, rules: Rules) -> tuple[Array, Array]:
 
 
 def overall_figures(metrics: Metrics) -> list[int]:
+    """The indices of accuracy and AUROC among the measures, where the run has them."""
     return [metrics.columns.index(name) for name in OVERALL if name in metrics.columns]
 
 
 def level_figures(metrics: Metrics) -> list[int]:
-    """The figures whose level gets a verdict: those of OVERALL, and any that say what is better."""
+    """The measures whose own level gets a verdict: OVERALL, and any that say what is better."""
     usual = overall_figures(metrics)
     return usual + [at for at in metrics.directed if at not in usual]
 
@@ -64,7 +73,7 @@ def judge_with_levels(moments: Moments, rules: Rules) -> tuple[Array, Array]:
 
 
 def judge_level(cells: Cells, cell: tuple[int, int, int], metrics: Metrics) -> Interval:
-    """For the level of one (attribute, figure, group). A benefit above 0 is for the better."""
+    """The interval for one (attribute, measure, group). A benefit above 0 is for the better."""
     attribute, figure, group = cell
     found = gain_interval(cells.at(attribute, [figure], slice(group, group + 1)))
     if metrics.figures[figure].better == "lower":
@@ -82,7 +91,10 @@ def compared_noise_floors(moments: Moments, rules: Rules) -> Array:
 
 
 def noise_floors(metrics: Metrics, counted: Tally, spreads: Array | None = None) -> Array:
-    """By (attribute, metric), given the standard errors of the figures that are no rates."""
+    """The gap that chance alone would give, by (attribute, metric).
+
+    `spreads` has the standard errors, which are needed for measures that are not rates.
+    """
     found, counted = np.empty((len(counted.hits), len(metrics.names))), counted.evened()
     for attribute, gap in np.ndindex(found.shape):
         cells = attribute, metrics.figures_of[metrics.names[gap]]

@@ -1,4 +1,4 @@
-"""The loops behind counts and gaps. They run in each round, on arrays too small for numpy."""
+"""Compiled loops for counts and gaps. They run in each round, on arrays too small for NumPy."""
 
 import numpy as np
 
@@ -8,7 +8,11 @@ from fedfair.base.compiled import compiled
 
 @compiled
 def count_decisions(cells: Array, decisions: Array, size: int) -> Array:
-    """`cells` has each row's cell by attribute, if it is predicted 0. If not, it is in the next."""
+    """Count the rows in each of `size` cells.
+
+    `cells` has, by (attribute, row), the cell that a row is in if it is not flagged. A flagged row
+    is in the next one.
+    """
     counts = np.zeros(size, np.int64)
     for own in cells:
         for row in range(len(own)):
@@ -18,8 +22,10 @@ def count_decisions(cells: Array, decisions: Array, size: int) -> Array:
 
 @compiled
 def count_others(cells: Array, decisions: Array, near: Array, others: Array, size: int) -> Array:
-    """For each of the `others`, whose decisions can differ only on the rows `near`, and then for
-    the model itself."""
+    """Count as `count_decisions` does, for each of the `others` and last for the model itself.
+
+    The other models' decisions are given only for the rows `near`, and are the same elsewhere.
+    """
     own = count_decisions(cells, decisions, size)
     counts = np.empty((len(others) + 1, size), np.int64)
     for model in range(len(counts)):
@@ -35,7 +41,10 @@ def count_others(cells: Array, decisions: Array, near: Array, others: Array, siz
 
 @compiled
 def widest_spreads(values: Array, parts: Array) -> Array:
-    """From (case, figure, group) to (case, metric), given each metric's figures as `parts`."""
+    """Turn values by (case, measure, group) into gaps by (case, metric).
+
+    `parts` has the indices of each metric's measures. A gap is the widest of theirs.
+    """
     gaps, spreads = np.empty((len(values), len(parts))), np.empty(values.shape[1])
     for case in range(len(values)):
         for figure in range(values.shape[1]):
@@ -56,8 +65,11 @@ def widest_spreads(values: Array, parts: Array) -> Array:
 
 @compiled
 def rates_of(counts: Array, hit: Array, counted: Array, kept: Array) -> Array:
-    """From (model, attribute, 1 + group, cell) to (model, attribute, figure, group), NaN where not
-    `kept`. `hit` and `counted` are what a row in each cell adds to each figure."""
+    """Turn counts by (model, attribute, 1 + group, cell) into rates, or NaN where not `kept`.
+
+    The rates are by (model, attribute, measure, group). `hit` and `counted` are what a row in each
+    cell adds to each measure's numerator and denominator.
+    """
     rates = np.empty((len(counts), len(kept), kept.shape[1], kept.shape[2]))
     for attribute in range(len(kept)):
         for figure in range(kept.shape[1]):
@@ -88,7 +100,7 @@ def count_below(others: Array, scores: Array) -> Array:
 
 @compiled
 def bins_of(values: Array, edges: Array) -> Array:
-    """As `np.searchsorted(edges, values)`, which even edges let it guess."""
+    """Each value's bin, as `np.searchsorted(edges, values)` gives it, but quick for even edges."""
     bins, width = np.empty(len(values), np.intp), edges[1] - edges[0]
     for at, value in enumerate(values):
         guess = len(edges)

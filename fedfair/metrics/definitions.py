@@ -1,4 +1,4 @@
-"""The built-in metrics of decisions."""
+"""The built-in metrics that count decisions, such as the gap in sensitivity."""
 
 from fedfair.base.arrays import Array
 from fedfair.metrics.histogram import ScoreHistogram
@@ -6,7 +6,7 @@ from fedfair.metrics.metric import Metric, Rate
 
 
 class DemographicParity(Rate):
-    """Dwork et al. 2012."""
+    """The gap in the share of people who are flagged (Dwork et al. 2012)."""
 
     name, title, short = "dp_gap", "Demographic parity gap", "DP gap"
     meaning, rows = "how often they are predicted positive", "test rows"
@@ -20,7 +20,7 @@ class DemographicParity(Rate):
 
 
 class EqualOpportunity(Rate):
-    """Hardt et al. 2016."""
+    """The gap in sensitivity (Hardt et al. 2016)."""
 
     name, title, short = "opportunity_gap", "Equal opportunity gap", "Opportunity gap"
     meaning = "sensitivity, or how often those with the outcome are found"
@@ -35,6 +35,8 @@ class EqualOpportunity(Rate):
 
 
 class FalsePositives(Rate):
+    """The gap in the share of those without the outcome who are flagged."""
+
     name = "false_positive_gap"
     column, figure = "false_positive_rate", "the false positive rate"
     heading = "False positive rate"
@@ -47,7 +49,7 @@ class FalsePositives(Rate):
 
 
 class EqualizedOdds(Metric):
-    """Hardt et al. 2016."""
+    """The wider of the gaps in sensitivity and in false positive rate (Hardt et al. 2016)."""
 
     name, title, short = "eo_gap", "Equalized odds gap", "EO gap"
     meaning = "how often the model misses the outcome, or wrongly predicts it"
@@ -59,6 +61,8 @@ class EqualizedOdds(Metric):
 
 
 class AccuracyParity(Rate):
+    """The gap in the share of decisions that are right."""
+
     name, meaning = "accuracy_gap", "how often the model is right about them"
     rows = "labelled test rows"
 
@@ -67,6 +71,8 @@ class AccuracyParity(Rate):
 
 
 class Specificity(Rate):
+    """The gap in the share of those without the outcome who are not flagged."""
+
     name, rows = "specificity_gap", "test rows without the outcome"
     meaning = "specificity, or how often those without the outcome are cleared"
 
@@ -78,6 +84,8 @@ class Specificity(Rate):
 
 
 class PredictiveValue(Rate):
+    """The gap in PPV: the share of those flagged who have the outcome."""
+
     name, figure, rows = "ppv_gap", "PPV", "labelled test rows that are predicted positive"
     meaning = "PPV, or how often a positive prediction is right"
 
@@ -89,7 +97,7 @@ class PredictiveValue(Rate):
 
 
 class RecordedOutcome(Rate):
-    """Of the labels, and not of any model. It stands beside the share predicted positive."""
+    """The share who have the outcome. It is shown beside the share flagged, and has no verdict."""
 
     name, column = "outcome_gap", "outcome_rate"
 

@@ -1,4 +1,7 @@
-"""A run's metrics side by side, and their gaps. Counts add up; gaps do not."""
+"""Loads a run's metrics, and works out all their gaps at once.
+
+Counts add up over parties, and gaps do not. So counts are pooled first, and gaps are taken last.
+"""
 
 import re
 from collections.abc import Sequence
@@ -20,7 +23,7 @@ CORE = ("dp_gap", "eo_gap", "accuracy_gap", "opportunity_gap")
 CLINICAL = ("specificity_gap", "ppv_gap", "auroc_gap", "brier_gap", "calibration_gap")
 ALIASES = {"sensitivity_gap": "opportunity_gap"}
 ALWAYS_TRACED = 3  # influence is measured on that many of them, and on the one that leads
-# The core metrics' figures come first, and make up the confusion counts.
+# The core metrics' measures come first, and make up the confusion counts.
 SELECTION, TRUE_POSITIVE, FALSE_POSITIVE, ACCURACY, FURTHER = range(5)
 BY_LABEL = np.s_[..., TRUE_POSITIVE : FALSE_POSITIVE + 1, :]
 TAKEN = "seed model party attribute group rows note round stage source factor balanced_accuracy"
@@ -28,12 +31,19 @@ TAKEN += " sensitivity threshold outcome_gap weighted_rows"
 
 
 class Metrics:
-    """Those of the confusion counts, and then any further ones."""
+    """All of a run's metrics: the four core ones, and then any further ones.
+
+    Args:
+        further: The metrics beyond the core ones.
+        leading: The name of the gap that the answers are about.
+        shown: Measures that are reported for each group, and have no gap.
+
+    Arrays have a measure axis in the order of `figures`, and a metric axis in the order of `names`.
+    """
 
     def __init__(
         self, further: Sequence[Metric] = (), leading: str = CORE[0], shown: Sequence[Metric] = ()
     ) -> None:
-        """`shown` are figures that have no gap."""
         self.all = [*map(load_metric, CORE), *further]
         self.names, self.leading = [metric.name for metric in self.all], leading
         parts = {type(p): _worded(p) for metric in (*self.all, *shown) for p in metric.parts}
@@ -57,21 +67,21 @@ class Metrics:
         self.hit, self.counted = np.stack([_shares(each) for each in self.figures], axis=1)
         widest = max(map(len, self.figures_of.values()))
         self._parts = np.array([np.resize(each, widest) for each in self.figures_of.values()])
-        self._gapped = int(self._parts.max()) + 1  # how many of the figures are behind a gap
+        self._gapped = int(self._parts.max()) + 1  # how many of the measures are behind a gap
 
     @cached_property
     def watched(self) -> "Metrics":
-        """Those that are measured in every round."""
+        """The metrics that are measured in every round: the core ones, and the leading one."""
         further = [each for each in self.all[len(CORE) :] if each.name == self.leading]
         return Metrics(further, self.leading)
 
     @cached_property
     def core(self) -> "Metrics":
-        """For training, whose result must not depend on what else is measured."""
+        """The core metrics alone, for training, which must not depend on what else is measured."""
         return Metrics()
 
     def told(self, tells: str) -> list[int]:
-        """The figures of scores that can be had from a model which tells that much."""
+        """Which measures of scores a model has, if it gives a "risk", "rank" or "decision"."""
         return [
             at
             for at in self.scored
@@ -79,14 +89,15 @@ class Metrics:
         ]
 
     def tally(self, counts: Array) -> Tally:
-        """Of the rates, from counts shaped (..., group, cell)."""
+        """Each rate's numerator and denominator, from counts shaped (..., group, cell)."""
         by_group = counts.swapaxes(-1, -2)
         return Tally(self.hit @ by_group, self.counted @ by_group)
 
     def rebinned(self, tally: Tally, counts: Array, bars: Bars | None = None) -> Tally:
-        """With the binned figures from counts shaped (..., group, label, decision, bin).
+        """The tally, with measures such as AUROC worked out again from pooled counts by score.
 
-        Any `bars` that go with the counts make AUROC exact where scores crowd.
+        `counts` is shaped (..., group, label, decision, bin). Any `bars` that go with it make AUROC
+        exact where scores crowd.
         """
         found, histogram = tally.each(np.copy), ScoreHistogram(counts)
         for at in self.binned:
@@ -126,10 +137,10 @@ class Metrics:
         }
 
     def gaps(self, values: Array) -> Array:
-        """From values shaped (..., figure, group) to (..., metric).
+        """Turn the groups' values, shaped (..., measure, group), into gaps by (..., metric).
 
-        Groups whose value is NaN are left out. A gap is NaN, never 0, unless every figure
-        behind it is known for two groups or more.
+        Groups whose value is NaN are left out. A gap is NaN, never 0, unless every measure behind
+        it is known for two groups or more.
         """
         cases = np.ascontiguousarray(values, float).reshape(-1, *values.shape[-2:])
         if cases.shape[1] < self._gapped:  # compiled code does not check its indices
@@ -137,7 +148,7 @@ class Metrics:
         return widest_spreads(cases, self._parts).reshape(*values.shape[:-2], len(self.names))
 
     def widest(self, by_figure: Array) -> Array:
-        """For each metric, the largest over its figures."""
+        """For each metric, the largest over its measures, from an array shaped (..., measure)."""
         return np.maximum.reduce([by_figure[..., each] for each in self._parts.T])
 
     def describe(self) -> dict[str, dict]:
@@ -156,7 +167,7 @@ class Metrics:
 
 
 def load_metric(reference: str) -> Metric:
-    """Tried on made-up counts, so that one which cannot work is refused before any training."""
+    """Load a metric by name, and try it on made-up counts so that a fault shows before training."""
     kind = find("metric", reference)
     if not (isinstance(kind, type) and issubclass(kind, Metric)):
         raise InputError(f"'{reference}' is neither a fedfair.Rate nor a fedfair.Metric.")
@@ -171,7 +182,7 @@ def load_metric(reference: str) -> Metric:
 
 
 def as_histogram(counts: Array) -> ScoreHistogram:
-    """From counts shaped (..., cell, bin)."""
+    """Wrap counts shaped (..., cell, bin) as the `counts` that a metric's methods take."""
     return ScoreHistogram(counts.reshape(*counts.shape[:-2], LABELS, 2, -1).astype(float))
 
 

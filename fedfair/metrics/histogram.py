@@ -22,15 +22,16 @@ def cells(labels: Array, decisions: Array | int) -> Array:
 
 
 class Predictions(NamedTuple):
-    """What a model says of some rows, beside their labels."""
+    """A model's decisions and log-odds for some rows, beside their labels."""
 
     labels: Array
     decisions: Array
     log_odds: Array
-    cuts: Array | None = None  # the log-odds at each row's cut, if a metric reads them
+    cuts: Array | None = None  # the log-odds at each row's threshold, if a metric reads them
     weights: Array | None = None  # how many people each row stands for, if not one
 
     def take(self, rows: Array) -> "Predictions":
+        """The same for only these rows."""
         said = self.labels[rows], self.decisions[rows], self.log_odds[rows]
         return Predictions(*said, subset(self.cuts, rows), subset(self.weights, rows))
 
@@ -45,12 +46,18 @@ class Predictions(NamedTuple):
         )
 
     def histogram(self) -> "ScoreHistogram":
+        """The rows counted by label, decision and bin, by their weights if they have any."""
         counts = np.bincount(self.places(), self.weights, CELLS * BINS)
         return ScoreHistogram(counts.reshape(LABELS, 2, BINS).astype(float))
 
 
 class ScoreHistogram(NamedTuple):
-    """`counts` is shaped (..., label, decision, bin). Each property keeps the leading axes."""
+    """Rows counted by label, decision and score: the `counts` that a metric's methods take.
+
+    `counts` is shaped (..., label, decision, bin), and each total keeps the leading axes. The
+    labels are negative, positive and unknown. If rows have sampling weights, these are sums of
+    weights.
+    """
 
     counts: Array
 
@@ -67,30 +74,37 @@ class ScoreHistogram(NamedTuple):
 
     @property
     def rows(self) -> Array:
+        """All the rows, with a label or without."""
         return self.counts.sum(axis=(-3, -2, -1))
 
     @property
     def true_positives(self) -> Array:
+        """The rows that have the outcome, and are flagged."""
         return self.counts[..., 1, 1, :].sum(axis=-1)
 
     @property
     def false_negatives(self) -> Array:
+        """The rows that have the outcome, and are not flagged."""
         return self.counts[..., 1, 0, :].sum(axis=-1)
 
     @property
     def false_positives(self) -> Array:
+        """The rows that do not have the outcome, and are flagged."""
         return self.counts[..., 0, 1, :].sum(axis=-1)
 
     @property
     def true_negatives(self) -> Array:
+        """The rows that do not have the outcome, and are not flagged."""
         return self.counts[..., 0, 0, :].sum(axis=-1)
 
     @property
     def positives(self) -> Array:
+        """The rows that have the outcome."""
         return self.true_positives + self.false_negatives
 
     @property
     def negatives(self) -> Array:
+        """The rows that are known not to have the outcome."""
         return self.false_positives + self.true_negatives
 
     @property

@@ -1,7 +1,7 @@
-"""95% intervals: for a figure, and for what a party gains by federating.
+"""95% intervals: for a measure, and for what a party gains by federating.
 
 Every estimate is of the test rows of all seeds together. A gap is the largest signed difference
-between two groups, over one figure or more. Its interval treats two errors apart: scatter, from
+between two groups, over one measure or more. Its interval treats two errors apart: scatter, from
 test rows and training seeds, and the upward bias of picking the largest of several differences.
 """
 
@@ -22,12 +22,16 @@ Z_LARGEST = 10.0  # p-values stop near 1e-23
 # Variance added to each model's numerator in a group, so that a rate of 0 or 1, or two models
 # that never disagree, is not taken as certain. It fades as the group grows.
 PRIOR_VARIANCE = 1.0
-UNSEEN_ROWS = 3.0  # the same for a signed figure's own interval, whose rare rows may be absent
+UNSEEN_ROWS = 3.0  # the same for a signed measure's own interval, whose rare rows may be absent
 MOST_PER_UNIT = 4.0  # a share's precision is at most that of this many trials for each unit
 
 
 class Interval(NamedTuple):
-    """Positive means that the second model is better."""
+    """How much better a second model is than a first, with a 95% interval.
+
+    `before` and `after` are the two models' gaps or levels. A `benefit` above 0 means that the
+    second is better, and `low` and `high` bound it.
+    """
 
     before: float = math.nan
     after: float = math.nan
@@ -41,7 +45,7 @@ class Interval(NamedTuple):
 
 
 class Cells(NamedTuple):
-    """What intervals need of moments, worked out once for all of them. Axes are as theirs."""
+    """The parts of `Moments` that intervals need, worked out once. The first axes are the same."""
 
     values: Array  # 0 if unknown
     units: Array  # as many of equal weight as they are worth
@@ -51,12 +55,14 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, moments: Moments) -> "Cells":
+        """Work them out from the moments of a pair of models."""
         values, by_seed = share(moments.hits, moments.totals), moments.by_seed
         priors = PRIOR_VARIANCE * share(np.ones(1), moments.effective) ** 2
         by_seed = share(by_seed, moments.totals[..., None, :])
         return cls(values, moments.effective, by_seed, moments.covariances(), priors)
 
     def at(self, *cells: Any) -> "Cells":
+        """The same, with every array indexed in this way."""
         return Cells(*(array[cells] for array in self))
 
 
@@ -70,7 +76,7 @@ class _Scatter(NamedTuple):
 
     @classmethod
     def of(cls, cells: Cells, weights: Array) -> "_Scatter":
-        """Of the sum of figures with these weights, which are shaped like the values."""
+        """Of the sum of measures with these weights, which are shaped like the values."""
         by_seed = np.einsum("rga,rgsa->s", weights, cells.by_seed).tolist()
         rows, within = np.einsum("rga,rgkab,rgb->k", weights, cells.covariances, weights).tolist()
         seeds, others, mean = (
@@ -106,12 +112,12 @@ class _Scatter(NamedTuple):
 
 
 def gap_interval(cells: Cells, present: Array, binomial: bool) -> Interval:
-    """For the first model's gap less the second's, from cells by (figure, group).
+    """The interval for the first model's gap less the second's, from cells by (measure, group).
 
         low  = benefit - margin - most that noise inflates the first gap
         high = benefit + margin + most that noise inflates the second
 
-    `present` says which cells count, for each model. Each figure needs two groups. Figures are
+    `present` says which cells count, for each model. Each measure needs two groups. Measures are
     `binomial` if each row is a hit or a miss.
     """
     values, shown = (each.transpose(2, 0, 1) for each in (cells.values, present))
@@ -145,7 +151,7 @@ def gap_interval(cells: Cells, present: Array, binomial: bool) -> Interval:
 
 
 def _highest_of_several(cells: Cells, values: Array, shown: Array) -> float:
-    """The figure whose gap looks the narrower may be less sure, and truly the wider."""
+    """The measure whose gap looks the narrower may be less sure, and truly the wider."""
     ends = []
     for at in range(values.shape[1]):
         contrast = np.zeros(values.shape)
@@ -185,7 +191,7 @@ def _within_signed_change(found: Interval, cells: Cells, contrast: Array) -> Int
 
 
 def gain_interval(cells: Cells) -> Interval:
-    """For the second model's figure less the first's, from cells of one figure and one group."""
+    """The interval for the second model's value less the first's, for one measure and group."""
     before, after = cells.values[0, 0]
     return _interval(
         before, after, after - before, _Scatter.of(cells, np.array([[[-1.0, 1]]])), 0, 0
@@ -193,7 +199,7 @@ def gain_interval(cells: Cells) -> Interval:
 
 
 def errors(cells: Cells, binomial: bool) -> Array:
-    """Each figure's standard error, kept from 0 where its rows happen to agree."""
+    """Each measure's standard error, kept from 0 where its rows happen to agree."""
     units = np.maximum(cells.units, 1)
     if binomial:
         smoothed = (cells.values * units + 1) / (units + 2)
@@ -203,7 +209,10 @@ def errors(cells: Cells, binomial: bool) -> Array:
 
 
 def level_interval(moments: Moments, signed: bool, binomial: bool) -> tuple[Array, Array]:
-    """For each figure itself, given the trained models. A share's is Clopper and Pearson's."""
+    """The two ends of each measure's own 95% interval, taking the trained models as given.
+
+    A share's interval is Clopper and Pearson's.
+    """
     values, units = moments.values(), np.maximum(moments.effective, 1)
     variances = np.einsum("...aa->...a", moments.covariances()[..., 0, :, :]).clip(0)
     if signed:

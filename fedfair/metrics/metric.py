@@ -14,7 +14,7 @@ from fedfair.metrics.histogram import BIN_WIDTH, BINS, Predictions, ScoreHistogr
 NUDGE = 1e-4  # of a score's log-odds
 NUDGED_SHARE = 1e-7  # of a group's rows, whatever the scale of their weights
 SLOPE_BINS = 12  # on either side of a row, over which its score's effect is smoothed
-FARTHEST_CUT = 16.0  # in log-odds, so that the odds at a cut stay finite
+FARTHEST_CUT = 16.0  # in log-odds, so that the odds at a threshold stay finite
 
 
 class Metric:

@@ -1,6 +1,6 @@
-"""Two models' figures over the test rows of all seeds, with all that their variances need.
+"""Two models' measures over the test rows of all seeds, with all that their variances need.
 
-Moments add up over parties, so the federation's figures come from the same code as a party's.
+Moments add up over parties, so the federation's measures come from the same code as a party's.
 """
 
 from collections.abc import Callable, Sequence
@@ -20,15 +20,19 @@ from fedfair.metrics.tally import Tally
 
 
 class Moments(Struct, omit_defaults=True):
-    """Each array's first axes are (attribute, figure, group). A unit is a row, or a patient's."""
+    """The sums from which two models' measures, and their covariances, are worked out.
 
-    hits: np.ndarray  # (model): the figure times `totals`
+    Each array's first axes are (attribute, measure, group). A unit is a row, or all of one person's
+    rows. Adding two parties' moments gives those of their rows together.
+    """
+
+    hits: np.ndarray  # (model): the measure times `totals`
     totals: np.ndarray  # (model): its support, with a row counted as often as it is tested
     units: np.ndarray  # (model): its support in distinct units
     # (over all seeds or within each, 4, 4): summed products of each unit's numerator and
     # denominator, under one model and then the other.
     products: np.ndarray
-    by_seed: np.ndarray  # (seed, model): numerator, less the figure times the denominator
+    by_seed: np.ndarray  # (seed, model): numerator, less the measure times the denominator
     # (model), and only if rows have weights: the rows behind `totals`, as often as each is tested,
     # and the sum of each unit's weight squared.
     people: np.ndarray | None = None
@@ -46,14 +50,15 @@ class Moments(Struct, omit_defaults=True):
         return self.each(lambda array: array[cells])
 
     def keep(self, cells: Array) -> "Moments":
-        """The same moments with all but these (attribute, figure, group) cells emptied."""
+        """The same moments with all but these (attribute, measure, group) cells emptied."""
         return self.each(lambda array: (array.T * cells.T).T)
 
     def tally(self, model: int) -> Tally:
+        """The numerators and denominators of the first model (0) or the second (1)."""
         return Tally(self.hits, self.totals, self.people, self.squares)[..., model]
 
     def set_tally(self, model: int, tally: Tally) -> None:
-        """In place."""
+        """Overwrite one model's numerators and denominators, in place."""
         for own, given in zip(astuple(self.tally(model)), astuple(tally), strict=True):
             if own is not None:
                 own[:] = given
@@ -69,16 +74,17 @@ class Moments(Struct, omit_defaults=True):
         return self.units if self.squares is None else share(self.totals**2, self.squares)
 
     def typical_weights(self) -> Array | None:
-        """By (attribute, label, group), the weight of the unit that a typical person is under."""
+        """The weight of a typical person's unit, by (attribute, label, group), if rows have any."""
         if self.squares is None:
             return None
         return share(self.squares, self.totals)[..., 1][:, [FALSE_POSITIVE, TRUE_POSITIVE]]
 
     def values(self) -> Array:
+        """Each measure under each model, or NaN where it has no rows."""
         return ratio(self.hits, self.totals)
 
     def covariances(self) -> Array:
-        """Of the two models' figures, from the choice of units, as (..., all or within, 2, 2)."""
+        """The two models' sampling covariance, by (..., over all seeds or within each, 2, 2)."""
         centring = np.zeros((*self.hits.shape, 4))
         for model, value in enumerate(np.moveaxis(np.nan_to_num(self.values()), -1, 0)):
             centring[..., model, 2 * model], centring[..., model, 2 * model + 1] = 1, -value
@@ -100,6 +106,7 @@ class Pairing:
         )
 
     def moments(self, *pair: ModelOutputs) -> Moments:
+        """The moments of two models, given each one's outputs on these rows."""
         tallies = [self.tabulator.tally(said) for said in pair]
         hits, totals, *weighted = astuple(tallies[0].each(lambda *a: np.stack(a, -1), tallies[1]))
         cells = hits.shape[:3]
@@ -111,7 +118,7 @@ class Pairing:
         return found
 
     def _fill(self, group: Moments, rows: Array, terms: Array) -> None:
-        """From `terms` by (figure, numerator and denominator of each model, row)."""
+        """From `terms` by (measure, numerator and denominator of each model, row)."""
         seeds, units, values = self._seeds[rows], self._units[rows], share(group.hits, group.totals)
         sums = terms @ (seeds[:, None] == np.arange(self._count)).astype(float)
         group.by_seed[:] = (sums[:, ::2] - values[..., None] * sums[:, 1::2]).swapaxes(1, 2)
@@ -130,7 +137,7 @@ class Pairing:
 def rebinned(
     moments: Moments, counts: Array, metrics: Metrics, bars: Sequence[Bars | None] = (None, None)
 ) -> Moments:
-    """Pooled moments, whose binned figures come from the pooled counts by score.
+    """Pooled moments, whose binned measures come from the pooled counts by score.
 
     `counts` is shaped (model, attribute, group, label, decision, bin), and `bars` are by model.
     A party's own effects rank its rows among themselves only, so they give no more than the two
@@ -170,7 +177,7 @@ def rebinned(
 
 
 def _variance(figure: Metric, counts: Array, typical: Array | None) -> float:
-    """Of a figure, from one group's counts by score and any `typical` weight of each label."""
+    """Of a measure, from one group's counts by score and any `typical` weight of each label."""
     rows = counts.astype(float).take(places := np.flatnonzero(counts))
     effects = figure.effects(ScoreHistogram(counts.astype(float)), places)
     squares = (effects - np.average(effects, weights=rows)) ** 2

@@ -15,9 +15,13 @@ LEAST_LOG_ODDS = np.minimum(logit(THRESHOLDS), logit(THRESHOLDS).astype(np.float
 def count_flagged(
     log_odds: Array, labels: Array, groups: Array, group_count: int, weights: Array | None = None
 ) -> Array:
-    """By (attribute, group, label, 1 + threshold): all the rows, and then those at or above each.
+    """Count the rows that each of THRESHOLDS would flag.
 
     `groups` is by (row, attribute), and -1 is an unknown label or group.
+
+    Returns:
+        Counts by (attribute, group, label, 1 + threshold). The first on the last axis is of all the
+        rows.
     """
     shape = groups.shape[1], group_count, 2, len(THRESHOLDS) + 1
     cells = (np.arange(shape[0])[:, None] * group_count + groups.T) * 2 + labels
@@ -31,14 +35,17 @@ def count_flagged(
 
 
 def flagged_in(spread: Spread) -> Array:
-    """The same for one group and label, as if each interval's rows lay evenly in it."""
+    """As `count_flagged` for one group and label, taking rows to lie evenly in each interval."""
     low, high = spread.ends
     above = (high - steps_of(LEAST_LOG_ODDS)[:, None]) / (high - low)
     return np.append(spread.rows.sum(), above.clip(0, 1) @ spread.rows)
 
 
 def net_benefits(flagged: Array) -> tuple[Array, Array]:
-    """By (..., threshold), the model's and that of flagging everyone, from such counts."""
+    """The model's net benefit, and that of flagging everyone, each by (..., threshold).
+
+    `flagged` is as `count_flagged` gives it.
+    """
     wrong, right, odds = flagged[..., 0, :], flagged[..., 1, :], THRESHOLDS / (1 - THRESHOLDS)
     rows = wrong[..., :1] + right[..., :1]
     return (

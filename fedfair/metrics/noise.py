@@ -1,4 +1,4 @@
-"""How far noise alone inflates a max-minus-min gap."""
+"""How much chance alone widens a gap, which is the highest of some noisy values less the lowest."""
 
 import math
 from functools import cache
@@ -19,10 +19,11 @@ FEWEST_SHUFFLES = 100
 
 
 def noise_floor(hits: NDArray[np.number], totals: NDArray[np.number]) -> float:
-    """The expected gap once predictions are shuffled among the rows of each rate kind.
+    """The gap to expect from a model that is exactly fair, found by shuffling its decisions.
 
-    Shuffling makes a predictor exactly fair and its hits multivariate hypergeometric. `hits` and
-    `totals` are (R, G). Returns nan if some rate kind has under two groups with rows.
+    Shuffling among the rows of each rate makes the hits multivariate hypergeometric. `hits` and
+    `totals` are shaped (measure, group). The result is NaN if any measure has under two groups with
+    rows.
     """
     present = totals > 0
     groups = present.sum(axis=-1)
@@ -44,7 +45,7 @@ def noise_floor(hits: NDArray[np.number], totals: NDArray[np.number]) -> float:
 
 
 def noise_floor_of(errors: Floats, present: NDArray[np.bool_]) -> float:
-    """The same for figures that are no rates, from their standard errors, shaped (R, G)."""
+    """As `noise_floor` for measures that are not rates, from their standard errors."""
     if (present.sum(axis=-1) < 2).any():
         return math.nan
     noise = np.where(present[..., None], errors[..., None] * _normal_draws(*errors.shape), np.nan)
@@ -62,7 +63,7 @@ def largest_bias(rates: Floats, error: Floats, present: NDArray[np.bool_]) -> tu
     because more groups hide more ties.
 
     Args:
-        rates: (model, figure, group), as are the others.
+        rates: (model, measure, group), as are the others.
         error: each rate's standard error.
         present: whether a cell is kept.
     """

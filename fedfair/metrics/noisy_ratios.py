@@ -1,7 +1,7 @@
-"""Intervals for figures, and for gaps, whose numerators and denominators both carry noise.
+"""Intervals for measures, and for gaps, whose numerators and denominators both carry noise.
 
-A figure's interval is every value that its counts do not refute (Fieller 1954). So it holds however
-small the denominator, and is the whole range where the noise drowns that.
+A measure's interval is every value that its counts do not refute (Fieller 1954). So it holds
+however small the denominator, and is the whole range where the noise drowns that.
 """
 
 from typing import Any, NamedTuple
@@ -12,14 +12,14 @@ from scipy.special import ndtri
 from fedfair.base.arrays import Array
 from fedfair.metrics.intervals import Z_CONFIDENCE
 
-# The ways to share a distance of one standard error between two independent figures.
+# The ways to share a distance of one standard error between two independent measures.
 ANGLES = np.linspace(0, np.pi / 2, 25)
 
 
 class Ratios(NamedTuple):
-    """Figures that are each `hits / totals`, and truly between `least` and 1. All have one shape.
+    """Measures that are each `hits / totals`, and truly between `least` and 1. All have one shape.
 
-    If a figure is truly r, then hits - r * totals has a mean of 0, and a variance of
+    If a measure is truly r, then hits - r * totals has a mean of 0, and a variance of
     constant + linear * r + square * r^2.
     """
 
@@ -37,7 +37,7 @@ class Ratios(NamedTuple):
         """From counts by (..., cell), each with noise of the variance `noise`, shaped (...).
 
         A row in each cell adds `hit` to the numerator and `counted` to the denominator. Sampling
-        varies the figure `clustering` times as much as if the rows were independent.
+        varies the measure `clustering` times as much as if the rows were independent.
         """
         hits, totals = counts @ hit, counts @ counted
         constant, linear, square = (
@@ -51,10 +51,11 @@ class Ratios(NamedTuple):
         return cls(*np.broadcast_arrays(hits, totals, constant, linear, square, min(hit.min(), 0)))
 
     def at(self, *cells: Any) -> "Ratios":
+        """The same, with every array indexed in this way."""
         return Ratios(*(array[cells] for array in self))
 
     def values(self) -> Array:
-        """The nearest to the plain ratio that each can be."""
+        """Each `hits / totals`, brought within the range that the measure can have."""
         return (self.hits / np.maximum(self.totals, 1e-9)).clip(self.least, 1)
 
     def ends(self, z: float | Array = Z_CONFIDENCE) -> tuple[Array, Array]:
@@ -83,9 +84,9 @@ def differences(ratios: Ratios, z: float) -> Array:
 
 
 def gap(ratios: Ratios, present: Array) -> tuple[float, float, float]:
-    """The widest difference between two groups in any figure, and its 95% interval.
+    """The widest difference between two groups in any measure, and its 95% interval.
 
-    Both arguments are by (figure, group). Any pair may be the one that is furthest apart by
+    Both arguments are by (measure, group). Any pair may be the one that is furthest apart by
     chance, so the lower end allows for how many there are.
     """
     pairs = present[..., :, None] & present[..., None, :] & ~np.eye(present.shape[-1], dtype=bool)

@@ -1,4 +1,4 @@
-"""Which parties' estimates depart from the others'?"""
+"""Finds the parties whose estimates differ from the other parties' by more than chance."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,10 @@ from fedfair.base.arrays import Array, ratio
 
 
 class Departures(NamedTuple):
-    """Each is by (party, test). A party that stands out is no part of any other's `elsewhere`."""
+    """How each party's estimates compare with the others'. Each field is by (party, test).
+
+    A party that stands out is left out of every other party's `elsewhere`.
+    """
 
     elsewhere: Array  # the precision-weighted mean of the other parties' estimates
     z: Array

@@ -1,4 +1,4 @@
-"""The built-in metrics of risk scores, which no cut changes."""
+"""The built-in metrics of risk scores, which do not depend on the threshold."""
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class Auroc(Metric):
         return np.minimum(counts.positives, counts.negatives)
 
     def effects(self, counts: ScoreHistogram, places: Array) -> Array:
-        """DeLong et al. 1988."""
+        """DeLong's exact effects (DeLong et al. 1988), in place of the numerical ones."""
         value, positives, negatives = self.value(counts), counts.positives, counts.negatives
         effects = np.zeros(counts.counts.shape)
         effects[0] = (1 - _below(counts.by_score(1)) / positives - value) / negatives
@@ -58,6 +58,8 @@ class Auroc(Metric):
 
 
 class Brier(Average):
+    """The gap in Brier score: the mean squared difference between the risk and the label."""
+
     name, figure, signed = "brier_gap", "Brier score", False
     meaning = "the Brier score, or the mean squared error of their predicted risk"
 
@@ -66,6 +68,8 @@ class Brier(Average):
 
 
 class Calibration(Average):
+    """The gap in calibration: a group's mean predicted risk less its share with the outcome."""
+
     name = "calibration_gap"
     meaning = "calibration, or their mean predicted risk less their recorded rate"
 

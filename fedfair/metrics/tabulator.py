@@ -1,4 +1,4 @@
-"""Measure many models on one set of rows, from what they say alone."""
+"""Counts a party's rows by group, to measure any model from its outputs on those rows."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -20,22 +20,23 @@ TEMPERATURE = 0.1  # a smoothed decision is sigmoid(margin / TEMPERATURE)
 
 
 class ModelOutputs(NamedTuple):
-    """What a model says of each row."""
+    """A model's outputs for some rows: the margins that decide, and the log-odds of the risk."""
 
     margins: Array  # above 0 decides for the positive label
-    log_odds: Array  # of the risk, which a cut or a repair does not change
+    log_odds: Array  # of the risk, which a threshold or a repair does not change
     tells: str = "risk"  # or only each row's "rank", or only its "decision"
-    # The log-odds at the party's cut, if a repair has moved the margins away from it.
+    # The log-odds at the party's threshold, if a repair has moved the margins away from it.
     cut: Array | float | None = None
 
     @property
     def cuts(self) -> Array:
-        """The log-odds at each row's cut."""
+        """Each row's threshold, in log-odds."""
         if self.cut is None:
             return np.subtract(self.log_odds, self.margins, dtype=float)
         return np.broadcast_to(self.cut, self.margins.shape)
 
     def take(self, rows: Array | slice) -> "ModelOutputs":
+        """The outputs for only these rows."""
         cut = None if self.cut is None else self.cuts[rows]
         return ModelOutputs(self.margins[rows], self.log_odds[rows], self.tells, cut)
 
@@ -52,7 +53,7 @@ class Rules(NamedTuple):
     censored: bool = False  # those without the outcome also stand for some who were lost
 
     def enough(self, people: Array) -> Array:
-        """The cells that reach the floor, from their people by (..., figure, group).
+        """Which cells have `min_rows` people or more, from their people by (..., measure, group).
 
         Under censoring a group also needs that many without the outcome, on whom all else rests.
         """
@@ -68,7 +69,11 @@ class Rules(NamedTuple):
 
 
 class Tabulator:
-    """Its counts are shaped (attribute, group, cell), with a first group for rows of none."""
+    """Measures models on one fixed set of rows, whose labels and groups it indexes once.
+
+    Its counts are shaped (attribute, 1 + group, cell). The first group is for rows whose group is
+    unknown, and a cell is a combination of label and decision.
+    """
 
     weights: Array | None = None  # by row
 
@@ -80,40 +85,43 @@ class Tabulator:
         # Each row's cell under each attribute, if it is predicted 0.
         places = np.arange(groups.shape[1])[:, None] * (rules.groups + 1) + groups.T + 1
         self._cells = np.ascontiguousarray(places * CELLS + cells(self.labels, 0), np.int32)
-        # Those of the core figures are the same for every model.
+        # Those of the core measures are the same for every model.
         self.sizes = self.tally_of(self.counts(np.zeros(len(labels))))[:, :FURTHER]
         self.estimable = rules.estimable(self.sizes.rows, len(labels))
 
     def counts(self, margins: Array) -> Array:
+        """Count the rows in each cell, flagging those whose margin is above 0."""
         return count_decisions(self._cells, self._decisions(margins), self._size).reshape(
             self._shape
         )
 
     def counts_of_others(self, margins: Array, near: Array, decisions: Array) -> Array:
-        """Of models that differ from this one only in their `decisions` on the rows `near`, and
-        then of this one."""
+        """The counts of several models much like this one, and last of this one.
+
+        The others differ from it only in their `decisions` on the rows `near`.
+        """
         counts = count_others(self._cells, self._decisions(margins), near, decisions, self._size)
         return counts.reshape(-1, *self._shape)
 
     def gaps_of(self, counts: Array) -> Array:
-        """By (model, attribute, metric), if every metric is of rates."""
+        """Gaps by (model, attribute, metric) from counts, if every metric is a gap in rates."""
         metrics = self.metrics
         if len(metrics.figures) > FURTHER:  # which groups count may then depend on the model
             return metrics.gaps(self.counting(self.tally_of(counts)).rates())
         return metrics.gaps(rates_of(counts, metrics.hit, metrics.counted, self.estimable))
 
     def tally_of(self, counts: Array) -> Tally:
-        """Of the rates alone."""
+        """The numerators and denominators of the rates alone, from `counts`."""
         return self.metrics.tally(counts[..., 1:, :])
 
     def tally(self, said: ModelOutputs) -> Tally:
-        """Shaped (attribute, figure, group)."""
+        """Every measure's numerator and denominator, shaped (attribute, measure, group)."""
         tally, scored = self.tally_of(self.counts(said.margins)), self.metrics.told(said.tells)
         for (attribute, group), _, rows in self._by_group(said) if scored else ():
             for at in scored:
                 with np.errstate(all="ignore"):
                     value, support = self.metrics.figures[at].of_rows(rows)
-                # The odds at a cut have no bound, so a few false alarms may outweigh a small group.
+                # The odds at a threshold are unbounded, so false alarms may swamp a small group.
                 bounded = "cut" not in self.metrics.figures[at].reads
                 if bounded and abs(value) > 1 + 1e-9 and np.isfinite(value):
                     raise ValueError(f"{self.metrics.figures[at].name} must lie between -1 and 1")
@@ -123,7 +131,7 @@ class Tabulator:
         return tally
 
     def histogram(self, said: ModelOutputs) -> Array:
-        """Shaped (attribute, group, label, decision, bin)."""
+        """The rows counted by score, shaped (attribute, group, label, decision, bin)."""
         kind = np.int32 if self.weights is None else float
         counts = np.zeros((self._shape[0], self.rules.groups, LABELS, 2, BINS), kind)
         for cell, _, rows in self._by_group(said) if self._has_bins(said) else ():
@@ -149,20 +157,23 @@ class Tabulator:
         )
 
     def counting(self, tally: Tally) -> Tally:
-        """The part of it that counts toward the gaps."""
+        """The tally, with the groups that are too small to count toward a gap emptied."""
         if len(self.metrics.figures) == FURTHER:
             return tally.keep(self.estimable)
         return tally.keep(self.rules.estimable(tally.rows, len(self.labels)))
 
     def gaps(self, said: ModelOutputs) -> Array:
-        """Shaped (attribute, metric)."""
+        """A model's gaps, shaped (attribute, metric)."""
         return self.metrics.gaps(self.counting(self.tally(said)).rates())
 
     def terms(
         self, said: ModelOutputs, tally: Tally
     ) -> Iterator[tuple[tuple[int, int], Array, Array]]:
-        """For each (attribute, group): its rows, and by (figure, 2, row) what each adds to the
-        figure's numerator and denominator. A binned figure has the row's effect, and nothing."""
+        """Yield each (attribute, group), its rows' indices, and what each row adds to each measure.
+
+        The last is shaped (measure, numerator or denominator, row). For a measure such as AUROC,
+        the numerator is the row's effect and the denominator is 0.
+        """
         metrics, shares = self.metrics, np.stack([self.metrics.hit, self.metrics.counted], axis=1)
         for (attribute, group), members, rows in self._by_group(said):
             terms = shares.take(cells(rows.labels, rows.decisions), axis=-1)
@@ -175,10 +186,11 @@ class Tabulator:
             yield (attribute, group), members, weighed(terms, rows.weights)
 
     def slopes(self, said: ModelOutputs, weights: Array, anchors: Array | None) -> Array:
-        """The derivative of some sums of figures in each row's log-odds, as (attribute, gap, row).
+        """How weighted sums of measures change with each row's log-odds, by (attribute, gap, row).
 
-        `weights` is shaped (attribute, gap, figure, group). Decisions are smoothed. If a rule holds
-        the share of some `anchors` above the cut, then the cut moves with them.
+        `weights` is shaped (attribute, gap, measure, group). Decisions are smoothed, so that they
+        have a derivative. If the threshold rule keeps a fixed share of some `anchors` flagged, then
+        the threshold moves with those rows.
         """
         metrics, tally = self.metrics, self.tally(said)
         soft = expit(said.margins / TEMPERATURE)
@@ -211,7 +223,7 @@ class Tabulator:
         return slopes.astype(np.float32)
 
     def smoothed(self, said: ModelOutputs) -> Array:
-        """The figures that count, with the rates' decisions smoothed."""
+        """The measures that count, with the rates' decisions smoothed."""
         flagged, counts = expit(said.margins / TEMPERATURE).astype(float), np.zeros(self._size)
         for decision, shares in ((1, flagged), (0, 1 - flagged)):
             by_cell = np.tile(weighed(shares, self.weights), len(self._cells))
@@ -243,7 +255,7 @@ class Tabulator:
 
 
 def gap_ends(metrics: Metrics, values: Array) -> Array:
-    """Each traced gap as a sum of figures, with weights shaped (attribute, gap, figure, group).
+    """Each traced gap as a sum of measures, with weights shaped (attribute, gap, measure, group).
 
     `values` is NaN where a group does not count. A gap that cannot be estimated has no weights.
     """
@@ -261,7 +273,7 @@ def gap_ends(metrics: Metrics, values: Array) -> Array:
 
 
 def with_everyone(groups: Array) -> Array:
-    """With one more attribute, whose one group holds every row."""
+    """Add a last attribute to `groups`, whose one group holds every row."""
     return np.pad(groups, ((0, 0), (0, 1)))
 
 

@@ -1,4 +1,4 @@
-"""Figures as numerators and denominators, which add up over parties."""
+"""Measures as numerators and denominators, which add up over parties as ratios would not."""
 
 from collections.abc import Callable, Sequence
 from operator import add
@@ -12,9 +12,10 @@ from fedfair.base.arrays import Array, ratio, share
 
 
 class Tally(Struct, omit_defaults=True):
-    """Each figure as a numerator and a denominator, shaped (..., figure, group).
+    """Each measure as a numerator and a denominator, shaped (..., measure, group).
 
-    If rows have weights, those two are sums of weights, and floors go by `rows`.
+    Adding two parties' tallies gives that of their rows together. If rows have weights, both
+    numbers are sums of weights, and `rows` says whether a group is large enough.
     """
 
     hits: np.ndarray
@@ -44,12 +45,12 @@ class Tally(Struct, omit_defaults=True):
         return self.each(lambda array: array * cells)
 
     def rates(self) -> Array:
-        """Each figure, or NaN where it has no rows."""
+        """Each measure, or NaN where it has no rows."""
         return ratio(self.hits, self.totals)
 
     @property
     def rows(self) -> Array:
-        """How many rows are behind each figure, whatever they weigh."""
+        """How many rows are behind each measure, whatever they weigh."""
         return self.totals if self.people is None else self.people
 
     @property
@@ -58,7 +59,7 @@ class Tally(Struct, omit_defaults=True):
         return self.totals if self.squares is None else share(self.totals**2, self.squares)
 
     def evened(self) -> "Tally":
-        """The same figures, as if from that many rows with no weights. Noise is judged by it."""
+        """The same measures, as if from that many rows with no weights. Noise is judged by it."""
         if self.squares is None:
             return self
         return Tally(share(self.hits, self.totals) * self.effective, self.effective)

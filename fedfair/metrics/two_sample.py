@@ -21,7 +21,10 @@ def holm(p_values: Array, weights: Array, error_rate: float) -> Array:
 
 
 def discovered(p_values: Array) -> Array:
-    """Benjamini and Hochberg 1995. SciPy's takes most of a second to import."""
+    """Which tests stand at a false discovery rate of 5% (Benjamini and Hochberg 1995).
+
+    SciPy's version takes most of a second to import.
+    """
     ordered = np.sort(p_values)
     passing = ordered * len(ordered) < FALSE_DISCOVERY_RATE * np.arange(1, len(ordered) + 1)
     return np.asarray(p_values) <= ordered[passing].max(initial=-1)

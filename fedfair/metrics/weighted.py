@@ -11,14 +11,17 @@ from fedfair.metrics.tally import Tally
 
 
 def tabulator_of(labels: Array, groups: Array, rules: Rules, weights: Array | None) -> Tabulator:
-    """For those rows, with their `weights` if they have any."""
+    """A tabulator for these rows, of the weighted kind if they have `weights`."""
     if weights is None:
         return Tabulator(labels, groups, rules)
     return WeightedTabulator(labels, groups, rules, weights)
 
 
 class WeightedTabulator(Tabulator):
-    """Its counts have three layers, ahead of the attribute: weights, people and squared weights."""
+    """A tabulator for rows that have sampling weights.
+
+    Its counts have three layers, ahead of the attribute axis: weights, people and squared weights.
+    """
 
     def __init__(self, labels: Array, groups: Array, rules: Rules, weights: Array) -> None:
         self.weights = weights
@@ -58,7 +61,7 @@ class WeightedTabulator(Tabulator):
             tally.squares[:, at] = tally.squares[:, ACCURACY]
         if binned := [at for at in told if at in self.metrics.binned]:
             people = self._unweighted.tally(said).totals[:, binned] * (tally.totals[:, binned] > 0)
-            # Such a figure sets one label against the other, so the less evenly weighted counts.
+            # Such a measure sets one label against the other, so the less evenly weighted counts.
             evenness = share(tally.effective, tally.people)[BY_LABEL]
             worth = people * evenness.min(axis=1, keepdims=True, where=evenness > 0, initial=1)
             tally.people[:, binned] = people

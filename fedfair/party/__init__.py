@@ -1,1 +1,1 @@
-"""A party as methods and analyses see it from inside: its rows, and training on them."""
+"""What happens inside one party: splitting its rows, training on them and finding thresholds."""

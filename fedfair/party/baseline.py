@@ -1,4 +1,4 @@
-"""The model that a party would use if it trained alone: when to stop, and of which kind."""
+"""Chooses a party's baseline: the best round of training alone, or else logistic regression."""
 
 from statistics import median_low
 

@@ -29,6 +29,7 @@ Slot = tuple[str, int]  # what a release is of, in words, and its round
 
 @cache
 def cost_of(epsilon: float, delta: float) -> float:
+    """The total cost, in mu^2, that a budget of (epsilon, delta) allows."""
     from opacus.accountants.analysis.gdp import delta_eps_mu  # which imports torch
     from scipy.optimize import brentq
 
@@ -37,6 +38,7 @@ def cost_of(epsilon: float, delta: float) -> float:
 
 
 def epsilon_of(cost: float, delta: float) -> float:
+    """The epsilon at this delta that a total cost, in mu^2, amounts to."""
     from opacus.accountants.analysis.gdp import delta_eps_mu, eps_from_mu
 
     if not cost or delta_eps_mu(eps=0, mu=cost**0.5) <= delta:
@@ -45,7 +47,10 @@ def epsilon_of(cost: float, delta: float) -> float:
 
 
 def noise(shape: tuple[int, ...], deviation: float) -> Array:
-    """Gaussian, from the system's randomness. A sum of four leaves no telling gaps among floats."""
+    """Gaussian noise from the operating system's randomness, so that nobody can repeat it.
+
+    Each value is a sum of four draws, which leaves no telling gaps among the possible floats.
+    """
     bits = np.frombuffer(os.urandom(32 * int(np.prod(shape))), np.uint64) >> np.uint64(12)
     return ndtri((bits + 0.5) / 2.0**52).reshape(4, *shape).sum(axis=0) * deviation / 2
 
@@ -63,25 +68,29 @@ class Budget:
     runs: Path | None = None
 
     def spent(self) -> tuple[float, float]:
-        """By this run, and by all others."""
+        """The cost spent so far by this run, and that spent by all of the site's other runs."""
         by_run = self._on_account()
         for run, noted in self._noted().items():
             by_run[run] = max(by_run.get(run, 0.0), noted)
         return by_run.pop(self.run, 0.0), sum(by_run.values())
 
     def require_intact(self) -> None:
-        """The account must have all that this run is noted to have spent."""
+        """Refuse if the account lacks any of what this run's folder says that it has spent."""
         noted = self._noted().get(self.run)
         if noted and self._on_account().get(self.run, 0.0) < noted * (1 - ROUNDING):
             raise Refusal(LOST)
 
     def require_paid(self, slot: Slot) -> None:
-        """Of a slot that the run is past. A whole folder from a backup has older notes too."""
+        """Refuse if the account has no record of a release that the run has already made.
+
+        This catches a whole site folder that was restored from a backup, whose notes are as old as
+        its account.
+        """
         if not self._stored(slot):
             raise Refusal(LOST)
 
     def require_room(self, whole: float) -> None:
-        """For a run that will cost this much in all."""
+        """Refuse a run whose `whole` cost would take the site past its cap on epsilon."""
         if self.cap and (total := self.spent()[1] + whole) > cost_of(*self.cap) * (1 + ROUNDING):
             now, then = (epsilon_of(each, self.cap[1]) for each in (total - whole, total))
             figures = (
@@ -95,7 +104,18 @@ class Budget:
     def release(
         self, slot: Slot, cost: float, whole: float, asked: object, make: Callable[[], Array]
     ) -> Array:
-        """Each slot is filled once, and paid for before it is sent. Asking again costs nothing."""
+        """Pay for one noisy reply, and return it. The same request again gets it for nothing.
+
+        Args:
+            slot: What the reply is of, and its round. Each slot is filled only once.
+            cost: What this reply costs.
+            whole: The most that the run may spend in all.
+            asked: The request, by which a repeat is recognised.
+            make: Works out the reply, with its noise.
+
+        Raises:
+            Refusal: The slot was spent on another request, or the budget has no room.
+        """
         if stored := self._stored(slot):
             if stored[0] == digest(asked) and stored[1]:
                 return codec.decode(stored[1], np.ndarray)
@@ -113,7 +133,7 @@ class Budget:
         return reply if cursor.rowcount else self.release(slot, cost, whole, asked, make)
 
     def forget_before(self, what: str, confirmed: int) -> None:
-        """The server will never ask for those replies again. Their cost stays."""
+        """Delete stored replies that the server will not ask for again. Their cost stays."""
         with transaction(self.path, TABLE) as database:
             where = "WHERE run = ? AND what = ? AND round < ? AND reply NOT NULL"
             database.execute(f"UPDATE spent SET reply = NULL {where}", (self.run, what, confirmed))

@@ -1,4 +1,4 @@
-"""One party at one point of one job: all that a method or an analysis is given."""
+"""`PartyContext` and `Model`: what a method's or an analysis's hooks are given at a party."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
@@ -29,7 +29,11 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Model:
-    """A `Scorer`, whose margins are its log-odds less the party's cut, and after any repair."""
+    """A model as one party uses it, with the party's threshold and any repair.
+
+    Calling it on a `Sample` gives each row's margin: its log-odds less the threshold's, after any
+    repair. A row is flagged if its margin is above 0.
+    """
 
     scorer: Callable[[Array | None, Sample], Array]  # log-odds, from weights and rows
     weights: Array | None  # if the run trained it
@@ -37,12 +41,13 @@ class Model:
     repair: Callable[[Array, Sample], Array] | None = None  # from margins to new margins
     deciding: Array | None = None  # weights that decide in place of those that give the risk
     tells: str = "risk"  # as in `ModelOutputs`
-    decided: Callable[[Sample], Array] | None = None  # the margins of one that comes with its cut
+    decided: Callable[[Sample], Array] | None = None  # the margins of one with its own threshold
 
     def __call__(self, sample: Sample) -> Array:
         return self.say(sample).margins
 
     def say(self, sample: Sample) -> ModelOutputs:
+        """The rows' margins, together with the log-odds of their risks."""
         log_odds = self.scorer(self.weights, sample)
         if self.decided:
             return ModelOutputs(self.decided(sample), log_odds, self.tells)
@@ -54,16 +59,20 @@ class Model:
 
     @cached_property
     def cut(self) -> float:
+        """The party's threshold for this model, in log-odds."""
         if (rows := self.cutter.rows) is None:
             return self.cutter.fixed
         return float(self.cutter.fit(self.scorer(self.weights, rows)))
 
     def with_weights(self, weights: Array) -> "Model":
+        """The same model with other weights, for which the threshold is found anew."""
         return replace(self, weights=weights, deciding=None)
 
 
 @dataclass
 class PartyContext:
+    """One party at one point of one job. A plug-in's hooks get it as `party`."""
+
     data: PartyData
     job: Job
     round: int  # rounds trained so far
@@ -74,31 +83,37 @@ class PartyContext:
 
     @property
     def name(self) -> str:
+        """The party's name."""
         return self.data.name
 
     @property
     def study(self) -> Study:
+        """What the server and all parties know of the run."""
         return self.data.study
 
     @property
     def experiment(self) -> Experiment:
+        """The run's settings."""
         return self.study.experiment
 
     @property
     def schema(self) -> Schema:
+        """The table's columns, label, attributes and groups."""
         return self.study.schema
 
     @property
     def training(self) -> Training:
+        """The training settings of this job's model."""
         return self.study.training_of(self.job.model)
 
     @property
     def seed(self) -> int:
-        """That which draws come from. The job's own is its place among the run's."""
+        """The seed for random draws. `job.seed` is only its position among the run's seeds."""
         return self.experiment.seed(self.job.seed)
 
     @property
     def scaler(self) -> Scaler:
+        """How inputs are standardised in this job: by the party's own rows, or by everyone's."""
         return self.data.own_scaler(self.job) or self.pooled.scalers[self.job.seed]
 
     @property
@@ -109,9 +124,11 @@ class PartyContext:
         return data.rows.labelled and len(rows) > 0 and data.name not in job.without
 
     def sample(self, part: Part | Literal["fitting"], shielded: bool = False) -> Sample:
-        """ "fitting" is all that is not for testing: training rows, and then validation rows.
+        """The party's "train", "validation" or "test" rows for this seed.
 
-        Ask for them `shielded` to work out a gradient or weights that will leave the party.
+        "fitting" is all that is not for testing: the training rows, and then the validation rows.
+        Ask for them `shielded`, with rare values hidden, to work out a gradient or weights that
+        will leave the party.
         """
         if self.hides_validation and part in ("fitting", "validation"):
             return self.sample("train", shielded)[: None if part == "fitting" else 0]
@@ -120,6 +137,10 @@ class PartyContext:
         return self.data.sample(self.job, part, self.pooled.scalers, shielded)
 
     def training_sample(self, shielded: bool = True) -> Sample:
+        """The rows that this job trains on, shielded by default.
+
+        If the party is one without labels, every label is -1.
+        """
         sample = self.sample(learns_from(self.job), shielded)
         if self.job.model == TWIN:  # no more rows than the standalone model that it stands in for
             rows = len(self.data.indices(self.job.seed, "train"))
@@ -127,7 +148,7 @@ class PartyContext:
         return self._hiding_labels(sample)
 
     def tabulator(self, part: Part, metrics: Metrics, everyone: bool = False) -> Tabulator:
-        """With `everyone`, all its rows are the one group of a last attribute."""
+        """A tabulator of that part of the rows. With `everyone`, a last attribute has them all."""
         data, seed = self.data, self.job.seed
         return data.kept(
             (seed, part, metrics, everyone),
@@ -135,10 +156,11 @@ class PartyContext:
         )
 
     def model(self, weights: Array) -> Model:
+        """These flat weights as a model, with the threshold that this party would give it."""
         return Model(self._margins, weights, self.cutter())
 
     def given(self, name: str) -> Model | None:
-        """One of the experiment's scores, unless this party has none."""
+        """One of the experiment's ready-made scores as a model, or None if this party lacks it."""
         at, margin = self.schema.place(name), self.schema.place(name, margin=True)
         assert at is not None
         if np.isnan(self.data.rows.values[:1, at]).any():
@@ -156,7 +178,7 @@ class PartyContext:
         )
 
     def cutter(self, rule: Threshold | None = None) -> Cutter:
-        """By default, of the experiment's threshold."""
+        """What finds this party's threshold under a rule, which by default is the experiment's."""
         rule = rule or self.study.threshold
         return self._kept(rule, partial(self._cutter, rule))
 
@@ -171,7 +193,7 @@ class PartyContext:
             replace(self, hides_validation=False),
             self.pooled.prevalences.get(self.job.seed),
         )
-        if self.experiment.score:  # one cut for all folds, which anyone can find from the table
+        if self.experiment.score:  # one threshold for all folds, which the table gives anyone
             everyone = self.data.sample(Job(ALL_ROWS, STANDALONE), "train", {}, False)
             if given := self.schema.leading_cut(rule.kind):
                 scores = everyone.values()[:, self.schema.columns.index(given)]

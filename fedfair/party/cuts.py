@@ -1,4 +1,4 @@
-"""Where a party cuts a model's log-odds into decisions."""
+"""Finds a party's threshold: the log-odds above which a model flags a person."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -17,11 +17,11 @@ from fedfair.protocol.jobs import all_seeds
 
 LEAST_EVENTS = 10  # a party with fewer makes up the rest from what the federation knows
 COMMON = 0.75  # where more have the outcome, the events are those who do not
-MOST_ROWS = 20_000  # that a cut is fitted on
+MOST_ROWS = 20_000  # that a threshold is fitted on
 
 
 class Cutter:
-    """One rule, on one party's rows."""
+    """Finds the threshold of any model under one rule, such as `top:0.1`, on one party's rows."""
 
     def __init__(
         self,
@@ -40,12 +40,16 @@ class Cutter:
 
     @property
     def rows(self) -> Sample | None:
-        """Those whose log-odds `fit` needs."""
+        """The rows whose log-odds `fit` needs, or None if the threshold is fixed."""
         return self._rows
 
     @cached_property
     def share(self) -> float:
-        """Of the party's rows, to be predicted positive."""
+        """The share of the party's rows to flag.
+
+        Under `prevalence` it is the share that has the outcome. A party with few events leans on
+        the federation's share.
+        """
         if self.rule.kind == "top":
             return self.rule.value
         known, shared = self._labels[self._labels >= 0], self._prevalence
@@ -63,7 +67,7 @@ class Cutter:
         return (cases + borrowed * shared) / (len(known) + borrowed)
 
     def fit(self, log_odds: Array) -> Array:
-        """The cut of each model, from its log-odds on `rows`, shaped (..., row)."""
+        """Each model's threshold, from its log-odds on `rows`, which are shaped (..., row)."""
         if self._rows is None:
             return np.full(log_odds.shape[:-1], self.fixed)
         if self.rule.kind != "sensitivity":
@@ -81,7 +85,7 @@ class Cutter:
         return np.take_along_axis(log_odds, np.take_along_axis(order, last, -1), -1)[..., 0] - TIE
 
     def fit_others(self, comparer: Comparer) -> Array | float:
-        """As `fit`, scoring only the rows that could be near any of the others' cuts."""
+        """As `fit` for a comparer's other models, scoring only the rows near their thresholds."""
         if (rows := self._rows) is None:
             return self.fixed
         if self.rule.kind == "sensitivity":
@@ -94,13 +98,14 @@ class Cutter:
         return self._top.among(near, above=least > high).cut(theirs)
 
     def anchors(self, labels: Array) -> Array | None:
-        """Of rows with these labels, those of which the rule keeps a fixed share above the cut."""
+        """Mark the rows of which the rule flags a fixed share. None if the threshold is fixed."""
         if self._rows is None:
             return None
         return labels == 1 if self.rule.kind == "sensitivity" else np.ones(len(labels), bool)
 
     @property
     def fixed(self) -> float:
+        """The threshold in log-odds when no rows are fitted: the rule's probability, or else 0."""
         return float(logit(self.rule.value)) if self.rule.kind == "probability" else 0.0
 
     @cached_property
@@ -112,7 +117,7 @@ class Cutter:
 
 
 def prevalences(parties: Iterable[Introduction], experiment: Experiment) -> dict[int, float]:
-    """By seed, over the parties that show the rows of both labels."""
+    """The share with the outcome in each seed, over the parties that show both labels' counts."""
     seeds = all_seeds(experiment)
     sizes = (party.weighed or party for party in parties if party.labelled)
     rows = (

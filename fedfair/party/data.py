@@ -25,7 +25,11 @@ T = TypeVar("T")
 
 
 class PartyData:
-    """Its `rows` are those that it uses: all, but for any that it sets aside or that weigh 0."""
+    """A party's rows, with each seed's split and the encoded samples made from it.
+
+    `rows` are those that the party uses: all of `all_rows`, but for any that it sets aside or that
+    weigh 0.
+    """
 
     def __init__(self, name: str, rows: Rows, study: Study, without: Sequence[str] = ()) -> None:
         """Name the sites that it is to be `without`, for a what-if under secure aggregation."""
@@ -51,6 +55,7 @@ class PartyData:
         self._kept: dict[Hashable, Any] = {}
 
     def indices(self, seed: int, part: Part) -> Array:
+        """The positions in `rows` of the seed's training, validation or test rows."""
         if seed not in self._splits:
             parts, places = self._split(seed), self._places
             if places is not None:  # all rows are split, so that none changes its part
@@ -59,16 +64,17 @@ class PartyData:
         return self._splits[seed][part]
 
     def with_the_lost(self) -> Rows:
-        """Its rows whatever their follow-up, with only their sampling weights."""
+        """Its rows with those lost to follow-up put back, and with only their sampling weights."""
         return self.rows if self.all_rows.lost is UNSET else self.all_rows.take(self._not_aside)
 
     def without(self, sites: Sequence[str]) -> "PartyData":
-        """As it trains for a secure sum that those sites are not in."""
+        """The party as it trains for a secure sum without those sites, with some rows set aside."""
         return self.kept(
             ("without", *sites), lambda: type(self)(self.name, self.all_rows, self.study, sites)
         )
 
     def sums(self, seed: int, part: Part = "train", shielded: bool = False) -> Sums:
+        """The count, mean and squares of each continuous input, from which a scaler is made."""
         return self._sums(self.indices(seed, part), shielded).only(self._schema.continuous())
 
     def own_scaler(self, job: Job, shielded: bool = False) -> Scaler | None:
@@ -80,6 +86,11 @@ class PartyData:
         return self.sums(job.seed, learns_from(job)).scaler() if job.alone else None
 
     def sample(self, job: Job, part: Part, pooled: dict[int, Scaler], shielded: bool) -> Sample:
+        """One part of the job's rows, scaled and encoded. It is cached, and read-only.
+
+        `pooled` has the federation's scaler for each seed. `shielded` hides rare values, if the
+        party behaves as a site does.
+        """
         own = job.alone and self._experiment.pools_scaling
         shielded = shielded and self._shields
         key = job.seed, part, learns_from(job) if own else None, shielded
@@ -97,6 +108,7 @@ class PartyData:
         return self._samples[key]
 
     def tabulator(self, rows: Array | slice, metrics: Metrics, everyone: bool = False) -> Tabulator:
+        """A tabulator of these rows. With `everyone`, a last attribute has them as one group."""
         groups = with_everyone(self.rows.groups[rows]) if everyone else self.rows.groups[rows]
         rules = self.study.rules(metrics)
         return tabulator_of(self.rows.labels[rows], groups, rules, subset(self.weights, rows))
@@ -107,7 +119,7 @@ class PartyData:
         return rows if units is None else units[rows] - units.min()
 
     def kept(self, key: Hashable, make: Callable[[], T]) -> T:
-        """What is made once from the samples, and forgotten with them."""
+        """Call `make` once for this key, and cache the result until `forget_samples`."""
         if key not in self._kept:
             self._kept[key] = make()
         return self._kept[key]
@@ -118,12 +130,13 @@ class PartyData:
         return sum(each.features.nbytes for each in self._samples.values())
 
     def forget_samples(self) -> None:
+        """Free the cached samples, and all that was made from them."""
         self._samples.clear()
         self._kept.clear()
 
     @cached_property
     def secret(self) -> str:
-        """Seeds draws that the party can repeat, and nobody else can."""
+        """A seed for random draws that the party can repeat, and that nobody else can."""
         return self.all_rows.secret()
 
     def _split(self, seed: int) -> dict[Part, Array]:
@@ -165,4 +178,5 @@ class PartyData:
 
 
 def learns_from(job: Job) -> Part:
+    """The part that a job trains on: the training rows, or validation rows for the twin model."""
     return "validation" if job.model == TWIN else "train"

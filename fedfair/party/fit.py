@@ -27,6 +27,7 @@ class Fit(Statistic, omit_defaults=True):
 
     @classmethod
     def of(cls, party: PartyContext, model: Model) -> Self:
+        """Measure a model on this party's training and validation rows."""
         found = np.array([_figures(party, model, part) for part in PARTS])
         known, weights = np.isfinite(found[:, 1:]), None
         if party.data.weights is not None:
@@ -50,11 +51,15 @@ class Fit(Statistic, omit_defaults=True):
         return type(self)(np.where(shown, self.figures, np.nan), self.rows * shown, weights)
 
     def cost(self, monitor: str) -> float:
-        """On validation rows. Less is better."""
+        """The validation "loss", or minus the "accuracy" or "auroc", so that less is better."""
         return float(self.figures[1, FIGURES.index(monitor)] * (1 if monitor == "loss" else -1))
 
     def release(self, policy: Policy) -> Self:
-        """A model that decides all alike would count a label, and a loss can be solved for one."""
+        """Round to three digits, and withhold a part that is small or whose label counts are.
+
+        The accuracy of a model that decides all rows alike is a count of one label, and an exact
+        loss can be solved for one.
+        """
         shown = _shows_labels(policy) & (self.rows >= policy.floor)
         return replace(self, figures=significant(self.figures, 3))._only(shown)
 
@@ -62,7 +67,10 @@ class Fit(Statistic, omit_defaults=True):
         return replace(self, figures=np.nan_to_num(self.figures) * self._sizes)
 
     def totalled(self, policy: Policy) -> Self:
-        """Of a rare label, accuracy and AUROC would say how its few rows did."""
+        """Turn the sums back into means. With a rare label, only the loss is kept.
+
+        Accuracy and AUROC would say how that label's few rows did.
+        """
         shown = _shows_labels(policy) | (np.array(FIGURES) == "loss")
         means = replace(self, figures=ratio(self.figures, self._sizes))
         return means._only(shown & (self.rows >= policy.floor))
@@ -73,7 +81,7 @@ def _shows_labels(policy: Policy) -> Array:
 
 
 def validation_cost(party: PartyContext, weights: Array, monitor: str) -> float:
-    """Of a model on the party's validation rows. Less is better, and NaN means that it has none."""
+    """As `Fit.cost`, for these weights on the party's validation rows. NaN if it has none."""
     if monitor != "loss":
         return -float(
             _figures(party, party.model(weights), "validation")[1 + FIGURES.index(monitor)]

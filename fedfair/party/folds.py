@@ -1,4 +1,4 @@
-"""A party's test rows of all seeds, one seed's after another's."""
+"""Joins a party's test rows of all seeds, so that models are compared on every fold at once."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -14,6 +14,8 @@ from fedfair.protocol.policy import Rows
 
 
 class Folds:
+    """A party's test rows of every seed. `rows` has their indices, one seed after another."""
+
     def __init__(self, data: PartyData) -> None:
         self._data, self._seeds = data, data.study.experiment.seeds
         self._tests = [data.indices(seed, "test") for seed in range(self._seeds)]
@@ -22,19 +24,24 @@ class Folds:
 
     @classmethod
     def of(cls, data: PartyData) -> "Folds":
+        """The party's folds, which are made once and cached."""
         return data.kept("folds", lambda: cls(data))
 
     @cached_property
     def among(self) -> Rows:
-        """If every row is tested equally often, these counts say no more than the table's own."""
+        """Which rule on small counts applies: "whole" if all rows are tested equally often.
+
+        The counts then say no more than those of the whole table. Otherwise it is "test".
+        """
         times = np.bincount(self.rows, minlength=len(self._data.rows.labels))
         return "test" if np.ptp(times) else "whole"
 
     def tabulator(self, metrics: Metrics) -> Tabulator:
-        """Its last attribute is everyone."""
+        """A tabulator of these rows, whose last attribute has everyone as one group."""
         return self._pairing(metrics).tabulator
 
     def moments(self, metrics: Metrics, first: ModelOutputs, second: ModelOutputs) -> Moments:
+        """The moments that compare two models, from their outputs as `in_turn` joins them."""
         return self._pairing(metrics).moments(first, second)
 
     def _pairing(self, metrics: Metrics) -> Pairing:
@@ -58,5 +65,5 @@ def in_turn(by_seed: Iterable[ModelOutputs]) -> ModelOutputs:
 
 
 def with_cut(said: ModelOutputs, model: Model) -> ModelOutputs:
-    """What the model said, with its cut stated if a repair keeps the margins from showing it."""
+    """The outputs with the model's threshold added, if a repair hides it from the margins."""
     return said._replace(cut=model.cut) if model.repair and not model.decided else said

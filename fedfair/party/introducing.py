@@ -14,7 +14,7 @@ from fedfair.protocol.jobs import all_seeds
 
 
 def introduction(data: PartyData) -> Introduction:
-    """Of the rows that the party uses."""
+    """Count the rows that the party uses, by group, label and seed, before any is withheld."""
     experiment, seeds = data.study.experiment, all_seeds(data.study.experiment)
     sizes = data.tabulator(np.s_[:], data.study.metrics.core).sizes
     found = Introduction(

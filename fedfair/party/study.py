@@ -26,10 +26,12 @@ if TYPE_CHECKING:
 
 @dataclass
 class Study:
+    """A run's settings and schema, with what follows from them: its metrics and its backend."""
+
     experiment: Experiment
     schema: Schema
     at_site: bool = False  # a real one, whose own tables are exact
-    followed: bool = False  # by a callback, which wants every round's figures
+    followed: bool = False  # by a callback, which wants every round's losses
     device: str = "cpu"  # for PyTorch
     parties: Sequence[str] = ()  # as a party knows them
     # By party, job and whether it is the party's own model: what a node has trained together.
@@ -38,11 +40,12 @@ class Study:
 
     @property
     def mode(self) -> Mode:
-        """That of the tables which are made here. A site has all of its own figures."""
+        """The privacy mode of the tables made here. A site's own tables withhold nothing."""
         return OPEN if self.at_site else self.experiment.mode
 
     @cached_property
     def metrics(self) -> Metrics:
+        """The run's metrics: the built-in ones that suit its label, and any that it names."""
         names = {reference: metric.name for reference, metric in self._further.items()}
         leading = (names | ALIASES).get(self.experiment.metric, self.experiment.metric)
         shown = [] if self.schema.classes else [RecordedOutcome()]
@@ -65,7 +68,7 @@ class Study:
 
     @cached_property
     def threshold(self) -> Threshold:
-        """With more classes the likeliest is predicted, which is a margin above 0."""
+        """The run's threshold rule. With more than two classes it is 0.5, a margin of 0."""
         return Threshold.read(0.5 if self.schema.classes else self.experiment.threshold)
 
     def score_of(self, model: str) -> Column | None:
@@ -76,10 +79,11 @@ class Study:
 
     @cached_property
     def training_of(self) -> Callable[[str], Training]:
-        """By model."""
+        """A cached function from a model's name to its training settings."""
         return cache(self.experiment.training_of)
 
     def rules(self, metrics: Metrics | None = None) -> Rules:
+        """The rules on which groups count toward a gap, for these metrics or all the run's."""
         floors, schema = self.experiment.groups, self.schema
         counting = floors.min_rows, floors.min_share, bool(schema.classes)
         weighing = bool(self.experiment.data.weighing_columns), bool(self.experiment.data.time)
@@ -87,11 +91,12 @@ class Study:
 
     @cached_property
     def backend(self) -> Backend:
+        """The code that trains and runs the experiment's model."""
         return build_backend(self.experiment.model, self.schema, self.device)
 
     @cached_property
     def pytorch(self) -> "TorchBackend":
-        """For what the kernel cannot do. Importing torch takes seconds, so it waits until here."""
+        """A backend for what the compiled one cannot do. PyTorch is imported only if needed."""
         from fedfair.models.backends.pytorch import TorchBackend
 
         if isinstance(self.backend, TorchBackend):
@@ -100,10 +105,11 @@ class Study:
 
     @cached_property
     def first_layer(self) -> FirstLayer:
+        """Which weights of the model's first layer read each attribute."""
         return FirstLayer(self.backend.layout, self.schema)
 
     def comparer(self, job: Job, model: Array, others: Array) -> Comparer:
-        """Made once a round, however many of the node's parties are given these models."""
+        """A comparer of the model with the others, made once a round for all the node's parties."""
         if job not in self._comparers or self._comparers[job][0] is not others:
             self._comparers[job] = others, self.backend.comparer(model, others)
         return self._comparers[job][1]

@@ -1,4 +1,4 @@
-"""The cut that has a given share of some rows above it, by their number or by their weight."""
+"""Finds the threshold that flags a given share of some rows, by their number or their weight."""
 
 from typing import NamedTuple
 
@@ -6,12 +6,12 @@ import numpy as np
 
 from fedfair.base.arrays import Array
 
-TIE = 1e-5  # in log-odds: how far a cut stands from rows that tie at it
+TIE = 1e-5  # in log-odds: how far a threshold stands from rows that tie at it
 ROUNDING = 1e-12  # of a sum of weights
 
 
 class Top(NamedTuple):
-    """So many rows with the highest log-odds. Each method takes those shaped (..., row)."""
+    """The `flagged` rows with the highest log-odds. Methods take log-odds shaped (..., row)."""
 
     flagged: int
 
@@ -21,7 +21,7 @@ class Top(NamedTuple):
         return cls(int(np.clip(round(share * rows), 1, rows - 1)))
 
     def among(self, rows: Array, above: Array) -> "Top":
-        """Its part among those `rows`, given which of the others are surely `above` the cut."""
+        """How many to flag among `rows`, given which others are surely `above` the threshold."""
         return Top(self.flagged - int(np.count_nonzero(above)))
 
     def neighbours(self, log_odds: Array) -> tuple[Array, Array]:
@@ -31,12 +31,12 @@ class Top(NamedTuple):
         return ordered[..., :last].max(axis=-1), ordered[..., last]
 
     def cut(self, log_odds: Array) -> Array:
-        """One that has those rows above it or, if rows tie there, as near that as can be."""
+        """The threshold that flags that many rows or, if rows tie there, as nearly so as it can."""
         return _cut(log_odds, *self.neighbours(log_odds), self.flagged, 1)
 
 
 class WeightedTop(NamedTuple):
-    """As `Top`, for so much of the rows' weight. A row is cut as that many tied ones would be."""
+    """As `Top`, for an amount of weight. A row of weight 3 is treated as three tied rows."""
 
     flagged: float
     weights: Array
@@ -52,9 +52,11 @@ class WeightedTop(NamedTuple):
         )
 
     def among(self, rows: Array, above: Array) -> "WeightedTop":
+        """As `Top.among`, by weight."""
         return WeightedTop(self.flagged - self.weights @ above, self.weights[rows], self.slack)
 
     def neighbours(self, log_odds: Array) -> tuple[Array, Array]:
+        """As `Top.neighbours`. Both are one row's, if the threshold falls within its weight."""
         order = np.argsort(-log_odds, axis=-1)
         reached, falling = (
             self.weights[order].cumsum(axis=-1),
@@ -67,6 +69,7 @@ class WeightedTop(NamedTuple):
         return out[..., 0], within[..., 0]
 
     def cut(self, log_odds: Array) -> Array:
+        """The threshold that flags as nearly that much weight as it can."""
         return _cut(log_odds, *self.neighbours(log_odds), self.flagged, self.weights)
 
 

@@ -20,6 +20,13 @@ LEAST_BATCH, LARGEST_BATCH = 32, 2048
 
 
 def train(party: PartyContext, model: Array, plan: TrainingPlan, own: bool = False) -> Trained:
+    """Train a model by the plan, unless the node has already done so in a batch of parties.
+
+    `own` says that this is the party's own model, and not the shared one.
+
+    Raises:
+        DivergenceError: A weight is NaN or infinite.
+    """
     if done := party.study.ahead.pop((party.name, party.job, own), None):
         trained = done
     elif plan.loss:
@@ -37,6 +44,7 @@ def train(party: PartyContext, model: Array, plan: TrainingPlan, own: bool = Fal
 def plan_training(
     party: PartyContext, sample: Sample, model: Array, objective: Objective
 ) -> TrainingPlan:
+    """Turn an objective and the training settings into one round's batches and step sizes."""
     # With local steps, the pool's batch is as large as all its parties' together.
     study, parties = party.study, party.trains_on()[1] if isinstance(party, Pool) else 1
     settings, rows = party.training, len(sample.labels)
@@ -84,12 +92,16 @@ def _drawn(seed: int, party: str, now: int, rows: int, times: int, size: int) ->
 
 
 def batch_size(settings: Training, schema: Schema, rows: int) -> int:
-    """Unless it is set, about 100 batches an epoch: small ones leave a large party's gaps noisy."""
+    """The batch size that is set, or else one that gives about 100 batches an epoch.
+
+    Small batches would leave a large party's gaps noisy.
+    """
     most = LEAST_BATCH if schema.pixels else LARGEST_BATCH
     return settings.batch_size or min(max(rows // 100, LEAST_BATCH), most)
 
 
 def require_finite(values: Array, party: PartyContext) -> None:
+    """Raise a `DivergenceError` that says where and when, if any value is NaN or infinite."""
     if np.count_nonzero(np.isfinite(values)) < values.size:  # quicker than `all`
         where = "on the pooled rows" if party.name == POOLED else f"at party '{party.name}'"
         raise DivergenceError(
@@ -100,12 +112,17 @@ def require_finite(values: Array, party: PartyContext) -> None:
 
 @cache
 def batch_bounds(rows: int, batch_size: int, epochs: int) -> Array:
-    """A last batch of one row joins the one before it, since BatchNorm cannot train on one."""
+    """Where each batch starts among the rows of all epochs, and where the last one ends.
+
+    An epoch's last batch joins the one before it if it has one row, since BatchNorm cannot train on
+    one.
+    """
     starts = np.arange(0, max(rows - (batch_size > 1), 1), batch_size)
     return np.append(starts + rows * np.arange(epochs)[:, None], rows * epochs)
 
 
 def loss_weights(sample: Sample, objective: Objective, party: PartyContext) -> Array:
+    """Each row's weight in the loss: the product of its objective, class and sampling weights."""
     weights = row_weights(sample, objective, party.schema.group_count)
     if party.training.class_weights == "balanced":
         weights *= class_weights(sample.labels, sample.weights)
@@ -115,7 +132,7 @@ def loss_weights(sample: Sample, objective: Objective, party: PartyContext) -> A
 
 
 def row_weights(sample: Sample, objective: Objective, group_count: int) -> Array:
-    """A row of unknown group always weighs 1."""
+    """Each row's weight under the objective, by its group and label. An unknown group weighs 1."""
     weights, given = np.ones(len(sample.labels), np.float32), objective.cell_weights
     if given is None and not objective.reweigh:
         return weights
@@ -133,7 +150,7 @@ def row_weights(sample: Sample, objective: Objective, group_count: int) -> Array
 
 
 def class_weights(labels: Array, weights: Array | None = None) -> Array:
-    """Each class that the party holds gets the same weight in all."""
+    """Row weights that give each class that the party holds the same weight in all."""
     classes, kind = np.unique(labels.round(), return_inverse=True)
     counts = np.bincount(kind, weights)
     return np.where(classes < 0, 1, counts.sum() / max((classes >= 0).sum(), 1) / counts)[kind]

@@ -12,10 +12,10 @@ from fedfair.data.rows import Rows
 
 
 def with_final_weights(rows: Rows, experiment: Experiment) -> Rows:
-    """With each row's sampling weight times any weight for censoring. One that is lost weighs 0.
+    """The rows, each weighted by its sampling weight times any weight for censoring.
 
-    A party that followed too few people to the horizon has no outcome for anyone, and so is one
-    without labels.
+    A row that was lost to follow-up weighs 0. A party that followed too few people to the horizon
+    has no outcome for anyone, and so becomes a party without labels.
     """
     if rows.times is UNSET or rows.lost is UNSET:
         return rows

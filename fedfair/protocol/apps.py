@@ -1,4 +1,4 @@
-"""What an audit asks of the parties of a user's own Flower app, beside that app's own messages."""
+"""The requests by which an audit measures a user's own Flower app, and the first replies."""
 
 import threading
 from typing import Literal, Self
@@ -20,19 +20,22 @@ Joining = Literal["replace", "bagging"]
 
 
 class Greet(Struct, tag=True):
-    """Before the party first trains."""
+    """Asks whether the party is a real site. It comes before the party first trains."""
 
 
 class Describe(Struct, tag=True):
-    """Which labels and groups does it have?"""
+    """Asks which labels and groups the party has."""
 
 
 class Introduce(Struct, tag=True):
-    pass
+    """Asks for the party's counts of rows, by group and by label."""
 
 
 class Watch(Struct, tag=True):
-    """Measure the shared model, and as the records `0`, `1` and so on, that without each source."""
+    """Asks the party to measure the shared model, and that model without each source's update.
+
+    The models without each source come as the records `0`, `1` and so on.
+    """
 
     sources: int
     pooled_target: bool
@@ -52,11 +55,15 @@ class Inquire(Struct, tag=True):
 
 
 class Conclude(Struct, tag=True):
+    """Asks the party to train its baseline, if it can, and to compare the final model with it."""
+
     standalone: Standalone | None
     named: bool  # by the source test
 
 
 class AppRequest(Struct):
+    """The envelope of any of those requests, with the settings that the party needs to answer."""
+
     version: str
     experiment_json: str
     pooled: Pooled

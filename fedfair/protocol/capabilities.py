@@ -22,6 +22,7 @@ UNACCOUNTED = "exact counts", "own models", "losses"
 
 
 def require(needs: Iterable[str], experiment: Experiment, schema: Schema, model: str = "") -> None:
+    """Raise a ValueError that says what to change, if the run cannot offer one of these needs."""
     mode = experiment.mode
     for need in needs:
         if need not in (known := get_args(Capability)):

@@ -31,7 +31,7 @@ class Introduction(Counted):
     rows: int
     train_rows: list[int]  # by seed
     sums: Annotated[list[Sums], axes("feature")]  # by seed, of the shielded training rows
-    make_up: Annotated[np.ndarray, axes("attribute figure group")]  # the figures' denominators
+    make_up: Annotated[np.ndarray, axes("attribute figure group")]  # the measures' denominators
     class_rows: Annotated[np.ndarray, axes("class")]
     fitting_rows: Annotated[np.ndarray, axes("seed class")]  # for training or validation
     weighed: Weighed | None = None
@@ -61,7 +61,7 @@ class Introduction(Counted):
         return found
 
     def summand(self, policy: Policy) -> Self:
-        """With each column's sum and sum of squares, which add up."""
+        """The introduction with each column's raw sum and sum of squares, since those add up."""
         raw = [
             replace(s, mean=s.count * s.mean, squares=s.squares + s.count * s.mean**2)
             for s in self.sums

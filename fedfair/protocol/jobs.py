@@ -1,4 +1,4 @@
-"""A job trains one model for one seed."""
+"""Jobs, the units of a run's work. Each trains one model for one seed."""
 
 import hashlib
 import re
@@ -19,6 +19,8 @@ MIN_PARTIES_TO_CORRELATE = 5
 
 
 class Job(Struct, frozen=True):
+    """The training of one model for one seed. `seed` is a position among the run's seeds."""
+
     seed: int
     model: str
     without: tuple[str, ...] = ()  # parties left out of training, for a what-if
@@ -30,6 +32,7 @@ class Job(Struct, frozen=True):
 
     @property
     def federated(self) -> bool:
+        """Whether parties train it together, rather than each alone or on their pooled rows."""
         return not self.alone and self.model != CENTRALIZED
 
     @property
@@ -44,7 +47,7 @@ class Job(Struct, frozen=True):
 
     @property
     def baseline(self) -> "Job | None":
-        """What it is compared with: training alone, or for a what-if its model with everyone."""
+        """The job to compare it with: training alone, or for a what-if its model with everyone."""
         if self.alone:
             return None
         return Job(self.seed, self.model if self.without else STANDALONE)
@@ -59,11 +62,15 @@ class Job(Struct, frozen=True):
 
 
 def all_seeds(experiment: Experiment) -> list[int]:
-    """ALL_ROWS is last, so that it is also its own index in a list by seed."""
+    """Each seed's position, and then ALL_ROWS if the run has a final model.
+
+    ALL_ROWS is -1 and comes last, so it is also its own index in a list by seed.
+    """
     return [*range(experiment.seeds), *[ALL_ROWS] * experiment.final]
 
 
 def main_jobs(experiment: Experiment, party_count: int) -> list[Job]:
+    """Every job of the run but the what-ifs: baselines, strategies, scorers and final models."""
     baselines = [STANDALONE, *[CENTRALIZED] * experiment.mode.offers("pooled rows")]
     models = [*(experiment.scores or baselines), *experiment.variants, *experiment.scorers]
     jobs = [Job(seed, model) for model in models for seed in range(experiment.seeds)]

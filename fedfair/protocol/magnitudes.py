@@ -1,4 +1,7 @@
-"""How large each site's numbers are, by which one in another unit finds that it is."""
+"""The rough size of each site's numeric columns, by which a site finds that its unit differs.
+
+For example, one site may record creatinine in mg/dL where the others use micromoles a litre.
+"""
 
 from typing import Annotated, Self
 
@@ -30,7 +33,7 @@ class Magnitudes(Additive):
 
     @classmethod
     def of(cls, values: Array, schema: Schema, floor: int) -> Self:
-        """Of one site's rows. A column with few numbers, or only zeros, has no say."""
+        """Round one site's means and spreads, leaving out a column of few numbers or only 0s."""
         found = cls(*np.zeros((3, schema.width)))
         for _, at, own in measurements(shielded_values(values, schema, floor), schema):
             if len(own) >= max(floor, ENOUGH) and own.any():
@@ -43,7 +46,7 @@ class Magnitudes(Additive):
         return self
 
     def scaler(self) -> Scaler:
-        """Of the rows of all those sites, as if each had as many."""
+        """The mean and spread over the summed sites, as if each had the same number of rows."""
         mean, square = (
             np.nan_to_num(ratio(each, self.sites)) for each in (self.means, self.squares)
         )
@@ -51,7 +54,10 @@ class Magnitudes(Additive):
 
 
 def compares_scales(experiment: Experiment, schema: Schema) -> bool:
-    """Whether a study of real sites does. Under a budget no row may make a site refuse."""
+    """Whether the sites of this study compare their columns' sizes before they begin.
+
+    They do not under a privacy budget, where no row may make a site refuse.
+    """
     numbers = any(measurements(np.zeros((0, len(schema.columns))), schema))
     return numbers and experiment.pools_scaling and not experiment.mode.budget
 

@@ -1,4 +1,7 @@
-"""The envelopes that pass between the server and a node. What a party puts in is a statistic."""
+"""The requests that the server sends to a node, and how they and the answers are packed.
+
+Whatever a party puts in an answer is a `Statistic`.
+"""
 
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -93,9 +96,10 @@ class Final(Struct):
 
 
 class Task(Struct):
-    """Watch the model that `round` rounds have made, then train the next round from it.
+    """One job's part of a request: measure the model after `round` rounds, and train the next.
 
-    One round past the last, there is only a final model to measure.
+    Both are asked at once to save an exchange. One round past the last, there is only a final model
+    to measure.
     """
 
     job: Job
@@ -112,6 +116,8 @@ class Task(Struct):
 
 
 class Hello(Struct, tag=True):
+    """The request for each party's `Introduction`, with which a run begins."""
+
     resumed: bool = False  # so a site under a budget must have paid for the run's first counts
     usual: Scaler | None = None  # what came of `Scales`, for each site to compare its own with
 
@@ -130,7 +136,7 @@ class Pooled(Struct):
     scalers: dict[int, Scaler] = {}
     prevalences: dict[int, float] = {}  # over training and validation rows
     # Under a privacy budget:
-    cuts: dict[str, float] = {}  # by a job's key, the one that all sites share
+    cuts: dict[str, float] = {}  # by a job's key, the threshold that all sites share
     pace: Pace = Pace()
 
 
@@ -139,6 +145,8 @@ class Scales(Struct, tag=True):
 
 
 class RoundRequest(Struct, tag=True):
+    """The request for one round of each of several jobs."""
+
     tasks: list[Task]
     pooled: Pooled
     save: bool  # a checkpoint follows, so parties write their state to disk
@@ -165,7 +173,7 @@ class Survey(Struct, tag=True):
 
 
 class Close(Struct, tag=True):
-    """Every final model, so that each party can compare them."""
+    """The last request. It has every final model, so that each party can compare them."""
 
     models: list[tuple[Job, np.ndarray | None]]
     pooled: Pooled
@@ -192,6 +200,8 @@ class SignedKey(Struct):
 
 
 class Request(Struct):
+    """The envelope of every request to a node: its `body`, and which run it belongs to."""
+
     version: str
     plan: str | Brief  # a simulated node finds its parties at this path
     body: Body
@@ -221,28 +231,39 @@ def _addressed(task: Task, parties: list[str]) -> Task:
 
 
 def pack(value: Struct | Mapping[str, Answer]) -> RecordDict:
+    """Encode a request, or a node's answers, as the content of a Flower message."""
     return holding(codec.encode(value))
 
 
 def holding(data: bytes) -> RecordDict:
-    """One record holding one array: Flower makes a request per record, array and chunk."""
+    """Wrap bytes as a message's content.
+
+    They go in one array of one record, since Flower makes a network call for each record, array and
+    chunk.
+    """
     body = FlowerArray(dtype="uint8", shape=(len(data),), stype="fedfair.msgpack", data=data)
     return RecordDict({"fedfair": ArrayRecord({"body": body})})
 
 
 def packed(content: RecordDict) -> bytes:
+    """The bytes that `holding` put in a message's content."""
     return content.array_records["fedfair"]["body"].data
 
 
 def empty(*messages: Message) -> None:
-    """Once they are read. Flower's records refer to themselves, and so wait for a collection."""
+    """Free the bytes of messages that have been read.
+
+    Flower's records refer to themselves, so they would otherwise wait for the garbage collector.
+    """
     for message in (each for each in messages if each.has_content()):
         message.content.array_records["fedfair"]["body"].data = b""
 
 
 def unpack_request(content: RecordDict) -> Request:
+    """Decode the request in a message's content."""
     return codec.decode(packed(content), Request)
 
 
 def unpack_answers(content: RecordDict) -> dict[str, Answer]:
+    """Decode a node's reply into the answer of each party that it hosts."""
     return codec.decode(packed(content), dict[str, Answer])

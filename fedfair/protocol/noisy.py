@@ -20,11 +20,12 @@ class Noisy(Additive):
 
     @property
     def deviation(self) -> float:
+        """The standard deviation of the noise on each count."""
         return self.variance**0.5
 
     @property
     def at_least_one(self) -> Array:
-        """The counts, to divide by."""
+        """The counts with none below 1, so that they are safe to divide by."""
         return self.counts.clip(1)
 
     def above(self, deviations: float) -> Array:

@@ -1,7 +1,8 @@
-"""The rules by which a statistic is released: at a site, or from a secure sum.
+"""The rules on small counts, by which a statistic is released from a site or from a secure sum.
 
-The floor applies to denominators (a group, or a group's rows of one label), never to how many of
-them were predicted one way. A count is also withheld if it would give a small one away.
+The floor is the least count that may be shown, which is the setting `groups.min_rows`. It applies
+to denominators (a group, or a group's rows of one label), and never to how many of them were
+flagged. A count is also withheld if subtracting it from a total would give a small one away.
 """
 
 from collections.abc import Mapping
@@ -23,7 +24,7 @@ Rows = Literal["whole", "folds", "test", "attributed", "fitting", "train", "vali
 
 
 class Shown(NamedTuple):
-    """The counts that may leave. After the last attribute comes one more, which is everyone."""
+    """Which counts may leave a party. After the last attribute comes one more, for everyone."""
 
     groups: Array  # (attribute, group): its rows may be counted
     labels: Array  # (attribute, group): and counted by label
@@ -31,40 +32,48 @@ class Shown(NamedTuple):
 
     @classmethod
     def everything(cls, schema: Schema) -> Self:
+        """The choice that withholds no count."""
         cells = np.ones((len(schema.attributes) + 1, schema.group_count), bool)
         return cls(cells, cells, np.ones(schema.logits, bool))
 
     def cells(self, attributes: int, figures: int) -> Array:
-        """By (attribute, figure, group). Any figure but the first says something of the labels."""
+        """Which counts may leave, by (attribute, measure, group).
+
+        Every measure but the first says something of the labels, and so follows `labels`.
+        """
         return np.stack([self.groups, *[self.labels] * (figures - 1)], axis=1)[:attributes]
 
 
 @dataclass(frozen=True)
 class Policy:
-    """What a statistic's `release` goes by."""
+    """The rules on small counts that a statistic's `release` is given.
+
+    `floor` is the least count that may be shown. `shown` says, for each set of rows such as "test",
+    which counts may leave. A method's `among` names one of those sets.
+    """
 
     rules: Rules
     floor: int
     shown: Mapping[Rows, Shown]
     secret: str = ""  # seeds the noise
     keeps_verdict: bool = False
-    # The width of the noise on a figure that rests on a withheld count: in rows, and at most.
+    # The width of the noise on a measure that rests on a withheld count: in rows, and at most.
     noise_rows: int = 3  # one would leave a count's nearest whole number as it was
     widest_noise: float = 1.0
 
     @classmethod
     def unrestricted(cls, rules: Rules, schema: Schema) -> Self:
-        """One that withholds nothing."""
+        """A policy that withholds nothing."""
         return cls(rules, 1, dict.fromkeys(get_args(Rows), Shown.everything(schema)))
 
     @property
     def countless(self) -> "Policy":
-        """A site's, with every count withheld: for what it says beside the sums."""
+        """This policy with every count withheld, for what a site sends beside a secure sum."""
         nothing = {rows: Shown(*map(np.zeros_like, each)) for rows, each in self.shown.items()}
         return replace(self, shown=nothing, noise_rows=1, widest_noise=0.01)
 
     def require(self, rows: int) -> None:
-        """An update from a row or two would give them away."""
+        """Refuse if an update rests on fewer rows than the floor, since it would give them away."""
         if rows < self.floor:
             raise Refusal(
                 f"an update would rest on fewer than {self.floor} rows, which is its floor"
@@ -75,18 +84,26 @@ class Policy:
         return (rows > 0) & ~self.withheld_groups(rows, among, by_label)
 
     def withheld_groups(self, rows: Array, among: Rows, by_label: bool = False) -> Array:
+        """Which groups must be withheld, given their rows by (attribute, group).
+
+        With `by_label`, the stricter rule for counts that say something of the labels applies.
+        """
         shown = self.shown[among]
         return self.few(rows) | ~(shown.labels if by_label else shown.groups)[: len(rows)]
 
     def withheld_labels(self, rows: Array, among: Rows) -> Array:
-        """By (attribute, group), given their rows by label. A group goes whole or not at all."""
+        """Which groups must be withheld, given their rows by (attribute, group, label).
+
+        A group's labels are withheld together or not at all.
+        """
         return self.few(rows).any(axis=-1) | ~self.shown[among].labels[: len(rows)]
 
     def withheld_classes(self, rows: Array, among: Rows) -> Array:
+        """Which classes' counts must be withheld, given the rows of each on the last axis."""
         return self.few(rows) | ~self.shown[among].classes
 
     def withheld_cells(self, totals: Array, among: Rows) -> Array:
-        """Of totals shaped (..., attribute, figure, group)."""
+        """Which totals must be withheld, of those shaped (..., attribute, measure, group)."""
         small = (totals > 0) & ~enough(totals, self.floor)
         return small | ~self.shown[among].cells(*totals.shape[-3:-1])
 
@@ -95,7 +112,10 @@ class Policy:
         return (rows > 0) & (rows < self.floor)
 
     def shows_accuracy(self, labelled: int) -> bool:
-        """Of any model on the test rows. With the share flagged, it says how a label's rows did."""
+        """Whether a model's accuracy on this many labelled test rows may be shown.
+
+        Together with the share flagged, it would say how each label's rows did.
+        """
         return labelled >= self.floor and all(self.shown["test"].classes)
 
     def histogram(
@@ -111,10 +131,10 @@ class Policy:
         return self.blurred(counts * shown, 3, heads * shown), withheld
 
     def blurred(self, counts: Array, apart: int, people: Array | None = None) -> Array:
-        """Each run of `floor` or more `people` of neighbouring bins sits at its mean bin.
+        """Blur a histogram, by moving each run of `floor` or more neighbours to their mean bin.
 
         The first axes, as many as are `apart`, are blurred one by one. Only a row's bin changes.
-        The people are the counts themselves, unless those are weighted.
+        The `people` are the counts themselves, unless those are weighted.
         """
         people = counts if people is None else people
         result, weights = np.zeros_like(counts), share(counts, people).astype(counts.dtype)
@@ -129,9 +149,9 @@ class Policy:
         return result
 
     def figure_steps(self, totals: Array, among: Rows) -> Array:
-        """By (attribute, figure): the width of the noise that hides a withheld count, or 0.
+        """By (attribute, measure): the width of the noise that hides a withheld count, or 0.
 
-        `totals` are those that count toward the gaps, by (attribute, figure, group).
+        `totals` are those that count toward the gaps, by (attribute, measure, group).
         """
         withheld = ~self.shown[among].cells(*totals.shape[:2])
         widths = self.noise_rows * np.nan_to_num(ratio(withheld, totals)).max(axis=-1)
@@ -156,23 +176,23 @@ class Policy:
         return tally + few.keep(hosts), ~metrics.widest(swamped)[:-1]
 
     def steps(self, totals: Array, among: Rows) -> Array:
-        """The same by (attribute, metric)."""
+        """As `figure_steps`, by (attribute, metric): the widest over each metric's measures."""
         return self.metrics_with(totals.shape[-2]).widest(self.figure_steps(totals, among))
 
     def metrics_with(self, figures: int) -> Metrics:
-        """The run's metrics, or those of them that a statistic with this many figures has."""
+        """The run's metrics, or those of them that a statistic with this many measures has."""
         sets = self.rules.metrics, self.rules.metrics.watched, self.rules.metrics.core
         return next(each for each in sets if len(each.figures) == figures)
 
     def rules_with(self, figures: int) -> Rules:
-        """The run's rules for those metrics."""
+        """The run's rules, for the metrics that `metrics_with` gives."""
         return self.rules._replace(metrics=self.metrics_with(figures))
 
     def dithered(self, figures: Array, steps: Array) -> Array:
-        """An exact gap is a fraction, whose denominator would give away a hidden count.
+        """Add uniform noise, as wide as `steps`, to values that rest on a withheld count.
 
-        Noise as wide as its `steps` hides it. A value always gets the same noise, so that
-        repeating it does not average the noise away.
+        An exact gap is a fraction, whose denominator would give the count away. A value always gets
+        the same noise, so that repeating it does not average the noise away.
         """
         result, widths = np.array(figures, float), np.broadcast_to(steps, figures.shape)
         for at in zip(*np.nonzero(np.isfinite(result) & (widths > 0)), strict=True):
@@ -180,15 +200,15 @@ class Policy:
         return result
 
     def gaps(self, gaps: Array, totals: Array, among: Rows) -> Array:
-        """Shaped (..., attribute, metric)."""
+        """Add noise to each gap that rests on a withheld count, by (..., attribute, metric)."""
         steps = self.steps(totals, among)[:, : gaps.shape[-1]]
         return self.dithered(gaps, steps).clip(0, np.fmax(gaps, 1))
 
 
 def enough(totals: Array, floor: int) -> Array:
-    """The cells of totals shaped (..., figure, group) that reach the floor."""
+    """The cells of totals shaped (..., measure, group) that reach the floor."""
     cells = totals >= floor
-    # Either label's count gives away the other's, and any further figure may give away both.
+    # Either label's count gives away the other's, and any further measure may give away both.
     labels = (cells[BY_LABEL] | (totals[BY_LABEL] == 0)).all(axis=-2, keepdims=True)
     cells[BY_LABEL] &= labels
     cells[..., FURTHER:, :] = labels & cells[..., :1, :]

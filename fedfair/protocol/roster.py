@@ -9,17 +9,20 @@ from fedfair.errors import InputError
 
 
 def fingerprint(text: str) -> str:
-    """Short enough to read out on the telephone."""
+    """A digest of some text, ignoring spaces, that is short enough to read out on the telephone."""
     return hashlib.sha256("".join(text.split()).encode()).digest()[:16].hex("-", 2)
 
 
 def key_fingerprint(line: str) -> str:
-    """Of a public key in OpenSSH's form."""
+    """The fingerprint of a public key in OpenSSH's one-line form."""
     return fingerprint(line.split()[1])
 
 
 def with_sites(experiment: Experiment, keys: Mapping[str, str]) -> Experiment:
-    """With the sites that it names, or else all that have these keys, but any that left."""
+    """The experiment with its `sites` filled in: each one's name, and its key's fingerprint.
+
+    They are the sites that it names, or else all that have `keys`, less any that have left.
+    """
     names, sites = experiment.data.parties or list(experiment.sites or keys), {}
     for name in (name for name in experiment.left if experiment.sites and name not in names):
         raise InputError(f"--leave: the study has no site '{name}'. {suggest(name, names)}")

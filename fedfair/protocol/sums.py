@@ -38,16 +38,20 @@ def digest(value: object) -> bytes:
 
 
 def occasion(request: Request, party: str) -> bytes:
-    """What the masks depend on, so that they cancel only if every site was asked the same."""
+    """A digest of the request, from which the masks are drawn.
+
+    The masks then cancel only if every site was asked the same.
+    """
     return digest((request.version, request.plan, request.nonce, _nameless(request.body, party)))
 
 
 def masked(
     answer: Answer, party: str, secrets: Mapping[str, bytes], request: Request, parties: int
 ) -> Answer:
-    """`secrets` are those that the party shares with each peer.
+    """The answer with its summands masked, so that only their sum over all sites can be read.
 
-    A what-if's sums are of the sites that train it, so only they mask for each other there.
+    `secrets` are those that the party shares with each other site. A what-if's sums are of the
+    sites that train it, so only they mask for each other there.
     """
     when, tasks = (
         occasion(request, party),
@@ -87,7 +91,7 @@ def masked(
 
 
 def totals(replies: Sequence[Reply]) -> Iterator[tuple[str, str, Statistic]]:
-    """From every site's reply to one task: each sum, with its section and its name."""
+    """Add up every site's masked reply to one task, and yield each section, name and sum."""
     replies = [reply for reply in replies if SITS_OUT not in reply]
     for section, name in dict.fromkeys(_summands(replies)):
         found = [reply.get(section, {}).get(name) for reply in replies]

@@ -1,6 +1,7 @@
-"""A statistic's numbers as words that add exactly, round a ring in which a mask hides them.
+"""Encodes a statistic's numbers as 64-bit words, for secure aggregation.
 
-Integers, and float32 in steps of 2^-28, take one 64-bit word. A float64 takes three, in steps of
+Words add exactly and wrap around, so a random mask hides a number completely and cancels exactly.
+An integer, or a float32 in steps of 2^-28, takes one word. A float64 takes three, in steps of
 2^-96, since a column's squares may be of any size.
 """
 
@@ -32,7 +33,7 @@ def mapped(value: Any, change: Callable[[Array], Array]) -> Any:
 
 
 def arrays_of(value: Any) -> list[Array]:
-    """Each of its numbers and arrays, in that order."""
+    """Every number and array in a structure, in the order that `mapped` visits them."""
     found: list[Array] = []
 
     def collect(array: Array) -> Array:
@@ -44,13 +45,16 @@ def arrays_of(value: Any) -> list[Array]:
 
 
 def fieldwise_sum(first: Any, second: Any) -> Any:
-    """Of two values of one structure. It is what a secure sum gives."""
+    """Add two values of the same structure, number by number, as a secure sum would."""
     others = iter(arrays_of(second))
     return mapped(first, lambda array: array + next(others))
 
 
 def to_words(value: Any, parties: int) -> Words:
-    """The first word is 0, so a sum in which it is not shows that its masks did not cancel."""
+    """Encode a structure's numbers as words, with room to sum them over that many parties.
+
+    The first word is 0, so a sum in which it is not shows that the masks did not cancel.
+    """
     narrow, wide = [np.zeros(1, np.int64)], [np.zeros(0)]
     for array in arrays_of(value):
         step, words = _format(array)
@@ -67,6 +71,7 @@ def to_words(value: Any, parties: int) -> Words:
 
 
 def from_words(words: Words, like: Any) -> Any:
+    """Decode summed words into the structure of `like`. Raise ValueError if a mask is left."""
     narrow, negative = words[0][0].view(np.int64), words[1][-1].view(np.int64) < 0
     if narrow[0]:
         raise ValueError("the masks did not cancel")
@@ -82,7 +87,7 @@ def from_words(words: Words, like: Any) -> Any:
 
 
 def added(first: Array, second: Array) -> Array:
-    """Of limbs, the least first."""
+    """Add numbers of several words each, with carries. The first axis has the lowest word first."""
     total = first + second
     carry = total[0] < first[0]
     for at in range(1, len(total)):
@@ -93,6 +98,7 @@ def added(first: Array, second: Array) -> Array:
 
 
 def negated(limbs: Array) -> Array:
+    """The two's complement of such numbers, so that adding it subtracts them."""
     one = np.zeros_like(limbs)
     one[0] = 1
     return added(~limbs, one)

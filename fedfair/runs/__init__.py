@@ -1,1 +1,1 @@
-"""The run folder, and all that it stores."""
+"""Reads and writes a run folder: its manifest, checkpoints, tables and models."""

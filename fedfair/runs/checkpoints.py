@@ -1,4 +1,4 @@
-"""What is kept of one job: by the server, and by each party."""
+"""Checkpoints: what the server and each party store of a job, so that it can be resumed."""
 
 import numpy as np
 from msgspec import Struct
@@ -11,6 +11,8 @@ from fedfair.runs.folder import RunFolder
 
 
 class Checkpoint(Struct):
+    """All that the server keeps of one job, while it trains and once it is measured."""
+
     round: int  # rounds trained; one more than the experiment's once the last has been watched
     state: State | None  # None if there is no shared model
     watched: list[str] = []  # what was measured in each round, beyond the built-in
@@ -26,6 +28,8 @@ class Checkpoint(Struct):
 
 
 class PartyState(Struct):
+    """All that one party keeps of one job: its own model, and its repair of the final one."""
+
     round: int  # exchanges answered
     model: np.ndarray | None  # its own, if it trains one
     # What a post-processor made of the final model.
@@ -36,5 +40,6 @@ class PartyState(Struct):
 
 
 def read_checkpoint(folder: RunFolder, job: Job) -> Checkpoint | None:
+    """The job's checkpoint, or None if the job has not begun."""
     path = folder.checkpoint(job)
     return codec.read(path, Checkpoint) if path.exists() else None

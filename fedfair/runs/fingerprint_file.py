@@ -29,7 +29,7 @@ KEY_BYTES, NONCE_BYTES = 32, 12
 
 
 class TrainingRows(Struct):
-    """What the file holds."""
+    """What the sealed file holds: the fingerprints of each party's rows."""
 
     key_column: str | None  # the heading under which the table had each person's key
     parties: dict[str, Fingerprints]
@@ -43,7 +43,7 @@ class Key(NamedTuple):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        """The one that the file has."""
+        """Read the key from its file."""
         try:
             return cls(*codec.read(path, tuple[bytes, bytes]))
         except InputError as error:
@@ -51,7 +51,7 @@ class Key(NamedTuple):
 
     @classmethod
     def read_or_make(cls, path: Path) -> Self:
-        """The first run that needs it makes it, for this user's eyes alone."""
+        """Read the key. If there is none, first make it, in a file for this user alone."""
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):
             if not path.exists():
@@ -60,7 +60,7 @@ class Key(NamedTuple):
 
 
 def key_path(folder: RunFolder, at_site: bool) -> Path:
-    """A real site has its own."""
+    """Where the key is: in a real site's own folder, or else with the user's own files."""
     if at_site:
         return folder.site / KEY_FILE
     return Path(os.environ.get(KEY_VARIABLE) or user_data_path("fedfair")).absolute() / KEY_FILE
@@ -73,7 +73,7 @@ def save_fingerprints(
     at_site: bool,
     earlier: Mapping[str, Fingerprints] = {},
 ) -> None:
-    """Of all the rows that a run has, unless they came from no table that could grow.
+    """Seal the fingerprints of all the run's rows into its folder, if they came from a table.
 
     `earlier` has, by party, any further rows that the models which it starts from learned from.
     """
@@ -92,7 +92,7 @@ def save_fingerprints(
 
 
 def open_fingerprints(folder: RunFolder, at_site: bool) -> tuple[TrainingRows, Key] | None:
-    """None, if the key that sealed them is not here."""
+    """The run's fingerprints and their key, or None if the key that sealed them is not here."""
     nonce, sealed = codec.read(folder.fingerprints, tuple[bytes, bytes])
     if not (path := key_path(folder, at_site)).exists():
         return None

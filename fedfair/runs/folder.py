@@ -32,29 +32,33 @@ OWN = (
 
 
 class NotARunError(InputError):
-    pass
+    """The folder has no `run.json` that fedfair wrote."""
 
 
 @dataclass(frozen=True)
 class RunFolder:
+    """The paths in a run folder, and the lock that lets only one audit write to it."""
+
     path: Path
 
     @property
     def report(self) -> Path:
+        """The report's page."""
         return self.path / "report.html"
 
     @property
     def scratch(self) -> Path:
+        """The folder for the plan, the journal and the parties' rows, while a run lasts."""
         return self.path / ".scratch"
 
     @property
     def fingerprints(self) -> Path:
-        """Of the run's rows."""
+        """The sealed fingerprints of the run's rows."""
         return self.path / FINGERPRINTS
 
     @property
     def site(self) -> Path:
-        """Of a run at a real site, which is `runs/ID` there: the site's own folder.
+        """The site's own folder, if this run is `runs/ID` in it.
 
         Links are not followed, since one may lead to where runs are shared.
         """
@@ -70,10 +74,12 @@ class RunFolder:
         return top in (*OWN, *tables) or top.startswith(".")
 
     def checkpoint(self, job: Job) -> Path:
+        """The server's checkpoint of a job."""
         return self.path / "checkpoints" / f"{job.key}.msgpack"
 
     @property
     def has_checkpoints(self) -> bool:
+        """Whether any job has begun."""
         return any(self.path.glob("checkpoints/*.msgpack"))
 
     def has_begun_seed(self, place: int) -> bool:
@@ -82,23 +88,27 @@ class RunFolder:
         return any(self.path.glob(f"checkpoints/*-{ending}.msgpack"))
 
     def inquiry(self, job: Job, analysis: str) -> Path:
-        """At a site, its last answer to that analysis."""
+        """Where a site keeps its last answer to that analysis."""
         return self.path / "checkpoints" / "answers" / f"{job.key}.{Job(0, analysis).key}.msgpack"
 
     @property
     def pinned_scalers(self) -> Path:
+        """Where the federation's scaling is kept, so that a resumed run goes on with the same."""
         return self.path / "checkpoints" / "scalers.msgpack"
 
     def party_state(self, index: int) -> Path:
+        """The folder of one party's own checkpoints, by its index."""
         return self.path / "checkpoints" / f"party-{index}"
 
     def model(self, job: Job) -> Path:
+        """The file of a job's final model."""
         return self.path / "models" / f"{job.key}.safetensors"
 
     def secret(self) -> str:
-        """What seeds a deployed run's strategies, so that a resume repeats its requests.
+        """The secret seed of a deployed run's strategies, by which a resume repeats its requests.
 
-        It must stay from the sites, which could take noise that they foresee back out of a model.
+        It is made on first use. The sites must not learn it, since they could take noise that they
+        foresee back out of a model.
         """
         if not (path := self.path / SECRET).exists():
             with atomic(path) as partial:
@@ -107,10 +117,16 @@ class RunFolder:
         return path.read_text()
 
     def forget_secret(self) -> None:
-        """Once the training is over, and before the folder may be shared."""
+        """Delete the secret seed, once training is over and before the folder may be shared."""
         (self.path / SECRET).unlink(missing_ok=True)
 
     def read_manifest(self) -> dict[str, Any]:
+        """Read `run.json`, with what an earlier format lacks filled in.
+
+        Raises:
+            NotARunError: There is none, or it is not fedfair's.
+            InputError: A later release of fedfair wrote it.
+        """
         path = self.path / "run.json"
         try:
             manifest = json.loads(path.read_bytes())
@@ -125,6 +141,7 @@ class RunFolder:
         raise InputError(f"{path} has format {stored}. Upgrade fedfair to open it.")
 
     def write_manifest(self, manifest: dict[str, Any]) -> None:
+        """Replace `run.json`, whole."""
         with atomic(self.path / "run.json") as partial:
             partial.write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
 

@@ -15,9 +15,10 @@ class InUse(NamedTuple):
 
 
 def model_in_use(result: FinishedRun, asked: str | None = None) -> InUse:
-    """That which is `asked` for, or the first strategy's. Of a swept one, the chosen point.
+    """The model that is `asked` for, or else the first strategy's.
 
-    In a grid over settings such as `rounds`, it is in the run of the chosen value.
+    For a strategy that was swept, it is the point that the sweep chose. In a grid over settings
+    such as `rounds`, it is in the run of the chosen value.
     """
     variants = result.experiment.variants
     trained = [each for each in result.strategies if result.experiment.trains(each)]

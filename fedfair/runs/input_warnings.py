@@ -1,4 +1,4 @@
-"""New rows as a model can read them, and which of them it should not be trusted on."""
+"""Prepares new rows for `predict`, and warns of each row whose score should not be trusted."""
 
 from collections.abc import Iterator, Mapping
 

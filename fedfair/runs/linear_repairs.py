@@ -40,7 +40,7 @@ class LinearRescoring:
 
 
 def group_offsets(model: Predictor, attribute: Attribute, hook: Hook) -> torch.Tensor:
-    """What that step of the post-processor makes of 0, for each group."""
+    """What the post-processor's `apply` or `rescore` turns 0 into, for each group."""
     count, attributes = len(attribute.groups), model.schema.attributes
     groups = np.full((count, len(attributes)), -1)
     groups[:, attributes.index(attribute)] = np.arange(count)

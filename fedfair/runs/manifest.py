@@ -65,7 +65,10 @@ def describe(study: Study, parties: list[str]) -> Manifest:
 
 
 def without_paths(experiment: Experiment) -> Experiment:
-    """A run is shared, and a path can name a user, a project or a patient."""
+    """The experiment with each path shortened to its last part, or removed, for `run.json`.
+
+    A run is shared, and a path can name a user, a project or a patient.
+    """
     data, options = experiment.data, dict(experiment.data.options)
     if (folder := options.get("folder")) and Path(folder).is_absolute():
         options["folder"] = as_typed(Path(folder).name)
@@ -92,6 +95,7 @@ def code_of(experiment: Experiment, code: dict[str, list[str]]) -> Manifest:
 
 
 def recipe(variant: Variant, code: list[str]) -> dict[str, Any]:
+    """What defines one model's training: its strategy, its settings and its code's digests."""
     own = {"training": typed(variant.training)} if variant.training else {}
     return {"strategy": variant.strategy, "settings": typed(variant.settings), "code": code} | own
 

@@ -1,4 +1,7 @@
-"""From earlier formats. A folder is read as it is, and rewritten only when it is resumed."""
+"""Converts run folders that earlier releases wrote.
+
+Opening such a folder changes nothing in it. Its files are rewritten only when the run is resumed.
+"""
 
 import re
 from collections.abc import Callable
@@ -25,7 +28,10 @@ REPAIRED = "fedfair_strategies.no_harm.repairs:Repaired"
 
 
 def upgraded_manifest(manifest: Manifest) -> Manifest:
-    """It keeps its `format_version` until the checkpoints have followed."""
+    """An earlier manifest, with what the present format has filled in.
+
+    It keeps its `format_version` until the checkpoints have been converted too.
+    """
     return _with_label_values(_from_the_first_budget(_from_format_2(_from_format_1(manifest))))
 
 
@@ -94,7 +100,10 @@ def _from_format_1(manifest: Manifest) -> Manifest:
 
 
 def upgraded_model(about: dict[str, Any], tensors: dict[str, Array]) -> dict[str, Array]:
-    """Offsets by group were part of a model, and are now a post-processor's."""
+    """A model file's tensors, with format 1's group offsets renamed as a post-processor's.
+
+    `about` is changed in place to name that post-processor.
+    """
     if about["format_version"] == 1 and any(key.endswith("/group/offsets") for key in tensors):
         about["post"] = "no-harm", {}
         return {k.replace("/group/offsets", "/post/offsets"): v for k, v in tensors.items()}
@@ -102,7 +111,10 @@ def upgraded_model(about: dict[str, Any], tensors: dict[str, Array]) -> dict[str
 
 
 def upgrade_run(folder: Path, manifest: Manifest) -> None:
-    """A coordinator's, or a simulation's. It may be cut short and begun again."""
+    """Rewrite the checkpoints of a coordinator's or a simulation's run of format 1.
+
+    It is safe to interrupt this and call it again.
+    """
     scalers, config = {}, manifest["config"]
     for path in sorted(folder.glob("checkpoints/*-seed*.msgpack")):
         published = _shared_tensors(folder / "models" / f"{path.stem}.safetensors")
@@ -116,7 +128,7 @@ def upgrade_run(folder: Path, manifest: Manifest) -> None:
 
 
 def upgrade_site_run(folder: Path) -> None:
-    """Its other checkpoints hold measurements, which are made anew."""
+    """Rewrite a site's own state in a run of format 1. Its measurements are made anew."""
     _upgrade_parties(folder)
     for path in folder.glob("checkpoints/fingerprint.msgpack"):
         _rewrite(path, lambda digest: digest)

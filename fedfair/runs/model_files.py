@@ -50,11 +50,11 @@ class Cut(Statistic):
     """Where the party cuts a final model's log-odds into decisions."""
 
     log_odds: float
-    rows: int | None  # the party's, which weigh it in the cut for a new party
+    rows: int | None  # the party's, which weigh it in the threshold for a new party
     fitted: bool
 
     def release(self, policy: Policy) -> "Cut":
-        """A fitted one lies between two people's scores."""
+        """Round a fitted threshold, since its exact value lies between two people's scores."""
         rough = round(self.log_odds / CUT_STEP) * CUT_STEP
         return Cut(rough, self.rows, True) if self.fitted else self
 
@@ -80,7 +80,11 @@ def save_model(
     by_party: dict[str, OwnModel],
     cuts: dict[str, Cut],
 ) -> None:
-    """What is a party's own has keys that start with `parties/NAME/`."""
+    """Write a final model's file, with each party's threshold and its own parts.
+
+    What is a party's own has keys that start with `parties/NAME/`. Nothing is written if the sites
+    kept all of the model.
+    """
     layout = study.backend.layout
     tensors = _tensors(shared, layout, "") if shared else {}
     for party, own in by_party.items():
@@ -93,6 +97,7 @@ def save_model(
 
 
 def read_model(path: str | Path) -> tuple[About, dict[str, Array]]:
+    """Read a model file's metadata and its tensors, or raise an InputError."""
     try:
         with safe_open(path, "numpy") as file:
             said = msgspec.json.decode(file.metadata()["fedfair"])
@@ -107,7 +112,7 @@ def read_model(path: str | Path) -> tuple[About, dict[str, Array]]:
 
 
 def _cuts(cuts: dict[str, Cut]) -> dict[str, Array]:
-    """A model with none is cut at log-odds of 0."""
+    """The thresholds as tensors. A model that stores none has one of 0, in log-odds."""
     values, rows = [cut.log_odds for cut in cuts.values()], [cut.rows or 0 for cut in cuts.values()]
     own = {f"cuts/{party}": np.array(cut.log_odds) for party, cut in cuts.items() if cut.fitted}
     return own | {"cuts": np.array(np.average(values, weights=rows))} if any(values) else {}

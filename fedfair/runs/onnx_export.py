@@ -27,7 +27,10 @@ PURPOSE = "Export to ONNX"
 
 
 def exported(model: Committee) -> bytes:
-    """It is tried against the model itself, and refused if the two disagree."""
+    """The model as the bytes of an ONNX file.
+
+    The file is tried on made-up rows against the model itself, and refused if the two disagree.
+    """
     if model.schema.images:
         raise InputError("Only a model of a table can be exported.")
     onnx, runtime, _ = (

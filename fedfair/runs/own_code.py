@@ -1,4 +1,4 @@
-"""A stored model decides with the user's own code, which must still be what was audited."""
+"""Checks that a user's own code, which a stored model needs, is still as it was audited."""
 
 from pathlib import Path
 
@@ -9,7 +9,10 @@ from fedfair.runs.model_files import read_model
 
 
 def require_unedited(manifest: Manifest, name: str, path: Path) -> None:
-    """The network and any post-processor of the run's model `name`, whose file is at `path`."""
+    """Raise an InputError if the model's network or post-processor was edited since the run.
+
+    `name` is one of the run's models, and `path` is its file.
+    """
     if was := manifest.get("code_fingerprint"):
         factory = manifest["config"]["model"]["factory"]
         _require_same(was, fingerprint(factory), factory)

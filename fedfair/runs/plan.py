@@ -40,6 +40,8 @@ class StartingPoint(Struct):
 
 
 class Plan(Struct, dict=True):
+    """All that the server and any simulated nodes need for one run. They read it from a file."""
+
     manifest_json: str  # run.json as it will be once the run is published
     schema: Schema
     parties: list[str]  # in name order
@@ -58,29 +60,35 @@ class Plan(Struct, dict=True):
 
     @cached_property
     def manifest(self) -> Manifest:
+        """`run.json` as it will be once the run is published."""
         return json.loads(self.manifest_json)
 
     @cached_property
     def experiment(self) -> Experiment:
+        """The run's settings, with every default filled in."""
         return Experiment.model_validate(self.manifest["config"])
 
     @property
     def folder(self) -> RunFolder:
+        """The run folder."""
         return RunFolder(Path(self.out))
 
     @property
     def path(self) -> Path:
+        """The file that `stage` stores this plan in."""
         return Path(self.scratch) / "plan.msgpack"
 
     @property
     def journal(self) -> Journal:
+        """A new reader and writer of the run's journal, which starts from its first entry."""
         return Journal(Path(self.scratch) / "journal.jsonl")
 
     def lock(self, holder: Literal["launcher", "server"]) -> FileLock:
-        """Held while that process lives, so that the other can tell at once when it dies."""
+        """A lock that a process holds while it lives, so that the other sees when it dies."""
         return FileLock(Path(self.scratch) / f"{holder}.lock")
 
     def alive(self, holder: Literal["launcher", "server"]) -> bool:
+        """Whether that process still holds its lock."""
         if not self.path.exists():
             return False
         try:
@@ -101,6 +109,7 @@ class Plan(Struct, dict=True):
         codec.save(self.path, self)
 
     def unstage(self) -> None:
+        """Let go of any rows that `stage` kept in memory."""
         _HELD.pop(self.scratch, None)
 
     def _write_rows(self, parties: dict[str, Rows]) -> None:
@@ -114,7 +123,7 @@ class Plan(Struct, dict=True):
             values.write(b"\0")  # an empty file cannot be mapped
 
     def rows(self, party: str) -> Rows:
-        """Their values are mapped from one file, so that all processes share one copy."""
+        """A party's rows. Their values are mapped from one file, which all processes share."""
         if self.scratch in _HELD:
             return _HELD[self.scratch][party]
         kind = tuple[Rows, tuple[int, tuple[int, ...], str]]
@@ -134,6 +143,7 @@ class Plan(Struct, dict=True):
 
 
 def read_plan(path: str) -> Plan:
+    """Read a stored plan, and make the user's own modules importable in this process."""
     plan = codec.read(Path(path), Plan)
     import_from(plan.directory)
     return plan

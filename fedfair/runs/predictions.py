@@ -1,4 +1,4 @@
-"""What a simulation's stored models say of each seed's test rows. No run folder holds this."""
+"""Works out a finished simulation's predictions for its test rows, which no run folder stores."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -32,7 +32,7 @@ class HeldOutRows(NamedTuple):
 
 
 def as_it_was_read(experiment: Experiment, schema: Schema) -> Experiment:
-    """With the run's inputs and classes stated, so that reading its rows asks no question."""
+    """The experiment with each column's kind stated as the run found it, to read its rows again."""
     data = experiment.data
     if data.source != "table" or data.columns:
         return experiment
@@ -45,6 +45,8 @@ def as_it_was_read(experiment: Experiment, schema: Schema) -> Experiment:
 
 
 class StoredPredictions:
+    """Applies a run's stored models to each seed's test rows. The rows must be those audited."""
+
     def __init__(self, result: FinishedRun, federation: Federation) -> None:
         raw = [column.name for column in result.schema.columns if column.raw]
         federation = replace(federation, schema=federation.schema.leaving_raw(raw))
@@ -69,12 +71,16 @@ class StoredPredictions:
 
     @property
     def models(self) -> list[str]:
+        """The names of the models that the run trained, and whose files it has."""
         result = self._result
         models = filter(result.experiment.trains, result.models)
         return [name for name in models if not result.leaves_at_sites(name)]
 
     def said(self, model: str) -> Iterator[tuple[HeldOutRows, ModelOutputs, Array]]:
-        """With the logits. A party without labels has no standalone model."""
+        """Yield each party's test rows in each seed, with the model's outputs and logits for them.
+
+        A party without labels has no standalone model, and is passed over for that one.
+        """
         unlabelled = self._unlabelled if model == STANDALONE else ()
         for each in (each for each in self.tested if each.party not in unlabelled):
             logits, margins = self._result.model(model, each.seed, each.party).say_of(each.sample)
@@ -83,6 +89,7 @@ class StoredPredictions:
             yield each, ModelOutputs(margins, logits[:, 1] - logits[:, 0]), logits
 
     def frame(self, model: str) -> pd.DataFrame:
+        """One model's predictions as a table, as `Result.predictions` describes it."""
         schema, frames = self._result.schema, []
         for (seed, party, places, _, sample), said, logits in self.said(model):
             table = {"seed": seed, "model": model, "party": party, "row": [*self._index[places]]}

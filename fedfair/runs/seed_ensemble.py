@@ -1,4 +1,4 @@
-"""The one model that a run leaves a party: as a rule its final one, or the mean of its seeds'."""
+"""Builds the model that is used after a run: its final one, or else the mean of its seeds'."""
 
 import hashlib
 from collections.abc import Sequence
@@ -24,10 +24,13 @@ Seeds = Sequence[int | None]  # None stands for the final model
 
 
 class Committee(NamedTuple):
+    """One or more models that act as one, by averaging their logits and their margins."""
+
     members: list[Predictor]
 
     @property
     def schema(self) -> Schema:
+        """The input columns, label and attributes, which all members share."""
         return self.members[0].schema
 
     def say(self, rows: pd.DataFrame) -> tuple[Array, Array]:
@@ -41,7 +44,7 @@ class Committee(NamedTuple):
         return np.mean(logits, axis=0, dtype=float), np.mean(margins, axis=0)
 
     def reading(self, images: Images | None) -> "Committee":
-        """For rows that point into those decoded images, and not into the run's own."""
+        """The same models, for rows that point into these decoded images and not the run's own."""
         schema = with_fields(self.schema, images=images)
         return Committee([replace(member, schema=schema) for member in self.members])
 
@@ -54,9 +57,9 @@ class Committee(NamedTuple):
 def committee(
     result: FinishedRun, name: str, party: str | None, seeds: Seeds | None = None
 ) -> Committee:
-    """By default of the `seeds_in_use`.
+    """Open a model of the run for a party, from these seeds or else the `seeds_in_use`.
 
-    A party that the run does not have gets the shared model, and the parties' mean cut.
+    A party that the run does not have gets the shared model, and the parties' mean threshold.
     """
     seeds = seeds or seeds_in_use(result, name)
     if party in result.manifest["parties"] and not result.leaves_at_sites(name):
@@ -72,7 +75,7 @@ def committee(
 
 
 def seeds_in_use(result: FinishedRun, name: str) -> Seeds:
-    """Those whose models make the one in use."""
+    """The seeds whose models are averaged to make the one in use. None is the final model."""
     if result.experiment.final and name != CENTRALIZED:
         return [None]
     # A run under a budget counted what one model flags, and so that one is in use.
@@ -80,7 +83,7 @@ def seeds_in_use(result: FinishedRun, name: str) -> Seeds:
 
 
 def digest(result: FinishedRun, name: str, seeds: Seeds) -> str:
-    """The same for the same models, wherever their run is. Empty, if it has no file of them."""
+    """A digest of these seeds' model files, or "" if the run lacks any of them."""
     paths = [result.model_path(name, seed) for seed in seeds]
     if not all(path.exists() for path in paths):
         return ""
@@ -88,7 +91,7 @@ def digest(result: FinishedRun, name: str, seeds: Seeds) -> str:
 
 
 def provenance(result: FinishedRun, name: str) -> str:
-    """Sentences on which model this is."""
+    """Sentences for the user on which model is in use, and how it was trained and chosen."""
     used, seeds = seeds_in_use(result, name), result.experiment.seeds
     if used == [None]:
         said = f"'{name}' is the final model, trained on all of the run's rows."

@@ -1,4 +1,4 @@
-"""A result table, to and from CSV."""
+"""Writes a run's tables as CSV files that are safe to open in a spreadsheet, and reads them."""
 
 import hashlib
 import re
@@ -46,7 +46,7 @@ _NUMBER = r"(?i)[-+][\d.,]*(e[-+]?\d+)?"
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
-    """One of a run's, with ten digits to a number."""
+    """Write one of a run's tables, whole, with ten significant digits to a number."""
     cells = safe_for_spreadsheets(table)
     for name in FLAG_COLUMNS.intersection(table):
         cells[name] = table[name].map({True: "true", False: "false"})
@@ -55,7 +55,11 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 
 
 def safe_for_spreadsheets(table: pd.DataFrame, users: bool = False) -> pd.DataFrame:
-    """In one of the `users` own, the text -5 is a number, and no column's name means anything."""
+    """The table with an apostrophe before any text that a spreadsheet would run as a formula.
+
+    With `users`, it is a user's own table. Text such as -5 is then left as a number, and no column
+    is treated by its name.
+    """
     cells = table.copy(deep=False)
     for name in table.select_dtypes(exclude="number") if users else _texts(table):
         risky = [v for v in table[name].unique() if isinstance(v, str) and re.match(_FORMULA, v)]
@@ -66,7 +70,10 @@ def safe_for_spreadsheets(table: pd.DataFrame, users: bool = False) -> pd.DataFr
 
 
 def checksum(path: Path, held: bytes | None = None) -> str:
-    """Whichever line ends it has, since version control may change those."""
+    """The SHA-256 of a table's file, or of its `held` bytes.
+
+    Carriage returns and a byte-order mark are ignored, since version control may change those.
+    """
     digest = hashlib.sha256()
     with path.open("rb") if held is None else BytesIO(held) as file:
         while piece := file.read(2**20):
@@ -75,6 +82,7 @@ def checksum(path: Path, held: bytes | None = None) -> str:
 
 
 def damaged(path: Path, cause: object) -> InputError:
+    """The error for a table that cannot be read, which says how to restore it."""
     return InputError(
         f"Cannot read {path} ({cause}). Repeat the audit's command to restore it, which trains "
         "nothing again. Edit only copies of a run's tables."
@@ -82,7 +90,10 @@ def damaged(path: Path, cause: object) -> InputError:
 
 
 def read_table(path: Path, held: bytes | None = None, /, **where: str) -> pd.DataFrame:
-    """The rows that have these values. The others pass through in pieces, to spare memory."""
+    """Read the rows of a table that have these values, in pieces to spare memory.
+
+    `held` is the file's bytes, if they are in memory already.
+    """
     types = dict.fromkeys(TEXT_COLUMNS, "str") | dict.fromkeys(FLAG_COLUMNS, "boolean")
     try:
         with pd.read_csv(

@@ -1,4 +1,4 @@
-"""A file that a command writes from a run: scored rows in the format that is asked, or a model."""
+"""Checks and writes the files that `predict` and `export` make, without overwriting other work."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -54,7 +54,10 @@ def writing_to(out: Path) -> Iterator[None]:
 
 
 def require_table_format(out: Path) -> None:
-    """A name that promises another format must not be given CSV. An unknown suffix may."""
+    """Refuse a file name that promises a format that cannot be written, such as `.xlsx`.
+
+    A name with an unknown suffix is allowed, and gets CSV.
+    """
     outer, inner = out.suffix.lower(), bare(out).suffix.lower()
     other_packing = outer in PACKINGS.keys() - COMPRESSIONS.keys()
     other_kind = inner in {*READERS, *NO_TABLES} - DELIMITERS.keys() and outer not in PARQUET
@@ -66,7 +69,7 @@ def require_table_format(out: Path) -> None:
 
 
 def write_rows(out: Path, rows: pd.DataFrame) -> None:
-    """In the format that the name of `out` says."""
+    """Write a table, in the format that the name of `out` says."""
     with writing_to(out), atomic(out) as partial:
         if out.suffix.lower() in PARQUET:
             # A workbook's column may hold both numbers and text.

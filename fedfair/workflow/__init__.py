@@ -1,1 +1,1 @@
-"""A run from its checks to its published tables."""
+"""The steps of a run: checking its inputs, scheduling its jobs and publishing its results."""

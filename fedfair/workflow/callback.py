@@ -13,7 +13,11 @@ Callback = Callable[[Round], object]
 
 @contextmanager
 def calling_back(plan: Plan, callback: Callback | None) -> Iterator[None]:
-    """Training does not wait for it. If it fails, the run is finished first, and kept."""
+    """While the block runs, pass each `Round` in the run's journal to `callback`, on a thread.
+
+    Training does not wait for it. If it fails, the run is finished and kept, and then a RunError is
+    raised.
+    """
     if callback is None:
         yield
         return

@@ -26,6 +26,8 @@ LEAST_FIRST = ("decision", "rank", "risk")
 
 @dataclass(frozen=True)
 class Checked:
+    """What `fedfair.check` found: how the table is read, and what its rows can support."""
+
     experiment: Experiment
     schema: Schema
     notes: list[str]  # each decision about the table
@@ -34,6 +36,7 @@ class Checked:
 
 
 def check_table(experiment: Experiment, read: Reader) -> Checked:
+    """Read and check the table as an audit would, and count each party's groups."""
     federation, parts, _ = examine(experiment, read)
     study = parts.study
     parties = {name: PartyData(name, rows, study) for name, rows in federation.parties.items()}
@@ -65,7 +68,7 @@ def group_counts(party: str, rows: Rows, schema: Schema) -> pd.DataFrame:
 
 
 def _supports(parties: dict[str, PartyData], study: Study) -> dict[str, Array]:
-    """The tested units behind each figure, under a model that flags those who have the outcome."""
+    """The tested units behind each measure, under a model that flags those who have the outcome."""
     tallies, counts = {}, np.array(0)
     tells = min((each.tells or "risk" for each in study.schema.columns), key=LEAST_FIRST.index)
     for name, party in parties.items():

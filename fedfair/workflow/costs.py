@@ -1,4 +1,4 @@
-"""What a run will take, worked out before it starts."""
+"""Estimates a run's memory and time before it starts."""
 
 import timeit
 
@@ -16,13 +16,14 @@ TRIAL_ROWS = 2000
 
 
 def is_large(experiment: Experiment, federation: Federation) -> bool:
+    """Whether the encoded rows of all seeds are too much for one process to keep at once."""
     copies = 2 if experiment.pools_scaling else 1  # a standalone model scales its own
     cells = _rows_used(experiment, federation) * federation.schema.width
     return 4 * cells * copies * experiment.seeds > ENCODED_BYTES
 
 
 def exact_influence_cost(study: Study, federation: Federation, workers: int) -> str | None:
-    """A warning, if there is cause for one. The time is from a trial of the model."""
+    """A warning if exact influence will be slow, or None. The time is from a trial of the model."""
     experiment = study.experiment
     if experiment.influence != "exact" or not (rows := _rows_used(experiment, federation)):
         return None

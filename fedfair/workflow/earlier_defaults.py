@@ -9,7 +9,10 @@ from fedfair.runs.folder import NotARunError, RunFolder
 def earlier_defaults(
     folder: RunFolder, experiment: Experiment, finished_too: bool
 ) -> dict[str, Any]:
-    """By dotted key, those of the folder's run that this experiment leaves unset."""
+    """The defaults that the folder's run began with and this experiment leaves unset, by key.
+
+    A finished run gives none, unless `finished_too`.
+    """
     try:
         stored = folder.read_manifest()
     except NotARunError:

@@ -1,4 +1,4 @@
-"""What a later study makes of the rows that the run which it starts from had."""
+"""Gives a later study the same split of rows as the earlier run whose models it starts from."""
 
 from dataclasses import replace
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Strategies and networks that are given as objects, turned into the names that a run records."""
+"""Turns strategies and networks that are given as Python objects into names that a run records."""
 
 import copy
 import hashlib
@@ -19,7 +19,7 @@ from fedfair.methods.part import Part
 
 
 def strategy_settings(given: Any) -> tuple[Any, dict[str, Any]]:
-    """The names for `strategies`, and the dotted settings that define them."""
+    """Turn `audit`'s `strategy` argument into names, and the dotted settings that define them."""
     if given is None or isinstance(given, str):
         return given, {}
     listed = given if isinstance(given, list | tuple) else [given]
@@ -38,7 +38,10 @@ def strategy_settings(given: Any) -> tuple[Any, dict[str, Any]]:
 
 
 def reference_of(code: Any) -> str:
-    """Its module's name for it, if other processes could import it by that."""
+    """The `module:name` of a class or function, if other processes could import it by that.
+
+    Otherwise it gets a reference that works only in this process.
+    """
     module, name = code.__module__, code.__qualname__
     top = module.partition(".")[0]
     if name.isidentifier() and (top in OURS or (top != "__main__" and PathFinder.find_spec(top))):

@@ -31,7 +31,7 @@ SETTLED = "goal", "influence", "standalone", "strategies", "training.keep", "pri
 
 
 def earlier_run(experiment: Experiment) -> FinishedRun:
-    """The one that the experiment starts from."""
+    """Open the run that the experiment starts from, which must have trained its own models."""
     assert experiment.start_from
     if not experiment.start_from.path:
         raise InputError("start_from needs the folder of the earlier run. Give it with --from.")
@@ -42,7 +42,11 @@ def earlier_run(experiment: Experiment) -> FinishedRun:
 
 
 def with_start(experiment: Experiment) -> Experiment:
-    """With what its sites must know of the run that it starts from, if there is one."""
+    """The experiment with `start_from` filled in: the earlier runs, their sites and models.
+
+    The sites of a later study are told these. An experiment with no `start_from` is returned as it
+    is.
+    """
     if not (asked := experiment.start_from):
         return experiment
     result = earlier_run(experiment)
@@ -97,7 +101,10 @@ def starting_point(experiment: Experiment, schema: Schema) -> StartingPoint | No
 
 
 def took_part(experiment: Experiment, parties: list[str], left: dict[str, int]) -> list[Any]:
-    """For run.json: each run that made the models, the earliest first. Nothing, for a plain one."""
+    """The history for `run.json`: the sites and rounds of each run that made these models.
+
+    The earliest comes first. It is empty unless the run starts from another, or a site has left.
+    """
     if not (experiment.start_from or left):
         return []
     earlier: list[Any] = []

@@ -15,7 +15,7 @@ from fedfair.runs.folder import RunFolder
 
 
 def without_leavers(found: Federation, experiment: Experiment) -> Federation:
-    """The parties that stay."""
+    """The federation without the sites that have left. At least two must stay."""
     for name in (name for name in experiment.left if name not in found.parties):
         raise InputError(f"--leave: there is no site '{name}'. {suggest(name, found.parties)}")
     parties = {name: rows for name, rows in found.parties.items() if name not in experiment.left}

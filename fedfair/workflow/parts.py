@@ -28,18 +28,23 @@ from fedfair.protocol.jobs import ALL_ROWS, Job
 
 
 def built_in_analyses() -> list[str]:
-    """Every run has these."""
+    """The names of fedfair's own analyses, which every run has."""
     ours = "fedfair.", "fedfair_strategies."
     return sorted(name for name, each in registered("analysis").items() if each.startswith(ours))
 
 
 class Parts:
+    """Makes a run's methods, analyses and scorers from the names in its experiment.
+
+    `code` has the digests of the user's own code, by each part's name.
+    """
+
     def __init__(self, study: Study, code: dict[str, list[str]] | None = None) -> None:
         self.study, self.experiment, self._code = study, study.experiment, code or {}
         self._covering: dict[tuple[Job, str], list[Analysis]] = {}
 
     def method(self, job: Job) -> Method:
-        """A new one each time. The baselines and the scorers have FedAvg's."""
+        """A new instance of the job's method. The baselines and the scorers get FedAvg's."""
         family, name, settings, *_ = self.experiment.variants.get(
             job.model, Variant("", "fedavg", {})
         )
@@ -56,7 +61,7 @@ class Parts:
 
     @cached_property
     def analyses(self) -> list[Analysis]:
-        """Each comes after those that it names, and a user's own after all of ours."""
+        """The run's analyses, each after those that it needs, and a user's after the built-in."""
         ours = built_in_analyses()
         kinds = {name: find("analysis", name) for name in (*ours, *self.experiment.analyses)}
         for name, kind in kinds.items():
@@ -83,7 +88,10 @@ class Parts:
         return self._covering[job, hook]
 
     def watched(self, job: Job) -> list[str]:
-        """What the job's rounds must have been measured by, beyond what always measures them."""
+        """What must be measured in the job's rounds, beyond what always is.
+
+        A checkpoint that was made without one of these cannot be reused.
+        """
         if not self.experiment.trains(job.model):
             return []
         watching, metrics = self.covering(job, "fold"), self.study.metrics
@@ -96,7 +104,7 @@ class Parts:
         return found + [f"{self.experiment.seeds} seeds"] * follows
 
     def measured_by(self, job: Job) -> str:
-        """Changes whenever the job's final model would be measured otherwise."""
+        """A digest of all that measures the job's final model, to tell when to measure again."""
         names = [self._reference(name) for name in self.study.metrics.names]
         names += [each.name for each in self.covering(job, "measure")]
         names += [f"{self.experiment.seeds} {self.experiment.sweep}"] * bool(self.experiment.score)
@@ -105,7 +113,7 @@ class Parts:
         return self._digest(*names, job.model, __version__)
 
     def score(self, name: str, sample: Sample) -> Array:
-        """The margins of a scorer of the user's."""
+        """Call a user's scorer with the labels hidden, and check that it gave log-odds."""
         hidden = replace(sample, labels=np.full_like(sample.labels, -1))
         margins = checked(find("scorer", name)(hidden), sample, name)
         if len(margins) > 1 and ((margins >= 0) & (margins <= 1)).all():
@@ -147,7 +155,7 @@ def references(experiment: Experiment) -> dict[str, str]:
 
 
 def fingerprints(experiment: Experiment) -> dict[str, list[str]]:
-    """With those of the parts that a strategy names rather than imports. Ours have none."""
+    """As `own_code`, with the parts that a strategy names. Built-in parts have no digests."""
     found = own_code(experiment)
     strategies = dict.fromkeys(variant.strategy for variant in experiment.variants.values())
     return found | {name: strategy_fingerprint(name) for name in strategies}

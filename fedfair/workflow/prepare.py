@@ -72,7 +72,19 @@ def prepare(
     place: Callable[[ModelSettings, Schema], Device] = choose_device,
     in_memory: bool = False,
 ) -> Iterator[Plan]:
-    """The plan of a run, whose folder is held meanwhile. `in_memory` writes none of its rows."""
+    """Check the experiment, lock its run folder for the block, and yield the plan to run.
+
+    Args:
+        experiment: The settings of one run, which is not a grid.
+        out: The run folder. By default it is the first under `runs/` that suits.
+        read: Reads the experiment's rows.
+        workers: How many processes may share the work. By default, one for each core.
+        report: Whether the report is to be written.
+        deployment: The real sites, if this is not a simulation.
+        followed: Whether a callback wants every round's losses.
+        place: Chooses the device that simulated parties train on.
+        in_memory: Keep the rows in this process, and write none of them to disk.
+    """
     require_one_run(experiment)
     experiment, code = with_start(experiment), fingerprints(experiment)
     if deployment:
@@ -214,10 +226,10 @@ def _require_something_to_cut(experiment: Experiment, schema: Schema) -> None:
         return
     if schema.classes:
         raise InputError(
-            "threshold: of more than two classes the likeliest is predicted, with no cut."
+            "threshold: of more than two classes the likeliest is predicted, with no threshold."
         )
     if all(column.tells == "decision" for column in schema.columns):
-        raise InputError("threshold: every score holds decisions, so there is nothing to cut.")
+        raise InputError("threshold: every score holds decisions, so none can take a threshold.")
 
 
 def _what_ifs(experiment: Experiment, federation: Federation) -> list[list[str]]:
@@ -244,7 +256,7 @@ def _what_ifs(experiment: Experiment, federation: Federation) -> list[list[str]]
 
 
 def checked_manifest(parts: Parts, federation: Federation, code: dict[str, list[str]]) -> Manifest:
-    """Each part is made and checked on the way."""
+    """Make and check each of the run's parts, and return what `run.json` will say of the run."""
     experiment, schema = parts.experiment, federation.schema
     for model in experiment.variants:
         method = parts.method(Job(0, model))
@@ -280,7 +292,9 @@ def _require_repair(method: Method, score: Column) -> None:
             "as in --strategy no-harm."
         )
     if score.tells == "decision":
-        raise ValueError(f"it moves a cut, and '{score.name}' holds decisions. Give the scores.")
+        raise ValueError(
+            f"it moves a threshold, and '{score.name}' holds decisions. Give the scores."
+        )
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from fedfair.runs.plan import Plan
 
 
 def task_line(experiment: Experiment, schema: Schema, most: int) -> str:
+    """One line that says what is predicted from which inputs, naming at `most` that many."""
     outcome = experiment.data.outcome or schema.outcome
     if experiment.score:
         against = f", against {score_name(experiment.baseline)}" if experiment.baseline else ""
@@ -27,6 +28,7 @@ def task_line(experiment: Experiment, schema: Schema, most: int) -> str:
 
 @contextmanager
 def showing_progress(plan: Plan, shown: bool) -> Iterator[None]:
+    """If `shown`, print what the run is, and then its progress and notices during the block."""
     if not shown:
         yield
         return

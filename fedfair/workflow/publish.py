@@ -36,7 +36,10 @@ AT_A_SITE = {
 
 
 def publish(found: RunOutputs, closed: Close, parts: Parts, plan: Plan) -> None:
-    """It empties `found`, whose memory the report needs."""
+    """Make the analyses' tables, and write them to the run folder with the models and report.
+
+    It empties `found`, to free memory for the report.
+    """
     with warming_up() if plan.report else nullcontext():
         folder, tables = plan.folder, _tables(found, parts.analyses)
         begin_tables(folder, plan.manifest, tables)
@@ -56,7 +59,10 @@ def publish(found: RunOutputs, closed: Close, parts: Parts, plan: Plan) -> None:
 
 
 def begin_tables(folder: RunFolder, manifest: Manifest, coming: Iterable[str]) -> None:
-    """The `manifest` lists no tables. An earlier command's go, but for those that are `coming`."""
+    """Mark the run as unfinished, and delete any earlier tables but those that are `coming`.
+
+    The `manifest` that is written lists no tables, until `add_tables` adds them.
+    """
     stored = folder.read_manifest() if (folder.path / "run.json").exists() else {}
     earlier = {*stored.get("tables", ())} - {*coming}
     folder.write_manifest(manifest)
@@ -66,6 +72,7 @@ def begin_tables(folder: RunFolder, manifest: Manifest, coming: Iterable[str]) -
 
 
 def add_tables(folder: RunFolder, tables: dict[str, pd.DataFrame]) -> None:
+    """Write these tables, and add their names and checksums to `run.json`."""
     for name, table in tables.items():
         write_table(folder.path / f"{name}.csv", table)
     manifest = folder.read_manifest()
@@ -73,12 +80,12 @@ def add_tables(folder: RunFolder, tables: dict[str, pd.DataFrame]) -> None:
 
 
 def add_answers(folder: RunFolder) -> None:
-    """They are decided from the tables as those are stored, just as a later report's are."""
+    """Write `answers.csv`, deciding it from the stored tables just as a later report would."""
     add_tables(folder, {"answers": answers_table(Result(folder.path))})
 
 
 def write_its_report(folder: RunFolder, wanted: bool) -> None:
-    """One that is there already must not outlast its tables."""
+    """Write the report if it is `wanted`, or if an older one is there that would be out of date."""
     if wanted or folder.report.exists():
         from fedfair.report.pages.writing import write_report  # which is slow to import
 
@@ -88,7 +95,10 @@ def write_its_report(folder: RunFolder, wanted: bool) -> None:
 def publish_site(
     found: RunOutputs, closed: Close, parts: Parts, folder: RunFolder, code: dict[str, list[str]]
 ) -> None:
-    """At a real site, from outputs in which it is the only party. `code` is what it has loaded."""
+    """Write a real site's own tables, models and page, from outputs with it as the only party.
+
+    `code` has the digests of the study's own code that the site has loaded.
+    """
     from fedfair.report.pages.writing import write_site_page
 
     (name,) = found.parties

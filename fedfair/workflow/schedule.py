@@ -20,6 +20,8 @@ Flagged = Callable[[str], tuple[str, ...]]  # from a model to its flagged partie
 
 
 class Schedule:
+    """Works out from a run's checkpoints which jobs are left to do, and in what order."""
+
     def __init__(self, plan: Plan) -> None:
         self.parts = Parts(Study(plan.experiment, plan.schema), plan.code)
         _ = self.parts.analyses  # loading them defines the statistics that parties will send
@@ -28,7 +30,11 @@ class Schedule:
         self.jobs: list[Job] = []  # all of them, once the stages are through
 
     def stages(self, flagged: Flagged = lambda model: ()) -> Iterator[list[Job]]:
-        """Do each list before asking for the next: a what-if may need to know who is flagged."""
+        """Yield lists of unfinished jobs. The jobs of one list can be done at the same time.
+
+        Finish each list before asking for the next, since a what-if may need to know which parties
+        are `flagged` as sources.
+        """
         if self._plan.spent:
             return
         self.jobs = main_jobs(self._experiment, len(self._plan.parties))

@@ -1,4 +1,4 @@
-"""Before a simulation: which parties and groups followed too few people to the horizon?"""
+"""Finds the simulated parties and groups that followed too few people to the horizon."""
 
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ from fedfair.party.weighing import left_out, with_final_weights
 
 
 def with_unfollowed_named(found: Federation, experiment: Experiment) -> Federation:
-    """With a note on those. It is an error if the run cannot go on with them."""
+    """The federation with a note that names them, or an InputError if the run cannot go on."""
     data = experiment.data
     labelled = {n: e for n, e in found.parties.items() if e.labelled and e.times is not UNSET}
     if not (labelled and data.horizon):  # as at a coordinator, which has no rows
