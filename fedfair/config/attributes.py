@@ -7,25 +7,26 @@ from fedfair.base.text import suggest
 
 
 def joined(names: Any) -> Any:
+    """A list of attributes as the text `A,B`. Anything else is returned as it is."""
     return ",".join(map(str, names)) if isinstance(names, list | tuple) else names
 
 
 def several(name: str | None, known: Sequence[str]) -> tuple[int, ...]:
-    """The index of each attribute in `A,B`. By default a mitigation acts on the first."""
+    """The index among `known` of each attribute in `A,B`. With no name, it is the first's."""
     if not name:
         return (0,)
     return tuple(_index(each, known) for each in ([name] if name in known else name.split(",")))
 
 
 def one(name: str | None, known: Sequence[str]) -> int:
-    """Of several, their intersection."""
+    """The index among `known` of one attribute, or of the intersection of the several in `A,B`."""
     if len(found := several(name, known)) == 1:
         return found[0]
     return _index("+".join(known[at] for at in found), known)
 
 
 def intersections(settings: Any, known: Sequence[str]) -> list[str]:
-    """Those that any `attribute` among the settings needs measured, and that are not yet."""
+    """The intersections that any `attribute` in `settings` needs, and that `known` lacks."""
     found = list(known)
     for name in _named(settings):
         parts = _parts(name.replace(",", "+"))

@@ -56,16 +56,47 @@ Cuts = Annotated[list[float], BeforeValidator(_as_list), AfterValidator(_rising)
 
 
 class Partition(Settings):
-    """How to deal rows to simulated parties."""
+    """How to deal the rows of a table that has no party column to simulated parties.
+
+    `partition: label` is short for `partition: {by: label}`.
+    """
 
     by: Literal["iid", "label", "attribute", "planted"] = "iid"
+    """How rows are dealt. `iid` deals them at random. `label` gives the parties uneven shares of
+    each label, and `attribute` uneven shares of each group of the first sensitive attribute.
+    `planted` deals them at random, and then has some parties record one group's positive labels as
+    negative, to see whether the audit finds them.
+    """
+
     parties: int = Field(10, ge=2, le=MAX_PARTIES)
+    """The number of parties to make."""
+
     alpha: PositiveFloat = 0.5
+    """For `label` and `attribute`: the parameter of the Dirichlet distribution that the shares are
+    drawn from. A lower number makes the parties less alike.
+    """
+
     planted: PositiveInt = 1
+    """For `planted`: how many parties, counting from the first, record labels wrongly."""
+
     share: float = Field(0.9, gt=0, le=1)
+    """For `planted`: the share of the group's positive labels that those parties record as
+    negative.
+    """
+
     group: str | None = None
+    """For `planted`: the group of the first sensitive attribute whose labels are changed.
+
+    Default: the group with the lowest rate of positive labels.
+    """
+
     seed: NonNegativeInt = 0
-    redraw: bool = False  # for each of the run's seeds
+    """The seed of the random deal."""
+
+    redraw: bool = False
+    """Whether each of the audit's seeds deals the rows anew, so that the intervals also cover the
+    luck of the deal.
+    """
 
 
 def _by_name(value: Any) -> Any:
@@ -98,56 +129,262 @@ Period = Annotated[dict[str, str], BeforeValidator(_column_and_range), Field(max
 
 
 class Data(Settings):
+    """Where the rows are, what their columns mean, and how the file is read.
+
+    Most tables need only `path`, `party`, `label` and `sensitive`. The audit prints what it
+    inferred about the rest, with the setting that changes each decision. See
+    docs/how-to/own-data.md.
+    """
+
     source: Source = "table"
-    options: dict[str, Any] = {}  # the source's own, which it validates
+    """The kind of data. `table` is a table of your own, and `images` is a table that names an image
+    file in each row. `arrays` is set for you when you give arrays in Python. The others read the
+    data sets of the built-in experiments.
+    """
+
+    options: dict[str, Any] = {}
+    """The source's own options, such as `size` and `backbone` for images. See
+    docs/how-to/models.md.
+    """
+
     path: Path | None = None
+    """The table, or a folder with one table for each party. In an experiment file, a relative path
+    starts from that file's folder.
+    """
+
     party: str | None = None
+    """The column that says which party, such as a hospital, holds each row. Leave it out if `path`
+    is a folder of tables.
+    """
+
     partition: Annotated[Partition | None, BeforeValidator(_by_name)] = None
+    """Deals the rows to simulated parties, if the table has no party column."""
+
     label: str | None = None
-    positive: str | None = None  # the label's value that is predicted
-    favourable: str | None = None  # the same, and that it is good
-    adverse: str | None = None  # or bad
-    above: FiniteFloat | None = None  # the label is an amount, and the outcome is more than this
-    time: str | None = None  # how long each row was followed. The label says how that ended.
-    horizon: Annotated[FiniteFloat, Field(gt=0)] | None = None  # by which the event counts
-    competing: Names = []  # the label's values for other events, which rule out the first
-    weight: str | None = None  # how many people each row stands for
+    """The column that the model predicts."""
+
+    positive: str | None = None
+    """The value of the label that is predicted. The report then calls it neither good nor bad. Set
+    only one of `positive`, `favourable` and `adverse`.
+
+    Default: a value such as `1`, `yes` or `true`, or else the rarer value.
+    """
+
+    favourable: str | None = None
+    """The value of the label that is predicted, if it is good for the person, as an approved loan
+    is.
+    """
+
+    adverse: str | None = None
+    """The value of the label that is predicted, if it is bad for the person, as a death is."""
+
+    above: FiniteFloat | None = None
+    """For a label that is an amount, such as days in hospital: predict whether it is more than this
+    number. See docs/how-to/weights.md.
+    """
+
+    time: str | None = None
+    """The column that says how long each person was followed. The label then says how the follow-up
+    ended. It needs `horizon`. See docs/how-to/weights.md.
+    """
+
+    horizon: Annotated[FiniteFloat, Field(gt=0)] | None = None
+    """With `time`: predict whether the event happens by this time, in the unit of that column."""
+
+    competing: Names = []
+    """With `time`: the label's values for other events that rule out the predicted one, as death
+    rules out a relapse.
+    """
+
+    weight: str | None = None
+    """The column of sampling weights, which say how many people each row stands for."""
+
     outcome: str | None = None
-    titles: dict[str, str] = {}  # columns in words, for the report
+    """The predicted outcome in words, for the report, such as `death within 14 days`."""
+
+    titles: dict[str, str] = {}
+    """Readable names for columns, for the report, as in `{WKHP: hours worked}`. The census and
+    heart data have theirs built in.
+    """
+
     sensitive: Names = []
-    columns: dict[str, Declared] = {}  # if given, nothing is inferred
-    quantities: dict[str, Quantity] = {}  # the unit and the range of a number
+    """The sensitive attributes: the columns whose groups are compared, such as sex. `sex+ethnicity`
+    is the intersection of two. The report opens on the first one, and strategies act on it unless
+    you tell them otherwise.
+    """
+
+    columns: dict[str, Declared] = {}
+    """Each column's kind: `number`, `flag` (0 or 1, never scaled), or the list of its categories.
+    If you give this, nothing is inferred, and other columns are ignored. Real sites need it, to
+    encode their rows alike. See docs/how-to/deployment.md.
+
+    Default: inferred from the table.
+    """
+
+    quantities: dict[str, Quantity] = {}
+    """The unit and the possible range of columns of numbers, as in `{RSBP: {unit: mmHg, range: [60,
+    300]}}`.
+    """
+
     bands: dict[str, Cuts] = {}
-    period: Period = {}  # only the rows that this column has in this range
-    scales: dict[str, Scale] = {}  # of scores, by name
-    rises_with: dict[str, str] = {}  # by score, the label's value that a higher one stands for
-    features: Names = []  # what a model reads, if it does not name its columns
+    """For a sensitive attribute that is a number: where each band after the first starts. `{age:
+    [40, 65]}` makes three groups: under 40, from 40 to under 65, and 65 or over.
+
+    Default: a number with more than 20 values is divided into thirds.
+    """
+
+    period: Period = {}
+    """Read only the rows in which one column lies in a range, as in `{year: 1991..1994}`. Both ends
+    count, and either may be left out. See docs/how-to/using-a-model.md.
+
+    Default: all rows are read.
+    """
+
+    scales: dict[str, Scale] = {}
+    """For an audit of given scores: what each score's numbers mean, by the score's name. A pair of
+    numbers is the least and the most points. See docs/how-to/scores.md.
+
+    Default: inferred from the score.
+    """
+
+    rises_with: dict[str, str] = {}
+    """For an audit of given scores: the value of the label that a higher score stands for, by the
+    score's name.
+
+    Default: the predicted value.
+    """
+
+    features: Names = []
+    """The columns that a given model reads, in order, if its file does not name them.
+
+    Default: the columns that have no other role, if their number fits the model.
+    """
+
     unit: str | None = None
-    repeats: Literal["together", "apart"] = "together"  # copies, and a key that recurs
+    """The column that says which rows belong to one person, or to another unit such as a household.
+    A unit's rows stay on one side of the split, and count once in intervals.
+
+    Default: a key such as `patient_id`, if the table has one that repeats.
+    """
+
+    repeats: Literal["together", "apart"] = "together"
+    """Whether copies of a row, and rows that share an inferred key, are kept `together` as one
+    unit, or taken `apart` as different people.
+    """
+
     drop: Names = []
+    """Columns that the model must not read. A sensitive attribute that is listed here is still
+    audited.
+    """
+
     categorical: Names = []
+    """Columns to read as categories, whatever they look like. Listing a column also keeps it as an
+    input if the audit would have left it out.
+    """
+
     numeric: Names = []
+    """Columns to read as numbers, whatever they look like. Listing a column also keeps it as an
+    input if the audit would have left it out.
+    """
+
     keep_case: Names = []
+    """Columns in which `Female`, `FEMALE` and `F` are different values. In other columns, such
+    spellings are merged.
+    """
+
     keep_extreme: Names = []
+    """Columns whose extreme numbers are real. In other columns, an absurd number such as 9999999 is
+    taken to be missing.
+    """
+
     own_codes: Names = []
+    """Columns whose values truly differ from party to party. The audit then does not refuse them as
+    being coded or scaled differently.
+    """
+
     missing: Names = []
+    """Further cell values that mean missing, such as `-999`."""
+
     not_missing: Names = []
-    blank_is_no: Names = []  # columns that mark only the rows for which they hold
+    """Cell values that would be taken to mean missing, but are real, such as `NA` for Namibia."""
+
+    blank_is_no: Names = []
+    """Columns in which an empty cell means no, because only a yes is ever recorded."""
+
     decimal: Literal["point", "comma"] | None = None
+    """The decimal mark of the file's numbers.
+
+    Default: inferred from the file.
+    """
+
     delimiter: str | None = Field(None, min_length=1, max_length=1)
+    """The character between the cells of a text file.
+
+    Default: inferred from the file.
+    """
+
     encoding: str = "utf-8"
-    header: Names = []  # of a file that has none
+    """The encoding of a text file, such as `cp1252`."""
+
+    header: Names = []
+    """The names of the columns, for a file that has no header row."""
+
     header_row: PositiveInt | None = None
+    """The row of the file that holds the columns' names, counting from 1.
+
+    Default: inferred from the file.
+    """
+
     sheet: str | None = None
-    rename: dict[str, str] = {}  # from the table's own headings to those of the other settings
-    recode: dict[str, Codes] = {}  # by column
-    factor: dict[str, Factor] = {}  # by column, from its own unit to the study's
+    """The sheet of a workbook to read.
+
+    Default: inferred, if only one sheet fits.
+    """
+
+    rename: dict[str, str] = {}
+    """New names for the table's columns, as in `{SESSO: SEX}`. The other settings use the new
+    names. See docs/how-to/year.md.
+    """
+
+    recode: dict[str, Codes] = {}
+    """New codes for the cells of a column, as in `{SEX: {1: M, 2: F}}`. Other codes stay as they
+    are, and a code that maps to `null` becomes missing.
+    """
+
+    factor: dict[str, Factor] = {}
+    """What to multiply a column by to change its unit, as in `{RSBP: 7.5}`. It may be a fraction,
+    such as `1/12`.
+    """
+
     parties: Names = []
+    """The parties that take part.
+
+    Default: all of them.
+    """
+
     unlabelled: Names = []
+    """Parties that do not train on labels. Any labels that they have are used only to score the
+    models.
+    """
+
     blank_party: Literal["refuse", "drop"] = "refuse"
+    """What to do with rows that name no party: `refuse` the table, or `drop` those rows."""
+
     min_party_rows: PositiveInt = 1
+    """Parties with fewer rows than this are left out."""
+
     scaling: Literal["pooled", "per-party", "none"] = "pooled"
-    unscaled: Names = []  # numbers that reach the model as they are, such as token ids
+    """How numbers are standardised for the model. `pooled` uses the mean and spread of all parties'
+    training rows, though a baseline uses those of its own party. `per-party` standardises every
+    column over all of each party's own rows, as Chang and Shokri (2023) do. `none` leaves numbers
+    as they are.
+    """
+
+    unscaled: Names = []
+    """Columns of numbers that reach the model as they are, such as token ids.
+
+    Default: if your network has an embedding, the columns of whole numbers that could be its ids.
+    """
 
     @property
     def named_columns(self) -> list[str]:
@@ -180,6 +417,7 @@ class Data(Settings):
 
     @property
     def predicted(self) -> str | None:
+        """The label's value that is predicted, whichever of the three settings names it."""
         given = self.positive, self.favourable, self.adverse
         return next((value for value in given if value is not None), None)
 
@@ -216,14 +454,39 @@ class Data(Settings):
 
 
 class Split(Settings):
-    """Relative shares of each party's rows."""
+    """How each party's rows are divided among training, validation and testing.
+
+    The three shares are relative, so they need not add up to 1. Under a privacy budget with one
+    seed, they default to 0.55 for training, 0.3 for testing and 0.15 for validation.
+    """
 
     train: PositiveFloat = 0.6
+    """The share of rows that models learn from."""
+
     test: PositiveFloat = 0.2
+    """The share of rows that models are judged on. Each seed holds out different rows, so by
+    default five seeds test every row once.
+    """
+
     validation: NonNegativeFloat = 0.2
+    """The share of rows that is used to choose among models, such as the best round or the best
+    point of a sweep.
+    """
+
     max_rows: PositiveInt | None = None
-    by: str | None = None  # a column that says which rows are for testing, in every seed
-    test_on: str = "test"  # its values there, or their range
+    """The most rows of one party that a seed uses.
+
+    Default: all of them.
+    """
+
+    by: str | None = None
+    """A column that gives the split, in place of a random draw. Every seed then tests the same
+    rows, which `test_on` picks. Rows marked `validation` are used for that, and the others for
+    training. See docs/how-to/using-a-model.md.
+    """
+
+    test_on: str = "test"
+    """The values of that column that mark the test rows, or their range, such as `2024-07-01..`."""
 
     @model_validator(mode="after")
     def _column_decides(self) -> Self:

@@ -14,7 +14,7 @@ class KindOfRows(NamedTuple):
 
     classes: bool  # the label has more than two values
     table: bool  # the inputs are a table's columns, and no images or arrays
-    risks: bool  # every given score is a risk that is still to be cut
+    risks: bool  # every given score is a risk, and not points or a decision
 
 
 def settled(experiment: Experiment, parties: int, rows: KindOfRows) -> Experiment:

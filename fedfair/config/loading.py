@@ -23,6 +23,7 @@ PROSE = re.compile(r"name|description|data\.outcome|(card|data\.titles)\..+")
 
 
 def built_in() -> dict[str, Path]:
+    """The file of each built-in experiment, by its name."""
     folder = Path(str(files("fedfair_experiments")))
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
@@ -40,7 +41,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def with_given(overrides: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Named options take the place of --set, unless they were left out."""
+    """The `--set` overrides with the named options laid over them, except those that are None."""
     return {**overrides, **{key: value for key, value in given.items() if value is not None}}
 
 

@@ -25,6 +25,7 @@ class Mode:
     budget: tuple[float, float] | None = None  # epsilon and delta
 
     def offers(self, capability: Offer) -> bool:
+        """Whether methods and analyses can count on this in the run."""
         return capability in self.offered
 
     @property

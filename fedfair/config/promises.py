@@ -9,6 +9,11 @@ FLAGGED = ["flagged"]  # in place of party names, in a what-if
 
 
 def require_keepable(experiment: Experiment, parties: list[str]) -> None:
+    """Refuse settings that would break the promise of secure aggregation or of a privacy budget.
+
+    Raises:
+        InputError: It names the setting, and says what to do.
+    """
     privacy, trainings, data = experiment.privacy, experiment.trainings, experiment.data
     sites = max(len(parties), len(experiment.sites))
     for name in {*privacy.keep_verdict} - {*parties, *experiment.sites}:

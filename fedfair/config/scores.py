@@ -13,11 +13,12 @@ ROUNDING = 1e-5  # by which a probability may overstep, as a sum in single preci
 
 
 def is_file(reference: str) -> bool:
-    """If not, it is a column, or a model that was given in Python."""
+    """Whether a score names a model file. If not, it is a column, or a model given in Python."""
     return PurePath(reference).suffix.lower() in (*ONNX, *XGBOOST, *LIGHTGBM, *PICKLES)
 
 
 def score_name(reference: str) -> str:
+    """What the tables call a score: a column's name, or a file's without its folder and suffix."""
     return PurePath(reference).stem if is_file(reference) else reference
 
 

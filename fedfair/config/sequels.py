@@ -12,23 +12,49 @@ RunId = Annotated[str, StringConstraints(pattern=f"^{RUN_ID}$")]
 
 
 class Start(Settings):
-    """The finished run whose shared models training starts from. The user gives only its `path`."""
+    """The finished run whose shared models training starts from.
+
+    You give only its folder, as in `start_from: runs/first`. fedfair fills in the rest from that
+    run.
+    """
 
     path: Path | None = None
-    runs: list[RunId] = []  # of real sites: its id, and then those of the runs that it came from
-    sites: list[str] = []  # all that its models learned from
-    models: str = ""  # a digest of its model files
+    """The folder of the finished run."""
+
+    runs: list[RunId] = []
+    """For a run of real sites: its id, followed by the ids of the runs that it started from."""
+
+    sites: list[str] = []
+    """All the sites that its models learned from."""
+
+    models: str = ""
+    """A digest of its model files, by which a change to them is noticed."""
 
 
 class Evaluated(Settings):
-    """The run of real sites whose stored models are audited on later rows."""
+    """The run of real sites whose stored models are audited again on later rows.
+
+    Only `fedfair deploy evaluate` writes these settings. A site sees them in the study that it
+    approves.
+    """
 
     run: RunId
-    final: bool = False  # whether it has a model of all rows, which is then the one in use
+    """The id of that run."""
+
+    final: bool = False
+    """Whether the run has a model trained on all rows, which is then the model in use."""
+
     seeds: list[int] = []
-    code: list[str] = []  # the parts that its models need
-    cuts: dict[str, float] = {}  # under a budget: by model, the log-odds that all sites cut at
-    all_new: bool = False  # the user vouches that the run had none of the rows or their people
+    """The seeds whose models the run stored."""
+
+    code: list[str] = []
+    """The plug-ins that its models need in order to predict."""
+
+    cuts: dict[str, float] = {}
+    """Under a privacy budget: for each model, the threshold that all sites share, in log-odds."""
+
+    all_new: bool = False
+    """Whether the user vouches that the run had none of these rows, and none of these people."""
 
 
 def _by_path(value: Any) -> Any:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 RUN = "(run)"  # the section of a setting that is in none, such as `rounds`
 TRAINING = "training"
 SECTIONS = (RUN, TRAINING, "data", "split", "groups", "model", "privacy", "explain")
+TUNED = "model.", "rounds"  # a grid chooses among their runs; other settings describe the world
 MOST_POINTS = 2000
 
 Sweep = Mapping[str, Mapping[str, list[str]]]  # by strategy or section, and then by dotted key
@@ -31,7 +32,7 @@ class Variant(NamedTuple):
 
 
 def by_section(given: Any) -> Any:
-    """However the keys were nested or dotted."""
+    """A sweep's values by section and then by dotted key, however its keys were written."""
     if not isinstance(given, Mapping):
         return given
     sweep: dict[str, dict[str, Any]] = {}
@@ -44,7 +45,10 @@ def by_section(given: Any) -> Any:
 
 
 def split_key(key: str) -> list[str]:
-    """A strategy named as `package.module:Class` is one part, dots and all. So is a heading."""
+    """The parts of a dotted key.
+
+    A strategy named as `package.module:Class` is one part, dots and all. So is a column's heading.
+    """
     for pattern in (
         r"(data)\.(rename|factor)\.(.+)",
         r"(data)\.(recode)\.([^.]+)\.(.+)",
@@ -57,6 +61,7 @@ def split_key(key: str) -> list[str]:
 
 
 def assign(tree: dict[str, Any], key: str, value: Any) -> None:
+    """Set a dotted key in nested settings, making any sections that are missing."""
     *sections, leaf = split_key(key)
     for section in sections:
         tree = tree.setdefault(section, {})
@@ -66,7 +71,7 @@ def assign(tree: dict[str, Any], key: str, value: Any) -> None:
 
 
 def conditions(sweep: Sweep) -> list[dict[str, str]]:
-    """Each is a value for every dotted setting that needs a run of its own."""
+    """The combinations of swept values that each need a run of their own, by dotted key."""
     return _points(
         {
             f"{section}.{key}".removeprefix(f"{RUN}."): values
@@ -80,7 +85,10 @@ def conditions(sweep: Sweep) -> list[dict[str, str]]:
 def variants(
     name: str, settings: Mapping[str, Any], sweep: Sweep, training: Mapping[str, Any]
 ) -> dict[str, Variant]:
-    """The point at which every value is the one that is set anyway keeps the strategy's name."""
+    """The models that one strategy gives, by name: one for each point of the sweep.
+
+    The point at which every value is the one that is set anyway keeps the strategy's name.
+    """
     shared = {f"{TRAINING}.{key}": values for key, values in sweep.get(TRAINING, {}).items()}
     found = {}
     for point in _points(shared | dict(sweep.get(name, {}))):
@@ -101,10 +109,12 @@ def variants(
 
 
 def label(point: Mapping[str, str]) -> str:
+    """A point as it appears in a model's name, such as `alpha=0.01,metric=eo_gap`."""
     return ",".join(f"{key}={value}" for key, value in point.items())
 
 
 def value_of(text: str) -> str | None:
+    """A swept value as a setting takes it: the text `null` stands for None."""
     return None if text == "null" else text
 
 

@@ -1,4 +1,4 @@
-"""The rule that says where a model's scores are cut into decisions."""
+"""The rule that sets a model's threshold, which turns its scores into decisions."""
 
 import math
 from contextlib import suppress
@@ -8,14 +8,17 @@ from pydantic import BeforeValidator
 
 
 class Threshold(NamedTuple):
-    """A `probability` flags risks above its value, and `points` flag those that reach it."""
+    """A rule for the threshold, as the setting `threshold` writes it.
+
+    A `probability` flags risks above its value, and `points` flags scores that reach it.
+    """
 
     kind: Literal["prevalence", "probability", "points", "top", "sensitivity"]
     value: float = 0.0
 
     @classmethod
     def read(cls, given: Any) -> "Threshold":
-        """From its text. A bare number that can be no probability is in points."""
+        """Parse a rule such as `top:0.1`. A bare number that is no probability is in points."""
         kind, _, number = str(given).strip().lower().replace(" ", "").rpartition(":")
         if (kind, number) == ("", "prevalence"):
             return cls("prevalence")
@@ -34,7 +37,7 @@ class Threshold(NamedTuple):
 
     @property
     def is_fixed(self) -> bool:
-        """Whether every party has the same cut, whatever its rows."""
+        """Whether every party has the same threshold, whatever its rows."""
         return self.kind in ("probability", "points")
 
     def __str__(self) -> str:

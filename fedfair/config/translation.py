@@ -33,10 +33,20 @@ Codes = Annotated[dict[str, str | None], AfterValidator(_no_blank_code)]
 
 
 class Quantity(Settings):
-    """What a column of numbers measures in, and the least and the most that it can be."""
+    """The unit and the possible range of one column of numbers. Each entry of `data.quantities` has
+    these keys.
+    """
 
     unit: str = ""
+    """The unit that the numbers must be in, such as `mmHg`. A cell that names another unit stops
+    the audit.
+    """
+
     range: Annotated[tuple[float, float] | None, BeforeValidator(_ends)] = None
+    """The least and the most that a number can be, as in `[60, 300]`. Up to 1% of a party's
+    numbers, or three of them, may lie outside it, and become missing. More than that stops the
+    audit.
+    """
 
     @model_validator(mode="after")
     def _range_rises(self) -> Self:
@@ -45,6 +55,6 @@ class Quantity(Settings):
         return self
 
     def in_words(self) -> str:
-        """As in "60 to 300 mmHg"."""
+        """The range and the unit for a reader, as in "60 to 300 mmHg"."""
         ends = "{:g} to {:g}".format(*self.range) if self.range else ""
         return f"{ends} {self.unit}".strip()

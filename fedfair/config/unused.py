@@ -1,4 +1,4 @@
-"""A setting that a command would not act on is refused."""
+"""Refuse a setting that a command would not act on, so that none is ignored in silence."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -32,7 +32,10 @@ OF_EVALUATE = (
 
 
 def require_used(experiment: Experiment, overrides: Mapping[str, Any]) -> None:
-    """Of an audit's `overrides`. Its file may hold more, to serve with and without scores."""
+    """Refuse an audit's overrides that are about training if it has scores, or about scores if not.
+
+    Its experiment file may hold both kinds, so that one file serves either way.
+    """
     needless = OF_TRAINING if experiment.score else OF_SCORES
     unused = [key for key in flattened(overrides) if _is_among(key, needless)]
     require_a_file(experiment.data, overrides)
@@ -45,19 +48,23 @@ def require_used(experiment: Experiment, overrides: Mapping[str, Any]) -> None:
 
 
 def require_only(allowed: Iterable[str], overrides: Mapping[str, Any], command: str) -> None:
-    """For a command that uses a run's models, which have their settings already."""
+    """Refuse all but the `allowed` overrides, for a command whose models have their settings
+    already.
+    """
     if others := [key for key in flattened(overrides) if not _is_among(key, allowed)]:
         instead = (
             "The model keeps the settings that it was audited with. Audit again to change one."
         )
         if "threshold" in others:
-            instead = "A model decides by the cut that was saved with it. For another, audit again "
-            instead += "with --threshold, or cut the scores that `predict` writes."
+            instead = (
+                "A model decides by the threshold that was saved with it. For another, audit again "
+                "with --threshold, or apply your own to the scores that `predict` writes."
+            )
         raise InputError(f"{command} cannot set {in_prose(others)}. {instead}")
 
 
 def require_a_file(data: Data, overrides: Mapping[str, Any]) -> None:
-    """How a file is laid out says nothing of a DataFrame."""
+    """Refuse settings of a file's layout if the rows come from a DataFrame."""
     layout = [f"data.{key}" for key in LAYOUT if key != "decimal"]
     if not data.path and (keys := [key for key in flattened(overrides) if key in layout]):
         raise InputError(f"{in_prose(keys)}: no file is read. Leave that out.")

@@ -108,11 +108,11 @@ def test_a_setting_that_the_model_has_already_is_refused(run, use, setting):
             },
             "no score is audited",
         ),
-        ({"score": "flag", "baseline": None, "threshold": 0.2}, "there is nothing to cut"),
+        ({"score": "flag", "baseline": None, "threshold": 0.2}, "none can take a threshold"),
         ({"threshold": 20}, "no score is in points"),
         (
             {"score": None, "baseline": None, "strategy": None, "threshold": 20},
-            "cut between 0 and 1",
+            "lies between 0 and 1",
         ),
     ],
 )
