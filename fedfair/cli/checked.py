@@ -11,6 +11,7 @@ from fedfair.workflow.progress import task_line
 
 
 def print_checked(checked: Checked) -> None:
+    """Print the decisions about the table, and then each party's groups for each attribute."""
     console, schema = Console(highlight=False, markup=False, emoji=False), checked.schema
     for line in (task_line(checked.experiment, schema, 2000), *(f"- {n}" for n in checked.notes)):
         console.print(printable(line), soft_wrap=True)

@@ -19,24 +19,34 @@ from fedfair import __version__
 from fedfair.base.files import writing
 from fedfair.base.processes import HELPER, YOUNG_OBJECTS, head_start, usable_cores
 from fedfair.cli import options
+from fedfair.cli.arguments import WithArgumentHelp
 from fedfair.cli.deploy import deploy
-from fedfair.cli.options import option
+from fedfair.cli.options import ENGINES, option
 from fedfair.cli.use import use
 from fedfair.errors import InputError, RunError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    cls=WithArgumentHelp,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",  # which fills each paragraph to the terminal's width
+)
 app.add_typer(use)
 app.add_typer(deploy, name="deploy")
 
 EARLY_HELPERS = 3  # more may never be needed
 SIGNS = {"\N{MINUS SIGN}": "-", "\N{MULTIPLICATION SIGN}": "x", "\N{PLUS-MINUS SIGN}": "+/-"}
-CHECK = """Read a table as `audit` would, with the same options, and train nothing.
+CHECK = """See how an audit would read your table, without training or writing anything.
 
-Prints every decision, each party's groups and events, and which verdicts the rows can support.
+It takes the options of `audit`. It prints each decision about the table, each party's rows and
+events by group, and which verdicts have enough rows.
 """
 
 
 class Engine(StrEnum):
+    """The choices of `--engine`."""
+
     local = "local"
     ray = "ray"
 
@@ -53,7 +63,10 @@ def root(
         bool, typer.Option("--version", callback=_show_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Audit and repair group fairness in federated learning."""
+    """Audit and repair group fairness in federated learning.
+
+    To see it work, run `fedfair audit demo`. For a table of your own, start with `fedfair check`.
+    """
 
 
 @app.command("check", help=CHECK)
@@ -62,9 +75,18 @@ def audit(
     context: typer.Context,
     experiment: Annotated[
         str | None,
-        typer.Argument(help="A YAML file or a name from `fedfair list`. Without --data: demo."),
+        typer.Argument(
+            help="An experiment file in YAML, or a name from `fedfair list`. With neither this nor "
+            "--data, the demo is used."
+        ),
     ] = None,
-    data: Annotated[Path | None, option("PATH", "Your table, or the experiment's data.")] = None,
+    data: Annotated[
+        Path | None,
+        option(
+            "PATH",
+            "Your table, a folder with one table for each party, or a built-in experiment's data.",
+        ),
+    ] = None,
     party: options.Party = None,
     label: options.Label = None,
     sensitive: options.Sensitive = None,
@@ -85,22 +107,40 @@ def audit(
     final: options.Final = False,
     model: options.Model = None,
     period: options.Period = None,
-    engine: Annotated[Engine, typer.Option(help="Where parties are simulated.")] = Engine.local,
-    workers: Annotated[int | None, option("N", "Processes to use. Default: one a core.")] = None,
-    ray_address: Annotated[str | None, option("HOST:PORT", "Attach to this Ray cluster.")] = None,
-    client_cpus: Annotated[int, option("N", "On Ray: CPUs for each client.")] = 1,
+    engine: Annotated[
+        Engine,
+        typer.Option(
+            help="Simulate the parties in local processes, or on Ray.", rich_help_panel=ENGINES
+        ),
+    ] = Engine.local,
+    workers: Annotated[
+        int | None,
+        option("N", "How many processes to use. Default: one for each core.", panel=ENGINES),
+    ] = None,
+    ray_address: Annotated[
+        str | None,
+        option("HOST:PORT", "On Ray: use this cluster, in place of starting one.", panel=ENGINES),
+    ] = None,
+    client_cpus: Annotated[
+        int, option("N", "On Ray: the CPUs for each client. Default: 1.", panel=ENGINES)
+    ] = 1,
     client_gpus: Annotated[
-        float | None, option("X", "On Ray: GPUs for each client, such as 0.25.")
+        float | None, option("X", "On Ray: the GPUs for each client, such as 0.25.", panel=ENGINES)
     ] = None,
     assignments: options.Assignments = None,
     out: options.Out = None,
     on_round: Annotated[
-        str | None, option("MODULE:NAME", "A function to tell of each round.")
+        str | None,
+        option(
+            "MODULE:NAME",
+            "A function of yours to call after each round, for example to log the loss.",
+        ),
     ] = None,
 ) -> None:
-    """Train alone, pooled and federated, and report what joining did to each party.
+    """Find out what joining a federation does to each party's groups, and write a report.
 
-    With --score, it audits a model that exists, and trains nothing.
+    It trains a model at each party alone, one on all rows together, and a federated one, and
+    compares them group by group. With --score, it audits a model that exists, and trains nothing.
 
     Repeating a command resumes its run, and trains only what is missing.
     """
@@ -150,11 +190,17 @@ def audit(
 
 @app.command()
 def report(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A finished run.")],
-    strategy: Annotated[str | None, option("NAME", "The strategy to explain.")] = None,
-    metric: Annotated[str | None, option("GAP", "The gap to explain, such as eo_gap.")] = None,
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a finished run.")],
+    strategy: Annotated[
+        str | None,
+        option("NAME", "The strategy that the report is about. Default: the run's first."),
+    ] = None,
+    metric: Annotated[
+        str | None,
+        option("GAP", "The gap that the report is about, such as eo_gap. Default: the run's own."),
+    ] = None,
     card: Annotated[
-        bool, typer.Option("--card", help="Write card.html, a model card, instead.")
+        bool, typer.Option("--card", help="Write a model card, card.html, in place of the report.")
     ] = False,
 ) -> None:
     """Write a run's report and figures again from its tables, and print its summary."""
@@ -197,6 +243,7 @@ def _nearest(error: UnicodeError) -> tuple[bytes, int]:
 
 
 def main() -> None:
+    """Run the command. Bad input exits with status 2, and a run that failed with status 1."""
     gc.set_threshold(YOUNG_OBJECTS)
     atexit.register(gc.freeze)  # or Python collects every library on its way out
     if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may have no letter for a name

@@ -11,8 +11,8 @@ from fedfair.cli.options import option
 
 use = typer.Typer()
 
-Run = Annotated[Path, typer.Argument(metavar="RUN", help="A finished run.")]
-NewRows = Annotated[Path, option("PATH", "The new table.")]
+Run = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a finished run.")]
+NewRows = Annotated[Path, option("PATH", "The table of new rows.")]
 
 
 @use.command()
@@ -22,11 +22,16 @@ def predict(
     out: Annotated[Path, option("FILE", "The CSV, TSV or Parquet file to write.")],
     model: options.ModelInUse = None,
     party: Annotated[
-        str | None, option("NAME", "Whose rows they are, or the column that says.")
+        str | None,
+        option(
+            "NAME",
+            "The party that the rows belong to, or the column that names each row's party. "
+            "Default: the run's party column.",
+        ),
     ] = None,
     assignments: options.Assignments = None,
 ) -> None:
-    """Give each new row a score and a decision, and mark those that are not to be trusted."""
+    """Give each new row a score and a decision, and warn of rows that should not be trusted."""
     import fedfair
     from fedfair.config.loading import parse_assignments
 
@@ -54,7 +59,7 @@ def evaluate(
     assignments: options.Assignments = None,
     out: options.Out = None,
 ) -> None:
-    """Audit a run's models on the rows of a table that they did not learn from."""
+    """Audit a run's models again on later rows, which they did not learn from."""
     import fedfair
     from fedfair.config.loading import parse_assignments
     from fedfair.report.terminal import print_summary
@@ -76,10 +81,15 @@ def evaluate(
 
 @use.command()
 def compare(
-    runs: Annotated[list[Path], typer.Argument(metavar="DIR DIR...", help="Finished runs.")],
-    out: Annotated[Path, option("DIR", "Where to write.", shown=True)] = Path("runs/comparison"),
+    runs: Annotated[
+        list[Path],
+        typer.Argument(metavar="DIR DIR...", help="The folders of two or more finished runs."),
+    ],
+    out: Annotated[
+        Path, option("DIR", "The folder to write the comparison to.", shown=True)
+    ] = Path("runs/comparison"),
 ) -> None:
-    """Set runs beside the first, with intervals on what changed."""
+    """Compare runs with the first one, and say which changes are more than chance."""
     import fedfair
     from fedfair.report.terminal import print_changes
 
@@ -91,9 +101,12 @@ def export(
     run: Run,
     out: Annotated[Path, option("FILE", "The ONNX file to write.")],
     model: options.ModelInUse = None,
-    party: Annotated[str | None, option("NAME", "The party whose cut and repair it has.")] = None,
+    party: Annotated[
+        str | None,
+        option("NAME", "The party whose threshold, and any repair, the exported model has."),
+    ] = None,
 ) -> None:
-    """Write a run's model as ONNX, from raw columns to score and decision."""
+    """Write a run's model as an ONNX file, which turns raw columns into a score and a decision."""
     import fedfair
 
     print(f"Wrote {fedfair.export(run, out, model=model, party=party)}.")

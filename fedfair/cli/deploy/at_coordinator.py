@@ -20,14 +20,36 @@ from fedfair.errors import InputError
 
 commands = typer.Typer()
 
-AtCoordinator = Annotated[Path, option("DIR", "The federation's folder.", "--folder", shown=True)]
-Source = Annotated[str, typer.Argument(metavar="EXPERIMENT", help="A YAML file, heart or demo.")]
+AtCoordinator = Annotated[
+    Path,
+    option(
+        "DIR",
+        "The folder with the coordinator's certificates and admitted keys.",
+        "--folder",
+        shown=True,
+    ),
+]
+Source = Annotated[
+    str,
+    typer.Argument(
+        metavar="EXPERIMENT",
+        help="The study's YAML file, or the built-in experiment heart or demo.",
+    ),
+]
 Wait = Annotated[
     float,
-    typer.Option(min=0, metavar="SECONDS", help="How long a site may be away, or take to approve."),
+    typer.Option(
+        min=0,
+        metavar="SECONDS",
+        help="How long to wait for a site that is away, or has not approved, before stopping.",
+    ),
 ]
 Leave = Annotated[
-    str | None, option("SITE[,SITE]", "Go on from the last checkpoint without these sites.")
+    str | None,
+    option(
+        "SITE[,SITE]",
+        "Go on without these sites, which have left. Training resumes from its last checkpoint.",
+    ),
 ]
 StartFrom = Annotated[
     Path | None, option("RUN", "Start from the shared models of this finished run.", "--from")
@@ -36,11 +58,17 @@ StartFrom = Annotated[
 
 @commands.command()
 def init(
-    address: Annotated[str, typer.Argument(help="HOST or HOST:PORT, as sites will reach it.")],
+    address: Annotated[
+        str,
+        typer.Argument(
+            help="HOST or HOST:PORT at which sites will reach the coordinator. The default port is "
+            "9092."
+        ),
+    ],
     invitation: InvitationFile = INVITATION,
     folder: AtCoordinator = FEDERATION,
 ) -> None:
-    """Coordinator: start a federation, with its certificates and an invitation."""
+    """Coordinator: start a federation, by making its certificates and an invitation for sites."""
     from fedfair.deploy import coordinator
 
     with writing():
@@ -50,7 +78,9 @@ def init(
 
 @commands.command()
 def admit(
-    keys: Annotated[list[Path], typer.Argument(metavar="KEY...", help="Sites' .pub files.")],
+    keys: Annotated[
+        list[Path], typer.Argument(metavar="KEY...", help="The .pub files that the sites sent you.")
+    ],
     folder: AtCoordinator = FEDERATION,
 ) -> None:
     """Coordinator: admit sites by their public keys."""
@@ -64,14 +94,26 @@ def admit(
 @commands.command()
 def serve(
     listen: Annotated[
-        str | None, option("HOST:PORT", "Where to listen for sites, if not at the address.")
+        str | None,
+        option(
+            "HOST:PORT",
+            "Where to listen for sites, if that is not the address given to `init`, as behind a "
+            "load balancer.",
+        ),
     ] = None,
     control_port: Annotated[
-        int | None, typer.Option(min=1, max=65535, metavar="PORT", help="The port on loopback.")
+        int | None,
+        typer.Option(
+            min=1,
+            max=65535,
+            metavar="PORT",
+            help="The port by which `run` reaches this server, on the same machine. It is "
+            "remembered.",
+        ),
     ] = None,
     folder: AtCoordinator = FEDERATION,
 ) -> None:
-    """Coordinator: listen for the admitted sites, until stopped."""
+    """Coordinator: run the server that admitted sites connect to, until you stop it."""
     from fedfair.deploy import coordinator
 
     coordinator.serve(federation_at(folder), say, listen, control_port)
@@ -82,14 +124,16 @@ def study(
     experiment: Annotated[
         str | None,
         typer.Argument(
-            metavar="EXPERIMENT", help="A YAML file, heart or demo. Default: as --from."
+            metavar="EXPERIMENT",
+            help="An experiment file, or the built-in heart or demo. Default: the settings of the "
+            "run that --from names.",
         ),
     ] = None,
     start_from: StartFrom = None,
     assignments: options.Assignments = None,
     folder: AtCoordinator = FEDERATION,
 ) -> None:
-    """Coordinator: print the experiment with the admitted sites' keys, for them to approve."""
+    """Coordinator: print a study for the sites to approve: an experiment with their keys."""
     from fedfair.config.loading import parse_assignments, with_given
     from fedfair.deploy.launch import study_text
 
@@ -145,7 +189,9 @@ def run(
 
 @commands.command()
 def evaluate(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A finished run of real sites.")],
+    run: Annotated[
+        Path, typer.Argument(metavar="RUN", help="The folder of a finished run of real sites.")
+    ],
     model: options.ModelInUse = None,
     period: options.Period = None,
     all_new: options.AllNew = False,
@@ -155,7 +201,7 @@ def evaluate(
     out: options.Out = None,
     folder: AtCoordinator = FEDERATION,
 ) -> None:
-    """Coordinator: have the sites audit a run's models on rows that those did not learn from."""
+    """Coordinator: have the sites audit a run's models again on their later rows."""
     from fedfair.config.loading import parse_assignments, with_given
     from fedfair.deploy import launch
     from fedfair.report.terminal import print_summary

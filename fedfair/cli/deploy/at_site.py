@@ -22,24 +22,41 @@ from fedfair.errors import InputError
 commands = typer.Typer()
 
 Name = Annotated[str, typer.Argument(help="The site's name.")]
-Table = Annotated[Path | None, option("FILE", "The site's table.")]
-Images = Annotated[Path | None, option("DIR", "The site's images. Default: the table's folder.")]
+Table = Annotated[Path | None, option("FILE", "The site's own table.")]
+Images = Annotated[
+    Path | None, option("DIR", "The folder of the site's images. Default: the table's folder.")
+]
 Floor = Annotated[
     int | None,
-    typer.Option(min=1, metavar="N", help="Counts under this are never shown. At first it is 10."),
+    typer.Option(
+        min=1,
+        metavar="N",
+        help="The site withholds any count of people that is smaller than this. At first it is 10.",
+    ),
 ]
 Reading = Annotated[
-    list[str] | None, option("KEY=VALUE", "In place of a line of its table.yaml.", "--set")
+    list[str] | None,
+    option(
+        "KEY=VALUE",
+        "Say how the table is read, as a line of the site's table.yaml would. You can repeat this.",
+        "--set",
+    ),
 ]
 KeepVerdict = Annotated[
     bool | None,
-    typer.Option(help="Send no verdict, gap or cut; only its source test.", show_default=False),
+    typer.Option(
+        help="Do not tell the coordinator this site's verdicts, gaps or threshold. The result of "
+        "its source test is still sent.",
+        show_default=False,
+    ),
 ]
-Runs = Annotated[int, typer.Option(min=1, metavar="N", help="How many runs to approve.")]
+Runs = Annotated[int, typer.Option(min=1, metavar="N", help="How many runs the approval covers.")]
 Until = Annotated[
     datetime | None,
     typer.Option(
-        formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="Its last day. Default: in 30 days."
+        formats=["%Y-%m-%d"],
+        metavar="YYYY-MM-DD",
+        help="The last day of the approval. Default: in 30 days.",
     ),
 ]
 AlsoFinal = Annotated[
@@ -51,11 +68,14 @@ AlsoFinal = Annotated[
 def key(
     name: Name,
     public_key: Annotated[
-        Path | None, option("FILE", "Where to put it. Default: NAME.pub.")
+        Path | None,
+        option(
+            "FILE", "Where to write the public key, to send to the coordinator. Default: NAME.pub."
+        ),
     ] = None,
     folder: AtSite = None,
 ) -> None:
-    """Site: make its key. The private half never leaves its folder."""
+    """Site: make the key that identifies this site. The private half never leaves its folder."""
     from fedfair.deploy.at_site import site
 
     own, public_key = site_at(name, folder), public_key or Path(f"{name}.pub")
@@ -67,17 +87,22 @@ def key(
 
 @commands.command()
 def check(
-    study: Annotated[str, option("FILE", "The study.")],
+    study: Annotated[str, option("FILE", "The study's YAML file, from the coordinator.")],
     name: Annotated[str | None, typer.Argument(help="The site's name.")] = None,
     data: Table = None,
     images: Images = None,
     floor: Floor = None,
     keep_verdict: KeepVerdict = None,
     assignments: Reading = None,
-    out: Annotated[Path | None, option("DIR", "Keep every number that would be sent.")] = None,
+    out: Annotated[
+        Path | None,
+        option(
+            "DIR", "Write every number that the site would send to this folder, for you to inspect."
+        ),
+    ] = None,
     folder: AtSite = None,
 ) -> None:
-    """Site: try its table against a study, offline, and see what would be sent."""
+    """Site: try your table against a study, offline, and see what would be sent."""
     from fedfair.config.loading import parse_assignments
     from fedfair.deploy import consent
     from fedfair.deploy.at_site import site
@@ -97,7 +122,9 @@ def check(
 def join(
     name: Name,
     data: Table = None,
-    study: Annotated[list[str] | None, option("FILE", "Approve this study. Repeatable.")] = None,
+    study: Annotated[
+        list[str] | None, option("FILE", "Approve the study in this file. You can repeat this.")
+    ] = None,
     runs: Runs = 1,
     until: Until = None,
     final: AlsoFinal = False,
@@ -106,18 +133,26 @@ def join(
     floor: Floor = None,
     keep_verdict: KeepVerdict = None,
     max_epsilon: Annotated[
-        float | None, option("E", "A cap over all its runs. Studies with no budget are refused.")
+        float | None,
+        option(
+            "E",
+            "A cap on the privacy budget that the site spends over all its runs. Studies with "
+            "no budget are then refused.",
+        ),
     ] = None,
     max_delta: Annotated[
-        float | None, option("D", "That cap's delta. At first it is 1e-5.")
+        float | None, option("D", "The delta of that cap. At first it is 1e-5.")
     ] = None,
-    no_cap: Annotated[bool, typer.Option("--no-cap", help="Lift the cap.")] = False,
+    no_cap: Annotated[
+        bool, typer.Option("--no-cap", help="Lift the cap that --max-epsilon set.")
+    ] = False,
     assignments: Reading = None,
     folder: AtSite = None,
 ) -> None:
-    """Site: take part in the studies that it approves, until stopped.
+    """Site: connect to the coordinator, and take part in approved studies until you stop it.
 
-    Its floor, its cap and --keep-verdict stay as they last were, unless they are given.
+    The values of --floor, --max-epsilon and --keep-verdict stay in force from one start to the
+    next, unless you give new ones.
     """
     from fedfair.config.loading import parse_assignments
     from fedfair.deploy.allowance import ONE_RUN, Extent
@@ -136,15 +171,20 @@ def join(
 @commands.command()
 def approve(
     name: Annotated[
-        str | None, typer.Argument(help="The site's name, if there are several here.")
+        str | None,
+        typer.Argument(
+            help="The site's name. It is needed only if there are several under sites/."
+        ),
     ] = None,
     runs: Runs = 1,
     until: Until = None,
     final: AlsoFinal = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="Approve without asking for confirmation.")
+    ] = False,
     folder: AtSite = None,
 ) -> None:
-    """Site: read the study that is waiting, and approve it."""
+    """Site: read the study that the coordinator is waiting to run, and approve it."""
     from fedfair.deploy import consent
     from fedfair.deploy.allowance import Extent
     from fedfair.deploy.at_site import site

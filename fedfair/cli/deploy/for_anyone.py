@@ -16,9 +16,11 @@ commands = typer.Typer()
 
 @commands.command()
 def schema(
-    data: Annotated[Path, option("FILE", "One site's table, or a sample like it.")],
+    data: Annotated[
+        Path, option("FILE", "One site's table, or a made-up sample with the same columns.")
+    ],
     name: Annotated[
-        str | None, typer.Argument(help="The site whose table.yaml says how to read it.")
+        str | None, typer.Argument(help="The site whose table.yaml says how to read the table.")
     ] = None,
     label: options.Label = None,
     sensitive: options.Sensitive = None,
@@ -31,7 +33,7 @@ def schema(
     assignments: options.Assignments = None,
     folder: AtSite = None,
 ) -> None:
-    """Anyone: print an experiment with the columns and categories of a table."""
+    """Anyone: print a draft experiment that declares a table's columns and categories."""
     from fedfair.config.loading import parse_assignments, resolve, with_given
     from fedfair.deploy.draft import draft
 
@@ -55,9 +57,11 @@ def schema(
 
 @commands.command()
 def merge(
-    drafts: Annotated[list[str], typer.Argument(metavar="DRAFT...", help="From `schema`.")],
+    drafts: Annotated[
+        list[str], typer.Argument(metavar="DRAFT...", help="The drafts that `schema` printed.")
+    ],
 ) -> None:
-    """Anyone: print one experiment with the categories of several sites' drafts."""
+    """Anyone: merge several sites' drafts, and print one experiment that fits them all."""
     from fedfair.deploy.merge import merge
 
     print(merge(drafts), end="")
@@ -65,12 +69,14 @@ def merge(
 
 @commands.command()
 def status(
-    name: Annotated[str | None, typer.Argument(help="The site's name, at a site.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(help="The site's name. Leave it out at the coordinator.")
+    ] = None,
     folder: Annotated[
         Path | None, option("DIR", "The federation's folder, or the site's.", "--folder")
     ] = None,
 ) -> None:
-    """Anyone: see who is connected, who has approved, how far each run is, and what is spent."""
+    """Anyone: see who is connected and has approved, each run's progress, and the budget spent."""
     from fedfair.deploy import status
     from fedfair.deploy.at_site import site
 
