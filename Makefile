@@ -3,7 +3,7 @@ BIN := .venv/bin
 NEWEST := .venv-newest
 PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 
-.PHONY: demo flwr-run leaderboard test test-gpu test-unit test-slow test-newest lint install install-newest
+.PHONY: demo docs reference flwr-run leaderboard test test-gpu test-unit test-slow test-newest lint install install-newest
 
 demo: install
 	$(BIN)/fedfair audit demo
@@ -11,6 +11,14 @@ demo: install
 # CONFIG is what `flwr run -c` takes. By default it audits the demo into runs/demo.
 flwr-run: install
 	$(BIN)/python -m fedfair.engines.flwr_run . "$$CONFIG"
+
+# The manual as a site, in build/docs. A broken link or a page that is not in mkdocs.yml fails it.
+docs: install
+	$(BIN)/mkdocs build
+
+# Rewrites the pages of docs/reference that are made from the code.
+reference: install
+	$(BIN)/python docs/tools/write_reference.py
 
 leaderboard: install
 	$(BIN)/python benchmarks/leaderboard.py "$$DATA"
