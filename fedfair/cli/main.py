@@ -200,7 +200,12 @@ def report(
         option("GAP", "The gap that the report is about, such as eo_gap. Default: the run's own."),
     ] = None,
     card: Annotated[
-        bool, typer.Option("--card", help="Write a model card, card.html, in place of the report.")
+        bool,
+        typer.Option(
+            "--card",
+            help="Write a model card, card.html, about the report's strategy and gap. If you name "
+            "others, the report is written again to match.",
+        ),
     ] = False,
 ) -> None:
     """Write a run's report and figures again from its tables, and print its summary."""

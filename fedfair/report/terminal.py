@@ -13,8 +13,11 @@ from rich.text import Text
 from fedfair.base.text import paragraph, printable
 from fedfair.report.answers.answer import Answer
 from fedfair.report.answers.together import answers
+from fedfair.report.sentences.period import period_sentence
 from fedfair.report.sentences.shortfalls import unjudged
+from fedfair.report.sentences.sweeps import rule_of_choice
 from fedfair.report.sentences.usefulness import convergence_notice
+from fedfair.report.tables.choices import CHOSEN, choices
 from fedfair.report.tables.display_table import DisplayTable
 from fedfair.report.tables.leaderboard import leaderboard
 from fedfair.report.tables.summary import summary
@@ -25,12 +28,17 @@ if TYPE_CHECKING:
     from fedfair.report.changes.page import Compared
 
 MOST_UNJUDGED = 6
+LONGEST_NAME = 30  # that leaves room for the numbers on a line of 80 characters
 TONES = {"worse": "bold red", "better": "bold blue"}
 
 
 def print_summary(
     result: FinishedRun, strategy: str | None = None, metric: str | None = None
 ) -> None:
+    """Print a run's answers, or a grid's leaderboards, and where its report is.
+
+    `strategy` and `metric` choose the model and the gap, as they do for the report.
+    """
     console = Console(highlight=False, markup=False, emoji=False)
     if "site" in result.manifest:
         console.print(f"Report: {result.report}", soft_wrap=True)
@@ -45,6 +53,8 @@ def print_summary(
 
 
 def _print_run(console: Console, first: ReportView, *others: ReportView) -> None:
+    if period := period_sentence(first):
+        console.print("", printable(f"Period: {period}"), sep="\n")
     table = summary(first, spread=False)
     title = f"{table.title}, in percent" + (" (synthetic data)" if first.result.synthetic else "")
     console.print("", Text(title, "bold"), _table(table), "", sep="\n")
@@ -84,16 +94,22 @@ def _worth_printing(views: list[ReportView]) -> Iterator[Answer]:
 
 
 def _print_leaderboard(console: Console, view: ReportView, condition: str) -> None:
-    """Without the intervals, which the report has room for."""
+    """A sweep's chosen models and how they were chosen. Only the report has room for intervals."""
     if (table := leaderboard(view, condition)).rows:
-        rows = [[row[0], *(cell.partition(" (")[0] for cell in row[2:-2])] for row in table.rows]
-        brief = table._replace(header=[table.header[0], *table.header[2:-2]], text_columns=1)
-        chosen = [printable(f"Chosen for {row[0]}: {row[1]}") for row in table.rows if row[1]]
-        drawn = _table(brief._replace(rows=rows))
-        console.print(Text(printable(table.title), "bold"), drawn, *chosen, "", sep="\n")
+        rows = [[row[0], *(cell.partition(" (")[0] for cell in row[1:-2])] for row in table.rows]
+        drawn = _table(table._replace(header=table.header[:-2], rows=rows))
+        console.print(Text(printable(table.title), "bold"), drawn, "", sep="\n")
+    if (tried := choices(view, condition)).rows:
+        console.print(Text(printable(tried.title), "bold"), rule_of_choice(view), sep="\n")
+        for model, outcome, attribute, accuracy, gap in tried.rows:
+            if outcome == CHOSEN:
+                said = f"validation accuracy {accuracy}%, gap by {attribute} {gap} points"
+                console.print(printable(f"- Chose {model}: {said}."))
+        console.print("The report and sweep.csv have every model that was tried.\n")
 
 
 def print_changes(compared: "Compared") -> None:
+    """Print what `fedfair compare` found: each headline, and the table over everyone's rows."""
     console = Console(highlight=False, markup=False, emoji=False)
     for note in compared.notes:
         console.print(printable(f"- {note}"), soft_wrap=True)
@@ -120,5 +136,11 @@ def _table(table: DisplayTable) -> Table:
             stacked, justify="left" if at < table.text_columns else "right", overflow="fold"
         )
     for row in table.rows:
-        drawn.add_row(*map(printable, row))
+        drawn.add_row(*(_folded(printable(cell)) for cell in row))
     return drawn
+
+
+def _folded(cell: str) -> str:
+    """Breaks a swept model's long name between its settings, so that no number is split."""
+    is_long = "=" in cell and len(cell) > LONGEST_NAME
+    return re.sub(r"(?<=\S[(,])(?=[\w.]+=)", "\n ", cell) if is_long else cell

@@ -29,10 +29,13 @@ POINT = ["condition", "strategy", "model", "tuned"]
 
 
 class Run(NamedTuple):
+    """One finished run, with the condition of the grid that it was run under."""
+
     condition: Condition
     result: FinishedRun
 
     def labelled(self, table: pd.DataFrame) -> pd.DataFrame:
+        """One of the run's tables, with the columns `condition`, `tuned` and `strategy` added."""
         variants = self.result.experiment.variants
         families = [variants[each].family if each in variants else each for each in table["model"]]
         return table.assign(
@@ -41,6 +44,10 @@ class Run(NamedTuple):
 
 
 def bench_tables(runs: Sequence[Run], read: Reader) -> dict[str, pd.DataFrame]:
+    """The tables `sweep`, `front`, `leaderboard` and `contrasts`, by name.
+
+    The rows are `read` again, since paired intervals need each model's prediction for each row.
+    """
     sweep = _choices(runs)
     front = _front(runs, sweep)
     entries, contrasts = [], []
@@ -137,6 +144,7 @@ class Rivals:
                 self._said[strategy] = in_turn(said)
 
     def levels(self) -> pd.DataFrame:
+        """Each chosen model's accuracy, AUROC and gaps, with their 95% intervals."""
         rows = []
         for strategy, said in self._said.items():
             moments = self._pairing.moments(said, said)

@@ -7,30 +7,38 @@ from typing import NamedTuple
 from fedfair.config import sweeps
 from fedfair.config.experiment import Experiment
 from fedfair.config.loading import resolve
+from fedfair.config.sweeps import TUNED
 from fedfair.errors import InputError
-
-TUNED = "model.", "rounds"  # these are chosen among; the others describe the world
 
 
 class Condition(NamedTuple):
+    """One run of a grid: its value of each setting that the grid varies, and its experiment."""
+
     point: dict[str, str]
     draw: int | None  # the seed, if each has a partition of its own
     experiment: Experiment
 
     @property
     def world(self) -> str:
+        """The values that are not chosen among, such as `data.partition.alpha=5`.
+
+        Runs are compared only with those of the same world. The tables call it `condition`.
+        """
         return sweeps.label({k: v for k, v in self.point.items() if not k.startswith(TUNED)})
 
     @property
     def tuned(self) -> str:
+        """The values that validation rows choose among, such as `rounds=20`."""
         return sweeps.label({k: v for k, v in self.point.items() if k.startswith(TUNED)})
 
     @property
     def name(self) -> str:
+        """All of its values, and its seed if it has its own partition: its key in `Result.runs`."""
         return sweeps.label(self.point | ({} if self.draw is None else {"seed": str(self.draw)}))
 
     @property
     def folder(self) -> str:
+        """Its path in the grid's folder. A digest keeps apart names that had to be simplified."""
         plain = re.sub(r"[^a-z0-9=,._-]+", "_", self.name)[:100]
         digest = hashlib.sha256(self.name.encode()).hexdigest()[:8]
         return f"runs/{plain}" + f".{digest}" * (plain != self.name)
@@ -58,6 +66,7 @@ def conditions(experiment: Experiment) -> list[Condition]:
 
 
 def require_one_run(experiment: Experiment) -> None:
+    """Raise an InputError if the experiment needs a grid of runs."""
     first, *others = conditions(experiment)
     if others or first.experiment != experiment:
         what = ", ".join(first.point) or "data.partition.redraw"

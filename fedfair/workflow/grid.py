@@ -27,6 +27,17 @@ def run_all(
     report: bool,
     audit: Audit,
 ) -> Path:
+    """Run an experiment, as one audit or as a grid of them, and return its folder.
+
+    A sweep also gets the tables that compare its chosen models.
+
+    Args:
+        experiment: What to run, with any sweep.
+        out: The folder to write, or None for the default.
+        read: Reads an experiment's rows.
+        report: Whether to write the report.
+        audit: Runs one experiment that needs no grid, and returns its folder.
+    """
     first, *others = found = conditions(experiment)
     if not (others or first.draw is not None or experiment.sweep) or (
         experiment.score and not others

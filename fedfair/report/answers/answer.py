@@ -12,6 +12,8 @@ from fedfair.report.text.words import between, points
 
 
 class Figure(NamedTuple):
+    """The number that an answer shows in bold. It is empty if there is none to show."""
+
     value: str = ""
     about: str = ""  # what it is of, and its interval
 

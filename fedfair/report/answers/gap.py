@@ -138,6 +138,7 @@ def _despite(view: ReportView, found: GapAnswer) -> str:
 
 
 def named_gaps(view: ReportView, rows: list[Row]) -> str:
+    """The gaps in those rows of verdicts, as in "the PPV gap and the AUROC gap"."""
     return in_prose([f"the {lowered(view.titles[each.metric])}" for each in rows], 2)
 
 
@@ -169,7 +170,9 @@ def _detail(view: ReportView, found: GapAnswer, party: str) -> str:
         gaps.noise_sentence(row),
         gaps.unequal_shares(view, party),
         gaps.ends_sentence(view, found.ends),
-        gaps.within_sentence(view, found.within) * (not _tells_within(found)),
+        # The gap within parties is near the gap itself, so it is withheld along with that.
+        gaps.within_sentence(view, found.within)
+        * (not (_tells_within(found) or is_hidden(row["joined"]))),
         gaps.cuts_sentence(view, party, row.verdict),
     )
     if party != POOLED:

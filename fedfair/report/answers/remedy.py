@@ -30,10 +30,10 @@ from fedfair.report.text.words import (
 from fedfair.report.view import ReportView
 
 MOST_TRIALS = 4  # that the detail describes
-CUTS = "a repair that moves each group's cut"
+THRESHOLDS = "a repair that moves each group's threshold"
 METHODS = {
     LOCAL_UPDATE: "a local update, by which each party corrects the risks on its own rows",
-    "no-harm": CUTS,
+    "no-harm": THRESHOLDS,
     "scale-sensitive": "a model that relies less on the attribute itself",
     "fairgrad": "a method that narrows the gap in training",
     "fedminmax": "a strategy that weights the groups",
@@ -43,11 +43,11 @@ STEPS = {
     "own model": ("Where people are worse served, keep using the party's own model.", ""),
     "stronger": ("Try stronger settings, or other strategies.", ""),
     "scores table": (
-        f"Save each party's scores as a table, and audit that with {CUTS}.",
+        f"Save each party's scores as a table, and audit that with {THRESHOLDS}.",
         "--strategy no-harm",
     ),
     "trained run": (
-        f"Add {CUTS} to the run that trained the models, and evaluate that.",
+        f"Add {THRESHOLDS} to the run that trained the models, and evaluate that.",
         "--strategy fedavg,no-harm",
     ),
     "scores": ("These decisions are fixed, so give the scores behind them.", ""),
@@ -120,7 +120,9 @@ def _mended(view: ReportView, best: Trial, party: str) -> str:
         f"For {people(view, who, here)}, {MEASURES[measure]} is then {measured(measure, after)}, "
         f"against {measured(measure, alone, unit=measure == 'accuracy')} alone."
     )
-    return paragraph(said * (not is_hidden(after, alone)), futility(still, here, _name(best)))
+    return paragraph(
+        said * (not is_hidden(after, alone)), futility(still, here, _name(best), "cut")
+    )
 
 
 def _for_parity(view: ReportView, best: Trial, party: str) -> tuple[str, str, str]:
@@ -215,7 +217,7 @@ def _account(view: ReportView, trial: Trial, here: bool) -> str:
     return paragraph(
         figures * isfinite(trial.accuracy.after),
         _by_group(view, trial),
-        "Scores that tie cannot be parted by a cut, so it changed no decision." * unchanged,
+        "Scores that tie cannot be parted by a threshold, so it changed no decision." * unchanged,
         _harms(view, trial, here),
         f"It widens {in_prose(_widened(view, trial))}." * bool(trial.widened and view.wants_parity),
         unasked * bool(trial.aimed and not view.wants_parity),

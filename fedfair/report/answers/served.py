@@ -129,7 +129,8 @@ def served(view: ReportView, party: str = POOLED) -> Answer:
 
 
 NET_BENEFIT = (
-    "Net benefit is the cases found, less the false alarms at the price that the cut puts on them. "
+    "Net benefit is the cases found, less a penalty for each false alarm that grows with the "
+    "threshold. "
     "The Brier score is the mean squared error of the risks, so lower is better."
 )
 
@@ -176,7 +177,7 @@ def _ruled_out(view: ReportView, least_sure: Change, here: bool, some_unjudged: 
 
 
 def _missed(view: ReportView, found: ServedAnswer, here: bool) -> str:
-    """A fact, and no verdict: a group at lower risk has more of its cases below any cut."""
+    """A fact, and no verdict: a group at lower risk has more of its cases below a threshold."""
     if len(found.missed) < 2:
         return ""
     (most, high), (least, low) = found.missed[0], found.missed[-1]

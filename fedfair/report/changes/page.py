@@ -99,8 +99,10 @@ def _comparable(first: FinishedRun, other: FinishedRun, name: str, notes: list[s
             f"{name} has other groups of {in_prose(rest)}, or none, so no gap by that is compared."
         )
     if first.experiment.threshold != other.experiment.threshold:
-        cuts = f"{other.experiment.threshold}, and the first run by {first.experiment.threshold}"
-        notes.append(f"{name} is cut by {cuts}, which itself moves every rate.")
+        notes.append(
+            f"{name} has the threshold {other.experiment.threshold}, and the first run "
+            f"{first.experiment.threshold}, which itself moves every rate."
+        )
     if apart := {*first.manifest["parties"]} ^ {*other.manifest["parties"]}:
         notes.append(f"In only one of {name} and the first run: {in_prose(sorted(apart))}.")
     return same

@@ -55,6 +55,7 @@ class CountGuard:
         self._everywhere: list[set[Cell]] = []
 
     def shown(self, party: str) -> Countable:
+        """Which of that party's subgroups a page may count. The party may be the federation."""
         own = self._by_itself(party)
         if party == POOLED or not self._published:
             return own
@@ -110,9 +111,11 @@ class Handout(ReportView):
     guard: CountGuard = field(kw_only=True)
 
     def rows(self, name: str, party: str | None = POOLED, **where: Any) -> list[Row]:
+        """The rows of a table, with `Hidden` for each number that would give a small count."""
         return [self._covered(name, row) for row in super().rows(name, party, **where)]
 
     def level(self, party: str = POOLED, model: str | None = None) -> Row:
+        """One party's measures and gaps, hidden in the same way."""
         found = super().level(party, model)
         # An older run has no such table, and so its levels have not been through `rows`.
         return found if self.has("performance") else self._covered("performance", found)

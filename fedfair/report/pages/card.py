@@ -1,28 +1,30 @@
-"""The model card: two or three pages that a board can file."""
+"""The model card: a few sheets that a board can print, complete by hand and file.
+
+Its answers, its tables of gaps, its opening cautions and its limits are the report's own, from the
+same functions and templates. It differs from the report only in withholding small counts.
+"""
 
 import re
 from typing import Any
 
 import pandas as pd
 
-from fedfair.answers.gap import gap_answer
-from fedfair.base.table_rows import Row, on_metric
+from fedfair.base.table_rows import Row
 from fedfair.base.text import counted, in_prose, paragraph
 from fedfair.data.rows import POOLED
 from fedfair.report.answers.together import answers
 from fedfair.report.disclosure.handout import handouts
-from fedfair.report.sentences import noisy
 from fedfair.report.sentences.follow_up import lost_sentence
-from fedfair.report.sentences.gaps import cuts_sentence, ends_sentence
 from fedfair.report.sentences.shortfalls import unjudged
 from fedfair.report.sentences.usefulness import convergence_notice
 from fedfair.report.tables.display_table import DisplayTable
+from fedfair.report.tables.gaps import federation_gaps
 from fedfair.report.tables.groups import interval
 from fedfair.report.text import words
-from fedfair.report.text.hidden import is_hidden, or_withheld, quotable
+from fedfair.report.text.hidden import is_hidden, quotable
 from fedfair.report.view import ReportView, clear_verdicts
 
-MOST_ATTRIBUTES, MOST_GROUPS, MOST_LINES = 3, 14, 4  # which keep it to three pages
+MOST_ATTRIBUTES, MOST_GROUPS, MOST_LINES = 3, 14, 4  # which keep it to a few sheets
 FIGURES = {
     "outcome_rate": "Recorded outcome",
     "selection_rate": "Predicted positive",
@@ -40,11 +42,11 @@ def card(exact: list[ReportView]) -> dict[str, Any]:
     views = handouts(exact, published=True)
     first, shown = views[0], views[:MOST_ATTRIBUTES]
     return {
-        "findings": [(view, _particulars(view), answers(view)) for view in shown],
+        "findings": [(view, answers(view), _where(view)) for view in shown],
         "sites": _sites(first),
         "model": _model(first),
         "groups": _groups(shown),
-        "gaps": _gaps(shown),
+        "gaps": [_gaps(view) for view in shown],
         "left_out": _left_out(views),
         "mitigation": _mitigation(first),
         "privacy": _privacy(first),
@@ -57,13 +59,12 @@ def _sites(view: ReportView) -> str:
     rows, rate = everyone["rows"], everyone["outcome_rate"]
     sizes = view.levels().reindex(index=view.parties, columns=["rows"])["rows"]
     named = [name + f" ({size:,.0f})" * bool(size > 0) for name, size in sizes.items()]
-    tested, about = ", with the rows tested" * (not view.noisy), "about " * view.noisy
+    tested, about = ", with the rows tested" * bool((sizes > 0).any()), "about " * view.noisy
     whole = "By weight" if data.weighing_columns else "Of those"
     return paragraph(
         f"{counted(len(named), 'party', 'parties')}{tested}: {in_prose(named, 20)}.",
         f"That is {about}{rows:,.0f} rows in all." * bool(pd.notna(rows)),
         f"{whole}, {about}{words.percent(rate)} have the outcome." * quotable(rate),
-        *(f"Only rows with {name} in {span} were read." for name, span in data.period.items()),
     )
 
 
@@ -103,16 +104,16 @@ def _model(view: ReportView) -> str:
             f"on {held}, which it did not train on."
         ),
         view.task,
-        _cuts(view),
+        _thresholds(view),
     )
 
 
-def _cuts(view: ReportView) -> str:
-    cuts = view.by_party("metrics").reindex(columns=["party", "threshold"])
-    if (by_party := cuts.groupby("party")["threshold"].mean().dropna()).empty:
+def _thresholds(view: ReportView) -> str:
+    rows = view.by_party("metrics").reindex(columns=["party", "threshold"])
+    if (by_party := rows.groupby("party")["threshold"].mean().dropna()).empty:
         return ""
     ends = dict.fromkeys(map(words.percent, (by_party.min(), by_party.max())))
-    return f"The cut is a risk of {' to '.join(ends)}{', by party' * (len(ends) > 1)}."
+    return f"The threshold is a risk of {' to '.join(ends)}{', by party' * (len(ends) > 1)}."
 
 
 def _with_interval(view: ReportView, row: Row, name: str) -> str:
@@ -161,63 +162,26 @@ def _notable(view: ReportView) -> list[str]:
     return [gap for gap in dict.fromkeys(named) if gap in view.gaps]
 
 
-def _particulars(view: ReportView) -> str:
-    """What the answer's own sentence leaves to its detail."""
-    own, overall = view.by_party("verdicts"), view.overall()
+def _where(view: ReportView) -> str:
+    """Names the parties that the answer on the gap only counts. The report has a table of them."""
+    own = view.by_party("verdicts")
     found = own[clear_verdicts(own) == "worse"] if view.paired else own[own["joined_low"] > 0]
-    how, answer = "clearly widened" if view.paired else "is beyond noise", gap_answer(view)
-    return paragraph(
-        noisy.ends_sentence(view, answer)
-        if view.noisy
-        else ends_sentence(view, answer.ends, view.paired),
-        f"The gap {how} at {in_prose(found['party'], 8)}." * (len(own) > 1 and len(found) > 0),
-        cuts_sentence(view, POOLED, overall.verdict) if view.paired else "",
-    )
+    how = "clearly widened" if view.paired else "is beyond noise"
+    return f"The gap {how} at {in_prose(found['party'], 8)}." * (len(own) > 1 and len(found) > 0)
 
 
-def _gaps(views: list[ReportView]) -> DisplayTable:
-    first, rows = views[0], []
-    for view in views:
-        for gap in _notable(view):
-            row = on_metric(view.rows("verdicts", metric=None), gap)
-            level = or_withheld(
-                f"{words.points(row.joined)} ({interval(row, 'joined')})", row.joined
-            )
-            if view.drowns(row["joined_low"], row["joined_high"]):
-                level = interval(row, "joined")
-            change = f"{words.points(row.benefit, True)} ({words.span(row.low, row.high)})"
-            paired = [
-                words.points(row.standalone),
-                or_withheld(change, row.benefit) if pd.notna(row.benefit) else words.MISSING,
-                row.verdict,
-            ]
-            rows.append(
-                [
-                    view.name,
-                    view.titles[gap],
-                    level if pd.notna(row.joined) else "not estimable",
-                    *paired * first.paired,
-                ]
-            )
-    return DisplayTable(
-        "card-gaps",
-        "Gaps between groups",
-        paragraph(
-            (
-                "The widest difference between two groups, over everyone's rows, in points with "
-                "95% intervals."
-            ),
-            "A positive benefit means a narrower gap than each party's own model has."
-            * first.paired,
-            *(
-                f"{first.titles[gap]}: in {first.meanings[gap]}."
-                for gap in GAPS[:2]
-                if gap in first.gaps
-            ),
-        ),
-        ["By", "Measure", "Gap", *["Alone", "Benefit", "Verdict"] * first.paired],
-        rows,
-        text_columns=2,
+def _gaps(view: ReportView) -> DisplayTable:
+    """The report's own table, with fewer rows, and with the interval of each gap itself."""
+    notable = _notable(view)
+    rows = [row for row in view.rows("verdicts", metric=None) if row.metric in notable]
+    table = federation_gaps(view, rows)
+    if not view.paired:
+        return table
+    ends = {view.titles[row.metric]: interval(row, "joined") for row in rows}
+    at = table.header.index("Joined") + 1
+    return table._replace(
+        header=[*table.header[:at], "Joined, 95% interval", *table.header[at:]],
+        rows=[[*row[:at], ends[row[0]], *row[at:]] for row in table.rows],
     )
 
 

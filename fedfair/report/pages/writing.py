@@ -19,9 +19,13 @@ from fedfair.report.pages import scripts
 from fedfair.report.pages.card import card
 from fedfair.report.pages.explorer import explorer
 from fedfair.report.pages.parties import party_pages
+from fedfair.report.pages.subject import Subject
+from fedfair.report.sentences.period import period_sentence
 from fedfair.report.sentences.shortfalls import unjudged
+from fedfair.report.sentences.sweeps import place_in_grid
 from fedfair.report.sentences.usefulness import convergence_notice
 from fedfair.report.tables import comparison, gaps, groups, leaderboard, noisy, service
+from fedfair.report.tables.choices import choices
 from fedfair.report.tables.display_table import DisplayTable
 from fedfair.report.tables.follow_up import follow_up
 from fedfair.report.tables.summary import summary
@@ -37,12 +41,25 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 TEMPLATES.globals |= {"counted": counted, "words": words, "scripts": scripts, "config": CONFIG}
+TEMPLATES.globals |= {"period": period_sentence, "place_in_grid": place_in_grid}
 TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 
 
 def write_report(
     result: FinishedRun, strategy: str | None = None, metric: str | None = None
 ) -> None:
+    """Write a run's report, with its figures and its parties' pages, from the run's tables.
+
+    A card that is in the folder is written again too, about the same strategy and gap.
+
+    Args:
+        result: A run, a grid of runs, or a real site's own folder.
+        strategy: The model that the report is about. By default, the run's first.
+        metric: The gap that the report is about. By default, the run's own.
+
+    Raises:
+        InputError: The run has no such strategy or metric.
+    """
     if "site" in result.manifest:
         write_site_page(result, strategy, metric)
         return
@@ -77,6 +94,7 @@ def _write_run(views: list[ReportView], save: Save) -> None:
         "report.html",
         result.report,
         shared,
+        about=Subject.of_view(first),
         summary=overall,
         chapters=chapters,
         pages=pages,
@@ -112,8 +130,9 @@ def _write_grid(result: FinishedRun, metric: str | None, save: Save) -> None:
     _render(
         "grid.html",
         result.report,
-        {"result": result, "experiment": result.experiment},
+        {"result": result, "experiment": result.experiment, "view": views[0]},
         chapters=chapters,
+        choices=[choices(views[0], world) for world in worlds],
     )
 
 
@@ -126,10 +145,27 @@ def write_site_page(
 
 
 def write_card(result: FinishedRun, strategy: str | None = None, metric: str | None = None) -> Path:
+    """Write `card.html`, and return its path.
+
+    A folder's card and report are always about the same strategy and gap. So whichever of
+    `strategy` and `metric` is not given is the report's, and if another is given, the report is
+    written again.
+
+    Raises:
+        InputError: The folder is a grid's or a site's, or the run has no such strategy or metric.
+    """
     if result.runs or "site" in result.manifest:
         where = f"one of those under {result.path / 'runs'}" if result.runs else "the coordinator's"
         raise InputError(f"A card is of one whole run. Name {where}.")
-    return _write_card(report_views(result, strategy, metric))
+    reported = Subject.of_page(result.report)
+    asked = Subject(strategy or reported.strategy, metric or reported.metric)
+    views = report_views(result, *asked)
+    path = _write_card(views)
+    if result.report.exists() and Subject.of_view(views[0]) != Subject.of_view(
+        report_views(result, *reported)[0]
+    ):
+        write_report(result, *asked)
+    return path
 
 
 def _write_card(views: list[ReportView]) -> Path:
@@ -148,6 +184,7 @@ def _write_card(views: list[ReportView]) -> Path:
 
 
 def in_a_notebook(result: FinishedRun) -> str:
+    """The HTML that a notebook shows for a result: the answers on its first attribute."""
     party = result.manifest.get("site", POOLED)
     found = [] if result.runs else answers(report_views(result)[0], party).values()
     return TEMPLATES.get_template("notebook.html").render(result=result, answers=found)
@@ -155,13 +192,8 @@ def in_a_notebook(result: FinishedRun) -> str:
 
 def _chapter(view: ReportView, stem: str, charts: Mapping[str, Chart | None]) -> dict[str, Any]:
     """All that the report says about one attribute."""
-    everyone = view.rows("verdicts", metric=None)
     tables = (
-        gaps.verdicts(
-            view, everyone, f"The federation's verdicts by {view.name}, over everyone's rows"
-        )
-        if view.paired
-        else gaps.gap_levels(view, everyone),
+        gaps.federation_gaps(view, view.rows("verdicts", metric=None)),
         groups.group_rates(view),
         groups.group_intervals(view),
         *(
@@ -191,6 +223,7 @@ def _chapter(view: ReportView, stem: str, charts: Mapping[str, Chart | None]) ->
                 comparison.repairs,
                 comparison.group_cuts,
                 leaderboard.leaderboard,
+                choices,
                 leaderboard.contrasts,
             )
         ),

@@ -29,11 +29,13 @@ def unfollowed_sentence(groups: list[str], withheld: bool) -> str:
 
 
 def follow_up_rows(view: ReportView, party: str) -> list[Row]:
+    """A party's rows of `follow_up.csv`: everyone's, and then each group's."""
     everyone = view.rows("follow_up", party, model=None, attribute=POOLED)
     return [*everyone, *view.rows("follow_up", party, model=None)]
 
 
 def counts_are_exact(view: ReportView) -> bool:
+    """Whether a page may give exact numbers of the people who were lost to follow-up."""
     whole = view.at_site or view.experiment.mode.offers("pooled rows")
     return whole and not isinstance(view, Handout)
 

@@ -88,23 +88,26 @@ def within_sentence(view: ReportView, row: Row | None) -> str:
 
 
 def cuts_sentence(view: ReportView, party: str, verdict: str) -> str:
+    """Says whether the `verdict` on the gap holds when other shares of people are flagged."""
     cuts = [each for each in view.rows("cuts", party) if pd.notna(each.benefit)]
     if not cuts or verdict == "not estimable":
         return ""
     whose = "The federation's" if party == POOLED and len(view.parties) > 1 else "The"
     if all(each.verdict == verdict for each in cuts):
         least, most = cuts[0].share, cuts[-1].share
-        return f"{whose} verdict is the same at cuts from the top {least:.0%} to {most:.0%}."
+        flagged = f"the top {least:.0%} to the top {most:.0%}"
+        return f"{whose} verdict is the same at thresholds that flag from {flagged}."
     said = {"worse": "it widens", "better": "it narrows", "unclear": "the change is within noise"}
     clauses = [
         f"{said[name]} at the top {listed(shares, last=' or ')}"
         for name in said
         if (shares := [f"{each.share:.0%}" for each in cuts if each.verdict == name])
     ]
-    return f"{whose} verdict depends on the cut: {'; '.join(clauses)}."
+    return f"{whose} verdict depends on the threshold: {'; '.join(clauses)}."
 
 
 def verdict_counts(verdicts: pd.DataFrame) -> dict[str, int]:
+    """How many parties have each verdict, once testing many parties is allowed for."""
     held = clear_verdicts(verdicts)
     return {
         name: int((held == name).sum()) for name in ("worse", "better", "unclear", "not estimable")

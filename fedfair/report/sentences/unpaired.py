@@ -43,6 +43,7 @@ def other_levels(view: ReportView, rows: list[Row]) -> list[Row]:
 
 
 def other_levels_sentence(view: ReportView, rows: list[Row]) -> str:
+    """Names the gaps, besides the leading one, that are beyond noise, with their sizes."""
     others = other_levels(view, rows)
     clear = [
         f"the {lowered(view.titles[r.metric])}" + f" ({points(r.joined)})" * quotable(r.joined)
@@ -52,6 +53,7 @@ def other_levels_sentence(view: ReportView, rows: list[Row]) -> str:
 
 
 def parties_sentence(view: ReportView) -> str:
+    """Says at how many parties the gap is beyond noise. Nothing, if there is only one party."""
     if len(rows := view.by_party("verdicts")) < 2:
         return ""
     clear, unknown = (rows["joined_low"] > 0).sum(), rows["joined"].isna().sum()
@@ -62,6 +64,7 @@ def parties_sentence(view: ReportView) -> str:
 
 
 def level_quality(view: ReportView, party: str) -> str:
+    """The model's AUROC and accuracy on that party's rows, as far as they can be shown."""
     own = view.level(party)
     ends = f"{decimal(own['auroc_low'])} to {decimal(own['auroc_high'])}"
     return paragraph(

@@ -36,13 +36,13 @@ def training_step(view: ReportView) -> tuple[str, str]:
     """The next step and its options, for a model that is useless or has not converged."""
     cause, trouble = uselessness(view), unconverged(view)
     if cause == "cuts set the gap":
-        return "Give every party the same cut.", "--threshold 0.5"
+        return "Give every party the same threshold.", "--threshold 0.5"
     if trouble and trouble.cause == "unstable":
         return "Lower the learning rate.", ""
     if trouble:
         return "Give it more rounds, since it was still learning.", f"--rounds {4 * view.rounds}"
     if cause == "timid cut":
-        step = "Audit again at a cut that flags as many people as have the outcome."
+        step = "Audit again at a threshold that flags as many people as have the outcome."
         return step, "--threshold prevalence"
     if view.noisy:
         step = f"Do not use it until its AUROC has been checked {view.exact_figures}."

@@ -18,6 +18,7 @@ from fedfair.data.federation import Federation
 from fedfair.datasets.scored import complete, evaluated_schema
 from fedfair.errors import InputError
 from fedfair.protocol.jobs import STANDALONE
+from fedfair.report.sentences.period import period_in_words
 from fedfair.runs.in_use import InUse, passed_over
 from fedfair.runs.seed_ensemble import Committee, committee, provenance
 from fedfair.workflow.model_use.new_rows import read_new_rows
@@ -55,7 +56,8 @@ def evaluation(
 ) -> Evaluation:
     """With `all_new`, the user vouches that the run had none of the rows or their people."""
     require_only(OF_EVALUATE, overrides, "evaluate")
-    result, experiment = model.result, evaluation_experiment(model, overrides)
+    result = model.result
+    experiment = evaluation_experiment(model, overrides, _description(result.experiment))
     reader = committee(result, model.name, result.manifest["parties"][0]).members[0]
     found, inputs = read_new_rows(result, frame, experiment.data, reader)
     notes = [provenance(result, model.name)]
@@ -66,7 +68,7 @@ def evaluation(
     own = dict(zip(found.parties, own_names(list(found.parties), result), strict=True))
     if new := [party for party, known in own.items() if known is None]:
         notes.append(
-            f"New to the run, and so given the shared model and the mean cut: {listed(new)}."
+            f"New to the run, and so given the shared model and the mean threshold: {listed(new)}."
         )
     alone = result.read("metrics", model=STANDALONE)["party"].unique()
     with_own = set() if result.leaves_at_sites(STANDALONE) else {*alone} & {*own.values()}
@@ -117,6 +119,14 @@ def evaluation_experiment(
     experiment = resolve(Experiment.model_validate(settings), {**usual, **overrides})
     require_used(experiment, overrides)
     return experiment
+
+
+def _description(earlier: Experiment) -> dict[str, str]:
+    """The setting that tells a reader the period of the models' own run, if that run stated one."""
+    if not earlier.data.period:
+        return {}
+    period = period_in_words(earlier.data.period)
+    return {"description": f"The models are from an audit of rows with {period}."}
 
 
 def _say(inputs: pd.DataFrame, model: Committee, rows: Array) -> tuple[Array, Array]:

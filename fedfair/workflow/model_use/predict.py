@@ -26,6 +26,8 @@ UNTRANSLATED: dict[str, Any] = {key: {} for key in TRANSLATION}
 
 
 class Predicted(NamedTuple):
+    """A table with its predictions added, and notes on how it was read."""
+
     rows: pd.DataFrame  # the table's own columns, and then those of ADDED
     notes: list[str]
 
@@ -121,7 +123,7 @@ def _owners(
     frame: pd.DataFrame, result: FinishedRun, party: str | None, notes: list[str]
 ) -> dict[str | None, Array]:
     column, everyone = party or result.experiment.data.party, np.arange(len(frame))
-    shared = "the shared model with the parties' mean cut, and no party's own repair"
+    shared = "the shared model with the parties' mean threshold, and no party's own repair"
     if column in frame.columns:
         codes, names = party_codes(frame[column], Data(), [])
         require_no_totals(codes, names, f"Column '{column}'")

@@ -15,6 +15,7 @@ from fedfair.data.reading.header import respellings
 from fedfair.data.recognition import recognised
 from fedfair.data.rows import Rows
 from fedfair.errors import InputError
+from fedfair.report.sentences.period import SEEN_IN_TRAINING
 from fedfair.runs.fingerprint_file import KEY_VARIABLE, key_path, open_fingerprints
 from fedfair.runs.finished import FinishedRun
 from fedfair.workflow.model_use.predict import own_names
@@ -156,5 +157,5 @@ def _without(found: Federation, seen: Seen, said: str) -> Federation:
             f"The models were trained on these very rows: {found.table.origin} gives only {said}. "
             "Give new ones. If they only look alike, add --all-new."
         )
-    note = f"Left out, since the models were trained on them: {said}. --all-new would keep them."
+    note = f"{SEEN_IN_TRAINING}: {said}. --all-new would keep them."
     return found.keeping({party: ~own for party, own in seen.items()}, [note])

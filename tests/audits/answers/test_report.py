@@ -259,13 +259,14 @@ def test_relying_less_on_the_attribute_is_no_remedy_until_whom_it_serves_is_know
 
 def test_the_answer_says_when_the_verdict_is_the_same_at_every_cut(view):
     set_verdicts(view, "worse")
-    assert "verdict is the same at cuts from the top 5% to 70%." in gap_answer(view).detail
+    said = "verdict is the same at thresholds that flag from the top 5% to the top 70%."
+    assert said in gap_answer(view).detail
 
 
 def test_the_answer_says_when_the_verdict_depends_on_the_cut(view):
     set_verdicts(view, "worse")
     edit(view.result.cuts, {"share": 0.7}, verdict="better")
-    said = "depends on the cut: it widens at the top 5%, 10%, 20%, 35% or 50%; it narrows at"
+    said = "on the threshold: it widens at the top 5%, 10%, 20%, 35% or 50%; it narrows at"
     assert said in gap_answer(view).detail
 
 
