@@ -34,7 +34,7 @@ READ_AS = {
     "probability": "the probability of {}",
     "percent": "the chance of {} in percent",
     "log-odds": "the log-odds of {}",
-    "decision": "decisions for {}, which have no cut, AUROC, Brier score or calibration",
+    "decision": "decisions for {}, which have no threshold, AUROC, Brier score or calibration",
 }
 
 
@@ -104,24 +104,26 @@ def _require_cuttable(columns: list[Column], experiment: Experiment) -> None:
     rule, in_points = Threshold.read(experiment.threshold), [c for c in columns if c.span]
     if rule.kind == "points" and not in_points:
         raise InputError(
-            f"threshold: no score is in points, so none can be cut at {rule.value:g}. A risk is "
-            "cut between 0 and 1, as in 0.2 or 20%."
+            f"threshold: no score is in points, so the threshold cannot be {rule.value:g}. For a "
+            "risk it lies between 0 and 1, as in 0.2 or 20%."
         )
     if rule.kind == "points" and experiment.mode.budget:
-        raise InputError("Under a budget no score is cut in points. Give a column of decisions.")
+        raise InputError(
+            "Under a budget the threshold cannot be in points. Give a column of decisions."
+        )
     for column in in_points:
         name, (low, high) = score_name(experiment.scores[column.name]), sorted(column.span)
         runs = f"'{name}' runs from {low:g} to {high:g}"
         if rule.kind == "probability":
             raise InputError(
-                f"{runs}, so no probability can cut it. To cut it at its own value, give "
+                f"{runs}, so its threshold cannot be a probability. To set it in points, give "
                 f"--threshold points:{rule.value:g}. Or say what it holds: --set "
                 f"data.scales.{name}=probability, percent or log-odds."
             )
         if rule.kind == "points" and (
             rule.value == column.span[0] or not low <= rule.value <= high
         ):
-            raise InputError(f"{runs}, so a cut at {rule.value:g} flags everyone, or nobody.")
+            raise InputError(f"{runs}, so a threshold of {rule.value:g} flags everyone, or nobody.")
 
 
 def with_scores(

@@ -118,7 +118,7 @@ def test_points_rank_and_have_no_brier_score():
     rows = table.query("site == 'site-01'")
     assert found.auroc["site-01"] == pytest.approx(roc_auc_score(rows.outcome, rows.shared))
     assert found.brier.isna().all()
-    with pytest.raises(fedfair.InputError, match="runs from 0 to 20, so no probability can cut it"):
+    with pytest.raises(fedfair.InputError, match="0 to 20, so its threshold cannot be a prob"):
         audit_scores(table, threshold=0.5)
 
 
