@@ -2,7 +2,7 @@
 
 Start with `sources.federation_of`, which every simulated run calls. Each source is a module with a
 function `load(frame, data)`, which takes an optional DataFrame and the `data` settings, and returns
-a `Federation`. `demo` is the shortest to read. A user's own table is loaded by
+a `Federation`. `demo` is a good first example. A user's own table is loaded by
 `fedfair.data.table`.
 
 - Built-in data: `demo`, `heart`, `tcga`, `acs`, `adult`, `celeba`, `isic`, `digits` and `office`.

@@ -1,6 +1,6 @@
 """The backends, which train and score a model. Each implements `fedfair.models.base.Backend`.
 
-Start with `select`, which chooses one. `logistic` is the shortest to read.
+Start with `select`, which chooses one. `logistic` is a good first example.
 
 - Compiled with numba, for the built-in models on a table with a label of two values: `logistic`,
   and `kernel`, which rests on `inputs` and `lanes`. Both use `optimiser`.
