@@ -1,4 +1,4 @@
-"""The ClientApp. Every engine runs this one; a node is either simulated or a real site."""
+"""fedfair's Flower ClientApp, which every engine runs, at simulated parties and at real sites."""
 
 import os
 from contextlib import suppress
@@ -22,6 +22,7 @@ app = ClientApp()
 @app.train()
 @app.evaluate()
 def answer(message: Message, context: Context) -> Message:
+    """Reply to one message from the server, as a real site or for a node's simulated parties."""
     # The site's own environment decides this, so no request can make it act as a simulation.
     if folder := os.environ.get(SITE_VARIABLE):
         return answer_at_site(SiteFolder(Path(folder)), message)

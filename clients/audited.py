@@ -1,4 +1,4 @@
-"""A user's own ClientApp, which also answers an audit's queries."""
+"""Wrap a user's own Flower ClientApp, so that it also answers an audit's queries."""
 
 import copy
 import json
@@ -29,10 +29,20 @@ BEFORE = "fedfair-before/"  # in the node's state: a record as it was before the
 
 
 def audited(app: ClientApp, measure: Measure, *, floor: int = 10) -> ClientApp:
-    """The app, and answers to `fedfair.flower.Audited`.
+    """Wrap a ClientApp so that a server which uses `fedfair.flower.Audited` can audit it.
 
-    `measure(arrays, context)` gives a DataFrame of the party's test rows under that model: `label`,
-    `score`, and a column for each sensitive attribute. A real site sends no count under `floor`.
+    Args:
+        app: Your own ClientApp. Its own messages are handled as before.
+        measure: A function `measure(arrays, context)` that scores the party's test rows with the
+            model in `arrays`. It returns a DataFrame with the columns `label` and `score`, and one
+            for each sensitive attribute.
+        floor: At a real site, the fewest people that a count may describe and still be sent.
+
+    Returns:
+        A ClientApp to use in place of `app`.
+
+    Raises:
+        InputError: If `app` is not a ClientApp, or `measure` is not a function.
     """
     if not (isinstance(app, ClientApp) and callable(measure)):
         raise InputError("Write app = audited(app, measure), with a ClientApp and a function.")
@@ -40,6 +50,8 @@ def audited(app: ClientApp, measure: Measure, *, floor: int = 10) -> ClientApp:
 
 
 class AuditedApp(ClientApp):
+    """The ClientApp that `audited` returns. It passes all but the audit's queries to the app."""
+
     def __init__(self, app: ClientApp, measure: Measure, floor: int) -> None:
         vars(self)["_fedfair"] = app, measure, floor
 

@@ -1,4 +1,4 @@
-"""A party of a user's own app, whose rows are whatever its `measure` function gives."""
+"""A party in a user's own Flower app, which knows its rows only from the `measure` function."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -63,6 +63,11 @@ ORIGIN = "What `measure` gave"
 
 
 def checked_frame(frame: Any) -> pd.DataFrame:
+    """The table that `measure` returned, with tidied column names.
+
+    Raises:
+        Refusal: Unless it has rows, a label, a score and at least one sensitive column.
+    """
     wanted = f"`measure` must give a DataFrame with {LABEL}, {SCORE} and a sensitive column or more"
     if not isinstance(frame, pd.DataFrame) or frame.empty:
         raise Refusal(f"{wanted}, and a row or more")
@@ -73,10 +78,18 @@ def checked_frame(frame: Any) -> pd.DataFrame:
 
 
 def greeting(site: bool, experiment: Experiment) -> Answer:
+    """A party's first reply, which says whether it is a real site."""
     return _said("greeting", Greeting(site), experiment)
 
 
 def vocabulary(frame: pd.DataFrame, experiment: Experiment) -> Answer:
+    """The reply that names the party's labels and groups, so that all can agree on one list.
+
+    A real site names only those that reach the floor.
+
+    Raises:
+        Refusal: If a column has too many values to be groups, and has no bands.
+    """
     data, rows = experiment.data, {}
     for name in frame.columns.drop(SCORE):
         cells = without_markers(frame[name], data)
@@ -100,6 +113,11 @@ def _said(name: str, statistic: Statistic, experiment: Experiment) -> Answer:
 
 
 class Measured:
+    """Answers an audit's questions for one party, from the tables that `measure` returns.
+
+    It treats each table as an audit of scores would, so that replies pass through the same gate.
+    """
+
     def __init__(self, name: str, experiment: Experiment, pooled: Pooled) -> None:
         self._name, self._experiment, self._pooled = name, experiment, pooled
         self._parts = Parts(Study(experiment, agreed_schema(experiment)))
@@ -107,9 +125,17 @@ class Measured:
         self._store = StateStore(name, ConfigRecord(), Path())  # which is never written
 
     def introduce(self, frame: pd.DataFrame) -> Answer:
+        """The party's counts of rows, by group and by label."""
         return self._answer(self._party(frame), Hello())
 
     def watch(self, frame: pd.DataFrame, others: Iterable[pd.DataFrame], pooled: bool) -> Answer:
+        """One round's gaps, and any influence of other parties on them.
+
+        Args:
+            frame: The party's rows, scored by the round's shared model.
+            others: The same rows, scored by that model without each party's update in turn.
+            pooled: Whether influence on the gap over all parties is wanted too.
+        """
         party = self._party(frame)
         tabulator, said = self._said(party)
         draft: Draft = {"watch": {"dynamics": Gaps.of(tabulator, [said])}}
@@ -129,7 +155,13 @@ class Measured:
         return self._answer(self._party(frame), inquiry)
 
     def conclude(self, frame: pd.DataFrame, alone: pd.DataFrame | None, named: bool) -> Answer:
-        """As in an audit of scores: an introduction, each model's measures, and its close."""
+        """The final replies: the party's counts, each model's measures, and their comparison.
+
+        Args:
+            frame: The party's rows, scored by the final shared model.
+            alone: The same rows, scored by the model that it trained alone, if it has one.
+            named: Whether the source test named this party.
+        """
         if alone is not None and not alone.drop(columns=SCORE).equals(frame.drop(columns=SCORE)):
             raise Refusal("`measure` must give the same rows, in the same order, for every model")
         party, jobs = self._party(frame, alone), main_jobs(self._experiment, 1)

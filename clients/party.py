@@ -1,4 +1,4 @@
-"""One party: how it answers each of the server's three requests."""
+"""The work of one party, simulated or real: training, measuring and drafting its replies."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -48,6 +48,11 @@ Planned = tuple[tuple[str, Job, bool], tuple[Array, TrainingPlan]]  # its key in
 
 
 class Party:
+    """One party's rows, and how it answers each kind of request from the server.
+
+    `draft` does the work. Nothing may be sent until the drafts have passed through `gate`.
+    """
+
     def __init__(
         self,
         data: PartyData,
@@ -62,6 +67,11 @@ class Party:
         self._owns: dict[Job, bool] = {}
 
     def draft(self, body: Body, store: StateStore) -> list[Draft]:
+        """Do what a request asks, and return the drafts of the replies, with nothing withheld.
+
+        A round has a draft for each task, and the last request has one for each model. `store`
+        holds the party's own models between requests.
+        """
         match body:
             case Hello():
                 return [self.gate.introduce(introduction(self.data))]
@@ -80,6 +90,7 @@ class Party:
                 return self._close(body, store)
 
     def context(self, job: Job, round_: int, pooled: Pooled, store: StateStore) -> PartyContext:
+        """What strategies and analyses are given of this party, for one job and round."""
         round_ = min(round_, self._experiment.rounds)
         return PartyContext(
             self.data, job, round_, pooled, lambda j: store.recall(j, self._last).model
@@ -262,6 +273,10 @@ class Party:
 def shared_plan(
     party: PartyContext, local: LocalRule, task: Task, objective: Objective
 ) -> Iterator[Planned]:
+    """Yield the party's plan for training the shared model, if it can be batched with others.
+
+    It cannot be if the local rule has a loss of its own.
+    """
     if task.model is not None and not overrides(local, LocalRule, "loss"):
         with draws(party, local):
             plan = local.plan(party, task.model, objective)
@@ -275,7 +290,7 @@ def update(
     objective: Objective,
     gate: Gate,
 ) -> tuple[Named, Array]:
-    """What the party sends of a round's training, and the model in that."""
+    """Train the shared model for one round, and return the statistics to send and the new model."""
     model = task.model
     assert model is not None
     with draws(party, method.local):

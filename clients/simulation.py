@@ -1,4 +1,7 @@
-"""The simulated world: which parties a node hosts, and the pool that only it can have."""
+"""The parties of a simulation, several of which may share one Flower node.
+
+A simulation also has a stand-in party that holds everyone's rows, to train the centralized model.
+"""
 
 from collections.abc import Mapping
 from functools import cache, lru_cache
@@ -26,6 +29,8 @@ HELD_BYTES = 2**27  # of encoded rows in one process, for a large federation
 
 
 class Simulation:
+    """The simulated parties of one run, each loaded when this process first needs it."""
+
     def __init__(self, plan_path: str) -> None:
         self._plan = plan = read_plan(plan_path)
         if (device := plan.device) == "auto":  # on Ray, whose GPUs only a client can try
@@ -51,13 +56,16 @@ class Simulation:
         self._held: dict[str, int] = {}  # of a large federation: the bytes that parties keep
 
     def hosted(self, node_config: Mapping[str, Any]) -> list[str]:
-        """Parties are dealt round the nodes, so a simulation runs on any number of them."""
+        """The parties that a node answers for. They are dealt in turn, to any number of nodes."""
         node, nodes = int(node_config["partition-id"]), int(node_config["num-partitions"])
         names = self._plan.parties[node::nodes]
         return [*names, POOLED] if node == 0 and self._pools_rows else names
 
     def train_together(self, names: list[str], request: RoundRequest, held: ConfigRecord) -> None:
-        """In one batched step, if the model is in PyTorch. Sites train alone, so `silos` do too."""
+        """Train these parties' PyTorch models in one batch, ahead of their answers, for speed.
+
+        It does nothing under `silos`, since real sites each train alone.
+        """
         plan, study = self._plan, self._parts.study
         if plan.large:
             self._keep_only({task.job.seed for task in request.tasks})
@@ -77,6 +85,10 @@ class Simulation:
         study.ahead = {key: each for (key, _), each in zip(planned, trained, strict=True) if each}
 
     def answer(self, name: str, request: Request, held: ConfigRecord) -> Answer:
+        """One party's reply to a request, after its gate and with any masks added.
+
+        `held` is the node's Flower state, where parties keep their own models between rounds.
+        """
         body, plan = request.body, self._plan
         if name == POOLED:
             tasks = body.tasks if isinstance(body, RoundRequest) else ()

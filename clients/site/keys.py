@@ -1,7 +1,8 @@
-"""The keys from which a site's masks come. Each is made for one run, and is never on a disk.
+"""The keys from which a site makes its masks for secure aggregation.
 
-The site's permanent key only signs them, so whoever steals it later opens no recorded run. A site
-that has lost its key, as by a restart, offers a new one, and the request is put to all sites again.
+A site makes a new key for each run, and never writes it to disk. Its permanent key only signs that
+key, so someone who steals the permanent key later cannot unmask a recorded run. A site that has
+lost its run's key, as by a restart, offers a new one, and the request is put to all sites again.
 """
 
 from pathlib import Path
@@ -27,7 +28,7 @@ _held: dict[tuple[Path, str], "RunKey"] = {}  # by site and run
 
 
 class RunKey:
-    """A site's X25519 key for a run, and the secrets that it shares with one key of each peer."""
+    """A site's X25519 key for one run, and the secret that it shares with each other site."""
 
     def __init__(self, site: SiteFolder, name: str, study_id: str, brief: Brief) -> None:
         self._name, self._study_id, self._brief = name, study_id, brief
@@ -42,7 +43,10 @@ class RunKey:
         self._covered: dict[bytes, bytes] = {}  # by occasion, the digest of what was masked
 
     def agrees(self, study_id: str, keys: dict[str, SignedKey]) -> bool:
-        """Whether it is among these keys of all sites, and has been used with no others."""
+        """Whether this key is among the `keys` of all sites, and has been used with no other set.
+
+        The first call that finds it there checks the others' signatures, and derives the secrets.
+        """
         if study_id != self._study_id or keys.get(self._name) != self.signed:
             return False
         if not self._agreed:
@@ -51,7 +55,11 @@ class RunKey:
         return keys == self._agreed
 
     def mask(self, answer: Answer, request: Request) -> Answer:
-        """Two values under one mask would show the coordinator their difference."""
+        """Add the masks to an answer's summands.
+
+        It refuses to use one mask for two different answers, since that would show the coordinator
+        their difference.
+        """
         when, covered = occasion(request, self._name), digest(answer)
         if self._covered.setdefault(when, covered) != covered:
             raise Refusal("its answer to a repeated request has changed. Repeat the command")
@@ -91,7 +99,7 @@ def erase_key(site: SiteFolder, run: str) -> None:
 
 
 def require_approved_keys(site: SiteFolder, name: str, study: Experiment, brief: Brief) -> None:
-    """The coordinator passes on the sites' permanent keys, and the study vouches for them."""
+    """Refuse unless the permanent keys that the coordinator sent are those in the study."""
     own = key_fingerprint(credentials.site_public_key(site.private_key).decode())
     given = {peer: key_fingerprint(key) for peer, key in brief.keys.items()}
     for peer in (*study.sites, *given):

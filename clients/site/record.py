@@ -1,4 +1,4 @@
-"""A site's record of each step that it was asked, so that a step has one answer for good."""
+"""A site's record of the requests that it has answered, so that each step has only one answer."""
 
 import sqlite3
 from collections.abc import Callable, Iterable
@@ -18,10 +18,11 @@ AT_STEP = "run = ? AND what = ? AND round = ?"
 
 
 class StepRecord:
-    """It has the digest of each request and answer, and each job's latest answer whole.
+    """One run's entries in a site's steps.sqlite.
 
-    That answer is the one which an interrupted run asks for again, and working it out anew need
-    not give the same bits: a GPU's sums, or a plug-in's own noise, may differ.
+    It stores a hash of every request and answer, and each job's latest answer in full. An
+    interrupted run asks for that answer again, and working it out afresh might not give the same
+    bits: a GPU's sums, or a plug-in's own noise, may differ.
     """
 
     def __init__(self, path: Path, run: object, conditions: object) -> None:

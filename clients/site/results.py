@@ -1,4 +1,4 @@
-"""A site's own page, tables and models, which it makes from what it never had to send."""
+"""A site's own report, tables and models, made from exact results that it does not send."""
 
 from fedfair.aggregation.gate import Draft, released, whole
 from fedfair.analyses.outputs import ByName, Inquired, RunOutputs
@@ -20,7 +20,7 @@ from ..party import Party
 
 
 def keep_measurements(folder: RunFolder, study: Study, request: Body, drafts: list[Draft]) -> None:
-    """Whole, as a simulated party's are."""
+    """Store the site's final measurements with nothing withheld, for its own report."""
     rules = {"": whole(study)}
     if isinstance(request, Inquiry) and "inquiry" in drafts[0]:
         answer = released(drafts[0], rules).get("inquiry", {}).get("answer")
@@ -42,9 +42,10 @@ def publish_own(
     code: dict[str, list[str]],
     evaluated: FinishedRun | None,
 ) -> None:
-    """From the measurements that it kept, and the `drafts` of its last reply.
+    """Write the site's report, from its stored measurements and the `drafts` of its last reply.
 
-    An evaluation names the site's own run that is `evaluated`, and also gets a page of changes.
+    For an evaluation, `evaluated` is the site's own earlier run, and a page of changes is written
+    too.
     """
     name, measured, compared = party.data.name, {}, {}
 

@@ -1,4 +1,7 @@
-"""A real site. All that it must remember is on its disk, so it may be killed at any time."""
+"""How a real site handles a request: check it, answer it, mask the answer and log it.
+
+All that the site must remember is on its disk, so it may be killed at any time.
+"""
 
 import hashlib
 import re
@@ -53,7 +56,10 @@ BEHIND = (
 
 
 def answer_at_site(folder: SiteFolder, message: Message) -> Message:
-    """Whatever goes wrong, its text stays here: it may quote a row."""
+    """The site's reply to one message, or an error if it refuses or fails.
+
+    The text of an unexpected exception stays in the site's errors.log, since it may quote a row.
+    """
     ledger, name = Ledger(folder), folder.path.name
     try:
         name, (request, brief) = folder.settings().name, _opened(message)
@@ -110,7 +116,7 @@ def _opened(message: Message) -> tuple[Request, Brief]:
 
 
 class SiteRun:
-    """An approved study's rows and parts, which stay in memory from request to request."""
+    """One run of an approved study at a site, whose rows stay in memory between requests."""
 
     def __init__(self, site: SiteFolder, brief: Brief, settings: SiteSettings) -> None:
         self._site, self._name, self._brief = site, settings.name, brief

@@ -1,4 +1,7 @@
-"""A request must be one that the approved study could make: its jobs, its rounds and its shapes."""
+"""Check that a request is one which the approved study could make.
+
+Its jobs, its rounds and the shapes of its arrays must all be the study's.
+"""
 
 from collections.abc import Callable
 
@@ -35,7 +38,7 @@ from fedfair.workflow.parts import Parts, built_in_analyses
 
 
 class Scope:
-    """All that a study may ask of a site. `method` gives each job's."""
+    """The requests that a study may make of a site. `method` gives each job's method."""
 
     def __init__(self, parts: Parts, method: Callable[[Job], Method]) -> None:
         self._parts, self._method, self._schema = parts, method, parts.study.schema
@@ -48,7 +51,7 @@ class Scope:
                 raise Refusal(f"the study cannot have {model}") from error
 
     def require(self, body: Body) -> None:
-        """Refuse any other request."""
+        """Raise `Refusal` unless the study could make this request."""
         if isinstance(body, Scales):
             allowed = compares_scales(self._experiment, self._schema)
         elif isinstance(body, Hello):

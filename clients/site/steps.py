@@ -1,4 +1,8 @@
-"""The steps of a run: each thing that the coordinator may ask, or choose, only once."""
+"""Divide a run into steps, each of which the coordinator may ask about only once.
+
+A coordinator that could repeat a question with small changes would learn from how the answers
+differ. `record` enforces the limit.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -26,7 +30,7 @@ MOST_COMPARISONS = 3  # with pooled figures, which change each time that another
 
 
 class Step(NamedTuple):
-    """A place in a run, and what a request puts there."""
+    """One point in a run, such as a round of one job, and what a request asks there."""
 
     what: str  # in words, for the site's errors.log
     asked: object
@@ -59,7 +63,7 @@ def questions(body: Body, parts: Parts, method: Callable[[Job], Method]) -> list
 
 
 def choices(body: Body, parts: Parts) -> Iterator[Step]:
-    """What several requests carry, and which must be the same in all of them."""
+    """The values, such as the final model, that must be the same in every request of a run."""
     if isinstance(body, Hello) and body.usual:
         yield Step("the usual scales", body.usual, times=MOST_COMPARISONS)
     if isinstance(body, Hello | Scales) or (isinstance(body, Survey) and not body.models):

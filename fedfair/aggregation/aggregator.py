@@ -23,7 +23,7 @@ Methods = Callable[[Job], Method]
 
 
 class Introduced(NamedTuple):
-    """What the server has of the parties' first replies."""
+    """What the server learns from the parties' first replies, and what it tells them back."""
 
     introductions: dict[str, Introduction]  # each party's, their total under POOLED, or none
     pooled: Pooled  # what the parties are told in return
@@ -31,9 +31,10 @@ class Introduced(NamedTuple):
 
 
 class Aggregator(ABC):
-    """How statistics get from the parties to the server.
+    """One way for statistics to get from the parties to the server.
 
-    `gate` makes its half at a party. The other methods are its half at the server.
+    It has two halves. `gate` makes the half that runs at a party, and decides what leaves. The
+    other methods run at the server, on what arrives.
     """
 
     def __init__(self, study: Study) -> None:
@@ -41,10 +42,19 @@ class Aggregator(ABC):
 
     @abstractmethod
     def gate(self, data: PartyData, method: Methods, budget: Budget | None) -> Gate:
-        """For the party with these rows. `budget` is its account, which only noise draws on."""
+        """Make the gate through which all of one party's replies leave.
+
+        Args:
+            data: The party's rows.
+            method: Gives the method of each job.
+            budget: The party's privacy account, which only `Noised` draws on.
+        """
 
     def collect(self, answers: dict[str, Answer]) -> dict[str, Answer]:
-        """What the run goes on with, by party. Any total stands under POOLED."""
+        """Turn the parties' raw answers into those that the run uses, by party.
+
+        Any total over all parties is under the name `POOLED`.
+        """
         return answers
 
     def introduce(self, hello: Hello, ask: Ask) -> Introduced:
@@ -68,13 +78,13 @@ class Aggregator(ABC):
         return False
 
     def recalibrated(self, job: Job, model: Array, ask: Ask) -> Array:
-        """The job's final model."""
+        """The job's final model, with its risks corrected if this aggregator does that."""
         return model
 
     def before_closing(self, request: Close, ask: Ask) -> Close:
-        """The last request, with anything that the parties must first be asked for."""
+        """The run's last request, completed with anything that the parties must first be asked."""
         return request
 
     def outputs(self, found: RunOutputs, request: Close) -> RunOutputs:
-        """All that the analyses are given, once that request is answered."""
+        """All that the analyses are given, once the run's last request has been answered."""
         return found

@@ -1,4 +1,8 @@
-"""Rows counted by label and group, in each part that a run's statistics can tell apart."""
+"""The counts from which fedfair decides what to withhold.
+
+Rows are counted by label and group, within every subset of rows that a run's statistics can tell
+apart, such as each seed's test rows. `suppression` then chooses which counts are safe to show.
+"""
 
 from collections.abc import Iterator, Sequence
 from math import prod
@@ -16,9 +20,10 @@ LABELS = 3  # unknown, 0 and 1. A class of many counts as 0.
 
 
 class Family(NamedTuple):
-    """Attributes that share columns, as `sex` and `sex+race` do, and so can be subtracted.
+    """Attributes that share a column, as `sex` and `sex+race` do.
 
-    A cell is one combination of those columns' values, of which the first is "unknown".
+    Their counts can be subtracted from each other, so they must be protected together. A cell is
+    one combination of their columns' values. Each column has an extra first value, for "unknown".
     """
 
     attributes: list[int]
@@ -26,10 +31,12 @@ class Family(NamedTuple):
 
     @property
     def shape(self) -> list[int]:
+        """The number of values of each column, counting "unknown"."""
         return [size + 1 for size in self.sizes.values()]
 
     @property
     def size(self) -> int:
+        """The number of cells."""
         return prod(self.shape)
 
     def cells(self, groups: Array, schema: Schema) -> Array:
@@ -54,7 +61,7 @@ class Family(NamedTuple):
 
 
 def families(schema: Schema) -> list[Family]:
-    """Every attribute is in one."""
+    """Sort the attributes into families, so that any two which share a column are in the same."""
     found: list[Family] = []
     for at, attribute in enumerate(schema.attributes):
         own = Family([at], {column.name: column.width for column in attribute.columns})

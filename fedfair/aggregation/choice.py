@@ -9,7 +9,7 @@ from fedfair.party.study import Study
 
 
 def choose_aggregator(study: Study) -> Aggregator:
-    """The one whose offers `study.experiment.mode` lists."""
+    """The aggregator that the study's `silos` and `privacy` settings call for."""
     privacy = study.experiment.privacy
     if not study.experiment.silos:
         return Open(study)

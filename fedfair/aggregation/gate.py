@@ -1,4 +1,8 @@
-"""The one way out of a party: a statistic leaves as its own rule says, and nothing else does."""
+"""The gate, which is the only way for anything to leave a party.
+
+A party first drafts its reply. The gate then applies each statistic's own rule for what may be
+released, and rejects anything that is not a `Statistic`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -19,7 +23,7 @@ Rule = Callable[[Statistic], Statistic | None]
 
 
 class Gate(ABC):
-    """An aggregator's half at one party. It shapes some of the drafts, and releases them all."""
+    """The half of an aggregator that runs at one party, and decides what leaves it."""
 
     masks = False  # whether what it releases has summands, which must be masked before they go
     sends_drafts = (
@@ -38,7 +42,7 @@ class Gate(ABC):
         return self.data
 
     def update(self, strategy: Strategy, task: Task, own: Update) -> Named:
-        """What stands for the party's training in that round."""
+        """The statistics by which the party reports one round of its training."""
         rows, weight = (int(own.rows), None) if own.people is None else (own.people, own.rows)
         descended = TrainedModel(own.model, rows, own.steps, own.learning_rate, weight)
         return {**own.statistics, "model": descended}
@@ -49,7 +53,14 @@ class Gate(ABC):
 
 
 def released(draft: Draft, rules: Mapping[str, Rule]) -> Reply:
-    """Each rule is applied to every statistic. Its key ends the names of its sections."""
+    """Turn a draft into a reply, by applying each of the `rules` to every statistic.
+
+    A rule's key is added to the names of the sections that it produces. A statistic for which a
+    rule gives None is left out.
+
+    Raises:
+        TypeError: If the draft holds anything but a `Statistic` with its own `release` method.
+    """
     reply: Reply = {}
     for section, named in draft.items():
         for ending, rule in rules.items():

@@ -1,4 +1,7 @@
-"""Secure aggregation: the server reads only sums, and withholds the small ones before storing."""
+"""Secure aggregation: the server reads only totals over all sites, and withholds small ones.
+
+The masks themselves are made in `fedfair.protocol.sums`.
+"""
 
 import numpy as np
 from msgspec.structs import replace
@@ -26,11 +29,16 @@ from fedfair.protocol.words import arrays_of, fieldwise_sum, mapped
 
 
 class SecureGate(SiteGate):
-    """Sends each statistic's `summand` under masks, and its `aside` in the site's own name."""
+    """A site's half of secure aggregation.
+
+    Each statistic gives a `summand`, which is masked so that only its total over all sites can be
+    read. It may also give an `aside`, which leaves unmasked, in the site's own name.
+    """
 
     masks = True
 
     def introduce(self, introduction: Introduction) -> Draft:
+        """Draft the first reply, with a census from which the server chooses what to withhold."""
         experiment = self.study.experiment
         if experiment.score and np.isnan(self.data.rows.values[0]).any():
             raise Refusal(f"it has no baseline, and a secure sum is of all sites. {PLAIN[:-1]}")
@@ -46,6 +54,7 @@ class SecureGate(SiteGate):
         return {"hello": {"census": census, **draft["hello"]}}
 
     def update(self, strategy: Strategy, task: Task, own: Update) -> Named:
+        """The site's share of the round's weighted average, in a form that can be summed."""
         assert task.model is not None
         strategy.layout = self.study.backend.layout
         # A sum's single precision has a fixed step, which would not suit weights of every scale.
@@ -53,6 +62,7 @@ class SecureGate(SiteGate):
         return {"model": strategy.share(State(task.model, task.memory), own, precision)}
 
     def trains_on(self, job: Job) -> PartyData:
+        """The site's rows, less a few that it sets aside if the job leaves other sites out."""
         return self.data.without(job.without) if job.without else self.data
 
     def release(self, body: Body, drafts: list[Draft]) -> Answer:
@@ -63,6 +73,8 @@ class SecureGate(SiteGate):
         return answer
 
     def rules(self, policy: Policy) -> dict[str, Rule]:
+        """One rule for what leaves in the site's name, and one for what is masked and summed."""
+
         def aside(statistic: Statistic) -> Statistic | None:
             return statistic.aside(policy) if "aside" in vars(type(statistic)) else None
 
@@ -74,7 +86,11 @@ class SecureGate(SiteGate):
 
 
 class SecureSum(Aggregator):
-    """The totals join the answers as those of the pool, and the sites' masked parts are dropped."""
+    """The server's half of secure aggregation.
+
+    It adds up the sites' masked parts, withholds small counts from the totals, and files what is
+    left under `POOLED`. The masked parts are then dropped.
+    """
 
     def __init__(self, study: Study) -> None:
         super().__init__(study)
@@ -85,6 +101,7 @@ class SecureSum(Aggregator):
         return SecureGate(data)
 
     def collect(self, answers: dict[str, Answer]) -> dict[str, Answer]:
+        """Add up the masked parts, and keep what each site sent in its own name."""
         try:
             pool = list(map(self._total, zip(*answers.values(), strict=True)))
         except ValueError as error:

@@ -20,14 +20,14 @@ SEEDS_AT_ONCE = 5
 
 
 class SiteGate(Gate):
-    """Applies each statistic's `release`, under the site's own floor."""
+    """A real site's gate, which withholds small counts by each statistic's `release` rule."""
 
     def __init__(self, data: PartyData) -> None:
         super().__init__(data)
         self._policy = cache(self._choose_policy)
 
     def introduce(self, introduction: Introduction) -> Draft:
-        """A site that could not keep its floor in training says so before the run begins."""
+        """Draft the first reply, or refuse now if training would rest on too few people."""
         weights, floor = self.data.weights, self._policy(0).floor
         if weights is not None and effective_rows(weights) < floor <= len(weights):
             raise Refusal(
@@ -41,7 +41,7 @@ class SiteGate(Gate):
         return super().introduce(introduction)
 
     def release(self, body: Body, drafts: list[Draft]) -> Answer:
-        """What is about all seeds leaves by the last one's policy, which shows the least."""
+        """Apply each draft's own seed's policy, or for all seeds the last, which shows least."""
         seeds = [self.study.experiment.seeds - 1] * len(drafts)
         seeds = (
             [max(task.job.seed, 0) for task in body.tasks]
@@ -52,7 +52,7 @@ class SiteGate(Gate):
         return list(map(released, drafts, rules))
 
     def rules(self, policy: Policy) -> dict[str, Rule]:
-        """As `released` takes them."""
+        """The rules that `released` applies to each statistic, under this policy."""
         return {"": lambda statistic: statistic.release(policy)}
 
     def _choose_policy(self, block: int) -> Policy:
@@ -64,7 +64,7 @@ class SiteGate(Gate):
 
 
 class Suppressed(Aggregator):
-    """Each site's statistics reach the server, less what would give away a small count."""
+    """Plain aggregation: each site's own statistics arrive, less any that reveal a small count."""
 
     def gate(self, data: PartyData, method: Methods, budget: Budget | None) -> Gate:
         return SiteGate(data)

@@ -1,9 +1,12 @@
 """Choose the counts that may be shown, so that no small one follows by subtraction.
 
-Hiding a group of three is no use if the total and every other group are shown. So rows are cut
-into the blocks that the shown counts can tell apart, and a count is shown, largest first, only
-while every block has no rows or at least the floor. That must hold in each part of each seed's
-split, since parts can be subtracted too. Rows of no known group are a block like any other.
+Withholding a group of three is no use if the total and every other group are shown. So the rows are
+divided into blocks: the sets of rows whose sizes a reader could work out from the counts shown so
+far. Counts are tried from the largest down, and one is shown only if every block then has either no
+rows or at least as many as the floor.
+
+That must hold in each part of each seed's split, since parts can be subtracted too. Rows of no
+known group are a block like any other.
 """
 
 from collections.abc import Callable, Mapping
@@ -31,14 +34,14 @@ WITHIN: dict[Rows, Rows | None] = {
 
 
 def choose_shown(census: Census, study: Study) -> dict[Rows, Shown]:
-    """By set of rows, what may be shown of a site's own counts, or of the totals."""
+    """For each set of rows, which of the census's counts are safe to show."""
     return _Chooser(census, study, _own_rows).choose({})
 
 
 def choose_shown_to_sites(
     census: Census, study: Study, stored: Mapping[Rows, Shown]
 ) -> dict[Rows, Shown]:
-    """Of the totals that are `stored`, those that stay safe when any site takes off its part."""
+    """Which of the `stored` totals stay safe after any one site subtracts its own part."""
     return _Chooser(census, study, _other_sites_rows).choose(stored)
 
 

@@ -1,4 +1,4 @@
-"""How many runs an approval is for, until when, and which runs have used it."""
+"""The limits of an approval: how many runs it covers, until when, and which runs have used it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,12 +17,17 @@ TABLE = "allowances (study PRIMARY KEY, allowance)"
 
 
 class Extent(Struct, frozen=True):
-    """What a site's operator asks an approval to cover."""
+    """The number of runs and the end date that a site's operator asks an approval to cover."""
 
     runs: int = 1
     until: date | None = None  # by default, USUAL_DAYS from the day of approval
 
     def last_day(self) -> date:
+        """The last day that the approval covers, if it is given today.
+
+        Raises:
+            InputError: If the end date is in the past.
+        """
         if self.until and self.until < date.today():
             raise InputError(f"--until {self.until} is in the past.")
         return self.until or date.today() + timedelta(USUAL_DAYS)
@@ -32,7 +37,11 @@ ONE_RUN = Extent()
 
 
 class Allowance(Struct):
-    """What is left of a site's approval of one study. It outlasts the approval's withdrawal."""
+    """What is left of a site's approval of one study: its runs and its end date.
+
+    It is stored apart from the approval's file, and outlasts it. That is how a restarted `join`
+    knows not to renew an approval that was withdrawn.
+    """
 
     runs: int
     until: date  # the last day on which any request is answered
@@ -42,6 +51,7 @@ class Allowance(Struct):
 
     @property
     def expired(self) -> bool:
+        """Whether the last day has passed, by this machine's clock."""
         return date.today() > self.until
 
     def covers(self, run: str) -> bool:
@@ -49,7 +59,7 @@ class Allowance(Struct):
         return run in (*self.begun, *self.resumable)
 
     def claim(self, run: str) -> bool:
-        """Whether the run may be answered. A new one is counted."""
+        """Count a new run against the approval if there is room, and say if it may be answered."""
         if self.expired:
             return False
         if not self.covers(run) and len(self.begun) < self.runs:
@@ -57,6 +67,7 @@ class Allowance(Struct):
         return self.covers(run)
 
     def in_words(self) -> str:
+        """The end of a sentence that begins "The approval of this study", saying what is left."""
         if self.expired:
             return f"ended on {self.until}"
         extent = f"{counted(self.runs, 'run')} until {self.until}"

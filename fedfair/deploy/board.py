@@ -1,4 +1,4 @@
-"""Where each of a federation's runs stands, as its server last noted that."""
+"""The progress of each run, kept in small files for `fedfair deploy status` to read."""
 
 from pathlib import Path
 
@@ -9,7 +9,10 @@ from fedfair.deploy.folders import FORMAT_VERSION, read_json, write_json
 
 
 class Standing(Struct):
-    """Of one run. The coordinator learns that a site has approved when it first answers."""
+    """How far one run has got, and which sites have approved it.
+
+    The coordinator learns that a site has approved only when that site first answers.
+    """
 
     run: str
     out: str
@@ -23,7 +26,7 @@ class Standing(Struct):
 
     @property
     def is_running(self) -> bool:
-        """Whether its command is still there."""
+        """Whether the command that started the run is still running."""
         if not (lock := Path(self.scratch, "launcher.lock")).exists():
             return False
         try:
@@ -34,11 +37,11 @@ class Standing(Struct):
 
 
 def post(board: Path, standing: Standing) -> None:
-    """In place of what was there for that run."""
+    """Store a run's progress in the folder `board`, replacing what was there for that run."""
     write_json(board / f"{standing.run}.json", standing)
 
 
 def standings(board: Path) -> list[Standing]:
-    """The latest first."""
+    """The progress of every run in the folder `board`, the latest first."""
     paths = sorted(board.glob("*.json"), key=lambda path: -path.stat().st_mtime_ns)
     return [read_json(path, Standing, "Delete it.") for path in paths]

@@ -1,4 +1,8 @@
-"""The studies that a site has approved. A study is an experiment with its sites' keys."""
+"""A site's approvals: recording them, and checking each request against them.
+
+A study is an experiment that also lists its sites and their keys. A site answers only for a study
+whose binding settings, and whose own code, are exactly those that it approved.
+"""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -34,7 +38,11 @@ UNBINDING: dict[str, Any] = {
 
 
 class Approval(Struct):
-    """A study's file under approved/. No request writes it, so deleting it is final."""
+    """The contents of a study's file in a site's approved/ folder.
+
+    No request from a coordinator writes such a file, so deleting it withdraws the approval for
+    good.
+    """
 
     format_version: int
     study: dict[str, Any]
@@ -42,18 +50,22 @@ class Approval(Struct):
 
     @property
     def experiment(self) -> Experiment:
+        """The approved study's settings."""
         return Experiment.model_validate(self.study)
 
 
 def terms(experiment: Experiment) -> dict[str, Any]:
-    """All that binds a site."""
+    """The settings that bind a site: all but those, such as the name, that do not affect it."""
     tree = experiment.model_dump(mode="json", exclude=UNBINDING)
     tree["data"]["options"].pop("folder", None)  # a site reads its own
     return tree | {"sites": dict(sorted(experiment.sites.items()))}
 
 
 def study_id(experiment: Experiment) -> str:
-    """Defaults are left out, so that no setting which a later release adds can change it."""
+    """The study's fingerprint, which is a hash of the settings that bind a site.
+
+    Defaults are left out, so that a setting which a later release adds cannot change it.
+    """
     tree = Experiment.model_validate(terms(experiment)).model_dump(
         mode="json", exclude_defaults=True
     )
@@ -61,7 +73,11 @@ def study_id(experiment: Experiment) -> str:
 
 
 def read_study(source: str, overrides: Mapping[str, Any], near: Iterable[Path] = ()) -> Experiment:
-    """As a coordinator would send it. If it lists no sites, they are the .pub files in `near`."""
+    """Read a study from a file or a built-in name, in the form that a coordinator would send.
+
+    If it lists no sites, they are taken from the .pub files in the first folder of `near` that has
+    more than one.
+    """
     experiment = resolve(source, {**overrides, "silos": True})
     if not experiment.sites:
         files = next(filter(lambda found: len(found) > 1, ([*f.glob("*.pub")] for f in near)), [])
@@ -87,7 +103,7 @@ def as_sent(experiment: Experiment) -> Experiment:
 
 
 def approve(folder: SiteFolder, experiment: Experiment, extent: Extent = ONE_RUN) -> None:
-    """Approve the study for new runs, in place of any that an earlier approval has left."""
+    """Approve the study for new runs, replacing whatever is left of an earlier approval."""
     require_no_reading(experiment)
     study = experiment.model_dump(mode="json", exclude={"data": {"path"}})
     approval = Approval(FORMAT_VERSION, study, own_code(experiment))
@@ -103,7 +119,10 @@ def approve(folder: SiteFolder, experiment: Experiment, extent: Extent = ONE_RUN
 
 
 def approve_on_joining(folder: SiteFolder, experiment: Experiment, extent: Extent) -> bool:
-    """Whether it approved the study. A repeated command, as after a crash, renews nothing."""
+    """Approve a study that `join --study` names, and say whether that was a new approval.
+
+    Repeating the same command, as after a crash, renews nothing.
+    """
     with allowance_of(folder, study_id(experiment)) as allowance:
         if extent in allowance.joined_with:
             return False
@@ -129,7 +148,7 @@ def is_approved(folder: SiteFolder, experiment: Experiment, run: str) -> bool:
 
 
 def with_final(experiment: Experiment) -> Experiment:
-    """The study with a model of all rows."""
+    """The same study, with a final model that is trained on all rows."""
     if not (experiment.final or _may_add_final(experiment)):
         raise InputError("--final cannot be added to an audit of scores, or under a budget.")
     return experiment.model_copy(update={"final": True})
@@ -163,17 +182,18 @@ def _is_on_file(folder: SiteFolder, experiment: Experiment) -> bool:
 
 
 def approved(folder: SiteFolder) -> list[Experiment]:
-    """The latest first."""
+    """The studies that the site has approved, the latest first."""
     paths = sorted(folder.approved.glob("*.json"), key=lambda path: -path.stat().st_mtime_ns)
     return [_read(path).experiment for path in paths]
 
 
 def waiting(folder: SiteFolder) -> Experiment | None:
+    """The study that the coordinator last asked for and the site has not approved, if any."""
     return _read(folder.waiting).experiment if folder.waiting.exists() else None
 
 
 def keep_waiting(folder: SiteFolder, experiment: Experiment) -> bool:
-    """Whether this study is new there."""
+    """Store an unapproved study for the operator to read, and say whether it is a new one."""
     if (before := waiting(folder)) and study_id(before) == study_id(experiment):
         return False
     write_json(folder.waiting, Approval(FORMAT_VERSION, experiment.model_dump(mode="json"), {}))
@@ -181,6 +201,7 @@ def keep_waiting(folder: SiteFolder, experiment: Experiment) -> bool:
 
 
 def require_listed(experiment: Experiment, name: str, own_key: str) -> None:
+    """Raise `InputError` unless the study lists this site, with its own key's fingerprint."""
     if experiment.sites.get(name) != own_key:
         listed = "with another key" if name in experiment.sites else "nowhere among its sites"
         raise InputError(f"The study lists '{name}' {listed}.")

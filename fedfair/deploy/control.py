@@ -1,4 +1,4 @@
-"""The SuperLink's control interface, on the coordinator's loopback."""
+"""A client for the SuperLink's control port, which only the coordinator's machine can reach."""
 
 import os
 from collections.abc import Iterator
@@ -20,12 +20,17 @@ class UnreachableError(Exception):
 
 
 class Control:
+    """Tells a running SuperLink which sites to accept, and starts runs on it.
+
+    Each method raises `UnreachableError` if the SuperLink does not answer.
+    """
+
     def __init__(self, folder: FederationFolder) -> None:
         self._folder = folder
         os.environ.update(unproxied_loopback())
 
     def nodes(self) -> dict[str, Any]:
-        """By site, those that are registered."""
+        """Flower's record of each registered node, by the name of its site."""
         with self._port() as port:
             return {node.name: node for node in port.nodes() if node.status != "unregistered"}
 
@@ -48,6 +53,7 @@ class Control:
         return [name for name, key in keys.items() if key in struck_off]
 
     def start(self, app: Path) -> int:
+        """Submit the Flower app in the folder `app`, and return Flower's number for the run."""
         with self._port() as port:
             return port.start(app)
 

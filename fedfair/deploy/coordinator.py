@@ -28,7 +28,13 @@ DEFAULT_PORT = 9092
 
 
 def init(folder: FederationFolder, address: str, invitation: Path) -> str:
-    """Returns the invitation's fingerprint. Repeating it changes no key."""
+    """Create a federation's folder and certificates, and write the invitation for its sites.
+
+    Repeating it changes no key.
+
+    Returns:
+        The invitation's fingerprint.
+    """
     host, port = host_and_port(address)
     address = _joined(host, port)
     if not (folder.path / "federation.json").exists():
@@ -48,6 +54,7 @@ def init(folder: FederationFolder, address: str, invitation: Path) -> str:
 
 
 def host_and_port(address: str) -> tuple[str, int]:
+    """Split HOST or HOST:PORT into its parts. The port is 9092 if none is given."""
     with contextlib.suppress(ValueError):
         parts = urlsplit(f"//{address}")
         if parts.netloc == address and re.fullmatch(r"[a-z0-9._:-]+", parts.hostname or ""):
@@ -60,7 +67,11 @@ def _joined(host: str, port: int) -> str:
 
 
 def admit(folder: FederationFolder, path: Path) -> tuple[str, str]:
-    """Returns the site's name and its key's fingerprint."""
+    """Admit the site whose public key is in the file `path`.
+
+    Returns:
+        The site's name, and its key's fingerprint.
+    """
     folder.settings()
     key, name = credentials.read_public_key(path)
     name = require_site_name(name or path.stem)
@@ -82,7 +93,7 @@ def serve(
     listen: str | None,
     control_port: int | None,
 ) -> None:
-    """Until it is stopped. A SuperLink that dies is started again."""
+    """Run the SuperLink until this process is stopped, and start it again whenever it dies."""
     settings, log = folder.settings(), folder.log
     host, port = host_and_port(settings.address)
     local = host in ("localhost", "127.0.0.1")
@@ -131,6 +142,7 @@ def serve(
 
 
 def site_states(folder: FederationFolder) -> dict[str, str]:
+    """Bring the SuperLink's keys in line with those admitted, and word each site's state."""
     control = Control(folder)
     struck_off = control.match_admitted()
     words = {"registered": "admitted, and has not joined yet"}

@@ -17,7 +17,10 @@ VALID_DAYS = 825
 
 
 def write_certificates(folder: Path, host: str) -> None:
-    """ca.crt, server.crt and server.key. The CA's own key signs once and is never stored."""
+    """Write a new federation's ca.crt, server.crt and server.key.
+
+    The certificate authority's own key is used once, and is never stored.
+    """
     authority_key, server_key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
     issuer, now = _name("fedfair federation CA"), datetime.now(UTC)
 
@@ -61,7 +64,10 @@ def write_certificates(folder: Path, host: str) -> None:
 
 
 def site_public_key(private: Path) -> bytes:
-    """In OpenSSH's form. The private key is made if there is none, and never replaced."""
+    """The public half of a site's permanent key, in OpenSSH's form.
+
+    The private key is made if the file `private` does not exist, and is never replaced.
+    """
     if not private.exists():
         _write_secret(private, ec.generate_private_key(ec.SECP384R1()), forms.PrivateFormat.OpenSSH)
     key = site_key(private).public_key()
@@ -69,6 +75,7 @@ def site_public_key(private: Path) -> bytes:
 
 
 def site_key(private: Path) -> ec.EllipticCurvePrivateKey:
+    """Read a site's permanent private key from its file."""
     key = forms.load_ssh_private_key(private.read_bytes(), None)
     assert isinstance(key, ec.EllipticCurvePrivateKey)
     return key
@@ -87,7 +94,7 @@ def verify(public: str, signature: bytes, statement: bytes) -> None:
 
 
 def read_public_key(path: Path) -> tuple[ec.EllipticCurvePublicKey, str]:
-    """The key, and the name that follows it in the file."""
+    """Read a .pub file, and return its key and the site's name that follows the key."""
     try:
         line = path.read_text("utf-8").strip()
         key = forms.load_ssh_public_key(line.encode())

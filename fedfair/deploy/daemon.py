@@ -1,4 +1,4 @@
-"""Run a SuperLink or a site's node for a deployment's folder."""
+"""Starting the long-lived process of a deployment: the SuperLink, or a site's node."""
 
 import contextlib
 import signal
@@ -19,6 +19,7 @@ GOODBYE_SECONDS = 10  # for a node to tell the coordinator that it is leaving
 
 
 def require_flower() -> None:
+    """Raise `InputError` unless Flower is 1.39, which keeps sites off the port that takes code."""
     if not (found := version("flwr")).startswith("1.39."):
         raise InputError(
             f"Deployment needs Flower 1.39, not {found}: from 1.40 on, whoever can join a "
@@ -28,7 +29,10 @@ def require_flower() -> None:
 
 @contextlib.contextmanager
 def in_charge_of(folder: Path, command: str) -> Iterator[None]:
-    """Hold the folder, and take SIGTERM as Ctrl-C, which a container's first process must."""
+    """Lock the folder, so that only one `serve` or `join` runs in it.
+
+    It also treats SIGTERM as Ctrl-C, which the first process of a container must do for itself.
+    """
     require_flower()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -42,7 +46,10 @@ def in_charge_of(folder: Path, command: str) -> Iterator[None]:
 def daemon(
     folder: Path, settings: Mapping[str, str], log: Path, module: str, *arguments: str | Path
 ) -> contextlib.AbstractContextManager[subprocess.Popen[bytes]]:
-    """`settings` are for its environment."""
+    """Run a Python module as a child process, for as long as the context is open.
+
+    `settings` are added to its environment, and its output goes to `log`.
+    """
     environment = {**flower_environment(folder / "flower"), **settings}
     command = sys.executable, "-P", "-m", module, *arguments
     return supervised(command, log, environment, grace=GOODBYE_SECONDS)

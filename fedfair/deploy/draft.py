@@ -1,4 +1,4 @@
-"""Draft an experiment's agreed columns from one table."""
+"""`fedfair deploy schema`: draft the list of a study's columns from one site's table."""
 
 import json
 from typing import Any
@@ -27,7 +27,11 @@ HEADING = """\
 
 
 def draft(experiment: Experiment, site: SiteFolder | None = None) -> str:
-    """In the names, codes and units that the `site`'s own file gives its table, if it has one."""
+    """YAML that declares the table's columns and categories, for sites to agree on.
+
+    If a `site` is given, its table.yaml is applied first, so that the draft has the agreed names,
+    codes and units.
+    """
     data, given = experiment.data, reading_settings(experiment.data)
     if site:
         own = data.model_dump(include={*READING}, exclude_unset=True)
@@ -92,4 +96,5 @@ def draft(experiment: Experiment, site: SiteFolder | None = None) -> str:
 
 
 def as_yaml(tree: dict[str, Any]) -> str:
+    """Settings as YAML for people to read: in their own order, with simple lists on one line."""
     return yaml.safe_dump(tree, sort_keys=False, default_flow_style=None, allow_unicode=True)

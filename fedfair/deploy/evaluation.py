@@ -1,4 +1,4 @@
-"""The study by which real sites audit a run's stored models on their later rows."""
+"""The study that `fedfair deploy evaluate` sends: an audit of stored models on new rows."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -30,7 +30,10 @@ NO_BUDGET = "a budget cannot cover the cuts and updates of a run that had none"
 
 
 def evaluation_study(model: InUse, overrides: Mapping[str, Any], all_new: bool) -> Experiment:
-    """For the run's own sites, under its own privacy settings unless the `overrides` differ."""
+    """The study that evaluates a finished run's model at that run's own sites.
+
+    It has the run's privacy settings, unless `overrides` change them.
+    """
     result, old = model.result, model.result.experiment
     if "run_id" not in result.manifest:
         raise InputError(
@@ -57,12 +60,15 @@ def evaluation_study(model: InUse, overrides: Mapping[str, Any], all_new: bool) 
 
 
 def has_second_part(result: FinishedRun, study: Experiment) -> bool:
-    """Whether the seeds' models are audited too. No budget is spent on that."""
+    """Whether the evaluation also audits each seed's model, so as to compare with the run.
+
+    It never does under a privacy budget, which that would use up.
+    """
     return audited_other_models(result, study.score[0]) and not study.mode.budget
 
 
 def stored_models(result: FinishedRun, run: str) -> Evaluated:
-    """What a coordinator's folder of a run, and each site's own, must agree on."""
+    """A description of a run's models, on which the coordinator and each site must agree."""
     old, strategies = result.experiment, registered("strategy")
     code = {strategies.get(each.strategy, each.strategy) for each in old.variants.values()}
     code |= {*filter(None, [old.model.factory])}

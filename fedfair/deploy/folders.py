@@ -20,7 +20,7 @@ WAIT_SECONDS = 600
 
 
 class Invitation(Struct):
-    """Public, and all that a site needs to find and trust the coordinator."""
+    """The public file that tells a site the coordinator's address, and the certificate to trust."""
 
     format_version: int
     address: str
@@ -28,12 +28,16 @@ class Invitation(Struct):
 
 
 class FederationSettings(Struct):
+    """The contents of federation.json: the address for sites, and the local control port."""
+
     format_version: int
     address: str
     control_port: int
 
 
 class SiteSettings(Struct):
+    """The contents of site.json: where a site's table is, and the limits that it joined with."""
+
     format_version: int
     name: str
     data: str | None
@@ -45,11 +49,18 @@ class SiteSettings(Struct):
 
 
 def write_json(path: Path, value: Struct) -> None:
+    """Write a record as indented JSON. A reader never sees a half-written file."""
     with atomic(path) as partial:
         partial.write_bytes(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
 
 
 def read_json(path: Path, kind: Any, advice: str) -> Any:
+    """Read a JSON file as a record of the type `kind`.
+
+    Raises:
+        InputError: If the file cannot be read, in which case the message ends with `advice`, or if
+            a later release wrote it.
+    """
     try:
         value = msgspec.json.decode(path.read_bytes(), type=kind)
     except (OSError, ValueError) as error:
@@ -60,7 +71,7 @@ def read_json(path: Path, kind: Any, advice: str) -> Any:
 
 
 def require_site_name(name: str) -> str:
-    """It becomes a file's name."""
+    """Return the name, or raise `InputError` if it would not be safe as a file's name."""
     if not re.fullmatch(r"\w([\w .'&()-]{0,58}[\w)])?", name):
         raise InputError(
             f"{name!r} cannot name a site. Use up to 60 letters, digits, spaces and hyphens."
@@ -70,92 +81,105 @@ def require_site_name(name: str) -> str:
 
 @dataclass(frozen=True)
 class FederationFolder:
+    """The coordinator's folder, by default federation/, and the files in it."""
+
     path: Path
 
     @property
     def authority(self) -> Path:
+        """The certificate by which sites know the coordinator's server."""
         return self.path / "ca.crt"
 
     @property
     def keys(self) -> Path:
-        """Each admitted site's public key, in a file named after it."""
+        """The folder of admitted sites' public keys, each in a file named after its site."""
         return self.path / "admitted"
 
     @property
     def log(self) -> Path:
-        """The SuperLink's, which also has the cause if a run's server fails."""
+        """The SuperLink's log, which also has the cause if a run's server fails."""
         return self.path / "superlink.log"
 
     @property
     def board(self) -> Path:
-        """A file for each run, which says where it stands."""
+        """The folder with a file for each run, which says how far it has got."""
         return self.path / "status"
 
     def settings(self) -> FederationSettings:
+        """Read federation.json. It raises `InputError` if no federation was started here."""
         advice = "Start a federation with `fedfair deploy init`, or name its --folder."
         return read_json(self.path / "federation.json", FederationSettings, advice)
 
     def admitted(self) -> dict[str, Path]:
+        """The file of each admitted site's public key, by the site's name."""
         return {path.stem: path for path in sorted(self.keys.glob("*.pub"))}
 
     def deployment(self, wait: float = WAIT_SECONDS) -> Deployment:
+        """What a run must know of this federation. It waits `wait` seconds for an absent site."""
         keys = {name: path.read_text("utf-8") for name, path in self.admitted().items()}
         return Deployment(keys, wait, board=str(self.board))
 
 
 @dataclass(frozen=True)
 class SiteFolder:
+    """A site's folder, by default sites/NAME/, and the files in it."""
+
     path: Path
 
     @property
     def private_key(self) -> Path:
+        """The file of the site's permanent key, which never leaves it."""
         return self.path / "key"
 
     @property
     def settings_file(self) -> Path:
+        """The file site.json, which exists once the site has joined."""
         return self.path / "site.json"
 
     def settings(self) -> SiteSettings:
+        """The settings that `join` last stored. It raises `InputError` if it cannot read them."""
         advice = "Run `fedfair deploy join` with the site's limits, after deleting a damaged file."
         return read_json(self.settings_file, SiteSettings, advice)
 
     @property
     def table_file(self) -> Path:
-        """How its table is written, as its operator says."""
+        """The file in which the operator describes the table's own headings, codes and units."""
         return self.path / "table.yaml"
 
     @property
     def state(self) -> Path:
-        """What `join` last said of the node."""
+        """The file with the node's last known state, which `join` writes and `status` reads."""
         return self.path / "state.txt"
 
     def run(self, name: str) -> Path:
+        """The folder of the site's own report, models and checkpoints for one run."""
         return self.path / "runs" / name
 
     @property
     def spent(self) -> Path:
+        """The database that records how much privacy budget each run has spent."""
         return self.path / "spent.sqlite"
 
     def budget(self, run: str = "", cap: tuple[float, float] | None = None) -> Budget:
-        """The site's account, as that run draws on it, or as a new one would."""
+        """The site's privacy account, as the given run draws on it, or as a new run would."""
         return Budget(self.spent, run, cap, self.path / "runs")
 
     @property
     def approved(self) -> Path:
-        """A file for each study."""
+        """The folder with a file for each approved study."""
         return self.path / "approved"
 
     @property
     def allowances(self) -> Path:
-        """The runs and the end date of each approval."""
+        """The database of each approval's end date, and of the runs that have used it."""
         return self.path / "allowances.sqlite"
 
     @property
     def cache(self) -> Path:
-        """Decoded images."""
+        """The folder of decoded images."""
         return self.path / "cache"
 
     @property
     def waiting(self) -> Path:
-        """The last study that the coordinator asked for, if it is not approved."""
+        """The file of the last study that the coordinator asked for, while it is unapproved."""
         return self.path / "waiting.json"

@@ -39,9 +39,10 @@ MOST_FRUITLESS = 3  # starts in a row that get no further
 
 
 def study_text(folder: FederationFolder, source: str | None, overrides: Mapping[str, Any]) -> str:
-    """It is checked as a run would be, so that no site approves what cannot start.
+    """The YAML that `fedfair deploy study` prints: an experiment with its sites' keys.
 
-    With no `source`, it has the settings of the run that it starts from.
+    It is checked as a run would be, so that no site approves a study that cannot start. With no
+    `source`, it has the settings of the run that it starts from.
     """
     folder.settings()
     deployment = folder.deployment()
@@ -76,7 +77,7 @@ def run(
     out: Path | None,
     wait: float,
 ) -> Result:
-    """Run a study at the sites, or the part of it that `out` does not hold yet."""
+    """Run a study at the sites, resuming from whatever the folder `out` already holds."""
     resolved = resolve(experiment, {**overrides, "silos": True})
     require_used(resolved, overrides)
     return _at_sites(folder, resolved, out, folder.deployment(wait))

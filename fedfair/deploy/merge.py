@@ -1,4 +1,4 @@
-"""Join the drafts that several sites made of their own tables."""
+"""`fedfair deploy merge`: combine several sites' drafts into one list of columns."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,7 +20,11 @@ Kinds = dict[str, dict[str, Any]]  # by column and by draft: its kind, or its ca
 
 
 def merge(paths: Sequence[str]) -> str:
-    """The columns that all have, with everyone's categories. Other settings are the first's."""
+    """YAML with the columns that every draft has, and every category that any draft has.
+
+    The label and the sensitive columns are kept even if a draft lacks one. Other settings are those
+    of the first draft.
+    """
     experiments = {path: resolve(path, {}) for path in paths}
     drafts = {path: each.data for path, each in experiments.items()}
     _require_agreement(drafts)

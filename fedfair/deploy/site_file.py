@@ -31,13 +31,17 @@ data:
 
 
 def write_template(folder: SiteFolder) -> None:
-    """Unless the site has the file already."""
+    """Write a table.yaml of commented examples, unless the site has the file already."""
     if not folder.table_file.exists():
         folder.table_file.write_text(TEMPLATE, "utf-8")
 
 
 def reading_of(assignments: Mapping[str, Any], origin: str) -> Reading:
-    """From dotted keys, such as those of `--set`. It refuses any that is not a site's to set."""
+    """Turn dotted keys, such as those of `--set`, into settings for reading a table.
+
+    Raises:
+        InputError: If a key is not one that a site may set. The message starts with `origin`.
+    """
     tree: dict[str, Any] = {}
     allowed = [f"data.{key}" for key in READING]
     for key, value in assignments.items():
@@ -57,7 +61,7 @@ def reading_of(assignments: Mapping[str, Any], origin: str) -> Reading:
 
 
 def with_site_file(folder: SiteFolder, given: Reading) -> Reading:
-    """The site's file, with the settings that a command was `given` laid over it."""
+    """The settings in the site's table.yaml, overridden by those that a command was `given`."""
     stored = _read(folder)
     return (
         stored
@@ -71,7 +75,7 @@ def with_site_file(folder: SiteFolder, given: Reading) -> Reading:
 
 
 def in_force(folder: SiteFolder, settings: SiteSettings) -> SiteSettings:
-    """The settings of a command, with all that the site's file now says."""
+    """A site's settings, with what its table.yaml says at this moment added to them."""
     return replace(settings, reading=with_site_file(folder, settings.reading))
 
 

@@ -1,4 +1,7 @@
-"""Flower's SuperLink, whose control port takes code, and so serves this user alone."""
+"""Start Flower's SuperLink so that only the current user can use its control port.
+
+Whoever can use that port can run code on the coordinator's machine.
+"""
 
 import os
 import socket

@@ -1,5 +1,5 @@
-"""A privacy budget, around plain or secure aggregation.
+"""Differential privacy: a privacy budget, added to plain or secure aggregation.
 
-Two tables are neighbours if they differ in one row of a site's file: in any of its cells, or in
-having it at all. So no count of rows is sent exactly.
+The guarantee is that a site sends nearly the same for any two tables that differ in one row,
+whether in that row's cells or in having it at all. So no count of rows is sent exactly.
 """

@@ -1,4 +1,4 @@
-"""The coordinator's half of a budget: all that it goes by is worked out from noisy counts."""
+"""The coordinator's half of a privacy budget, which works only from the sites' noisy counts."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -37,7 +37,11 @@ IGNORED = (
 
 
 class Noised(Aggregator):
-    """Adds a budget to the `inner` aggregator, which is plain or secure."""
+    """Adds differential privacy to the `inner` aggregator, which is plain or secure.
+
+    Since no exact count arrives, it asks the sites for noisy ones with which to scale the inputs,
+    calibrate the model and find a threshold.
+    """
 
     def __init__(self, inner: Aggregator) -> None:
         super().__init__(inner.study)
@@ -52,6 +56,7 @@ class Noised(Aggregator):
         return self._inner.collect(answers)
 
     def introduce(self, hello: Hello, ask: Ask) -> Introduced:
+        """Greet the sites, and choose the scaling and the pace of training from noisy counts."""
         study, experiment = self.study, self.study.experiment
         self._sites = len(ask(hello).keys() - {POOLED})
         counts = _surveyed(ask, Survey("rows"))
@@ -71,7 +76,10 @@ class Noised(Aggregator):
         return Introduced({}, self._pooled, (IGNORED.format(listed(names)),) * bool(names))
 
     def first_model(self, initial: Array) -> Array:
-        """It gives everyone the pooled prevalence, so that no noisy step goes on learning it."""
+        """A first model that gives everyone the outcome's overall rate.
+
+        No noisy step is then spent on learning that rate. A user's own network is left as it is.
+        """
         if self.study.experiment.model.factory:
             return initial
         logits = np.log(self._labels.at_least_one)
@@ -90,7 +98,7 @@ class Noised(Aggregator):
         return scores.rescaled(model, self.study.backend.layout, offsets, slope)
 
     def before_closing(self, request: Close, ask: Ask) -> Close:
-        """With one cut for each job, for all sites."""
+        """Add to the last request a threshold for each shared model, which all sites will use."""
         rule, cuts = self.study.threshold, {}
         for job, model in (each for each in request.models if each[0].federated):
             cuts[job.key] = float(logit(rule.value)) if rule.kind == "probability" else 0.0
@@ -102,7 +110,7 @@ class Noised(Aggregator):
         return Close(request.models, pooled, request.own)
 
     def outputs(self, found: RunOutputs, request: Close) -> RunOutputs:
-        """Each model's estimate is from the summed counts, beside each site's own judgement."""
+        """Add the estimates from the summed noisy counts, and a table of what each site spent."""
         served, skill, cuts = [], [], request.pooled.cuts
         for job in self._costs.jobs:
             kept = found.measured[job]

@@ -1,4 +1,4 @@
-"""What a study's budget is spent on. A site and the coordinator both work this out."""
+"""How a study's privacy budget is divided. Each site and the coordinator work this out alike."""
 
 from fedfair.aggregation.noised.inputs import centred, numeric
 from fedfair.party.budget import cost_of
@@ -29,7 +29,16 @@ SHARES = {
 
 
 class Costs:
-    """`each` has the cost of one release of every kind that the study makes, in GDP's mu^2."""
+    """What each noisy release of a study costs.
+
+    Costs are in mu squared, the unit of Gaussian differential privacy, in which they add up
+    exactly.
+
+    Attributes:
+        whole: The cost of the whole run.
+        each: The cost of one release, for each kind that the study makes.
+        jobs: The jobs whose models are shared, and so spend the budget.
+    """
 
     def __init__(self, study: Study) -> None:
         self._study, experiment = study, study.experiment
@@ -59,16 +68,26 @@ class Costs:
         self.each = {k: self.whole * SHARES[k] / shares / n for k, n in releases.items() if n}
 
     def gives_risks(self, model: str) -> bool:
+        """Whether the model's scores are probabilities, and not points, decisions or classes."""
         score = self._study.score_of(model)
         return not self._study.schema.classes and (score is None or score.tells == "risk")
 
     def recalibrates(self, job: Job) -> bool:
-        """Only a built-in model is known to end in a linear layer, which can take the change."""
+        """Whether the job's model is calibrated from noisy counts after training.
+
+        Only a built-in model is, since only that is known to end in a linear layer, which can take
+        the correction.
+        """
         experiment = self._study.experiment
         built_in = experiment.trains(job.model) and not experiment.model.factory
         return built_in and job.federated and self.gives_risks(job.model)
 
     def fits_cut(self, job: Job) -> bool:
+        """Whether the job's threshold must be found from noisy counts of its scores.
+
+        It need not be if the threshold is a fixed risk, if an earlier run stored it, or if the
+        scores are already decisions.
+        """
         score = self._study.score_of(job.model)
         decided = self._study.experiment.evaluates or (score and score.tells == "decision")
         return self._study.threshold.kind != "probability" and not decided

@@ -1,4 +1,8 @@
-"""The counts that a site adds noise to. What each row adds to them rests on that row alone."""
+"""The exact counts to which a site adds noise.
+
+What a row adds to a count depends on that row alone. That bounds how far one row can move the
+count, and so how much noise it needs.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,14 +21,14 @@ from fedfair.protocol.messages import Pooled
 
 
 class ExactCounts(NamedTuple):
-    """Exact, and so never to be sent as they are."""
+    """Counts with no noise yet, which must never be sent as they are."""
 
     values: Array
     reach: float  # the square of the farthest that one row can move them
 
 
 class Scored(NamedTuple):
-    """Some of the site's rows, with what a model says of each."""
+    """Some of the site's rows, with a model's score and decision for each."""
 
     places: Array  # among the site's
     log_odds: Array
@@ -32,7 +36,7 @@ class Scored(NamedTuple):
 
 
 class Counter:
-    """Counts one site's rows."""
+    """Makes each kind of count that a study under a budget needs, from one site's rows."""
 
     def __init__(self, data: PartyData) -> None:
         self._data, self._study, self._rows = data, data.study, data.rows
@@ -107,7 +111,10 @@ class Counter:
         return self._by_group(scored, overall, labels, 2, np.abs(expit(scored.log_odds) - labels))
 
     def score(self, job: Job, weights: Array | None, sample: Sample, cut: float = 0.0) -> Scored:
-        """By the cut that all sites share, since any row could move the site's own."""
+        """Score the sample's rows, and flag those whose log-odds are above `cut`.
+
+        That is the threshold which all sites share, since any row could move the site's own.
+        """
         assert sample.places is not None
         if given := self._study.score_of(job.model):
             log_odds = sample.values()[:, self._study.schema.columns.index(given)]

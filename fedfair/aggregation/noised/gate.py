@@ -1,6 +1,7 @@
-"""A site's half of a budget. Only what is made here leaves, and it is paid for first.
+"""A site's half of a privacy budget.
 
-Whether the site answers, and in what shape, rests on the study and the request, and on no row.
+Only what is made here leaves the site, and each reply is charged to its account first. Whether the
+site answers, and the shape of its answer, depend on the study and the request, and never on a row.
 """
 
 from collections.abc import Callable, Iterator
@@ -30,7 +31,10 @@ from fedfair.protocol.rounds import Update
 
 
 class NoisedGate(Gate):
-    """Counts and trains with noise, and sends the result in the way of the `inner` gate."""
+    """Counts and trains with noise, and sends the result by the rules of the `inner` gate.
+
+    It ignores the party's ordinary drafts, which serve only the site's own report.
+    """
 
     sends_drafts = False
 
@@ -46,7 +50,10 @@ class NoisedGate(Gate):
         budget.require_room(self._costs.whole)
 
     def release(self, body: Body, drafts: list[Draft]) -> Answer:
-        """A greeting costs nothing, so that no site pays until all are there and willing."""
+        """The noisy answer to a request, once it has been charged to the site's account.
+
+        The opening greeting costs nothing, so that no site pays until all are present and willing.
+        """
         self._budget.require_intact()
         require_accountable(body, self.study, self._costs)
         for slot in self._behind(body):

@@ -23,7 +23,7 @@ IGNORED = 2.0**60  # a scale under which no model can see the number
 
 
 class NoisyScaling(NamedTuple):
-    """Each array is by encoded feature."""
+    """The inputs' scaling, as noisy counts give it. Each array has an entry for each feature."""
 
     scaler: Scaler
     variances: Array  # once they are scaled

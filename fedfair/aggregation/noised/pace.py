@@ -1,7 +1,7 @@
-"""How far and how fast to train, for a budget and the rows that the sites have.
+"""Choose the steps, the learning rate and the clipping that suit a budget and the sites' rows.
 
-The constants were chosen on other tables than those that the manual reports on.
-`python benchmarks/private_training.py constants` tries other values of each there.
+The constants were chosen on other tables than those that the manual reports on. `python
+benchmarks/private_training.py constants` tries other values of each there.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""The requests that a site can answer within its guarantee. This looks at no row."""
+"""Check that a site can answer a request within its privacy budget, without looking at a row."""
 
 import numpy as np
 

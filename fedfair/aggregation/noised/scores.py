@@ -1,4 +1,4 @@
-"""A model's calibration and its cut, from the sum of the sites' noisy counts of its scores."""
+"""Calibrate a model and find its threshold, from the sites' noisy counts of its scores."""
 
 import numpy as np
 from scipy.special import expit
@@ -64,7 +64,7 @@ def rescaled(model: Array, layout: Layout, offsets: Array, slope: float = 1.0) -
 
 
 def share_of(counts: Noisy) -> float:
-    """That of the second of two counts, such as the rows that have the outcome."""
+    """The second of two counts as a share of both, such as the share that has the outcome."""
     first, second = counts.at_least_one
     return float(second / (first + second))
 

@@ -22,11 +22,13 @@ MASKED, UNMASKED = "Masked", "In this site's name"
 
 
 class Ledger:
+    """Writes a site's sent.log and errors.log while it handles one request."""
+
     def __init__(self, folder: SiteFolder) -> None:
         self._folder, self._now = folder, datetime.now(UTC)
 
     def record(self, run: str, study: Study, body: Body, answer: Answer) -> None:
-        """A line in sent.log, and every number in a file beside it, as it is under any mask."""
+        """Log a reply: a line in sent.log, and a JSON file of its numbers before any mask."""
         path = self._folder.path / "sent" / run / f"{self._now:%Y%m%dT%H%M%S.%f}.json"
         path.parent.mkdir(parents=True, exist_ok=True)
         packed = (each for reply in answer for named in reply.values() for each in named.values())
@@ -67,12 +69,15 @@ class Ledger:
         self._append("sent.log", f"{run} {what} ({path.relative_to(self._folder.path)})")
 
     def record_waiting(self) -> None:
+        """Log that the site said only that it has not approved the study."""
         self._append("sent.log", f"only that {NOT_APPROVED}")
 
     def record_key(self, run: str, offer: str) -> None:
+        """Log the public key that the site offers for a run's masks."""
         self._append("sent.log", f"{run} the public half of a new key for its masks: {offer}")
 
     def record_error(self, sent: str, error: Exception) -> None:
+        """Log the sentence that was `sent`. The error's cause goes only to errors.log."""
         self._append("sent.log", f"error: {sent}")
         cause = (
             error.__cause__ or ""
@@ -82,13 +87,13 @@ class Ledger:
         self._append("errors.log", str(cause or sent).rstrip())
 
     def record_unsent(self, error: Exception) -> None:
-        """Of work for the site's own page, under a budget."""
+        """Log a failure of the site's own model or report, which a privacy budget keeps secret."""
         cause = "".join(traceback.format_exception(error)).rstrip()
         said = "The site's own model or page failed. The run goes on, and nobody is told."
         self._append("errors.log", f"{said}\n{cause}")
 
     def record_note(self, notes: Iterable[str]) -> None:
-        """Of what the site's operator should know, and nobody else is told."""
+        """Write notes for the site's operator to errors.log. Nobody else is told of them."""
         self._append("errors.log", "\n".join(notes))
 
     def _append(self, name: str, text: str) -> None:

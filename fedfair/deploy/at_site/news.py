@@ -11,7 +11,7 @@ from fedfair.runs.folder import CHANGES
 
 
 class News:
-    """Each change of the node's state, and each line that its logs gain."""
+    """Follows a site's logs, and tells its operator of each new line and each change of state."""
 
     def __init__(self, folder: SiteFolder, say: Callable[[str], None]) -> None:
         self._folder, self._say, self._state, self._joined = folder, say, "", False
@@ -22,7 +22,7 @@ class News:
             self._gained(name)
 
     def state(self, text: str) -> None:
-        """Say it, and keep it for `deploy status`, unless it is no news."""
+        """Announce the node's state if it has changed, and store it for `deploy status`."""
         if text != self._state:
             self._say(text)
             self._folder.state.write_text(text, "utf-8")
@@ -50,7 +50,7 @@ class News:
             self._say(f"Kept here: {errors.rstrip()}")
 
     def node_ended(self) -> bool:
-        """Say why. Returns whether it had joined."""
+        """Tell the operator why the node stopped, and return whether it had joined."""
         self.follow()
         joined, said, self._joined, self._node_said = self._joined, self._node_said, False, ""
         if clock := re.search(rf"^{CLOCK_AHEAD} (\S+)$", said, re.MULTILINE):
@@ -71,7 +71,7 @@ class News:
 
 
 def wrong_clock(ahead: float) -> str:
-    """For a site whose clock is that many seconds ahead of the coordinator's."""
+    """The message for a site whose clock is that many seconds ahead of the coordinator's."""
     return (
         f"Refused: this machine's clock is {abs(ahead):,.0f} s "
         f"{'ahead of' if ahead > 0 else 'behind'} the coordinator's. It may be up to 5 s ahead, or "

@@ -1,4 +1,7 @@
-"""A site's resident node. It answers with the installed ClientApp, and listens on no port."""
+"""A site's node: the process that asks the coordinator for requests, and answers them.
+
+It answers with the ClientApp that is installed here, and listens on no port.
+"""
 
 import os
 import signal
@@ -23,6 +26,10 @@ QUICKEST, SLOWEST = 0.05, 1.0  # seconds between asking for work, which grow whi
 
 
 def serve(folder: SiteFolder, address: str) -> None:
+    """Connect to the coordinator at `address`, and answer its requests until stopped.
+
+    If the link fails the process exits, and `join` starts a new one.
+    """
     app, online = load_object(CLIENT_APP), folder.path / "online"
     authority, left = (
         (folder.path / "ca.crt").read_bytes(),

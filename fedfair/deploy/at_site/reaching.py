@@ -17,7 +17,7 @@ OUT_OF_DATE = 9, 10  # OpenSSL's codes for a certificate that is not yet valid, 
 
 
 def proxy_for(address: str) -> str:
-    """From HTTPS_PROXY, HTTP_PROXY and NO_PROXY. Empty if the way is direct."""
+    """The proxy for this address, by HTTPS_PROXY, HTTP_PROXY and NO_PROXY, or "" for none."""
     host, proxies = host_and_port(address)[0], getproxies()
     if host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(host):
         return ""
@@ -28,7 +28,7 @@ def proxy_for(address: str) -> str:
 
 
 def for_grpc(address: str) -> dict[str, str]:
-    """gRPC reads no variable in capitals, so it is told the same way in its own."""
+    """The environment that sends gRPC by the same route, since it ignores HTTPS_PROXY."""
     if proxy := proxy_for(address):
         with_port = proxy if urlsplit(proxy).port else f"{proxy}:80"
         return {"grpc_proxy": with_port, "no_grpc_proxy": "127.0.0.1"}
@@ -36,7 +36,13 @@ def for_grpc(address: str) -> dict[str, str]:
 
 
 def obstacle(invitation: Invitation) -> str:
-    """Why the coordinator cannot be reached, if so. gRPC would retry for ever, in silence."""
+    """Try a TLS connection to the coordinator, and return why it failed, or "" if it worked.
+
+    gRPC itself would retry for ever, and say nothing.
+
+    Raises:
+        InputError: If the invitation is damaged, or the server's certificate is not to be trusted.
+    """
     host, port = host_and_port(invitation.address)
     try:
         context = ssl.create_default_context(cadata=invitation.authority)

@@ -33,7 +33,7 @@ RETRY_SECONDS = 5
 
 
 def make_key(folder: SiteFolder, name: str, public: Path) -> str:
-    """Returns its fingerprint."""
+    """Make the site's folder and key, write the `public` file, and return the key's fingerprint."""
     folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
     line = f"{credentials.site_public_key(folder.private_key).decode()} {name}\n"
     if public.exists() and public.read_bytes() != line.encode():
@@ -52,6 +52,17 @@ def site_settings(
     keep_verdict: bool = False,
     cap: tuple[float, float] | None = None,
 ) -> SiteSettings:
+    """Check the options of `join` or `check`, and gather them with absolute paths.
+
+    Args:
+        name: The site's name.
+        data: Its table.
+        floor: The fewest people that a count may describe and still be shown.
+        assignments: Settings for reading the table, from `--set`.
+        images: Its folder of images, if that is not the table's folder.
+        keep_verdict: Whether it keeps its verdicts to itself.
+        cap: The most epsilon, and its delta, that all its runs together may spend.
+    """
     if data and not data.is_file():
         raise InputError(f"There is no file at {data}.")
     if images and not images.is_dir():
@@ -64,6 +75,7 @@ def site_settings(
 
 
 def own_fingerprint(folder: SiteFolder, name: str) -> str:
+    """The fingerprint of the site's key. It raises `InputError` if the folder has no key."""
     if not folder.private_key.exists():
         others = [key.parent.name for key in folder.path.parent.glob("*/key")]
         hint = f"{suggest(name, others)} " if others else ""
@@ -113,7 +125,10 @@ def join(
     extent: Extent = ONE_RUN,
     final: bool = False,
 ) -> None:
-    """Until it is stopped. A node that dies, or is turned away, tries again."""
+    """Approve the `studies`, and keep the site's node connected until this process is stopped.
+
+    A node that dies, or that the coordinator turns away, is started again.
+    """
     own_fingerprint(folder, settings.name)
     invitation = read_json(invitation_path, Invitation, "Ask the coordinator for its invitation.")
     os.environ["FEDFAIR_CACHE"] = str(folder.cache)

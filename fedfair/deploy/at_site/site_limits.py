@@ -1,4 +1,8 @@
-"""What a site lays over any study: its file, its floor, its cap, and whether its verdict leaves."""
+"""A site's own limits, which hold over any study that it approves.
+
+They are its floor on small counts, its cap on the privacy budget, and whether its verdicts leave.
+The site also decides which file is read, and how.
+"""
 
 import math
 from collections.abc import Iterator
@@ -22,7 +26,7 @@ USUAL_DELTA = Privacy().delta
 
 
 class Limits(NamedTuple):
-    """What a site demands of every study. They stay until a command changes them."""
+    """The limits that a site sets on every study. They stay until a command changes them."""
 
     floor: int = 10
     keep_verdict: bool = False
@@ -80,7 +84,11 @@ def cost_in_words(folder: SiteFolder, settings: SiteSettings, study: Experiment)
 
 
 def on_own_terms(study: Experiment, settings: SiteSettings) -> Experiment:
-    """The experiment that the site runs for a study, or a `Refusal` if it is beyond its limits."""
+    """The study with the site's own file and limits applied, which is what the site runs.
+
+    Raises:
+        Refusal: If the study asks for more than the site's limits allow.
+    """
     require_no_reading(study)
     own_way = any(settings.reading.get(key) for key in (*LAYOUT, *TRANSLATION))
     if study.data.source == "heart" and own_way:
@@ -113,9 +121,12 @@ def on_own_terms(study: Experiment, settings: SiteSettings) -> Experiment:
 def tried(
     folder: SiteFolder, study: Experiment, settings: SiteSettings, account: Budget | None = None
 ) -> tuple[Experiment, Federation]:
-    """The site's experiment and rows, beforehand, for an operator who may see a refusal's cause.
+    """Try a study on the site's table before any run, and return its experiment and its rows.
 
-    Given the site's `account`, that must have room for a new run.
+    If the site's privacy `account` is given, it must have room for a new run.
+
+    Raises:
+        InputError: If the site would refuse. It gives the cause, which only the operator may see.
     """
     with telling_the_operator(study):
         experiment = on_own_terms(study, settings)
@@ -132,7 +143,7 @@ def tried(
 
 @contextmanager
 def telling_the_operator(study: Experiment) -> Iterator[None]:
-    """Raises a refusal with its cause, which the coordinator would not be told."""
+    """Turn a `Refusal` into an `InputError` with its cause, which no coordinator is told."""
     try:
         yield
     except Refusal as error:

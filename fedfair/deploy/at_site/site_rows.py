@@ -1,4 +1,4 @@
-"""A site's rows for a study, with what it needs of the site's earlier runs."""
+"""Reading a site's rows for a study, which may depend on the site's earlier runs."""
 
 from fedfair.config.experiment import Experiment
 from fedfair.datasets.site import site_table
@@ -12,7 +12,11 @@ from fedfair.workflow.earlier_rows import Inherited, with_earlier_split
 def rows_for(
     site: SiteFolder, name: str, experiment: Experiment, as_audited: bool = False
 ) -> Inherited:
-    """As a run reads them. `as_audited` is for the second part of an evaluation."""
+    """The site's rows, as a run of this study reads them.
+
+    An evaluation gets only the new rows. A study that starts from an earlier run keeps that run's
+    split. `as_audited` selects the second part of an evaluation, which uses each seed's model.
+    """
     if experiment.evaluates:
         return Inherited(scored_new_rows(site, name, experiment, as_audited))
     found, start = site_table(name, experiment), experiment.start_from

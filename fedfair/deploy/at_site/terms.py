@@ -1,4 +1,7 @@
-"""A study in plain words, for whoever must approve it. Any text in it may be the coordinator's."""
+"""The text that describes a study to whoever must approve it.
+
+Any name or value in a study may have been written by the coordinator, so none is trusted.
+"""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""At a site, the rows that a run's models did not learn from, with those models' scores."""
+"""For an evaluation at a site: find the new rows, and score them with the stored models."""
 
 from dataclasses import replace
 
@@ -34,7 +34,10 @@ NO_RECORD = (
 
 
 def as_for_training(experiment: Experiment) -> Experiment:
-    """An evaluation reads the models' inputs, where another audit of scores reads its scores."""
+    """The experiment by which to read the table. For an evaluation, that is the inputs.
+
+    Any other audit of scores reads the scores themselves from the table.
+    """
     untrained: dict[str, object] = {"score": [], "baseline": None, "evaluates": None}
     return experiment.model_copy(update=untrained) if experiment.evaluates else experiment
 
@@ -62,7 +65,10 @@ def own_run(site: SiteFolder, experiment: Experiment) -> FinishedRun:
 def scored_new_rows(
     site: SiteFolder, name: str, experiment: Experiment, as_audited: bool
 ) -> Federation:
-    """The table is read and checked as it was for training."""
+    """The site's new rows, with the stored models' scores in place of their inputs.
+
+    The table is read and checked as it was for training.
+    """
     assert experiment.evaluates
     result = own_run(site, experiment)
     # An input stays one, even if it is now the column of the period.

@@ -1,4 +1,7 @@
-"""Every setting of a study, in plain words. None can be left out, as its schema is walked."""
+"""Every setting of a study, in plain words, for the text that a site approves.
+
+The settings are found by walking the experiment's schema, so none can be left out.
+"""
 
 import json
 import re
@@ -97,11 +100,12 @@ class Setting(NamedTuple):
 
     @property
     def meaning(self) -> str:
+        """The setting in plain words, or its section's words if it has none of its own."""
         return MEANINGS.get(self.key) or MEANINGS.get(self.key.rpartition(".")[0], UNWORDED)
 
 
 def settings_of(study: Experiment) -> Iterator[Setting]:
-    """All but the sites, which are listed apart, and those that have no value."""
+    """Each setting that binds a site, but for the list of sites and those with no value."""
     for setting in _walk(study, terms(study), ""):
         sites_own = setting.is_default and setting.key.removeprefix("data.") in READING
         if setting.key != "sites" and not sites_own:
