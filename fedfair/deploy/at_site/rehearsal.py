@@ -20,7 +20,7 @@ from fedfair.deploy.at_site.ledger import Ledger, contents
 from fedfair.deploy.at_site.overview import overview, weighing
 from fedfair.deploy.at_site.site_limits import limits_in_words, tried
 from fedfair.deploy.at_site.terms import in_words
-from fedfair.deploy.consent import as_sent
+from fedfair.deploy.consent import approved, as_sent
 from fedfair.deploy.folders import SiteFolder, SiteSettings
 from fedfair.engines.grid import serve
 from fedfair.errors import InputError
@@ -44,6 +44,7 @@ def rehearse(
 
     Every number goes to `out`, as to a site's own log. The rows stay in memory.
     """
+    earlier = approved(folder) if study.sites else []  # made-up keys would all seem changed
     if not study.sites:
         yield f"The study lists no sites, so it is taken to have {FEWEST_SITES}."
         names = [settings.name, *(f"site {at + 1}" for at in range(1, FEWEST_SITES))]
@@ -56,7 +57,7 @@ def rehearse(
         raise InputError(
             f"The study has no site '{settings.name}'. {suggest(settings.name, study.sites)}"
         )
-    yield in_words(study, keeps_verdict=settings.keep_verdict)
+    yield in_words(study, earlier, settings.keep_verdict)
     yield limits_in_words(folder, settings)
     if not folder.table_file.exists():
         yield f"There is no {folder.table_file}, so the table must have the study's own columns."

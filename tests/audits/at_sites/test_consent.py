@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from sites import Sites, logged
 
 import fedfair
@@ -81,6 +82,16 @@ def test_a_swapped_key_runs_nothing(sites, invoke):
     assert UNAPPROVED in sites.ask(wire.Hello())
     assert_nothing_ran(sites)
     assert "KEY CHANGED" in invoke("deploy", "approve", "site-00", "--yes")[1]
+
+
+def test_check_shows_a_swapped_key_before_anything_is_approved(sites, invoke):
+    sites.approve()
+    Path("site-01.pub").unlink()
+    site.make_key(SiteFolder(Path("impostor")), "site-01", Path("site-01.pub"))
+    Path("next.yaml").write_text(yaml.safe_dump(sites.study().model_dump(mode="json")))
+    check = "deploy", "check", "site-00", "--study", "next.yaml", "--data", "site-00.csv"
+    status, said, errors = invoke(*check)
+    assert status == 0 and said.count("KEY CHANGED") == 1, errors
 
 
 def test_two_peers_with_one_key_are_refused_even_if_approved(sites):
