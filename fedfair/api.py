@@ -318,7 +318,7 @@ def _name_of(model: Any) -> str:
     return getattr(model, "__name__", type(model).__name__).strip("<>").lower()
 
 
-def load(path: str | Path, data: Any = None, **rows: Any) -> Result:
+def load(path: str | Path, data: Any = None, *, test: Any = None, parties: Any = None) -> Result:
     """Open the folder of a finished run.
 
     A run folder holds no rows of data. So `data` is needed only for `Result.predictions`.
@@ -326,7 +326,8 @@ def load(path: str | Path, data: Any = None, **rows: Any) -> Result:
     Args:
         path: The run folder.
         data: The rows that were audited, as `audit` was given them.
-        **rows: `test` and `parties`, if `audit` was given those. Any other keyword is ignored.
+        test: The test rows, if `audit` was given them apart.
+        parties: The `parties` that `audit` was given, if any.
 
     Returns:
         The run, with each of its tables as a DataFrame.
@@ -341,7 +342,7 @@ def load(path: str | Path, data: Any = None, **rows: Any) -> Result:
         include={"party", "label", "sensitive", "time", "weight"}
     )
     asked = {f"data.{key}": value for key, value in roles.items()}
-    frame, _ = _table(data, rows.get("test"), rows.get("parties"), asked)
+    frame, _ = _table(data, test, parties, asked)
     located = resolve(result.experiment, {"data.path": data if frame is None else None})
     return Result(path, _again(located, partial(federation_of, frame=frame)))
 
