@@ -26,7 +26,7 @@ SETTABLE = (
     *("data.quantities", "left"),
 )
 # No noise was added to what a site made of its own rows then, so none could cover it now.
-NO_BUDGET = "a budget cannot cover the cuts and updates of a run that had none"
+NO_BUDGET = "a budget cannot cover the thresholds and updates of a run that had none"
 
 
 def evaluation_study(model: InUse, overrides: Mapping[str, Any], all_new: bool) -> Experiment:

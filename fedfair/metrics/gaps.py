@@ -205,7 +205,7 @@ def _try_out(metric: Metric) -> None:
     together = metric.value(as_histogram(counts))
     apart = [[metric.value(as_histogram(group)) for group in each] for each in counts]
     if np.shape(together) != (2, 3) or not np.allclose(together, apart):
-        raise ValueError("value must give one figure for each group. Sum over the last axes only")
+        raise ValueError("value must give one number for each group. Sum over the last axes only")
     if np.abs(together).max() > 1 and not isinstance(metric, Rate):
         raise ValueError(f"{metric.name} must lie between -1 and 1. Scale it to that")
     if isinstance(metric, Rate):

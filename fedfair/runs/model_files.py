@@ -47,7 +47,7 @@ class OwnModel(Statistic):
 
 
 class Cut(Statistic):
-    """Where the party cuts a final model's log-odds into decisions."""
+    """The party's threshold for a final model, in log-odds."""
 
     log_odds: float
     rows: int | None  # the party's, which weigh it in the threshold for a new party
@@ -63,7 +63,7 @@ class Cut(Statistic):
         return Cut(self.log_odds * self.rows, self.rows, False)
 
     def aside(self, policy: Policy) -> "Cut | None":
-        """The party's cut, rounded."""
+        """The party's threshold, rounded."""
         rough = self.release(policy).log_odds
         return Cut(rough, None, True) if self.fitted and not policy.keeps_verdict else None
 

@@ -263,7 +263,7 @@ class ModelComparison(Counted):
 
 
 class Judgements(Statistic):
-    """The party's verdicts at several cuts. They have no count.
+    """The party's verdicts at several thresholds. They have no count.
 
     This is what a site sends of a `ComparisonList` in its own name under secure aggregation.
     """
@@ -277,7 +277,7 @@ class Judgements(Statistic):
 
 
 class ComparisonList(Statistic):
-    """Two models' counts of decisions by group, at other cuts or with some weights shrunk.
+    """Two models' counts of decisions by group, at other thresholds or with some weights shrunk.
 
     It holds one `ModelComparison` for each threshold, or for each attribute whose weights are
     shrunk, and releases each by that class's rules.

@@ -105,8 +105,8 @@ def _runs(study: Experiment) -> Iterator[str]:
     if stored := study.evaluates:
         rows = "all rows, which the coordinator says are new" if stored.all_new else "new rows"
         yield (
-            f"No training. This site's stored models of the run '{stored.run}', with its own cuts "
-            f"and updates, are audited on {rows}: {in_prose(study.score, ALL)}."
+            f"No training. This site's stored models of the run '{stored.run}', with its own "
+            f"thresholds and updates, are audited on {rows}: {in_prose(study.score, ALL)}."
         )
         if not study.mode.budget:
             yield "So are the seeds' models, so that the figures can be compared with that run's."
@@ -185,8 +185,8 @@ def _leaves(study: Experiment, keeps_verdict: bool) -> Iterator[str]:
             else f"No count under {floor} or this site's floor, and none that would give one away."
         )
         verdicts = (
-            "its verdicts, with its gaps, accuracy, sensitivity, AUROC, calibration, cut and how "
-            "each group is served"
+            "its verdicts, with its gaps, accuracy, sensitivity, AUROC, calibration, threshold and "
+            "how each group is served"
         )
         named += [verdicts] * (not keeps_verdict)
     skews = "how its groups' outcomes and missing inputs differ from each other, to two digits"

@@ -72,7 +72,7 @@ MEANINGS = {
     "accuracy_tolerance": "The accuracy that the choice among those may give up",
     "influence": "How the study looks for the site that a bias comes from",
     "measure_every": "Rounds between measurements",
-    "threshold": "Where scores are cut into decisions",
+    "threshold": "The threshold at which scores become decisions",
     "averaging": "What is averaged over seeds",
     "metric": "The gap between groups that the answers are about",
     "metrics": "Further measures by group",

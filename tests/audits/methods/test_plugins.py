@@ -126,7 +126,7 @@ def test_a_stock_strategys_draws_are_seeded_and_leave_the_callers_alone(name, se
             r"cannot honour config\['decay'\]",
         ),
         ({"metrics": "unruly:Counting"}, "count_gap must lie between -1 and 1"),
-        ({"metrics": "unruly:SumsTooMuch"}, "one figure for each group"),
+        ({"metrics": "unruly:SumsTooMuch"}, "one number for each group"),
         ({"metrics": "unruly:NoShare"}, "hits must be some of the rows of its support"),
         ({"metric": "eo-gap"}, "Did you mean 'eo_gap'"),
         ({"analyses": "unruly:Leaks"}, "is no fedfair.Analysis"),
