@@ -63,6 +63,7 @@ nav:
           - how-to/models.md
           - how-to/comparing-methods.md
           - how-to/extending.md
+          - how-to/write-a-strategy.md
           - how-to/engines.md
           - how-to/flower-apps.md
       - Real sites:

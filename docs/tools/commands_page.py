@@ -21,7 +21,8 @@ exit status means."""
 
 def commands(group: Any = None, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Each command under the words that call it, such as `deploy join`, in the help's order."""
-    for name, command in (group or typer.main.get_command(app)).commands.items():
+    parent: Any = group or typer.main.get_command(app)
+    for name, command in parent.commands.items():
         yield prefix + name, command
         if hasattr(command, "commands"):
             yield from commands(command, f"{prefix}{name} ")

@@ -12,7 +12,8 @@ class Page:
     """Blocks of Markdown, and a list of the things on the page that the code does not describe."""
 
     def __init__(self, opening: str) -> None:
-        self._blocks = [NOTICE, opening]
+        title, _, introduction = opening.partition("\n\n")
+        self._blocks = [title, NOTICE, introduction]  # MkDocs takes a title only from the top
         self.undescribed: list[str] = []
 
     def add(self, *blocks: str) -> None:
