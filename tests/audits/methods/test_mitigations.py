@@ -179,7 +179,7 @@ def test_a_stock_flower_strategy_gives_the_influence_of_ours(ours, settings, the
 
 
 def test_the_strategy_in_the_docs_runs():
-    manual = (ROOT / "docs/reference/strategies.md").read_text()
+    manual = (ROOT / "docs/how-to/write-a-strategy.md").read_text()
     source, command = re.search(
         r"```python\n(import numpy.*?)```\s+```sh\n(.*?)```", manual, re.S
     ).groups()
