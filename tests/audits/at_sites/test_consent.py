@@ -88,7 +88,8 @@ def test_check_shows_a_swapped_key_before_anything_is_approved(sites, invoke):
     sites.approve()
     Path("site-01.pub").unlink()
     site.make_key(SiteFolder(Path("impostor")), "site-01", Path("site-01.pub"))
-    Path("next.yaml").write_text(yaml.safe_dump(sites.study().model_dump(mode="json")))
+    study = yaml.safe_load(Path("study.yaml").read_text()) | {"sites": sites.study().sites}
+    Path("next.yaml").write_text(yaml.safe_dump(study))
     check = "deploy", "check", "site-00", "--study", "next.yaml", "--data", "site-00.csv"
     status, said, errors = invoke(*check)
     assert status == 0 and said.count("KEY CHANGED") == 1, errors
