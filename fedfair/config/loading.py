@@ -30,13 +30,17 @@ def built_in() -> dict[str, Path]:
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     """Read KEY=VALUE pairs, each value as YAML unless it is prose."""
-    parsed = {}
+    parsed: dict[str, Any] = {}
     for assignment in assignments:
         key, equals, text = as_typed(assignment).partition("=")
         if not (key and equals):
             raise InputError(f"--set takes KEY=VALUE, such as rounds=20, not '{assignment}'.")
         is_prose = PROSE.fullmatch(key := key.strip()) and not re.fullmatch(r"(['\"]).*\1", text)
-        parsed[key] = text if is_prose else parse_yaml(text, f"--set {key}")
+        value = text if is_prose else parse_yaml(text, f"--set {key}")
+        # A second data.drop reads as one more column, and would bring the first back as an input.
+        if key.startswith("data.") and parsed.get(key, value) != value:
+            raise InputError(f"--set {key} is given twice. Give it once, with commas in a list.")
+        parsed[key] = value
     return parsed
 
 

@@ -100,3 +100,9 @@ def test_images_have_a_network_without_batch_statistics_and_a_gentle_rate(more, 
 def test_an_experiment_past_a_limit_is_refused(text, message):
     with pytest.raises(InputError, match=message):
         from_yaml(text)
+
+
+def test_a_second_list_of_columns_does_not_silently_replace_the_first():
+    with pytest.raises(InputError, match=r"data\.drop is given twice"):
+        parse_assignments(["data.drop=days", "data.drop=area"])
+    assert parse_assignments(["data.drop=days", "data.drop=days"]) == {"data.drop": "days"}
