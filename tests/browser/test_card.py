@@ -71,11 +71,11 @@ def test_no_printed_text_is_under_eight_points(card):
     def note(text, page_matrix, text_matrix, _font, size):
         scale = math.hypot(*page_matrix[:2]) * math.hypot(*text_matrix[:2])
         if text.strip():
-            sizes[round(size * scale, 1)] = text
+            sizes[round(size * scale, 2)] = text
 
     for sheet in PdfReader(io.BytesIO(card.pdf(format="A4"))).pages:
         sheet.extract_text(visitor_text=note)
-    assert min(sizes) == 8, sizes
+    assert 8 <= min(sizes) < 9, sizes
 
 
 def test_the_card_has_every_caution_and_next_step_of_the_report(visit, card, hasty):
