@@ -17,8 +17,8 @@ def party_pairs(views: Sequence[ReportView]) -> dict[str, Any] | None:
 
     Returns:
         `parties`, their names. `first`, the places among those of the pair to show at first, which
-        is the strongest. `influence`, for each attribute, a list with an entry for each source
-        and, within that, each target: the mean, least and most over seeds, in points a round.
+        is the strongest. `influence`, for each attribute, a row for each pair, ordered by source
+        and then by target: the mean, least and most over seeds, in points a round.
     """
     measured = [view for view in views if not (view.sources.empty or view.only_pooled)]
     if not measured or len(parties := _offered(measured[0])) < 2:

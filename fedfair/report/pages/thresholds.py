@@ -44,11 +44,15 @@ def audited_thresholds(view: ReportView, model: str) -> dict[str, AuditedThresho
     if by_party.empty:
         return {POOLED: AuditedThreshold("This run did not record the audit's threshold.")}
     if POOLED in by_party.index:
-        return {POOLED: _of_all_sites(view, by_party.loc[POOLED, "mean"])}
+        everyone = _of_all_sites(view, by_party.loc[POOLED, "mean"])
+        unsent = AuditedThreshold("This site had its own threshold, which is not in the tables.")
+        return {POOLED: everyone} | dict.fromkeys([] if view.noisy else view.parties, unsent)
     own = {str(party): _of_one_party(view, risks) for party, risks in by_party.iterrows()}
     if len(view.parties) == 1:
         return {POOLED: own[view.parties[0]]}
-    unknown = dict.fromkeys(view.parties, AuditedThreshold("This party has no such threshold."))
+    unknown = dict.fromkeys(
+        view.parties, AuditedThreshold("The tables have no threshold for this party.")
+    )
     return {POOLED: _of_every_party(view, by_party["mean"])} | unknown | own
 
 
@@ -101,7 +105,6 @@ def _of_every_party(view: ReportView, risks: pd.Series) -> AuditedThreshold:
     sentence = paragraph(
         f"Each party had its own threshold, at a risk of {label}{_over_seeds(view)}.",
         _rounding(view),
-        "Choose a party to see its own.",
     )
     return AuditedThreshold(sentence, label, risks.min(), risks.max())
 

@@ -2,7 +2,6 @@
 "use strict";
 const charts = (() => {
   const config = JSON.parse(document.getElementById("config").textContent);
-  const PAPER = 680; // the width that a sheet leaves
   const LONG = 20; // rows, beyond which a table scrolls
   const NARROW = 480;
 
@@ -114,7 +113,8 @@ const charts = (() => {
   const definitions = new WeakMap();
 
   // Into a figure that has its caption. The table is made when it is asked for.
-  function draw(figure, definition, { forPaper = false } = {}) {
+  // The figure is measured, unless it is to be printed at a `paperWidth`.
+  function draw(figure, definition, paperWidth = 0) {
     const { title, panels, columns, rows } = definition;
     definitions.set(figure, definition);
     const shown = columns.filter((name) => !name.startsWith("_"));
@@ -134,18 +134,18 @@ const charts = (() => {
     // Three panels in a row keep the largest chart on one sheet with its caption.
     const across = panels.length > 4 ? 3 : Math.min(panels.length, 2);
     figure.style.setProperty("--across", across);
-    figure.classList.toggle("for-paper", forPaper);
-    figure.dataset.width = forPaper ? 0 : figure.clientWidth;
+    figure.classList.toggle("for-paper", paperWidth > 0);
+    figure.dataset.width = paperWidth ? 0 : figure.clientWidth;
     figure.ariaBusy = true;
     const drawing = places.map((place, at) => {
       const values = rows.map((row) => Object.fromEntries([["_row", true], ...columns.map((name, k) => [name, row[k]])]));
       listen(place, shown);
-      return plot(place, panels[at], values, (!forPaper && place.clientWidth) || PAPER / across);
+      return plot(place, panels[at], values, paperWidth / across || place.clientWidth || 660 / across);
     });
     return Promise.all(drawing).then(() => definitions.get(figure) === definition && (figure.ariaBusy = false));
   }
 
-  const redraw = (figure, options) => draw(figure, definitions.get(figure) ?? JSON.parse(figure.querySelector("script").textContent), options);
+  const redraw = (figure, paperWidth) => draw(figure, definitions.get(figure) ?? JSON.parse(figure.querySelector("script").textContent), paperWidth);
 
   // A page's charts are drawn as they come into view, and again if their width has changed.
   const isStale = (figure) => figure.clientWidth && Math.abs(figure.clientWidth - (figure.dataset.width ?? 0)) > 20;

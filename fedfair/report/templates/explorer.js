@@ -10,10 +10,10 @@ const explorer = (() => {
   const VERBS = { worse: "Joining widened it", better: "Joining narrowed it", unclear: "The change is within noise" };
   // The table of decisions: each column's heading, and what a share is multiplied by.
   const DECISIONS = {
-    selection_rate: ["Flagged (%)", 100],
     true_positive_rate: ["Sensitivity (%)", 100],
     ppv: ["PPV (%)", 100],
     net_benefit: ["Net benefit (per 1,000)", 1000],
+    selection_rate: ["Flagged (%)", 100],
   };
 
   const hundred = (share) => (share == null ? null : 100 * share);
@@ -34,7 +34,7 @@ const explorer = (() => {
     const of = (at) => data.thresholds[at]?.[party] ?? data.thresholds[at]?.[0] ?? [];
     const [sentence, label, low, high] = of(model);
     const [, alone] = of(ALONE);
-    return { sentence: label && alone && alone !== label ? `${sentence} Alone, it was ${alone}.` : sentence, label, low, high };
+    return { sentence: label && alone && alone !== label ? `${sentence} For training alone, it was ${alone}.` : sentence, label, low, high };
   }
 
   function whyFixed({ key, metric, model }) {
@@ -47,7 +47,7 @@ const explorer = (() => {
     if (row?.joined == null) return `It cannot be estimated: ${row?.reason || "there are too few rows"}.`;
     if (row.benefit == null) return `It is ${points(row.joined)} points (95% interval ${points(row.joined_low)} to ${points(row.joined_high)}).`;
     const sign = row.benefit > 0 ? 1 : -1;
-    const ends = [row.low, row.high].map((end) => sign * end).sort((a, b) => a - b).map(points);
+    const ends = [row.low, row.high].map((end) => sign * end).sort((a, b) => a - b).map((end) => points(end));
     const change = `${points(sign * row.benefit)} ${sign > 0 ? "narrower" : "wider"} (95% interval ${ends.join(" to ")})`;
     return `It is ${points(row.joined)} points, against ${points(row.standalone)} alone. ${VERBS[row.verdict]}: ${change}.`;
   }
@@ -92,11 +92,11 @@ const explorer = (() => {
     const paired = alone.groups.length > 0;
     const line = (name, after, before) => [
       name,
-      after?.rows?.toLocaleString("en") ?? "–",
       ...Object.entries(DECISIONS).map(([measure, [, times]]) => {
         const [was, is] = [before, after].map((each) => points(each?.[measure], times));
         return paired && (was !== "–" || is !== "–") ? `${was} → ${is}` : is;
       }),
+      after?.rows?.toLocaleString("en") ?? "–",
     ];
     // The counts by risk lack any group that is withheld, and the people of no recorded group.
     const whole = !bin || joined.everyone.rows === records(data.decisions.everyone, key)[0]?.rows;
@@ -104,10 +104,10 @@ const explorer = (() => {
       ...(joined.everyone ? [line(whole ? "Everyone" : "The groups shown", joined.everyone, alone.everyone)] : []),
       ...names.map((name) => line(name, ...[joined, alone].map((side) => side.groups.find((each) => each.group === name)))),
     ];
-    const title = `Who is flagged ${about}, ${bin ? `at a risk of ${controls.threshold.value}% or more` : "as audited"}`;
+    const title = `Who is flagged, ${about}, ${bin ? `at a risk of ${controls.threshold.value}% or more` : "as audited"}`;
     place.querySelector(".caption b").textContent = title;
     place.querySelector(".paired").hidden = !paired;
-    charts.replaceTable(place, title, ["Group", "Rows tested", ...Object.values(DECISIONS).map(([heading]) => heading)], rows);
+    charts.replaceTable(place, title, ["Group", ...Object.values(DECISIONS).map(([heading]) => heading), "Rows tested"], rows);
   }
 
   function show(id, title, reading, chart) {

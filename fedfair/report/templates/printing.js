@@ -4,12 +4,14 @@
 (() => {
   const all = (selector) => [...document.querySelectorAll(selector)];
   const menu = document.querySelector("[name=print]");
+  const PAPER = 680; // the width that a sheet leaves, in pixels
   const opened = [];
 
   addEventListener("beforeprint", () => {
     const choice = menu?.value ?? "everything";
     const printed = { answers: "figure.chart:not(.extra *)", explorer: "#explore figure", everything: "figure.chart, #explore figure" }[choice];
-    for (const figure of all(printed)) charts.redraw(figure, { forPaper: true });
+    // The short print sets its charts two abreast.
+    for (const figure of all(printed)) charts.redraw(figure, choice === "answers" ? PAPER / 2 - 10 : PAPER);
     // A chart's numbers are printed only if the reader has opened them.
     const closed = all("details:not([open], .numbers)");
     for (const each of closed) each.open = true;
