@@ -12,10 +12,9 @@ import subprocess
 import tarfile
 import tempfile
 from collections.abc import Iterator
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
-
-import vl_convert
 
 NOTICES = Path(__file__).parents[1] / "fedfair/report/templates/notices.txt"
 # vega-embed's own build has a copy of each of these, with a stand-in for Node's `process`.
@@ -26,7 +25,7 @@ RULE = "-" * 80
 
 def bundled() -> dict[str, str]:
     """The version of each package, by name. Of several versions, the bundle has the newest."""
-    library = Path(vl_convert.vl_convert.__file__).read_bytes()
+    library = Path(str(import_module("vl_convert.vl_convert").__file__)).read_bytes()
     found = {
         (name.decode(), tuple(map(int, number.split(b"."))))
         for name, number in re.findall(rb"/npm/([\w.-]+)@(\d+\.\d+\.\d+)", library)
