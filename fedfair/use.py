@@ -18,7 +18,7 @@ from fedfair.errors import InputError
 from fedfair.runs.finished import FinishedRun
 from fedfair.runs.folder import AS_AUDITED
 from fedfair.runs.in_use import model_in_use
-from fedfair.runs.seed_ensemble import committee
+from fedfair.runs.seed_ensemble import open_ensemble
 from fedfair.runs.written import require_free, require_table_format, write_rows, writing_to
 from fedfair.workflow.model_use import predict as predicting
 from fedfair.workflow.model_use.evaluate import ScoredTable, evaluation
@@ -57,7 +57,7 @@ def predict(
             settings that any sweep chose.
         party: The party that all the rows belong to, or the column that names each row's. By
             default it is the column that the audit used, if the rows have it.
-        set: Settings that say how to read `data`, by dotted key, as in `{"data.decimal": ","}`.
+        set: Settings that say how to read `data`, by dotted key, as in `{"data.decimal": "comma"}`.
         out: A CSV, TSV or Parquet file to write the result to.
 
     Returns:
@@ -222,7 +222,7 @@ def export(
         raise InputError(f"Each party has its own '{name}', so name one, with --party.")
     if party and result.leaves_at_sites(name):
         raise InputError(f"Each site keeps its own '{name}' model, in its own run folder.")
-    data = exported(committee(result, name, party))
+    data = exported(open_ensemble(result, name, party))
     with writing_to(out), atomic(out) as partial:
         partial.write_bytes(data)
     return out

@@ -14,7 +14,7 @@ from fedfair.errors import InputError
 from fedfair.protocol.jobs import STANDALONE
 from fedfair.runs.finished import FinishedRun
 from fedfair.runs.in_use import InUse
-from fedfair.runs.seed_ensemble import committee
+from fedfair.runs.seed_ensemble import open_ensemble
 from fedfair.workflow.model_use.evaluate import evaluation_experiment
 from fedfair.workflow.model_use.stored_scores import audited_other_models
 
@@ -54,7 +54,7 @@ def evaluation_study(model: InUse, overrides: Mapping[str, Any], all_new: bool) 
     if study.mode.budget and not old.mode.budget:
         raise InputError(f"privacy.epsilon: {NO_BUDGET}.")
     shared = study.score if study.mode.budget else ()
-    cuts = {name: committee(result, name, None).members[0].cut for name in shared}
+    cuts = {name: open_ensemble(result, name, None).members[0].cut for name in shared}
     about = stored_models(result, result.manifest["run_id"])
     return resolve(study, {"evaluates": about.model_dump() | {"cuts": cuts, "all_new": all_new}})
 

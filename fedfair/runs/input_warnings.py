@@ -16,7 +16,7 @@ from fedfair.data.flaws.ranges import outside
 from fedfair.data.schema import Column
 from fedfair.errors import InputError
 from fedfair.runs.predictor import Predictor
-from fedfair.runs.seed_ensemble import Committee
+from fedfair.runs.seed_ensemble import SeedEnsemble
 
 FAR = 5  # standard deviations from the training rows' mean
 MOST_TRIED = 20  # of a missing category's values
@@ -53,8 +53,11 @@ def readable(
     return clean, unread
 
 
-def doubts(
-    clean: pd.DataFrame, unread: pd.DataFrame, model: Committee, quantities: Mapping[str, Quantity]
+def input_warnings(
+    clean: pd.DataFrame,
+    unread: pd.DataFrame,
+    model: SeedEnsemble,
+    quantities: Mapping[str, Quantity],
 ) -> list[str]:
     """For each row, why its score should not be trusted, or nothing."""
     said: list[list[str]] = [[] for _ in range(len(clean))]
@@ -93,7 +96,7 @@ def _far_out(clean: pd.DataFrame, model: Predictor) -> Iterator[Doubt]:
         yield np.flatnonzero(far), [f"{column.name} = {value:g} {usual}" for value in values[far]]
 
 
-def _missing(clean: pd.DataFrame, unread: pd.DataFrame, model: Committee) -> Iterator[Doubt]:
+def _missing(clean: pd.DataFrame, unread: pd.DataFrame, model: SeedEnsemble) -> Iterator[Doubt]:
     """A blank matters if most are blank, or if an ordinary value there would decide otherwise."""
     blank = clean[[column.name for column in model.schema.columns]].isna()
     count, inputs = blank.sum(axis=1).to_numpy(), len(blank.columns)

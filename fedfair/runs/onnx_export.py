@@ -20,13 +20,13 @@ from fedfair.errors import InputError
 from fedfair.models.backends.pytorch import TorchBackend
 from fedfair.runs.linear_repairs import LinearRescoring, group_offsets
 from fedfair.runs.predictor import Predictor
-from fedfair.runs.seed_ensemble import Committee
+from fedfair.runs.seed_ensemble import SeedEnsemble
 
 TRIAL_ROWS, TOLERANCE = 500, 1e-4
 PURPOSE = "Export to ONNX"
 
 
-def exported(model: Committee) -> bytes:
+def exported(model: SeedEnsemble) -> bytes:
     """The model as the bytes of an ONNX file.
 
     The file is tried on made-up rows against the model itself, and refused if the two disagree.
@@ -119,7 +119,7 @@ class _Member(nn.Module):
 class _Whole(nn.Module):
     """From numbers and category indices, with NaN for missing."""
 
-    def __init__(self, model: Committee, names: list[str]) -> None:
+    def __init__(self, model: SeedEnsemble, names: list[str]) -> None:
         super().__init__()
         self.members = nn.ModuleList(_Member(member, names) for member in model.members)
         self._classes = bool(model.schema.classes)

@@ -23,7 +23,7 @@ from fedfair.runs.predictor import Predictor, load_model
 Seeds = Sequence[int | None]  # None stands for the final model
 
 
-class Committee(NamedTuple):
+class SeedEnsemble(NamedTuple):
     """One or more models that act as one, by averaging their logits and their margins."""
 
     members: list[Predictor]
@@ -43,10 +43,10 @@ class Committee(NamedTuple):
         logits, margins = zip(*(member.say_of(rows) for member in self.members), strict=True)
         return np.mean(logits, axis=0, dtype=float), np.mean(margins, axis=0)
 
-    def reading(self, images: Images | None) -> "Committee":
+    def reading(self, images: Images | None) -> "SeedEnsemble":
         """The same models, for rows that point into these decoded images and not the run's own."""
         schema = with_fields(self.schema, images=images)
-        return Committee([replace(member, schema=schema) for member in self.members])
+        return SeedEnsemble([replace(member, schema=schema) for member in self.members])
 
     def decide(self, rows: pd.DataFrame) -> Array:
         """The index of each row's class."""
@@ -54,16 +54,16 @@ class Committee(NamedTuple):
         return logits.argmax(axis=1) if self.schema.classes else (margins > 0).astype(int)
 
 
-def committee(
+def open_ensemble(
     result: FinishedRun, name: str, party: str | None, seeds: Seeds | None = None
-) -> Committee:
+) -> SeedEnsemble:
     """Open a model of the run for a party, from these seeds or else the `seeds_in_use`.
 
     A party that the run does not have gets the shared model, and the parties' mean threshold.
     """
     seeds = seeds or seeds_in_use(result, name)
     if party in result.manifest["parties"] and not result.leaves_at_sites(name):
-        return Committee([result.model(name, seed, party) for seed in seeds])
+        return SeedEnsemble([result.model(name, seed, party) for seed in seeds])
     paths = [result.model_path(name, seed) for seed in seeds]
     if name == STANDALONE or result.experiment.data.scaling == "per-party":
         own = "model" if name == STANDALONE else "scaling"
@@ -71,7 +71,7 @@ def committee(
     known = party if party in result.manifest["parties"] else None
     factory = result.experiment.model.factory
     require_unedited(result.manifest, name, paths[0])
-    return Committee([load_model(path, known, factory, shared=True) for path in paths])
+    return SeedEnsemble([load_model(path, known, factory, shared=True) for path in paths])
 
 
 def seeds_in_use(result: FinishedRun, name: str) -> Seeds:

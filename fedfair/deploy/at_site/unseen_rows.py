@@ -23,7 +23,7 @@ from fedfair.models.row_by_row import margins_apart
 from fedfair.protocol.jobs import STANDALONE
 from fedfair.runs.fingerprint_file import open_fingerprints
 from fedfair.runs.finished import FinishedRun
-from fedfair.runs.seed_ensemble import Committee, committee
+from fedfair.runs.seed_ensemble import SeedEnsemble, open_ensemble
 from fedfair.workflow.model_use.stored_scores import scores_of
 from fedfair.workflow.model_use.unseen import AllSeenError, only_unseen
 
@@ -94,7 +94,7 @@ def scored_new_rows(
 
 def _own_scaling(result: FinishedRun) -> Scaler:
     """That of the rows which the site's own model learned from."""
-    return committee(result, STANDALONE, result.manifest["site"]).members[0].scaler
+    return open_ensemble(result, STANDALONE, result.manifest["site"]).members[0].scaler
 
 
 def _meaning(schema: Schema) -> Schema:
@@ -144,7 +144,7 @@ def _unseen_by_row(found: Federation, result: FinishedRun, experiment: Experimen
 
 
 def _scored(result: FinishedRun, model: str, rows: Rows, schema: Schema, as_audited: bool) -> Array:
-    def say(models: Committee, places: Array) -> tuple[Array, Array]:
+    def say(models: SeedEnsemble, places: Array) -> tuple[Array, Array]:
         own = rows.take(places)
         sample = Sample(own.values, own.labels, own.groups, schema, own.values.view)
         return models.reading(schema.images).say_of(sample)
@@ -156,7 +156,7 @@ def _scored_apart(
     result: FinishedRun, model: str, rows: Rows, schema: Schema, as_audited: bool
 ) -> Array:
     """So that a row on which the network fails changes nothing for the others."""
-    (own,) = committee(result, model, result.manifest["site"]).reading(schema.images).members
+    (own,) = open_ensemble(result, model, result.manifest["site"]).reading(schema.images).members
     features = own.schema.encode(rows.values, own.scaler)
     inputs = own.schema.pixels.at(features) if own.schema.pixels else features
     with np.errstate(all="ignore"):

@@ -20,7 +20,7 @@ from fedfair.errors import InputError
 from fedfair.protocol.jobs import STANDALONE
 from fedfair.report.sentences.period import period_in_words
 from fedfair.runs.in_use import InUse, passed_over
-from fedfair.runs.seed_ensemble import Committee, committee, provenance
+from fedfair.runs.seed_ensemble import SeedEnsemble, open_ensemble, provenance
 from fedfair.workflow.model_use.new_rows import read_new_rows
 from fedfair.workflow.model_use.predict import own_names
 from fedfair.workflow.model_use.stored_scores import audited_other_models, digests, scores_of
@@ -58,7 +58,7 @@ def evaluation(
     require_only(OF_EVALUATE, overrides, "evaluate")
     result = model.result
     experiment = evaluation_experiment(model, overrides, _description(result.experiment))
-    reader = committee(result, model.name, result.manifest["parties"][0]).members[0]
+    reader = open_ensemble(result, model.name, result.manifest["parties"][0]).members[0]
     found, inputs = read_new_rows(result, frame, experiment.data, reader)
     notes = [provenance(result, model.name)]
     if all_new:
@@ -129,5 +129,5 @@ def _description(earlier: Experiment) -> dict[str, str]:
     return {"description": f"The models are from an audit of rows with {period}."}
 
 
-def _say(inputs: pd.DataFrame, model: Committee, rows: Array) -> tuple[Array, Array]:
+def _say(inputs: pd.DataFrame, model: SeedEnsemble, rows: Array) -> tuple[Array, Array]:
     return model.say(inputs.iloc[rows])

@@ -18,8 +18,8 @@ from fedfair.data.reading.files import read_file, trimmed
 from fedfair.errors import InputError
 from fedfair.runs.finished import FinishedRun
 from fedfair.runs.in_use import InUse
-from fedfair.runs.input_warnings import doubts, readable
-from fedfair.runs.seed_ensemble import committee, provenance
+from fedfair.runs.input_warnings import input_warnings, readable
+from fedfair.runs.seed_ensemble import open_ensemble, provenance
 
 ADDED = ("score", "decision", "warning")
 UNTRANSLATED: dict[str, Any] = {key: {} for key in TRANSLATION}
@@ -58,7 +58,7 @@ def predict(model: InUse, frame: pd.DataFrame | None, data: Data, party: str | N
             f"Each party has its own '{name}' risks, and no column '{run.party}' says whose rows "
             "these are. Give --party, or for a new party name the shared model with --model."
         )
-    models = {each: committee(result, name, each) for each in owners}
+    models = {each: open_ensemble(result, name, each) for each in owners}
     readers = max((m.members[0] for m in models.values()), key=lambda each: len(each.reads))
     grouping = len({tuple(m.members[0].reads) for m in models.values() if m.members[0].reads}) > 1
     clean, unread = readable(with_image_paths(frame, result, data), readers, data, origin, grouping)
@@ -70,7 +70,7 @@ def predict(model: InUse, frame: pd.DataFrame | None, data: Data, party: str | N
             said = chances.max(axis=1), np.array(schema.classes, object)[chances.argmax(axis=1)]
         else:
             said = chances[:, 1], (margins > 0).astype(int)
-        warnings = doubts(clean.iloc[rows], unread.iloc[rows], models[each], run.quantities)
+        warnings = input_warnings(clean.iloc[rows], unread.iloc[rows], models[each], run.quantities)
         added.append(pd.DataFrame(dict(zip(ADDED, (*said, warnings), strict=True)), own))
     moved = {each: _unused_name(each, as_written) for each in ADDED}
     return Predicted(as_written.rename(columns=moved).join(pd.concat(added)), notes)

@@ -7,10 +7,10 @@ import numpy as np
 from fedfair.base.arrays import Array, stream
 from fedfair.data.columns.scores import class_margins
 from fedfair.runs.finished import FinishedRun
-from fedfair.runs.seed_ensemble import Committee, Seeds, committee, digest, seeds_in_use
+from fedfair.runs.seed_ensemble import SeedEnsemble, Seeds, digest, open_ensemble, seeds_in_use
 
 # From a model and some places among the party's rows, to its logits and its margins there.
-Say = Callable[[Committee, Array], tuple[Array, Array]]
+Say = Callable[[SeedEnsemble, Array], tuple[Array, Array]]
 
 
 def audited_other_models(result: FinishedRun, name: str) -> bool:
@@ -41,7 +41,7 @@ def scores_of(
             ([s], fold) for s, fold in zip(seeds, np.array_split(shuffled, len(seeds)), strict=True)
         ]
     for seed, fold in (each for each in folds if len(each[1])):
-        logits, margins = say(committee(result, name, party, seed), fold)
+        logits, margins = say(open_ensemble(result, name, party, seed), fold)
         if result.schema.classes:
             scores[fold] = class_margins(logits.argmax(axis=1), labels[fold])[:, None]
         else:
