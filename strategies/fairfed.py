@@ -28,6 +28,8 @@ from .fedavg import FedAvg
 
 
 class WithCounts(LocalRule):
+    """Sends, with each update, the party's counts by group under the model that it received."""
+
     def reply(
         self, party: PartyContext, model: Array, objective: Objective, trained: Trained
     ) -> dict[str, Statistic]:

@@ -37,6 +37,7 @@ class CellLosses(Headcounted):
 
     @property
     def headcounts(self) -> Array:
+        """The number of people in each group and label, whatever they weigh."""
         return self.rows if self.people is None else self.people
 
     def release(self, policy: Policy) -> Self:
@@ -47,6 +48,8 @@ class CellLosses(Headcounted):
 
 
 class ByCell(LocalRule):
+    """Answers FedFB's query with the party's training losses, summed by group and label."""
+
     def answer(self, party: PartyContext, model: Array, query: Query) -> CellLosses:
         sample = party.sample("train")
         if self.settings.loss == "errors":
@@ -100,7 +103,10 @@ class FedFB(FedAvg):
         return Objective(self.attributes, state.memory["weights"])
 
     def _moved(self, weights: Array, sums: Array, rows: Array, people: Array) -> Array:
-        """All are by (group, label). A group under the floor keeps its weights."""
+        """Return one attribute's next weights. All arrays are shaped (group, label).
+
+        A group with too few people keeps its weights.
+        """
         floor, everyone = self.consortium.experiment.groups.min_rows, rows.sum() or 1
         if self.settings.metric == "dp_gap":
             sizes = rows.sum(axis=1)

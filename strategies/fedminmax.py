@@ -24,6 +24,8 @@ from .simplex import projected
 
 
 class GroupLosses(LocalRule):
+    """Answers FedMinMax's query with the party's training losses, summed by group."""
+
     def answer(self, party: PartyContext, model: Array, query: Query) -> GroupSums:
         sample = party.sample("train")
         losses = party.study.backend.row_losses(model, sample.features, sample.labels)
@@ -51,7 +53,7 @@ class FedMinMax(FedAvg):
         return Query("losses") if round_ < self.consortium.experiment.rounds else None
 
     def receive(self, state: State, answers: dict[str, Any]) -> State:
-        """Several attributes' groups share the one simplex."""
+        """Move weight to the groups with the highest loss. All attributes share one total."""
         sums, rows, people = (
             np.sum([getattr(each, name) for each in answers.values()], axis=0)[
                 list(self.attributes)

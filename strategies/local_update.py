@@ -19,7 +19,7 @@ from fedfair.models.regression import Tuned, fit_logistic, tuned_logistic
 from fedfair.party.context import Model, PartyContext
 from fedfair.protocol.jobs import STANDALONE
 
-# On the intercept, the shared model's slope, the own model's say, and then on each group.
+# On the intercept, the shared model's slope, the own model's weight, and then on each group.
 PENALTIES, GROUP_PENALTY = (0.25, 50.0, 20.0), 25.0
 SAY = 2
 
@@ -48,10 +48,15 @@ class LocalUpdate(PostProcessor):
                 raise ValueError(f"it corrects risks, and '{column.name}' holds points.")
 
     def fit(self, party: PartyContext, model: Model, pooled: None) -> Fitted:
-        """Its arrays are `own`, a linear model of the inputs, and by fold `terms` and `groups`.
+        """Fit the party's correction on its training and validation rows.
 
-        A party that the source test names gets only an intercept and a slope, or it would learn
-        its own bias back.
+        A party that the source test names gets only an intercept and a slope, or it would learn its
+        own bias back.
+
+        Returns:
+            The arrays `terms`, shaped (fold, 3), with the intercept and the coefficients on the
+            shared and the own log-odds; `groups`, shaped (fold, attribute, group); and, if they
+            apply, `own`, a linear model of the inputs, and `folds`, each row's fold.
         """
         sample, schema, trusted = party.sample("fitting"), party.schema, not party.named_as_source
         assert sample.places is not None
@@ -106,8 +111,11 @@ class LocalUpdate(PostProcessor):
 def _regressed(
     design: Array, labels: Array, penalties: Array, shared: Array, weights: Array | None
 ) -> Array:
-    """The own model never has a negative say. That would come only from the shared model's having
-    learned these rows, which the own model's log-odds have not."""
+    """Fit the correction, without the own model's term if its coefficient would be negative.
+
+    A negative one would come only from the shared model's having learned these rows, which the own
+    model's leave-one-out log-odds have not.
+    """
     coefficients = fit_logistic(design, labels, penalties, shared, weights=weights).coefficients
     if coefficients[SAY] >= 0:
         return coefficients
@@ -116,9 +124,9 @@ def _regressed(
 
 
 def _own_model(party: PartyContext, sample: Sample, units: Array) -> Tuned | None:
-    """Its weights and intercept, and what it says of each row without having learned that row.
+    """Fit the party's own linear model, and predict each row as if it had been left out.
 
-    A model's fit to its own training rows would win it far too much say.
+    A model's fit to its own training rows would win it far too much weight.
     """
     if not (party.experiment.score or party.schema.images):
         return tuned_logistic(sample.features, sample.labels, units, sample.weights)
@@ -130,8 +138,10 @@ def _own_model(party: PartyContext, sample: Sample, units: Array) -> Tuned | Non
 
 
 def _folds(party: PartyContext) -> Array:
-    """By row, where given scores are tested on all rows at once. Each fold's update is fitted on
-    the others."""
+    """Return each row's fold, if given scores are tested on all rows at once, or else nothing.
+
+    Each fold's update is then fitted on the other folds.
+    """
     if not (party.experiment.score and party.experiment.seeds == 1):
         return np.zeros(0, np.int8)
     units = party.data.units(np.arange(len(party.data.rows.labels)))

@@ -1,6 +1,6 @@
 """LoGoFair (Zhang et al. 2025): the most accurate decisions under a local and a global bound.
 
-For two groups, with s = -1 or +1, p a row's calibrated risk, t the party's cut and pi = P(a, k),
+For two groups, with s = -1 or +1, p a row's calibrated risk, t the threshold and pi = P(a, k),
     decide 1  if  2 (p - t) + s w (lambda / P(a) + mu_k / pi) > 0
 where w is 1 for demographic parity. For equal opportunity it is p, and the shares are of positives.
 The paper descends a smoothed dual in mu and lambda, over many rounds. We solve the same dual in two
@@ -44,7 +44,7 @@ class Profile(Additive):
     parties: int
 
     def release(self, policy: Policy) -> Self:
-        """Its curves are of shielded rows, and have a knot for each `floor` of them."""
+        """Round the parts. They come from shielded rows, at one knot for every `floor` rows."""
         return replace(self, parts=self.parts.round(4))
 
 
@@ -103,11 +103,13 @@ class Dual:
         self._has_gap = self._sizes.all()
 
     def profile(self) -> Array:
+        """Return the party's part of the pooled signed gap, at each of `LAMBDAS`."""
         if not self._totals.all():
             return np.zeros(len(LAMBDAS))
         return self._rates(self._shifts(LAMBDAS)) @ (SIGNS * self._sizes / self._totals)
 
     def offsets(self, multiplier: float) -> Array:
+        """Return the two groups' offsets on the margin, in log-odds, at the chosen lambda."""
         (cuts,) = self._cuts(self._shifts(np.array([multiplier])))
         return (self._cut - cuts).clip(-REACH, REACH)
 

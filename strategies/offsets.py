@@ -1,4 +1,9 @@
-"""Offsets on the margin, one for each group, and the rates that each would give."""
+"""The arithmetic of giving each group its own threshold.
+
+A row is flagged if its margin, its log-odds less the threshold's, is above 0. Adding an offset to a
+group's margins thus moves that group's threshold. Offsets come from the grid `OFFSETS`, so one
+histogram of margins gives every rate under every offset.
+"""
 
 from typing import Literal
 
@@ -23,7 +28,10 @@ MARGIN_BINS = len(OFFSETS) + 1
 
 
 def shifted(margins: Array, groups: Array, offsets: Array | None) -> Array:
-    """Margins plus offsets given by (attribute, group). An unknown group has none."""
+    """Add to each row's margin the offsets of its groups. An unknown group has none.
+
+    `groups` is shaped (row, attribute), and `offsets` (attribute, group).
+    """
     if offsets is None:
         return margins
     by_row = offsets[np.arange(len(offsets)), groups]
@@ -31,12 +39,16 @@ def shifted(margins: Array, groups: Array, offsets: Array | None) -> Array:
 
 
 def margin_bins(margins: Array) -> Array:
-    """A row in bin b is predicted positive under each of the first b OFFSETS, and no other."""
+    """Bin the margins, so that a row in bin b is flagged under only the first b `OFFSETS`."""
     return np.searchsorted(-OFFSETS, margins)
 
 
 def rate_curves(histogram: Array, metric: str) -> tuple[Array, Array]:
-    """From counts by (group, label, bin): rates by (rate, group, offset), and their row counts."""
+    """Compute the metric's rates under every offset, from counts shaped (group, label, bin).
+
+    Returns:
+        The rates, shaped (rate, group, offset), and the rows behind them, shaped (rate, group).
+    """
     selected = histogram[..., ::-1].cumsum(axis=-1)[..., ::-1]
     by_rate = np.stack([selected.sum(axis=1), selected[:, 1], selected[:, 0]])
     chosen = by_rate[RATES[metric]]
@@ -44,13 +56,13 @@ def rate_curves(histogram: Array, metric: str) -> tuple[Array, Array]:
 
 
 def counted_curves(histogram: Array, people: Array, metric: str, floor: int) -> Array:
-    """Those rates, or NaN where fewer than `floor` of the histogram's `people` are behind one."""
+    """Return the rates of `rate_curves`, with NaN where under `floor` `people` are behind one."""
     rows = rate_curves(people, metric)[1]
     return np.where(rows[..., None] >= floor, rate_curves(histogram, metric)[0], np.nan)
 
 
 def rates_at(curves: Array, choice: Array) -> Array:
-    """By (rate, group), with each group at its chosen index into OFFSETS."""
+    """Pick each group's rates at its chosen index into `OFFSETS`, shaped (rate, group)."""
     return curves[:, np.arange(len(choice)), choice]
 
 
@@ -75,7 +87,7 @@ def widest(rates: Array) -> float:
 
 
 class Offsetting(PostProcessor):
-    """The base of a post-processor that learns `offsets`, by (attribute, group)."""
+    """The base of a post-processor that learns an array `offsets`, shaped (attribute, group)."""
 
     def apply(self, arrays: dict[str, Array], margins: Array, sample: Sample) -> Array:
         return shifted(margins, sample.groups, arrays.get("offsets"))
@@ -85,6 +97,7 @@ class Offsetting(PostProcessor):
 
 
 def as_table(by_group: Array, attribute: int, schema: Schema) -> Array:
+    """Place one attribute's offsets in an array of zeros shaped (attribute, group)."""
     offsets = np.zeros((len(schema.attributes), schema.group_count))
     offsets[attribute, : len(by_group)] = by_group
     return offsets

@@ -37,7 +37,7 @@ class QFFL(FedAvg):
         return np.ones(len(updates))
 
     def terms(self, state: State, update: Update) -> dict[str, Any]:
-        """Both are over L, which keeps them small enough for a secure sum."""
+        """Return the step's numerator and denominator, each over L to suit a secure sum."""
         q, loss = self.settings.q, update.loss + LEAST_LOSS
         change = (state.model - update.model).astype(float)
         squared = np.square(change[self.layout.trainable]).sum() / update.learning_rate

@@ -6,7 +6,10 @@ from fedfair.base.arrays import Array
 
 
 def projected(values: Array, present: Array, total: float = 1.0) -> Array:
-    """Over the places that are `present`, by sorting (Held, Wolfe and Crowder 1974)."""
+    """Project `values` onto that simplex, by sorting (Held, Wolfe and Crowder 1974).
+
+    Only the entries that are `present` get a share. The rest become 0.
+    """
     if not present.any():
         return np.zeros(len(values))
     falling = np.sort(values[present])[::-1]

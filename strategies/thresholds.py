@@ -1,8 +1,9 @@
-"""Group thresholds (Hardt et al. 2016): a cut for each group, the same at every party.
+"""Group thresholds (Hardt et al. 2016): one threshold for each group, the same at every party.
 
-From the summed histograms of validation rows, each group is cut so that its rate meets a common
-one. That is the rate with the fewest errors or, under a rule that holds a share, the one that
-keeps that share. No decision is drawn by lot, so equalized odds is only approached.
+From the summed histograms of validation rows, each group's threshold is set so that its rate meets
+a common one. That is the rate with the fewest errors or, if the run's rule fixes a share of people
+to flag, the one that keeps that share. No decision is drawn by lot, so equalized odds is only
+approached.
 """
 
 from typing import Literal
@@ -68,9 +69,13 @@ class Thresholds(Offsetting):
     def choose(
         self, counts: Array, rule: Threshold, floor: int, people: Array | None = None
     ) -> Array:
-        """Each group's index into OFFSETS, from counts by (group, label, bin).
+        """Choose each group's offset, and return their indices into `OFFSETS`.
 
-        Weighted counts need the `people` behind them.
+        Args:
+            counts: The pooled histogram of margins, shaped (group, label, bin).
+            rule: The run's threshold, which says what a change in decisions costs.
+            floor: The fewest people on whom a group's rate may rest.
+            people: The number of people behind each count, if the counts are weighted.
         """
         curves = counted_curves(
             counts, counts if people is None else people, self.settings.metric, floor
@@ -88,7 +93,7 @@ class Thresholds(Offsetting):
         ]
         by_label = flagged[np.arange(len(counts)), :, np.array(choices)].sum(axis=1)
         costs = _costs(by_label - flagged[..., ZERO].sum(axis=0), counts, rule)
-        if len(curves) > 1:  # one cut cannot meet two rates, so what is left of the gap counts too
+        if len(curves) > 1:  # one threshold cannot meet two rates, so the remaining gap counts too
             costs += [max(widest(rates_at(curves, each)) - budget, 0) for each in choices]
         return choices[costs.argmin()]
 

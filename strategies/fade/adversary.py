@@ -14,9 +14,12 @@ if TYPE_CHECKING:
 
 
 class AgainstAdversary(LocalRule):
-    """The discriminator descends its cross-entropy on the party's own rows, which for a party of
-    one group is one side of the adversarial loss. The encoder gets that gradient reversed, and
-    multiplied by the strength."""
+    """Trains a party's model together with the discriminator, and sends back both.
+
+    The discriminator learns to guess the groups of the party's own rows, which for a party of one
+    group is one side of the adversarial loss. The encoder gets that gradient reversed and
+    multiplied by the strength, so it learns to hide the groups.
+    """
 
     def plan(self, party: PartyContext, model: Array, objective: Objective) -> TrainingPlan:
         plan = super().plan(party, model, objective)
@@ -56,7 +59,10 @@ class AgainstAdversary(LocalRule):
 
 
 def discriminate(flat: Any, inputs: Any, hidden: int) -> Any:
-    """One hidden ReLU layer, laid out as `mlp.layout` has it."""
+    """Return the discriminator's logits, shaped (row, group).
+
+    `flat` has the weights of a network with one hidden ReLU layer, as `mlp.layout` orders them.
+    """
     from torch.nn.functional import linear
 
     width = inputs.shape[1]

@@ -31,10 +31,12 @@ class Probe(Statistic):
     collapse: float
 
     def release(self, policy: Policy) -> None:
-        """Only a simulation has one."""
+        """Release nothing, since only a simulation makes a probe."""
 
 
 class Probes(Analysis):
+    """Makes the tables `probes` and `pictures`, for every shared model of a run that has FADE."""
+
     needs = frozenset({"pooled rows"})
 
     def covers(self, job: Job) -> bool:

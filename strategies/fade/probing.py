@@ -1,4 +1,4 @@
-"""The models and measures by which a representation is probed."""
+"""Measures of what a representation, the input of a network's last layer, reveals."""
 
 import warnings
 from functools import partial
@@ -32,7 +32,19 @@ def representations(backend: TorchBackend, model: Array, features: Array) -> tup
 def group_auc(
     seen: Array, known: Array, unseen: Array, asked: Array, seed: int, weights: Array | None = None
 ) -> float:
-    """A new network's AUC at telling each group from the rest, averaged over the groups."""
+    """Train a new network to guess groups from representations, and return its test AUROC.
+
+    That is the mean over the groups of telling each from the rest. A half means that nothing is
+    revealed.
+
+    Args:
+        seen: The representations to train on, shaped (row, feature).
+        known: Their groups, with -1 for unknown.
+        unseen: The representations to test on.
+        asked: Their groups.
+        seed: The new network's seed.
+        weights: The test rows' weights, if they have any.
+    """
     common = np.intersect1d(known[known >= 0], asked)
     if len(common) < 2:
         return np.nan
@@ -46,8 +58,11 @@ def group_auc(
 
 
 def collapse(parties: Array, labels: Array, predictions: Array) -> float:
-    """1 - I(party; prediction) / I(party; label): the share of the parties' real differences
-    in class that the predictions have lost."""
+    """Return the share of the parties' real differences in class that the predictions have lost.
+
+    That is 1 - I(party; prediction) / I(party; label), where I is mutual information. It is NaN if
+    the parties hardly differ.
+    """
     known = labels >= 0
     real = mutual_info_score(parties[known], labels[known])
     if real < LEAST_SKEW:
@@ -56,7 +71,10 @@ def collapse(parties: Array, labels: Array, predictions: Array) -> float:
 
 
 def picture(found: Array, groups: Array, group_count: int, bins: int) -> Array:
-    """Rows by attribute, group and cell of the first two principal components."""
+    """Count the representations on a grid over their first two principal components.
+
+    The result is shaped (attribute, group, bins, bins).
+    """
     padded = np.pad(found, ((0, 1), (0, 1)))  # so that there are always two
     with np.errstate(invalid="ignore"):
         plane = PCA(2, random_state=0).fit(padded).transform(padded[:-1])

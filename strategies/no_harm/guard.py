@@ -17,7 +17,12 @@ ELSEWHERE = 2.0
 
 
 class Guard:
-    """A gap may grow to the shared model's, or to the standalone model's less its own noise."""
+    """Checks that a repair leaves a party's other gaps within limits, on its fitting rows.
+
+    Each gap may be as wide as under the shared model, or as the baseline's less its standard error,
+    whichever is wider. Other attributes' gaps get some slack for noise. `named` is the metric that
+    is being repaired, which is not checked for that `attribute`.
+    """
 
     def __init__(
         self, party: PartyContext, model: Model, named: str, attribute: int, pooled: Histogram
@@ -37,7 +42,7 @@ class Guard:
         self._unknown = np.isnan(shared[attribute])
 
     def allows(self, choice: Array) -> bool:
-        """`choice` is each group's index into OFFSETS."""
+        """Whether those offsets keep within the limits. Each is an index into `OFFSETS`."""
         offsets = np.zeros((len(self._limits), len(choice)))
         offsets[self._attribute] = OFFSETS[choice]
         margins = shifted(self._said.margins, self._sample.groups, offsets)
@@ -56,7 +61,7 @@ class Guard:
         return not wider.any()
 
     def _alone(self, party: PartyContext) -> Array:
-        """On the same rows, so that their luck cancels. Any that it trained on flatter it."""
+        """Return the baseline's gaps less their errors, on the same rows so that luck cancels."""
         alone, model = party.alone()
         if not model:
             return np.array(np.nan)

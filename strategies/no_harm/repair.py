@@ -40,6 +40,8 @@ DOSES = np.linspace(0, 1, 41)  # shares of the offsets, tried in turn
 
 
 class Wish(Mitigation):
+    """What one party asks of its repair: which gap to narrow, how far, and by what means."""
+
     metric: GapName = "dp_gap"
     """The gap that a party narrows."""
 
@@ -57,6 +59,8 @@ class Wish(Mitigation):
 
 
 class Repairer:
+    """Repairs the shared model at one party, given its wish and the federation's histogram."""
+
     def __init__(self, party: PartyContext, wish: Wish, pooled: Histogram) -> None:
         self._party, self._wish = party, wish
         self._attribute = party.experiment.attribute(wish.attribute)
@@ -74,6 +78,10 @@ class Repairer:
         self._worth = self._tabulator.sizes.effective[self._attribute, RATES[wish.metric], :]
 
     def repair(self, model: Model, epochs: int) -> Fitted:
+        """Choose each group's offset, and return those or weights that imitate them.
+
+        `epochs` limits the training of such weights. The result has a `Repaired` for the tables.
+        """
         wish, (curves, rows), weights, arrays = self._wish, self._curves(model), None, {}
         bound, alone_totals = (
             self._standalone_gap(model) if wish.budget is None else (wish.budget, None)
@@ -146,7 +154,7 @@ class Repairer:
         return np.where(self._counts[..., None], curves, np.nan), rows * self._counts
 
     def _standalone_gap(self, shared: Model) -> tuple[float, Array]:
-        """And the rows behind it. With no baseline, the gap before the repair stands in."""
+        """Return the baseline's gap and the rows behind it. With no baseline, use `shared`."""
         alone, model = self._party.alone()
         model = model or shared
         tabulator = alone.tabulator(self._unseen, alone.study.metrics.core)

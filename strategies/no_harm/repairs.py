@@ -57,10 +57,12 @@ class Repaired(Statistic):
 
 
 class Repairs(Analysis):
+    """Makes the tables `repairs` and, for given scores, `group_cuts`: each group's threshold."""
+
     after = ("estimates",)
 
     def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
-        """All but the tested gap are means over seeds."""
+        """Tabulate each party's repair. All numbers but the test gap are means over seeds."""
         rows, tested = [], found.tables["performance"].set_index(["model", "party", "attribute"])
         for model, by_party in found.by_party("post").items():
             for party, done in by_party.items():
@@ -82,7 +84,7 @@ class Repairs(Analysis):
         }
 
     def _group_cuts(self, found: RunOutputs) -> Iterator[pd.DataFrame]:
-        """Where to cut a given score for each group, by the mean of the folds' offsets."""
+        """Yield each group's threshold on a given score, from the mean of the folds' offsets."""
         cuts, own = found.by_party("cut"), found.by_party("own model")
         for model, by_party in found.by_party("post").items() if self.experiment.score else ():
             for party, (wish, *_) in by_party.items():

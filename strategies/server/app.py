@@ -31,6 +31,11 @@ app = ServerApp()
 
 @app.main()
 def main(grid: Grid, context: Context) -> None:
+    """Run the audit that the run config describes.
+
+    It names a prepared `plan`, and for a worker of the local engine the `jobs` to take. Without a
+    plan, the app was started by `flwr run`, and prepares one itself.
+    """
     config = context.run_config
     if "plan" not in config:
         outcome = Journal(Path(os.environ.get(OUTCOME_VARIABLE, os.devnull)))

@@ -14,6 +14,8 @@ from fedfair.runs.checkpoints import Checkpoint
 
 
 class Inquirer:
+    """Runs an analysis's `inquire`, and is the `ask` that carries its questions to the parties."""
+
     def __init__(
         self, send: Callable[[Inquiry], dict[str, Answer]], parties: int, pooled: Pooled
     ) -> None:
@@ -21,6 +23,7 @@ class Inquirer:
         self._answers: dict[str, Packed] = {}
 
     def run(self, analysis: Analysis, job: Job, seeds: list[Checkpoint]) -> Inquired:
+        """Let the analysis inquire about `job`'s model, given each seed's final checkpoint."""
         trained = [
             TrainedJob(c.state.model if c.state else None, c.traces.get(analysis.name, {}))
             for c in seeds

@@ -44,7 +44,11 @@ WITHHELD = (
 
 
 class JobRun:
-    """With a post-processor, one run of the job trains it, and a later one measures it."""
+    """Takes one job from its checkpoint to its end, one exchange with the parties at a time.
+
+    The loop calls `task`, sends that, and gives the replies to `absorb`, until `done` is true. A
+    job with a post-processor needs two such runs: one trains it, and a later one measures it.
+    """
 
     def __init__(
         self,
@@ -110,6 +114,7 @@ class JobRun:
         return self.checkpoint.round >= self._rounds
 
     def task(self) -> Task:
+        """Make the next request: the strategy's query, a round of training, or the final model."""
         now, state = self.checkpoint.round, self.checkpoint.state
         model = np.asarray(state.model, np.float32) if state else None  # sites take no other type
         task = Task(self.job, now, model, self._confirmed)
@@ -138,6 +143,11 @@ class JobRun:
         return task
 
     def absorb(self, task: Task, replies: dict[str, Reply]) -> None:
+        """Take in each party's reply to `task`, and move the job on.
+
+        For a round of training, that means adding to the analyses' traces, and then aggregating the
+        updates or finishing.
+        """
         kept = self.checkpoint
         if task.query:
             self._receive(opened(replies, "query", "answer"))
@@ -171,17 +181,21 @@ class JobRun:
                 kept.state = State(task.final.model)
 
     def save(self) -> None:
+        """Write the checkpoint to the run's folder. The next task tells the parties of it."""
         self.checkpoint.resumable = not holds_state(self._strategy)
         codec.save(self._folder.checkpoint(self.job), self.checkpoint)
         self._confirmed = self.checkpoint.round
 
     def _has_lost_sites(self, stored: Checkpoint) -> bool:
-        """Since that checkpoint, whose state may then have a place for each that it had."""
+        """Whether sites have left since that checkpoint, whose state may have a place for each."""
         training = stored.round <= self._rounds and stored.round in stored.left.values()
         return training and self._strategy.reads_single_updates
 
     def _round_of_the_seeds(self) -> int:
-        """A model of all rows has none to choose a round on, so it takes its seeds' middle one."""
+        """Return the median of the rounds that the seeds kept.
+
+        A model that trains on all rows has no validation rows on which to choose its own.
+        """
         jobs = (replace(self.job, seed=seed) for seed in range(self._experiment.seeds))
         traces = (codec.read(self._folder.checkpoint(job), Checkpoint).traces for job in jobs)
         return median_low(int(t.get("learning", {}).get("kept", [self._rounds])[0]) for t in traces)

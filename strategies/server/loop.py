@@ -30,6 +30,12 @@ PROGRESS_SECONDS = 0.2
 
 
 class RoundLoop:
+    """Runs jobs to their end, and then collects what the tables need.
+
+    Making one greets the parties and gets their introductions. Call `run` for each set of jobs, and
+    `close` once at the end.
+    """
+
     def __init__(self, grid: Grid, plan: Plan) -> None:
         self._plan, self.schedule = plan, Schedule(plan)
         self._transport = (RealSites if plan.deployment else SimulatedNodes)(grid, plan)
@@ -46,7 +52,7 @@ class RoundLoop:
         self._inquiries: dict[str, dict[str, Inquired]] = {}
 
     def run(self, jobs: Sequence[Job]) -> None:
-        """Take each job on from its checkpoint, if it has one."""
+        """Run the jobs side by side until all are done, each from its checkpoint if it has one."""
         shared = self._plan, self.schedule, self._parties, self.flagged, self._aggregator, self._ask
         runs = [JobRun(job, *shared) for job in jobs]
         saved_at, posted_at = time.monotonic(), 0.0

@@ -31,6 +31,8 @@ MOST_CRASHES = 3  # of a site's node, on one request
 
 
 class Sent(NamedTuple):
+    """A request that a site has not answered yet."""
+
     message_id: str
     joined_at: str  # a node that has joined again since then has forgotten the message
 
@@ -62,9 +64,10 @@ APPROVE = Delay(
 
 
 class RealSites(Transport):
-    """A site is known by the name that its key was admitted under, not by what it says.
+    """The transport to real sites, which waits for those that are away or have yet to approve.
 
-    It gives the same answer to a repeated request, so sending one again applies no step twice.
+    A site is known by the name that its key was admitted under, not by what it says. It gives the
+    same answer to a repeated request, so sending one again applies no step twice.
     """
 
     def __init__(self, grid: Grid, plan: Plan) -> None:

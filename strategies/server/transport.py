@@ -20,14 +20,22 @@ JOIN_SECONDS = 120
 
 
 class Transport(ABC):
-    """Each node gets a request of its own, with nothing in it for another's parties."""
+    """Sends a request to every party through Flower's grid, and collects the answers.
+
+    Each node gets a request of its own, with nothing in it for another node's parties.
+    """
 
     def __init__(self, grid: Grid, plan: Plan, told: str | Brief) -> None:
         self._grid, self._plan, self._told, self._nonce = grid, plan, told, b""
         self._run_keys: dict[str, SignedKey] = {}
 
     def ask(self, body: Body) -> dict[str, Answer]:
-        """The answers in party-name order, so that sums never depend on who was quickest."""
+        """Return every party's answer, in name order, so that no sum depends on who was quickest.
+
+        Raises:
+            RunError: If a party fails or does not answer.
+            InputError: If the only failures are sites that refuse.
+        """
         self._nonce = secrets.token_bytes(16)
         answers = self._gather(body)
         if absent := [name for name in self._plan.parties if name not in answers]:
@@ -60,7 +68,7 @@ class Transport(ABC):
 
 
 class SimulatedNodes(Transport):
-    """Each hosts some of the parties, and says which when it is greeted."""
+    """The transport of a simulation. Each node hosts some parties, and says which when greeted."""
 
     def __init__(self, grid: Grid, plan: Plan) -> None:
         super().__init__(grid, plan, str(plan.path))
@@ -100,4 +108,5 @@ class SimulatedNodes(Transport):
 
 
 def named(names: list[str], one: str, many: str) -> str:
+    """Quote names after the right noun, `one` or `many`, as in "site 'North'"."""
     return f"{one if len(names) == 1 else many} " + listed(f"'{name}'" for name in names)
