@@ -52,7 +52,9 @@ class LoGoFair(Offsetting):
     """Cut two groups' scores at each party, to bound its own gap and the pooled one at once."""
 
     costs = "Three more exchanges, at the end, and a version of the model for each party."
-    discloses = "As FedAvg, and each party's groups' sizes and how its cuts would move the gap."
+    discloses = (
+        "As FedAvg, and each party's groups' sizes and how its thresholds would move the gap."
+    )
     exchanges = 2
 
     class Settings(Mitigation):
