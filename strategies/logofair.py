@@ -49,7 +49,7 @@ class Profile(Additive):
 
 
 class LoGoFair(Offsetting):
-    """Cut two groups' scores at each party, to bound its own gap and the pooled one at once."""
+    """Set two groups' thresholds at each party, to bound both its own gap and the pooled one."""
 
     costs = "Three more exchanges, at the end, and a version of the model for each party."
     discloses = (

@@ -37,7 +37,7 @@ TARGETS = 200  # common rates that are tried, evenly spaced in the share predict
 
 
 class Thresholds(Offsetting):
-    """Cut each group's scores so that the pooled gap closes. The baseline for post-processors."""
+    """Set each group's threshold so that the pooled gap closes. The simplest post-processor."""
 
     costs = "Two more exchanges, at the end."
     discloses = "As FedAvg, and each party's histogram of scores by group and label, once."
