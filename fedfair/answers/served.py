@@ -70,6 +70,8 @@ class ServedAnswer:
         reason: Why the answer is "cannot tell".
         worse: The clearest change of each subgroup that is clearly worse served, clearest first.
         better: The same for those that are clearly better served.
+        possibly_worse: The same for those whose own 95% interval shows a loss that does not survive
+            the correction for testing many subgroups.
         least_sure: The change of the group whose interval allows the largest loss.
         everyone: The changes over all people, by measure.
         cases_found: The change in each subgroup's number of cases that the model flags.
@@ -84,6 +86,7 @@ class ServedAnswer:
     reason: Unknown = ""
     worse: list[Change] = field(default_factory=list)
     better: list[Change] = field(default_factory=list)
+    possibly_worse: list[Change] = field(default_factory=list)
     least_sure: Change | None = None
     everyone: dict[str, Change] = field(default_factory=dict)
     cases_found: dict[Subgroup, Change] = field(default_factory=dict)
@@ -92,6 +95,15 @@ class ServedAnswer:
     futile: list[str] = field(default_factory=list)
     unjudged: list[str] = field(default_factory=list)
     silent: list[str] = field(default_factory=list)
+
+    @property
+    def in_doubt(self) -> list[Miscalibration]:
+        """The parties that are possibly worse served as a whole, and whose risks are far off.
+
+        Either sign alone is common. Together they call for a look before the model is used there.
+        """
+        losing = {each.who.party for each in self.possibly_worse if each.who.attribute == POOLED}
+        return [each for each in self.miscalibrated if each.party in losing]
 
 
 @lru_cache(maxsize=8)
@@ -128,6 +140,7 @@ def served_answer(evidence: Evidence, party: str = POOLED) -> ServedAnswer:
         "worse" if worse else "better" if better else "no worse",
         worse=worse,
         better=better,
+        possibly_worse=_possibly_worse(judged, {each.who for each in worse}),
         least_sure=min(groups, key=lambda each: each.low, default=None),
         everyone={e.measure: e for e in found if e.who == (party, POOLED, POOLED)},
         cases_found={each.who: each for each in found if each.measure == "cases_found"},
@@ -163,9 +176,17 @@ def clearest(found: Iterable[Change], way: int) -> list[Change]:
 
     Each is represented by its change with the smallest p-value, and they are sorted by that.
     """
-    clear = [each for each in found if each.clear and way * each.benefit > 0]
+    return _one_for_each_subgroup(each for each in found if each.clear and way * each.benefit > 0)
+
+
+def _possibly_worse(found: list[Change], clearly_worse: set[Subgroup]) -> list[Change]:
+    losses = (each for each in found if each.high < 0 and each.who not in clearly_worse)
+    return _one_for_each_subgroup(losses)
+
+
+def _one_for_each_subgroup(found: Iterable[Change]) -> list[Change]:
     by_subgroup: dict[Subgroup, Change] = {}
-    for each in sorted(clear, key=lambda each: each.p_value):
+    for each in sorted(found, key=lambda each: each.p_value):
         by_subgroup.setdefault(each.who, each)
     return list(by_subgroup.values())
 

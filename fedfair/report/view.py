@@ -122,7 +122,10 @@ class ReportView(Evidence):
         which = "a model that gives scores" if given else "every model"
         ties = ", or as near that as tied scores allow" * ("rank" in tells)
         said = f"At each party, {which} gets a threshold that flags {aim[rule.kind]}{ties}."
-        small = " A party with fewer than ten such people draws on the federation's rate."
+        small = (
+            " Where a party has fewer than ten cases, its own rate is too uncertain for that, and "
+            "is blended with the rate over all parties."
+        )
         return said + small * (rule.kind == "prevalence" and not given and len(self.parties) > 1)
 
     @property

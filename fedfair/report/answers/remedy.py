@@ -72,13 +72,9 @@ def remedy(view: ReportView, party: str = POOLED) -> Answer:
         figure = _gap_figure(best) if found.need == "parity" else _auroc_figure(best)
         return Answer(question, found.code, lead, said, step, detail, figure, names=[_name(best)])
     if found.code == "not needed":
-        return Answer(
-            question,
-            found.code,
-            "No other model is needed.",
-            *_unneeded(view, found, party),
-            detail,
-        )
+        in_doubt = served_answer(view, party).in_doubt
+        lead = "No other model is clearly needed." if in_doubt else "No other model is needed."
+        return Answer(question, found.code, lead, *_unneeded(view, found, party), detail)
     step, options = _advice(view, found)
     lead = "Nothing that was tried." if best else "No remedy was tried."
     said = _shortcoming(view, found, best, here) if best else _untried(view, found)
@@ -153,14 +149,24 @@ def _unneeded(view: ReportView, found: RemedyAnswer, party: str) -> tuple[str, s
         )
         doubt = "That goes by the records as they are, and no model can mend those."
         return paragraph(said, doubt), f"Check {whose}, which differ from the others'."
+    said = paragraph(said, _gains(view, found.best, party != POOLED) if found.best else "")
+    if doubted := [each.party for each in served_answer(view, party).in_doubt]:
+        return said, _for_the_doubted(view, found, doubted, party)
     if found.best:
-        gains = _gains(view, found.best, party != POOLED)
-        return paragraph(
-            said, gains
-        ), f"If you want that gain, {lowered(_adopting(view, found.best))}"
+        return said, f"If you want that gain, {lowered(_adopting(view, found.best))}"
     if view.wants_parity or not gap_answer(view, party).exists:
         return said, "Audit again when the rows or the model change."
     return said, "If a narrow gap is a goal in itself, name that gap with --metric."
+
+
+def _for_the_doubted(view: ReportView, found: RemedyAnswer, doubted: list[str], party: str) -> str:
+    """The step for parties that are possibly worse served. It names a model only if that helps."""
+    where = f" at {in_prose(doubted, 3)}" * (party == POOLED and POOLED not in doubted)
+    if best := found.best:
+        own = [e for e in best.changes if e.who.party in doubted and e.who.attribute == POOLED]
+        if own and not any(each.high < 0 for each in own):
+            return f"{_adopting(view, best)} The possible loss{where} is then no longer seen."
+    return f"Correct the model's risks{where}, or keep using the party's own model."
 
 
 def _adopting(view: ReportView, trial: Trial) -> str:

@@ -22,6 +22,7 @@ from fedfair.report.text.hidden import is_hidden, quotable
 from fedfair.report.text.words import MEASURES, measured, percent, points
 from fedfair.report.view import ReportView
 
+FEW_CASES = 50
 LEADS = {"worse": "Yes.", "no worse": "None was found.", "better": "No; some are better served."}
 UNKNOWN = {
     "older run": ("This run is older than that test.", "Repeat its command, which adds the test."),
@@ -99,7 +100,11 @@ def served(view: ReportView, party: str = POOLED) -> Answer:
         if first.low < 0:
             loss = measured(first.measure, -first.low, True)
             size = f" of up to {loss}" * (not is_hidden(first.low))
-            step = f"Decide whether a loss{size} would matter."
+            step = f"Decide whether a loss{size} would matter. {_few_cases(view, first)}".strip()
+        if doubted := found.in_doubt[:3]:
+            lead, step = _in_doubt(doubted, here)
+            rest = [each for each in found.miscalibrated[:3] if each not in doubted]
+            off = paragraph(*(_miscalibration(each, here) for each in rest))
     withheld = not (view.at_site or view.experiment.mode.offers("pooled rows"))
     few = "Too few rows to be judged" + ", or withheld" * withheld
     censored = bool(view.experiment.data.time)
@@ -133,6 +138,27 @@ NET_BENEFIT = (
     "threshold. "
     "The Brier score is the mean squared error of the risks, so lower is better."
 )
+
+
+def _few_cases(view: ReportView, least_sure: Change) -> str:
+    """A wide bound says little about the model, and much about the group's size."""
+    cases, counts_people = least_sure.cases, not view.experiment.data.weighing_columns
+    if view.schema.classes or not (counts_people and quotable(cases) and 0 < cases < FEW_CASES):
+        return ""
+    return f"That bound rests on only {counted(round(cases), 'case')}."
+
+
+def _in_doubt(parties: list[Miscalibration], here: bool) -> tuple[str, str]:
+    """The lead and the next step, where no loss is clear but some parties should look first."""
+    names = in_prose([each.party for each in parties])
+    anywhere = here or any(each.party == POOLED for each in parties)
+    step = paragraph(
+        f"Correct the model's risks before using it{f' at {names}' * (not anywhere)}.",
+        *(_miscalibration(each, here) for each in parties),
+        "Those people are possibly worse served than alone, though the loss could be chance among "
+        "so many comparisons.",
+    )
+    return f"Not clearly, but check {'the risks' if anywhere else names}.", step
 
 
 def _moved(change: Change) -> str:

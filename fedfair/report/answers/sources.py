@@ -123,7 +123,8 @@ def _missing(view: ReportView, row: Row, here: bool) -> str:
 
 
 def _figure(view: ReportView, row: Row, here: bool, nearest: bool = False) -> Figure:
-    where = "here" if here else f"at {row.party}" + ", which comes nearest" * nearest
+    chance = ", which comes nearest but could be chance" * nearest
+    where = "here" if here else f"at {row.party}{chance}"
     value, low, high, elsewhere = (
         f"{exp(row[name]):.2f}" for name in ("skew", "skew_low", "skew_high", "skew_elsewhere")
     )

@@ -13,16 +13,19 @@ from fedfair.report.text.words import MISSING, measured, points
 from fedfair.report.view import ReportView
 
 ARROW = " \N{RIGHTWARDS ARROW} "
+MOST_POSSIBLE = 5  # of the parties that are possibly worse served
 MOST_PARTIES = 10  # beside those that stand out
 
 
 def served(view: ReportView, party: str = POOLED) -> DisplayTable:
-    """Everyone and each group, and then any pair of groups or party that is worse served."""
+    """Everyone and each group, and then any pair of groups or party that may be worse served."""
     found, here = changes(view, party), party != POOLED
     usual = (
         e.who for e in found if e.who.party == party and e.who.attribute in (POOLED, view.attribute)
     )
-    shown = dict.fromkeys([*usual, *(each.who for each in served_answer(view, party).worse)])
+    answer = served_answer(view, party)
+    parties = [e for e in answer.possibly_worse if e.who.attribute == POOLED][:MOST_POSSIBLE]
+    shown = dict.fromkeys([*usual, *(each.who for each in (*answer.worse, *parties))])
     by_subgroup: dict[Subgroup, dict[str, Change]] = {who: {} for who in shown}
     for each in found:
         by_subgroup.get(each.who, {})[each.measure] = each
@@ -50,8 +53,9 @@ def served(view: ReportView, party: str = POOLED) -> DisplayTable:
             "Net benefit is in cases per 1,000 people. A lower Brier score is better."
             if cases
             else "Accuracy is in percent.",
-            "A positive benefit is good, and has its 95% interval. The verdict allows for all the "
-            "groups and parties that were compared (Holm).",
+            "A positive benefit is good, and has its 95% interval. Among many comparisons some "
+            "intervals exclude zero by chance, and the verdict allows for that. “Possibly worse” "
+            "marks a loss whose interval excludes zero, but which could be such a chance.",
         ),
         [
             "Group",
@@ -66,7 +70,10 @@ def served(view: ReportView, party: str = POOLED) -> DisplayTable:
 
 def _verdict(own: list[Change]) -> str:
     clear = [each.benefit for each in own if each.clear]
-    return "unclear" if not clear else "worse" if min(clear) < 0 else "better"
+    if clear:
+        return "worse" if min(clear) < 0 else "better"
+    judged = (each for each in own if each.measure != "cases_found")
+    return "possibly worse" if any(each.high < 0 for each in judged) else "unclear"
 
 
 def _cells(change: Change | None) -> list[str]:

@@ -7,6 +7,9 @@ import pytest
 from sites import Sites
 
 import fedfair
+from fedfair.report.answers.together import answers
+from fedfair.report.tables.service import served
+from fedfair.report.view import report_views
 
 
 def test_the_hospital_whose_risks_are_overstated_is_worse_served_until_it_updates(real_data):
@@ -25,6 +28,23 @@ def test_the_hospital_whose_risks_are_overstated_is_worse_served_until_it_update
     assert "worse" not in set(result.read("answers", model="local-update").answer)
     auroc = result.read("performance", party="(all)", attribute="sex").set_index("model").auroc
     assert auroc["standalone"] >= 0.785 and auroc["local-update"] >= 0.808
+
+
+def test_a_hospital_that_is_only_possibly_worse_served_but_far_off_is_still_named(real_data):
+    (table,) = (real_data / "sparcs").glob("*.csv")
+    roles = {"party": "hospital", "label": "nursing_home", "sensitive": "race,sex"}
+    settings = {"data.drop": "days,area,drg_code,severity,mortality_risk", "explain.enabled": False}
+    quick = {"influence": "sources", "workers": 1, "report": False, "progress": False}
+    result = fedfair.audit(data=table, set=settings, **roles, **quick)
+    own = result.read("served", model="fedavg", party="F1172", group="(all)", measure="brier")
+    assert own.high.item() < 0 and not own.discovery.item()
+    view = report_views(result)[0]
+    said = answers(view)
+    assert said["served"].lead == "Not clearly, but check F1172."
+    assert "overstates risk" in said["served"].step and "local-update" in said["remedy"].step
+    assert [row[1] for row in served(view).rows if "F1172" in row[0]] == ["possibly worse"]
+    repaired = answers(report_views(result, "local-update")[0])
+    assert "F1172" not in repaired["served"].lead + repaired["served"].step
 
 
 def test_a_long_stay_is_audited_at_real_sites_from_a_drafted_study(real_data, invoke):
