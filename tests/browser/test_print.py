@@ -2,7 +2,7 @@
 
 from unicodedata import normalize
 
-from pages import sheets_of
+from pages import settled, sheets_in, sheets_of
 
 from fedfair.report.answers.together import answers
 from fedfair.report.view import report_views
@@ -23,13 +23,14 @@ def squeezed(text):
     return "".join(normalize("NFKC", text).split())
 
 
-def test_the_answers_and_their_evidence_print_in_under_ten_sheets(visit, result):
-    sheets = sheets_of(visit(result.report))
+def test_the_answers_and_their_evidence_print_in_under_ten_sheets(reader, result):
+    sheets = sheets_in(reader.open(result.report).pdf())
     whole = squeezed("".join(sheets))
     assert len(sheets) < 10
     for view in report_views(result):
         assert all(squeezed(each.question) in whole for each in answers(view).values())
         assert all(squeezed(title.format(view.name)) in whole for title in EVIDENCE)
+    assert whole.count("wider·narrower") == 2  # under the axis of each chart
     assert squeezed("What this audit cannot tell") in whole
     assert not [title for title in REST if squeezed(title) in whole]
 
@@ -37,6 +38,7 @@ def test_the_answers_and_their_evidence_print_in_under_ten_sheets(visit, result)
 def test_the_rest_prints_on_request_with_each_caption_beside_its_chart(visit, result):
     page = visit(result.report)
     page.get_by_label("What to print").select_option("Everything")
+    settled(page)
     # Each caption, and the foot of its chart, gets a word by which its sheet can be found.
     count = page.evaluate(
         """() => [...document.querySelectorAll("figure.chart")].map((figure, at) => {
@@ -63,11 +65,18 @@ def test_the_explorers_view_prints_by_itself(visit, result):
     assert squeezed("The verdicts") not in whole
 
 
-def test_the_print_button_opens_the_browsers_dialog(visit, result):
+def test_the_print_button_opens_the_browsers_dialog_once_the_charts_are_drawn(visit, result):
     page = visit(result.report)
-    page.evaluate("() => { window.print = () => (window.asked = true); }")
-    page.get_by_role("button", name="Print").click()
-    assert page.evaluate("window.asked")
+    page.evaluate(
+        """() => {
+        window.print = () => (window.blank = [...document.querySelectorAll("figure.chart")]
+            .filter(each => !each.querySelector(".paper svg")).length);
+        document.querySelector("[name=print]").value = "everything";
+        document.querySelector(".printing button").click();
+    }"""
+    )
+    settled(page)
+    assert page.evaluate("window.blank") == 0
 
 
 def test_a_partys_page_prints_alone_with_its_name_on_each_sheet(visit, result):

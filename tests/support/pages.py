@@ -20,7 +20,7 @@ def unfolded(page):
     page.evaluate("document.querySelectorAll('details.part').forEach(each => each.open = true)")
     page.evaluate(
         """() => [...document.querySelectorAll("figure.chart")]
-            .filter(each => each.checkVisibility()).forEach(each => charts.redraw(each))"""
+            .filter(each => each.checkVisibility()).forEach(each => charts.draw(each))"""
     )
     return settled(page)
 
@@ -32,5 +32,10 @@ def number(text):
 
 
 def sheets_of(page):
-    pages = PdfReader(io.BytesIO(page.pdf(format="A4"))).pages
+    return sheets_in(page.pdf(format="A4"))
+
+
+def sheets_in(pdf):
+    """The text on each sheet."""
+    pages = PdfReader(io.BytesIO(pdf)).pages
     return [" ".join(normalize("NFKC", each.extract_text()).split()) for each in pages]

@@ -4,6 +4,7 @@ Playwright drives Chromium. It cannot drive a stock Firefox, so that is sent the
 are needed in WebDriver BiDi, the W3C's protocol, which it speaks by itself.
 """
 
+import base64
 import itertools
 import json
 import os
@@ -38,7 +39,7 @@ KEYS = {"ArrowLeft": "\ue012", "ArrowRight": "\ue014", "Home": "\ue011", "End": 
 
 
 class Reader:
-    """A subclass supplies `js`, `_go`, `_back`, `_reload`, `_press`, `_click` and `resize`."""
+    """Subclasses supply `js`, `resize`, `pdf`, `_go`, `_back`, `_reload`, `_press`, `_click`."""
 
     def open(self, path, after=""):
         """Loads the file afresh, at an address that ends in `after`."""
@@ -133,6 +134,9 @@ class Chromium(Reader):
     def resize(self, width):
         self._page.set_viewport_size({"width": width, "height": 800})
 
+    def pdf(self):
+        return self._page.pdf(format="A4")
+
 
 class Firefox(Reader):
     """A new tab. `faults` gains each error, dialog and request for anything but a file."""
@@ -167,6 +171,10 @@ class Firefox(Reader):
 
     def resize(self, width):
         self._in_tab("browsingContext.setViewport", viewport={"width": width, "height": 800})
+
+    def pdf(self):
+        printed = self._in_tab("browsingContext.print", page={"width": 21, "height": 29.7})
+        return base64.b64decode(printed["data"])
 
     def close(self):
         self._in_tab("browsingContext.close")

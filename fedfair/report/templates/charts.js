@@ -110,13 +110,11 @@ const charts = (() => {
     place.replaceChildren(svg);
   }
 
-  const definitions = new WeakMap();
+  const embedded = (figure) => JSON.parse(figure.querySelector("script").textContent);
+  const records = (columns, rows) => rows.map((row) => Object.fromEntries([["_row", true], ...columns.map((name, at) => [name, row[at]])]));
 
   // Into a figure that has its caption. The table is made when it is asked for.
-  // The figure is measured, unless it is to be printed at a `paperWidth`.
-  function draw(figure, definition, paperWidth = 0) {
-    const { title, panels, columns, rows } = definition;
-    definitions.set(figure, definition);
+  function draw(figure, { title, panels, columns, rows } = embedded(figure)) {
     const shown = columns.filter((name) => !name.startsWith("_"));
     const label = `${title}. The arrow keys move between marks.`;
     const places = panels.map(() => element("div", { className: "plot", tabIndex: 0, role: "application", ariaLabel: label }));
@@ -128,36 +126,43 @@ const charts = (() => {
     };
     numbers.ontoggle = fill;
     fill();
-    const before = [...figure.querySelectorAll(".plot")];
+    const before = [...figure.querySelectorAll(".panels > .plot")];
     places.forEach((place, at) => place.append(...(before[at]?.children ?? []))); // until the new one is ready
-    figure.replaceChildren(...figure.querySelectorAll("figcaption, script"), element("div", { className: "panels" }, ...places), numbers);
-    // Three panels in a row keep the largest chart on one sheet with its caption.
-    const across = panels.length > 4 ? 3 : Math.min(panels.length, 2);
-    figure.style.setProperty("--across", across);
-    figure.classList.toggle("for-paper", paperWidth > 0);
-    figure.dataset.width = paperWidth ? 0 : figure.clientWidth;
-    figure.ariaBusy = true;
+    const drawn = element("div", { className: "panels", ariaBusy: true }, ...places);
+    figure.replaceChildren(...figure.querySelectorAll("figcaption, script, .paper"), drawn, numbers);
+    figure.dataset.width = figure.clientWidth;
     const drawing = places.map((place, at) => {
-      const values = rows.map((row) => Object.fromEntries([["_row", true], ...columns.map((name, k) => [name, row[k]])]));
       listen(place, shown);
-      return plot(place, panels[at], values, paperWidth / across || place.clientWidth || 660 / across);
+      return plot(place, panels[at], records(columns, rows), place.clientWidth || 660 / Math.min(panels.length, 2));
     });
-    return Promise.all(drawing).then(() => definitions.get(figure) === definition && (figure.ariaBusy = false));
+    return Promise.all(drawing).then(() => (drawn.ariaBusy = false));
   }
 
-  const redraw = (figure, paperWidth) => draw(figure, definitions.get(figure) ?? JSON.parse(figure.querySelector("script").textContent), paperWidth);
+  // A second copy of a page's chart, which shows only in print.
+  function drawForPaper(figure, width) {
+    const { panels, columns, rows } = embedded(figure);
+    // Three panels in a row keep the largest chart on one sheet with its caption.
+    const across = panels.length > 4 ? 3 : Math.min(panels.length, 2);
+    const places = panels.map(() => element("div", { className: "plot" }));
+    const copy = element("div", { className: "paper" }, ...places);
+    copy.dataset.width = width;
+    copy.style.setProperty("--across", across);
+    figure.querySelector(".paper")?.remove();
+    figure.querySelector("figcaption").after(copy);
+    return Promise.all(places.map((place, at) => plot(place, panels[at], records(columns, rows), width / across)));
+  }
 
   // A page's charts are drawn as they come into view, and again if their width has changed.
   const isStale = (figure) => figure.clientWidth && Math.abs(figure.clientWidth - (figure.dataset.width ?? 0)) > 20;
   const watcher = new IntersectionObserver(
     (entries) => {
       if (matchMedia("print").matches) return;
-      for (const { isIntersecting, target } of entries) if (isIntersecting && target.checkVisibility() && isStale(target)) redraw(target);
+      for (const { isIntersecting, target } of entries) if (isIntersecting && target.checkVisibility() && isStale(target)) draw(target);
     },
     { rootMargin: "600px" },
   );
   const watch = () => document.querySelectorAll("figure.chart").forEach((figure) => (watcher.unobserve(figure), watcher.observe(figure)));
   document.addEventListener("toggle", watch, true);
 
-  return { draw, redraw, watch, element, replaceTable };
+  return { draw, drawForPaper, watch, element, replaceTable };
 })();

@@ -9,6 +9,7 @@
   let lastChanged = null;
 
   function draw(changed) {
+    if (!changed || changed.name === "print") printing.prepare();
     if (!explorer) return;
     const attribute = explorer.attribute.selectedIndex;
     for (const each of all("[data-attribute]")) each.hidden = Number(each.dataset.attribute) !== attribute;
