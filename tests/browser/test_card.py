@@ -110,3 +110,9 @@ def test_the_card_and_the_report_are_about_the_same_gap_and_model(visit, hasty, 
     assert_both_give("fedavg", "eo_gap", "Equalized odds gap")
     write_card(result, "local-update", "dp_gap")
     assert_both_give("local-update", "dp_gap", "Demographic parity gap")
+
+
+def test_the_card_of_a_repair_gives_no_single_threshold(visit, card):
+    expect(card.locator("main")).to_contain_text("Each party had its own threshold, at a risk of")
+    repaired = write_card(audit(strategy="thresholds", report=True))
+    expect(visit(repaired).locator("main")).to_contain_text("it has no single threshold")

@@ -14,6 +14,7 @@ from fedfair.base.text import counted, in_prose, paragraph
 from fedfair.data.rows import POOLED
 from fedfair.report.answers.together import answers
 from fedfair.report.disclosure.handout import handouts
+from fedfair.report.pages.thresholds import audited_thresholds
 from fedfair.report.sentences.follow_up import lost_sentence
 from fedfair.report.sentences.shortfalls import unjudged
 from fedfair.report.sentences.usefulness import convergence_notice
@@ -104,16 +105,8 @@ def _model(view: ReportView) -> str:
             f"on {held}, which it did not train on."
         ),
         view.task,
-        _thresholds(view),
+        audited_thresholds(view, view.model)[POOLED].sentence,
     )
-
-
-def _thresholds(view: ReportView) -> str:
-    rows = view.by_party("metrics").reindex(columns=["party", "threshold"])
-    if (by_party := rows.groupby("party")["threshold"].mean().dropna()).empty:
-        return ""
-    ends = dict.fromkeys(map(words.percent, (by_party.min(), by_party.max())))
-    return f"The threshold is a risk of {' to '.join(ends)}{', by party' * (len(ends) > 1)}."
 
 
 def _with_interval(view: ReportView, row: Row, name: str) -> str:
