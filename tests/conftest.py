@@ -1,3 +1,5 @@
+"""Fixtures that many tests share, and the order in which the tests run."""
+
 import gc
 import os
 import sys

@@ -78,6 +78,8 @@ class TrainedJob(NamedTuple):
 
 
 class Ask(Protocol):
+    """An analysis's line to the parties, during an inquiry. `parties` is their number."""
+
     parties: int
 
     def __call__(self, question: Any, own: Mapping[str, Any] | None = None) -> dict[str, Any]:

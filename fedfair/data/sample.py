@@ -94,6 +94,7 @@ class Sample:
 
 
 def joined(samples: Sequence[Sample]) -> Sample:
+    """One sample that holds the rows of all these, in their order."""
     features, labels, groups = (
         np.concatenate([getattr(each, name) for each in samples])
         for name in ("features", "labels", "groups")

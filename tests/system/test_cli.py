@@ -1,3 +1,5 @@
+"""The command, run as a process of its own."""
+
 import subprocess
 import sys
 from pathlib import Path

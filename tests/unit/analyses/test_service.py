@@ -1,3 +1,5 @@
+"""The sums behind the question of who is worse served."""
+
 import numpy as np
 import pytest
 from hypothesis import given

@@ -1,3 +1,5 @@
+"""Starting and ending child processes."""
+
 import psutil
 
 from fedfair.base.processes import child, head_start

@@ -1,3 +1,5 @@
+"""Reading and checking the settings of an experiment."""
+
 from pathlib import Path
 
 import pytest

@@ -1,3 +1,5 @@
+"""The points that a sweep of settings stands for."""
+
 import pytest
 
 from fedfair import InputError

@@ -1,3 +1,5 @@
+"""Weights for the people who were lost to follow-up."""
+
 import numpy as np
 import pytest
 from hypothesis import given

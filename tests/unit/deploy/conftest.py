@@ -1,3 +1,5 @@
+"""Fixtures for the deployment's unit tests."""
+
 import os
 import signal
 from unittest.mock import Mock, patch

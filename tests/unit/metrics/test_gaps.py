@@ -1,3 +1,5 @@
+"""Gaps between groups, from their counts."""
+
 import numpy as np
 import pytest
 import reference

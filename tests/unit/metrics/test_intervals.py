@@ -1,3 +1,5 @@
+"""The intervals of measures and gaps."""
+
 import math
 import runpy
 

@@ -1,3 +1,5 @@
+"""The test for a party that stands out from the others."""
+
 import numpy as np
 import pytest
 from hypothesis import given

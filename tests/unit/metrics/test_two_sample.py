@@ -1,3 +1,5 @@
+"""Comparisons between two independent samples."""
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st

@@ -1,3 +1,5 @@
+"""The small regressions that correct a model."""
+
 import numpy as np
 import pytest
 from hypothesis import given

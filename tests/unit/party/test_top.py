@@ -1,3 +1,5 @@
+"""The threshold that flags a given share of rows."""
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
