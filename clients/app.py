@@ -1,7 +1,7 @@
 """fedfair's Flower ClientApp, which every engine runs, at simulated parties and at real sites."""
 
+import logging
 import os
-from contextlib import suppress
 from pathlib import Path
 
 from flwr.app import ConfigRecord, Context, Error, Message
@@ -14,6 +14,9 @@ from fedfair.protocol import messages
 
 from .simulation import simulation
 from .site.run import answer_at_site
+
+LOG = logging.getLogger("fedfair.clients")
+ONE_BY_ONE = "The parties train one by one in this round. Training them together failed with %s: %s"
 
 app = ClientApp()
 
@@ -46,8 +49,10 @@ def _simulated_answers(request: messages.Request, context: Context) -> dict[str,
     held = context.state.config_records.setdefault("fedfair", ConfigRecord())
     answers, names = {}, world.hosted(context.node_config)
     if isinstance(request.body, messages.RoundRequest):
-        with suppress(Exception):  # the party that it is due to raises it again below, by name
+        try:
             world.train_together(names, request.body, held)
+        except Exception as error:  # if it is due to one party, that raises it again below, by name
+            LOG.warning(ONE_BY_ONE, type(error).__name__, error)
     for name in names:
         try:
             answers[name] = world.answer(name, request, held)
