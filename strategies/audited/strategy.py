@@ -13,7 +13,6 @@ from typing import Any
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.common import FitIns, FitRes, Parameters, log
 from flwr.server import strategy as legacy
-from flwr.server.client_proxy import ClientProxy
 from flwr.serverapp import Grid
 from flwr.serverapp import strategy as flower
 
@@ -248,7 +247,7 @@ class _Legacy(Audited, legacy.Strategy):
             self._end()
         return found
 
-    def _end_on_disconnection(self, proxy: ClientProxy) -> None:
+    def _end_on_disconnection(self, proxy: Any) -> None:
         """Flower tells each client that the run is over, but never a legacy strategy."""
 
         def reconnect(*arguments: Any, **options: Any) -> Any:

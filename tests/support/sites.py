@@ -151,7 +151,7 @@ def telltales(folder, run="*"):
     """Bytes by which a site's own updates and counts would be known, in any form that they take."""
     found = set()
     for _, kind, fields in logged(folder, run):
-        if kind in ("Share", "Descended"):
+        if kind in ("Share", "TrainedModel"):
             update = np.float32(fields["terms"]["model"] if kind == "Share" else fields["model"])[
                 :4
             ]
@@ -164,7 +164,7 @@ def telltales(folder, run="*"):
                 np.float64(fields["make_up"]).tobytes(),
                 np.int64(fields["class_rows"]).tobytes(),
             }
-        elif kind == "Paired" and np.any(fields["moments"]["hits"]):
+        elif kind == "ModelComparison" and np.any(fields["moments"]["hits"]):
             found.add(np.float64(fields["moments"]["hits"]).ravel()[:8].tobytes())
     assert len(found) > 4
     return found

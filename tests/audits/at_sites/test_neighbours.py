@@ -138,14 +138,14 @@ def test_no_count_of_rows_is_sent_without_noise(noise_draws):
         BUDGET | {"data.period": "hiv=Yes"}
     )
     sent = list(logged("sites/site-00"))
-    assert {kind for _, kind, _ in sent} == {"Noisy", "Descended", "Judgement", "Spent"}
+    assert {kind for _, kind, _ in sent} == {"Noisy", "TrainedModel", "Judgement", "Spent"}
     assert {key for _, kind, fields in sent if kind == "Noisy" for key in fields} == {
         "counts",
         "variance",
     }
     counted = next(fields for _, kind, fields in sent if kind == "Noisy")
     weight = max(sum(counted["counts"][:-1]), counted["variance"] ** 0.5)
-    assert {fields["rows"] for _, kind, fields in sent if kind == "Descended"} == {int(weight)}
+    assert {fields["rows"] for _, kind, fields in sent if kind == "TrainedModel"} == {int(weight)}
     assert len(sites.received) > 5
 
 
