@@ -1,5 +1,6 @@
 """In words: is any group worse served?"""
 
+from collections.abc import Container
 from math import isfinite
 
 from fedfair.answers.fitness import unconverged, uselessness
@@ -51,8 +52,8 @@ def served(view: ReportView, party: str = POOLED) -> Answer:
     found, here = served_answer(view, party), party != POOLED
     question = f"Is any group by {view.name} worse served{' here' * here} than by training alone?"
     missed, options = _missed(view, found, here), ""
-    off = paragraph(*(_miscalibration(each, here) for each in found.miscalibrated[:3]))
     if found.code == "cannot tell":
+        off = _far_off(found, here)
         why, step, options = (
             why_useless(view) if found.reason == "guess" else (*UNKNOWN[found.reason], "")
         )
@@ -88,8 +89,7 @@ def served(view: ReportView, party: str = POOLED) -> Answer:
         cause = [each for each in found.miscalibrated if each.party == first.who.party]
         lost = _change_sentence(view, [first], here, found.cases_found.get(first.who))
         said = paragraph(said, lost, *(_miscalibration(each, here) for each in cause))
-        rest = [each for each in found.miscalibrated[:3] if each not in cause]
-        off = paragraph(*(_miscalibration(each, here) for each in rest))
+        off = _far_off(found, here, told=cause)
     else:
         first = found.least_sure or named[0]
         by = in_prose(list(dict.fromkeys(MEASURES[each.measure] for each in named)))
@@ -103,8 +103,7 @@ def served(view: ReportView, party: str = POOLED) -> Answer:
             step = f"Decide whether a loss{size} would matter. {_few_cases(view, first)}".strip()
         if doubted := found.in_doubt[:3]:
             lead, step = _in_doubt(doubted, here)
-            rest = [each for each in found.miscalibrated[:3] if each not in doubted]
-            off = paragraph(*(_miscalibration(each, here) for each in rest))
+        off = _far_off(found, here, told=doubted)
     withheld = not (view.at_site or view.experiment.mode.offers("pooled rows"))
     few = "Too few rows to be judged" + ", or withheld" * withheld
     censored = bool(view.experiment.data.time)
@@ -212,6 +211,12 @@ def _missed(view: ReportView, found: ServedAnswer, here: bool) -> str:
     if is_hidden(high, low):
         return f"{model} misses the largest share of the cases among {first}." * (high > low)
     return f"{model} misses {high:.0%} of the cases among {first}, and {low:.0%} among {last}."
+
+
+def _far_off(found: ServedAnswer, here: bool, told: Container[Miscalibration] = ()) -> str:
+    """The parties whose risks are furthest off, but for any that the answer has `told` of."""
+    rest = (each for each in found.miscalibrated[:3] if each not in told)
+    return paragraph(*(_miscalibration(each, here) for each in rest))
 
 
 def _miscalibration(found: Miscalibration, here: bool) -> str:
