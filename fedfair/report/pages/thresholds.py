@@ -11,6 +11,7 @@ import pandas as pd
 from fedfair.base.text import paragraph
 from fedfair.config.threshold import Threshold
 from fedfair.data.rows import POOLED
+from fedfair.party.study import Study
 from fedfair.report.text.words import percent
 from fedfair.report.view import ReportView
 
@@ -58,9 +59,8 @@ def audited_thresholds(view: ReportView, model: str) -> dict[str, AuditedThresho
 
 def _why_no_risk(view: ReportView, model: str) -> str:
     """Why the `metrics` table has no risk at which this model's decisions turn, if it has none."""
-    variant = view.experiment.variants.get(model)
-    at = view.schema.place(variant.score if variant else model) if view.experiment.score else None
-    tells = "risk" if at is None else view.schema.columns[at].tells
+    score = Study(view.experiment, view.schema).score_of(model)
+    tells = score.tells if score else "risk"
     if view.schema.classes:
         return "The model predicts the likeliest class, so it has no threshold."
     if is_repair(view, model):
