@@ -203,10 +203,10 @@ class _Legacy(Audited, legacy.Strategy):
             self._begin(self._rounds or UNKNOWN_ROUNDS, None)
             self._ending = threading.Lock()
             self._unended = weakref.finalize(self, log, ERROR, NEVER_ENDED)
-        self._round, self._sent = server_round, parameters
         if self._rounds and server_round > self._rounds:
             log(ERROR, OVERRAN, self._rounds)
             return self.strategy.configure_fit(server_round, parameters, client_manager)
+        self._round, self._sent = server_round, parameters
         for proxy in client_manager.all().values():
             self._end_on_disconnection(proxy)
         orders: list[tuple[Any, FitIns]] = self.strategy.configure_fit(
@@ -260,7 +260,7 @@ class _Legacy(Audited, legacy.Strategy):
         """Only once, though clients are disconnected in threads of their own."""
         with self._ending:
             if self._unended.detach():
-                self.result = self._audit.conclude(min(self._round, self._rounds or self._round))
+                self.result = self._audit.conclude(self._round)
 
     def initialize_parameters(self, *arguments: Any, **options: Any) -> Any:
         return self.strategy.initialize_parameters(*arguments, **options)
