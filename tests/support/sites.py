@@ -27,7 +27,7 @@ from fedfair_clients.site import keys as run_keys
 from fedfair_clients.site import run as site_run
 from fedfair_strategies.server.app import app as server_app
 
-STUDY = """
+SMALL_STUDY = """
 data:
   party: site
   label: outcome
@@ -35,7 +35,8 @@ data:
   columns: {score: number, hours: number, ward: [east, north, west], sex: [f, m], outcome: [0, 1]}
 model: {hidden: 8}
 explain: {enabled: false}
-rounds: 2
+"""
+STUDY = f"""{SMALL_STUDY}rounds: 2
 seeds: 1
 """
 

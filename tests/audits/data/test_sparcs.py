@@ -12,12 +12,16 @@ from fedfair.report.tables.service import served
 from fedfair.report.view import report_views
 
 
-def test_the_hospital_whose_risks_are_overstated_is_worse_served_until_it_updates(real_data):
+def audit_without(real_data, columns):
     (table,) = (real_data / "sparcs").glob("*.csv")
     roles = {"party": "hospital", "label": "nursing_home", "sensitive": "race,sex"}
-    settings = {"data.drop": "days,area", "explain.enabled": False}
+    settings = {"data.drop": columns, "explain.enabled": False}
     quick = {"influence": "sources", "workers": 1, "report": False, "progress": False}
-    result = fedfair.audit(data=table, set=settings, **roles, **quick)
+    return fedfair.audit(data=table, set=settings, **roles, **quick)
+
+
+def test_the_hospital_whose_risks_are_overstated_is_worse_served_until_it_updates(real_data):
+    result = audit_without(real_data, "days,area")
     said = result.read("answers", attribute="sex").set_index(["model", "question"])
     assert "F1172" in said.names["fedavg", "served"]
     assert "At F1172 the model overstates risk" in said.sentence["fedavg", "served"]
@@ -31,11 +35,7 @@ def test_the_hospital_whose_risks_are_overstated_is_worse_served_until_it_update
 
 
 def test_a_hospital_that_is_only_possibly_worse_served_but_far_off_is_still_named(real_data):
-    (table,) = (real_data / "sparcs").glob("*.csv")
-    roles = {"party": "hospital", "label": "nursing_home", "sensitive": "race,sex"}
-    settings = {"data.drop": "days,area,drg_code,severity,mortality_risk", "explain.enabled": False}
-    quick = {"influence": "sources", "workers": 1, "report": False, "progress": False}
-    result = fedfair.audit(data=table, set=settings, **roles, **quick)
+    result = audit_without(real_data, "days,area,drg_code,severity,mortality_risk")
     own = result.read("served", model="fedavg", party="F1172", group="(all)", measure="brier")
     assert own.high.item() < 0 and not own.discovery.item()
     view = report_views(result)[0]

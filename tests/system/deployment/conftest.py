@@ -13,20 +13,12 @@ import pytest
 from deployed import MARKER, NETWORK, NODE, SUPERLINK, approving, flwr_run, logged
 from machines import descendant, finish, network, says
 from manual import write_examples
+from sites import SMALL_STUDY
 from support import ROOT, people, wait_until
 
 from fedfair.engines.runtime import free_port
 
 SITES = ["St Mary", "north", "south"]
-EXPERIMENT = """
-data:
-  party: site
-  label: outcome
-  sensitive: [sex]
-  columns: {score: number, hours: number, ward: [east, north, west], sex: [f, m], outcome: [0, 1]}
-model: {hidden: 8}
-explain: {enabled: false}
-"""
 BATTERED = "--set", "strategies=fedopt,ditto", "--set", "seeds=2", "--set", "rounds=12"
 JOIN = "--data", "rows.csv", "--study", "agreed.yaml", "--runs", "2"
 DYING = f"""
@@ -53,7 +45,7 @@ def federation(tmp_path_factory):
     table["note"] = MARKER
     table["origin"] = table["origin"].mask(table.index == len(table) - 1, MARKER)
     with network(root, SITES) as (coordinator, machines, address):
-        (coordinator.folder / "study.yaml").write_text(EXPERIMENT)
+        (coordinator.folder / "study.yaml").write_text(SMALL_STUDY)
         finish(coordinator.deploy("init", address))
         for name, machine in machines.items():
             own = table[table["site"] == name].drop(columns="site")
