@@ -18,7 +18,7 @@ LEAST_FALL = 0.002  # there, of the loss itself
 SOME_SKILL = 0.1  # of sensitivity above the false positive rate, or of accuracy above a guess's
 
 # The codes are explained in `uselessness`.
-Useless = Literal["cuts set the gap", "timid cut", "guess", "perhaps a guess", ""]
+Useless = Literal["thresholds set the gap", "timid threshold", "guess", "perhaps a guess", ""]
 
 
 class Unconverged(NamedTuple):
@@ -41,9 +41,10 @@ class Unconverged(NamedTuple):
 def uselessness(evidence: Evidence) -> Useless:
     """Return a code for why the model's gaps mean little, or "" if there is no such reason.
 
-    - "cuts set the gap": each party is one group and has its own threshold, so the thresholds
+    - "thresholds set the gap": each party is one group and has its own threshold, so the thresholds
       decide the gap in selection rates.
-    - "timid cut": the model ranks people, but its fixed threshold flags far too few or too many.
+    - "timid threshold": the model ranks people, but its fixed threshold flags far too few or
+      too many.
     - "guess": the model is no better than guessing.
     - "perhaps a guess": the noise of a privacy budget leaves that open.
 
@@ -55,11 +56,11 @@ def uselessness(evidence: Evidence) -> Useless:
     flagged, outcome = everyone["selection_rate"], everyone["outcome_rate"]
     fixed = Threshold.read(evidence.experiment.threshold).is_fixed
     if evidence.metric == "dp_gap" and not fixed and _one_group_each(evidence):
-        return "cuts set the gap"
+        return "thresholds set the gap"
     timid = flagged < outcome / 2 or 1 - flagged < (1 - outcome) / 2
     no_gain = everyone["accuracy"] <= constant_accuracy(evidence) + CHANCE
     if everyone["auroc_low"] > 0.5 and fixed and timid and no_gain:
-        return "timid cut"
+        return "timid threshold"
     for skill in evidence.rows("skill"):
         return "" if skill.low > 0 else "guess" if skill.high < SOME_SKILL else "perhaps a guess"
     balanced = known_mean(np.array([row.balanced_accuracy for row in evidence.rows("metrics")]))

@@ -24,7 +24,7 @@ Reason = Literal[
     "at some parties",
     "noise",
     "many comparisons",  # only its own interval excludes zero
-    "only this cut",
+    "only this threshold",
     "not within parties",  # narrower only over everyone's rows
     "useless",
     "no baseline",
@@ -174,7 +174,9 @@ def _doubt(evidence: Evidence, row: Row, party: str, tests: int) -> Reason:
     below, above = [e for e in cuts if e.share <= share], [e for e in cuts if e.share > share]
     neighbours = [*below[-1:], *above[:1]]
     return (
-        "only this cut" if neighbours and all(e.verdict != row.verdict for e in neighbours) else ""
+        "only this threshold"
+        if neighbours and all(e.verdict != row.verdict for e in neighbours)
+        else ""
     )
 
 

@@ -23,7 +23,7 @@ LEADS = {
 DOUBTS = {
     "noise": "which is within noise",
     "many comparisons": "which chance could explain, given how many gaps were compared",
-    "only this cut": "but it moves so at neither neighbouring cut",
+    "only this threshold": "but it moves so at neither neighbouring threshold",
 }
 SMALL_GAP = 0.1  # where noise leaves room for a wider one, the audit cannot tell
 JUSTIFIED = "Ask whether the recorded outcomes justify the gap."
@@ -155,7 +155,7 @@ def _step(view: ReportView, found: GapAnswer) -> tuple[str, str]:
     if found.code == "narrower":
         kept = "Weigh the narrower gap against the errors." * bool(found.losses)
         return kept or "Decide whether the gap that is left is acceptable.", ""
-    if found.reason in ("only this cut", "not within parties"):
+    if found.reason in ("only this threshold", "not within parties"):
         return "Do not count on this change.", ""
     unseen = f"a change under about {points(row.detectable)} points"
     return f"Gather more rows if {unseen if row.detectable < 1 else 'any change'} would matter.", ""

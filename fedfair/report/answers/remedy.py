@@ -116,9 +116,7 @@ def _mended(view: ReportView, best: Trial, party: str) -> str:
         f"For {people(view, who, here)}, {MEASURES[measure]} is then {measured(measure, after)}, "
         f"against {measured(measure, alone, unit=measure == 'accuracy')} alone."
     )
-    return paragraph(
-        said * (not is_hidden(after, alone)), futility(still, here, _name(best), "cut")
-    )
+    return paragraph(said * (not is_hidden(after, alone)), futility(still, here, _name(best)))
 
 
 def _for_parity(view: ReportView, best: Trial, party: str) -> tuple[str, str, str]:

@@ -19,13 +19,10 @@ def people(view: ReportView, who: Subgroup, here: bool, brief: bool = False) -> 
     return "people with " * (not brief) + said + f" at {where}" * bool(where)
 
 
-def futility(parties: list[str], here: bool, model: str, threshold: str = "threshold") -> str:
-    """Says where flagging nobody beats the model, which is a fact about these rows and no verdict.
-
-    `threshold` is the word to use. A sentence that `answers.csv` stores keeps that table's, "cut".
-    """
+def futility(parties: list[str], here: bool, model: str) -> str:
+    """Says where flagging nobody beats the model: a fact about these rows, and no verdict."""
     where = "Here" if here else "Overall" if POOLED in parties else f"At {in_prose(parties, 4)}"
-    said = f"{where}, flagging nobody has more net benefit than {model} has at this {threshold}."
+    said = f"{where}, flagging nobody has more net benefit than {model} has at this threshold."
     return said * bool(parties)
 
 

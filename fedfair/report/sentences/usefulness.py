@@ -15,15 +15,15 @@ CONSTANT = "no better than a constant guess"
 def why_useless(view: ReportView) -> tuple[str, str, str]:
     """The cause, the next step and its options, for a model whose gaps mean little."""
     cause, everyone = uselessness(view), view.level()
-    if cause == "cuts set the gap":
+    if cause == "thresholds set the gap":
         why = (
-            "Each party is one group and has a cut of its own, so the cuts set this gap, whatever "
-            "the model."
+            "Each party is one group and has a threshold of its own, so the thresholds set this "
+            "gap, whatever the model."
         )
-    elif cause == "timid cut":
+    elif cause == "timid threshold":
         flagged, rate = everyone.selection_rate, everyone.outcome_rate
         shares = f": it predicts {percent(flagged)} positive, where {percent(rate)} are"
-        why = f"At this cut the shared model does {CONSTANT}, so its gaps mean little"
+        why = f"At this threshold the shared model does {CONSTANT}, so its gaps mean little"
         why += f"{shares * quotable(flagged, rate)}."
     elif cause == "perhaps a guess":
         why = f"With the noise, the shared model may do {CONSTANT}. Its gaps then mean little."
@@ -35,13 +35,13 @@ def why_useless(view: ReportView) -> tuple[str, str, str]:
 def training_step(view: ReportView) -> tuple[str, str]:
     """The next step and its options, for a model that is useless or has not converged."""
     cause, trouble = uselessness(view), unconverged(view)
-    if cause == "cuts set the gap":
+    if cause == "thresholds set the gap":
         return "Give every party the same threshold.", "--threshold 0.5"
     if trouble and trouble.cause == "unstable":
         return "Lower the learning rate.", ""
     if trouble:
         return "Give it more rounds, since it was still learning.", f"--rounds {4 * view.rounds}"
-    if cause == "timid cut":
+    if cause == "timid threshold":
         step = "Audit again at a threshold that flags as many people as have the outcome."
         return step, "--threshold prevalence"
     if view.noisy:

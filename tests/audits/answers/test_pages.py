@@ -103,7 +103,7 @@ def gap_records(view, party):
         "wider": ["", "at some parties", *["within parties"] * bool(found.within)],
         "narrower": [""],
         "reversed": [""] * bool(found.ends_alone),
-        "unclear": ["noise", "many comparisons", "only this cut"]
+        "unclear": ["noise", "many comparisons", "only this threshold"]
         + ["not within parties"] * bool(found.within),
         "cannot tell": ["useless", "groups without baseline"],
     }

@@ -274,7 +274,7 @@ def test_a_verdict_that_holds_at_no_neighbouring_cut_does_not_lead(view):
     set_verdicts(view, "worse")
     view.result.cuts["verdict"] = view.result.within_parties["verdict"] = "unclear"
     answer = gap_answer(view)
-    assert answer.lead == "Unclear." and "at neither neighbouring cut" in answer.sentence
+    assert answer.lead == "Unclear." and "at neither neighbouring threshold" in answer.sentence
 
 
 def test_an_undertrained_model_is_given_more_rounds_and_not_more_rows():

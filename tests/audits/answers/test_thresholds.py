@@ -94,4 +94,4 @@ def test_where_each_party_is_one_group_the_answer_says_that_the_cuts_set_the_gap
     answer = gap_answer(
         report_views(audit(people().assign(site=lambda t: t.sex), sensitive="sex"))[0]
     )
-    assert answer.lead == "Cannot tell." and "the cuts set this gap" in answer.sentence
+    assert answer.lead == "Cannot tell." and "the thresholds set this gap" in answer.sentence
