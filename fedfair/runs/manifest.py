@@ -23,6 +23,7 @@ from fedfair.party.study import Study
 # Of run.json, the tables, the checkpoints and the models. Raise it only with a migration.
 FORMAT_VERSION = 3
 BUDGET_VERSION = 2  # of what a privacy budget is spent on. A run cannot go on under another.
+RECIPE_VERSION = 2  # of the built-in strategies' defaults, which a recipe does not spell out
 LIBRARIES = ("fedfair", "flwr", "numpy", "numba", "torch", "captum", "pandas", "scipy")
 
 # These say which jobs there are and what to make of them. No job's training depends on them.
@@ -90,7 +91,10 @@ def code_of(experiment: Experiment, code: dict[str, list[str]]) -> Manifest:
     variants = experiment.variants.items()
     return {
         "code_fingerprint": code.get(experiment.model.factory or "", []),
-        "recipes": {name: recipe(each, code.get(each.strategy, [])) for name, each in variants},
+        "recipes": {
+            name: recipe(each, code.get(each.strategy, [])) | {"version": RECIPE_VERSION}
+            for name, each in variants
+        },
     }
 
 

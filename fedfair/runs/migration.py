@@ -25,6 +25,7 @@ from fedfair.runs.manifest import Manifest, recipe
 DEFAULTS = {"threshold": "0.5", "averaging": "gaps"}  # which format 1 had no settings for
 OTHER_LABELS = re.compile(r".* of rows\), against (.*?)(\. The DP.*)? \(data\.\w+\)\.")
 REPAIRED = "fedfair_strategies.no_harm.repairs:Repaired"
+QFFL = "qffl", "fedfair_strategies.qffl:QFFL"
 
 
 def upgraded_manifest(manifest: Manifest) -> Manifest:
@@ -32,7 +33,26 @@ def upgraded_manifest(manifest: Manifest) -> Manifest:
 
     It keeps its `format_version` until the checkpoints have been converted too.
     """
-    return _with_label_values(_from_the_first_budget(_from_format_2(_from_format_1(manifest))))
+    manifest = _from_the_first_budget(_from_format_2(_from_format_1(manifest)))
+    return _with_label_values(_from_the_first_recipes(manifest))
+
+
+def _from_the_first_recipes(manifest: Manifest) -> Manifest:
+    """A recipe with no version is from a release in which `qffl` weighed all parties equally."""
+    equal = {"weighting": "equal"}
+    for model, was in manifest.get("recipes", {}).items():
+        if was["strategy"] not in QFFL or "version" in was:
+            continue
+        name, config = model.partition("(")[0], manifest["config"]  # without a sweep's point
+        if name in config["strategies"]:
+            own = config["settings"].get(name, {}) | equal
+            config = config | {"settings": config["settings"] | {name: own}}
+        manifest = manifest | {
+            "config": config,
+            "recipes": manifest["recipes"] | {model: was | {"settings": was["settings"] | equal}},
+            "defaults": manifest.get("defaults", {}) | {f"settings.{name}.weighting": "equal"},
+        }
+    return manifest
 
 
 def _with_label_values(manifest: Manifest) -> Manifest:

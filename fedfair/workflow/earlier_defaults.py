@@ -5,6 +5,8 @@ from typing import Any
 from fedfair.config.experiment import Experiment
 from fedfair.runs.folder import NotARunError, RunFolder
 
+OF_A_STRATEGY = "settings."  # how a key such as `settings.qffl.weighting` begins
+
 
 def earlier_defaults(
     folder: RunFolder, experiment: Experiment, finished_too: bool
@@ -20,18 +22,41 @@ def earlier_defaults(
     if stored.get("tables") and not finished_too:
         return {}
 
-    def is_asked(key: str) -> bool:
+    def is_unset(key: str) -> bool:
         section, _, name = key.rpartition(".")
-        return name in (getattr(experiment, section) if section else experiment).model_fields_set
+        if section.startswith(OF_A_STRATEGY):
+            strategy = section.removeprefix(OF_A_STRATEGY)
+            given = experiment.settings.get(strategy, {})
+            return strategy in experiment.strategies and name not in given
+        asked = (getattr(experiment, section) if section else experiment).model_fields_set
+        return name not in asked
 
-    return {key: value for key, value in stored.get("defaults", {}).items() if not is_asked(key)}
+    return {key: value for key, value in stored.get("defaults", {}).items() if is_unset(key)}
+
+
+def defaults_of_a_grid(grid: RunFolder, experiment: Experiment) -> dict[str, Any]:
+    """The strategies' earlier defaults that any run of a grid began with, by key.
+
+    A grid pools its runs, so one that has yet to begin must train by the same methods as the rest.
+    """
+    runs = (RunFolder(path.parent) for path in grid.path.glob("*/**/run.json"))
+    return {
+        key: value
+        for run in runs
+        for key, value in earlier_defaults(run, experiment, finished_too=True).items()
+        if key.startswith(OF_A_STRATEGY)
+    }
 
 
 def with_earlier(experiment: Experiment, defaults: dict[str, Any]) -> Experiment:
     """The experiment as if it had asked for those values."""
     for key, value in defaults.items():
         section, _, name = key.rpartition(".")
-        if section:
+        if section.startswith(OF_A_STRATEGY):
+            strategy, settings = section.removeprefix(OF_A_STRATEGY), experiment.settings
+            own = settings.get(strategy, {}) | {name: value}
+            name, value = "settings", settings | {strategy: own}
+        elif section:
             name, value = section, getattr(experiment, section).model_copy(update={name: value})
         experiment = experiment.model_copy(update={name: value})
     return experiment

@@ -12,10 +12,12 @@ from fedfair.runs.folder import RunFolder
 from fedfair.runs.manifest import Manifest, without_paths
 from fedfair.workflow.bench import Run, bench_tables
 from fedfair.workflow.conditions import Condition, conditions
+from fedfair.workflow.earlier_defaults import defaults_of_a_grid, with_earlier
 from fedfair.workflow.prepare import Reader, default_folder, examine
 from fedfair.workflow.publish import add_tables, begin_tables, write_its_report
 
 GATHERED = ("performance", "metrics", "verdicts", "comparison")  # from each run, into the grid's
+OWN_CHOICE = ("sweep", "accuracy_budget")  # which a single run has written already
 
 Audit = Callable[[Experiment, str | Path | None, Reader, bool], Path]  # the last is for its report
 
@@ -49,7 +51,7 @@ def run_all(
     else:
         folder = RunFolder(audit(first.experiment, out, read, False))
         tables = bench_tables([Run(first, FinishedRun(folder.path))], read)
-        add_tables(folder, {name: each for name, each in tables.items() if name != "sweep"})
+        add_tables(folder, {name: each for name, each in tables.items() if name not in OWN_CHOICE})
     write_its_report(folder, report)
     return folder.path
 
@@ -67,12 +69,13 @@ def _run_grid(
     with folder.claim(manifest):
         if not (folder.path / "run.json").exists():
             folder.write_manifest(manifest)
+        earlier = defaults_of_a_grid(folder, experiment)
         runs = [
             Run(
                 each,
                 FinishedRun(
                     audit(
-                        each.experiment,
+                        with_earlier(each.experiment, earlier),
                         folder.path / each.folder,
                         read,
                         report and each.draw is None,

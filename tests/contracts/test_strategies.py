@@ -25,7 +25,7 @@ AT_ZERO = {
     "fedfb": {"alpha": 0},
     "fairgrad": {"rate": 0},
     "fedminmax": {"rate": 0, "average": False},
-    "qffl": {"q": 0},  # with equal sizes
+    "qffl": {"q": 0},
     "thresholds": {"budget": 1},
     "logofair": {"local_bound": 1, "global_bound": 1},
 }

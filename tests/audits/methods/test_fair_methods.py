@@ -81,10 +81,10 @@ def test_logofair_meets_both_bounds_as_cheaply_as_a_linear_program(run):
     assert gains @ ours / len(rows) == pytest.approx(-best.fun / len(rows), abs=0.003)
 
 
-def test_qffl_agrees_with_flowers_own():
+def test_qffl_with_equal_weights_agrees_with_flowers_own():
     flowers = "flwr.serverapp.strategy:QFedAvg"
     settings = {
-        "qffl": {"q": 2},
+        "qffl": {"q": 2, "weighting": "equal"},
         "theirs": {"strategy": flowers, "q": 2, "client_learning_rate": 0.1},
     }
     result = audit(set={"settings": settings}, strategy="qffl,theirs", influence="off")

@@ -14,7 +14,7 @@ from fedfair.metrics.gaps import Metrics
 from fedfair.models.layout import Layout, Tensor
 from fedfair.party.reweighing import balancing_weights
 from fedfair.party.training import row_weights
-from fedfair.protocol.statistics import Counts
+from fedfair.protocol.statistics import Counts, Share
 from fedfair_strategies.fairgrad import FairGrad
 from fedfair_strategies.fedfb import CellLosses, FedFB
 from fedfair_strategies.fedminmax import FedMinMax
@@ -92,15 +92,29 @@ def test_of_three_groups_the_ends_move_apart_and_one_under_the_floor_stays(strat
     np.testing.assert_allclose([middle, rare], 1)
 
 
-def test_qffl_steps_by_the_losses():
-    strategy = QFFL(q=1)
+# L = 2 and d = (2, -1), so the parties' numerators are (2, -4) and their denominators (6, 9).
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"q": 1}, -(10 * 2 - 99 * 4) / (10 * 6 + 99 * 9)),
+        ({"q": 1, "weighting": "equal"}, -(2 - 4) / (6 + 9)),
+        ({"q": 0}, (10 * -1 + 99 * 0.5) / 109),
+    ],
+)
+def test_qffl_steps_by_the_sizes_and_losses(settings, expected):
+    strategy, start = QFFL(**settings), State(np.zeros(1))
     strategy.layout = Layout((Tensor("w", (1,), "head"),))
     updates = [
         Update(name, np.array([model]), rows, 1, 0.5, {"loss": SimpleNamespace(value=loss)})
         for name, model, rows, loss in (("a", -1.0, 10, 1.0), ("b", 0.5, 99, 4.0))
     ]
-    # L = 2 and d = (2, -1), so the step is (2 - 4) / ((4 + 2) + (1 + 8)).
-    assert strategy.aggregate(State(np.zeros(1)), updates).model == pytest.approx([2 / 15])
+    assert strategy.aggregate(start, updates).model == pytest.approx([expected])
+    a, b = (strategy.share(start, each) for each in updates)
+    total = Share(a.weight + b.weight, {name: a.terms[name] + b.terms[name] for name in a.terms})
+    assert strategy.aggregate_shares(start, total).model == pytest.approx([expected])
+
+    updates.append(Update("c", np.array([3.0]), 40, 1, 0.5, {"loss": SimpleNamespace(value=2.0)}))
+    assert strategy.leave_one_out(start, updates)[2] == pytest.approx([expected])
 
 
 def test_thresholds_meet_at_the_rate_with_fewest_errors_or_keep_the_share():
