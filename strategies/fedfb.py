@@ -5,7 +5,7 @@ With L(a, y) a cell's pooled mean loss and P its share of the rows, a row weighs
     DP  lambda(a, 0) + lambda(a, 1) = 2 P(a), where P is now the group's share. lambda(a, 0) moves
         with d = P(0|a) L(a, 0) + P(1|a) (1 - L(a, 1)), which for errors is the selection rate.
 Each round's step has a fixed length. The paper measures d from one group, and we from the groups'
-mean, which is the same for two.
+mean, which is the same for two. docs/reference/strategies.md lists how the authors' code differs.
 """
 
 from dataclasses import replace

@@ -6,6 +6,7 @@ where w is 1 for demographic parity. For equal opportunity it is p, and the shar
 The paper descends a smoothed dual in mu and lambda, over many rounds. We solve the same dual in two
 exchanges. The first sums P(a). In the second each party finds its own mu for every lambda on a
 grid, and sends its part of the pooled gap there. Lambda is the least that meets the global bound.
+docs/reference/strategies.md lists how the authors' code differs.
 """
 
 from collections.abc import Sequence
