@@ -15,7 +15,7 @@ from fedfair.report.answers.answer import Answer
 from fedfair.report.answers.together import answers
 from fedfair.report.sentences.period import period_sentence
 from fedfair.report.sentences.shortfalls import unjudged
-from fedfair.report.sentences.sweeps import rule_of_choice
+from fedfair.report.sentences.sweeps import outside_sentence, rule_of_choice
 from fedfair.report.sentences.usefulness import convergence_notice
 from fedfair.report.tables.choices import CHOSEN, choices
 from fedfair.report.tables.display_table import DisplayTable
@@ -100,11 +100,14 @@ def _print_leaderboard(console: Console, view: ReportView, condition: str) -> No
         drawn = _table(table._replace(header=table.header[:-2], rows=rows))
         console.print(Text(printable(table.title), "bold"), drawn, "", sep="\n")
     if (tried := choices(view, condition)).rows:
-        console.print(Text(printable(tried.title), "bold"), rule_of_choice(view), sep="\n")
+        rule = printable(rule_of_choice(view, condition))
+        console.print(Text(printable(tried.title), "bold"), rule, sep="\n")
         for model, outcome, attribute, accuracy, gap in tried.rows:
             if outcome == CHOSEN:
                 said = f"validation accuracy {accuracy}%, gap by {attribute} {gap} points"
                 console.print(printable(f"- Chose {model}: {said}."))
+        if outside := outside_sentence(view, condition):
+            console.print(printable(f"- {outside}"))
         console.print("The report and sweep.csv have every model that was tried.\n")
 
 

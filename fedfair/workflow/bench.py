@@ -9,7 +9,7 @@ import pandas as pd
 
 from fedfair.analyses.frames import stack
 from fedfair.analyses.joining.verdicts import verdict
-from fedfair.analyses.quality.comparison import chosen
+from fedfair.analyses.quality.accuracy_budget import FIGURES, budget_tables, choose
 from fedfair.data.rows import POOLED
 from fedfair.metrics.comparison import OVERALL, judge, overall_figures
 from fedfair.metrics.gaps import CORE, Metrics
@@ -44,41 +44,59 @@ class Run(NamedTuple):
 
 
 def bench_tables(runs: Sequence[Run], read: Reader) -> dict[str, pd.DataFrame]:
-    """The tables `sweep`, `front`, `leaderboard` and `contrasts`, by name.
+    """The tables `sweep`, `accuracy_budget`, `front`, `leaderboard` and `contrasts`, by name.
 
-    The rows are `read` again, since paired intervals need each model's prediction for each row.
+    The rows are `read` again, since intervals need each model's prediction for each row.
     """
-    sweep = _choices(runs)
-    front = _front(runs, sweep)
-    entries, contrasts = [], []
-    for world, picked in front[front["chosen"]].groupby("condition", sort=False):
-        rivals = Rivals([run for run in runs if run.condition.world == world], picked, read)
-        entries.append(rivals.levels().assign(condition=world))
+    choices = _choices(runs)
+    front = _front(runs, choices["sweep"])
+    front = front.merge(choices["accuracy_budget"][[*POINT, "budget"]], "left")
+    levels, contrasts = [], []
+    for world, points in front.groupby("condition", sort=False):
+        rivals = Rivals([run for run in runs if run.condition.world == world], points, read)
+        levels.append(rivals.levels().assign(condition=world))
         contrasts.append(rivals.contrasts().assign(condition=world))
-    about = front[["worst_gap", "worse", *POINT, "attribute", "metric"]]
-    table = pd.concat(entries).merge(about, "left", [*POINT, "attribute", "metric"])
-    header = "condition strategy model tuned attribute metric level low high worst_gap worse"
+    keys, measured = [*POINT, "attribute", "metric"], pd.concat(levels)
+    chosen = measured.merge(front.loc[front["chosen"], [*POINT, "budget"]].drop_duplicates())
+    table = chosen.merge(front[["worst_gap", "worse", *keys]], "left", keys)
+    header = "condition strategy model tuned attribute metric level low high worst_gap worse budget"
     pairs = "condition attribute metric first second before after benefit low high verdict p_value"
-    return {
-        "sweep": sweep,
-        "front": front,
+    return choices | {
+        "front": _with_intervals(front, measured),
         "leaderboard": stack([table], header),
         "contrasts": stack(contrasts, pairs),
     }
 
 
-def _choices(runs: Sequence[Run]) -> pd.DataFrame:
-    """Validation figures are averaged over the partition's draws before one point is chosen."""
-    points = pd.concat(run.labelled(run.result.sweep) for run in runs)
-    figures = ["validation_accuracy", "validation_gap"]
-    keys = [*POINT, "setting", "value", "attribute"]
-    points = (
-        points.astype(dict.fromkeys(figures, float))
-        .groupby(keys, sort=False, as_index=False)[figures]
-        .mean()
-    )
+def _choices(runs: Sequence[Run]) -> dict[str, pd.DataFrame]:
+    """The tables `sweep` and `accuracy_budget`, with one budget for each condition.
+
+    Validation results are averaged over the partition's draws before the points are chosen.
+    """
+    keys = [*POINT, "setting", "value", "attribute", "swept"]
+    points = pd.concat(map(_validated, runs)).astype(dict.fromkeys(FIGURES, float))
+    points = points.groupby(keys, sort=False, as_index=False)[FIGURES].mean()
+    worlds = [own for _, own in points.groupby("condition", sort=False)] or [points]
     tolerance = runs[0].result.experiment.accuracy_tolerance
-    return points.assign(chosen=chosen(points, ["condition", "strategy"], tolerance))
+    return budget_tables(pd.concat([choose(own, tolerance) for own in worlds], ignore_index=True))
+
+
+def _validated(run: Run) -> pd.DataFrame:
+    """A run's validation results: its sweep's points, and its strategies that were not swept."""
+    swept = run.result.sweep
+    every = run.result.accuracy_budget if run.result.experiment.sweep else swept
+    points = every[["model", "attribute", *FIGURES]].merge(
+        swept[["model", "setting", "value"]], "left"
+    )
+    points[["setting", "value"]] = points[["setting", "value"]].fillna("")
+    return run.labelled(points.assign(swept=points["model"].isin(swept["model"])))
+
+
+def _with_intervals(front: pd.DataFrame, measured: pd.DataFrame) -> pd.DataFrame:
+    """Add each point's gap as the leaderboard gives it, and the intervals of gap and accuracy."""
+    accuracy = measured.loc[measured["metric"] == "accuracy", [*POINT, "attribute", "low", "high"]]
+    accuracy = accuracy.rename(columns={"low": "accuracy_low", "high": "accuracy_high"})
+    return front.merge(measured, "left", [*POINT, "attribute", "metric"]).merge(accuracy, "left")
 
 
 def _front(runs: Sequence[Run], sweep: pd.DataFrame) -> pd.DataFrame:
@@ -105,11 +123,11 @@ def _front(runs: Sequence[Run], sweep: pd.DataFrame) -> pd.DataFrame:
 
 
 class Rivals:
-    """The chosen models of one condition, on everyone's test rows of all seeds."""
+    """The models of one condition, on everyone's test rows of all seeds."""
 
-    def __init__(self, runs: Sequence[Run], picked: pd.DataFrame, read: Reader) -> None:
-        self._points = picked.drop_duplicates("strategy").set_index("strategy")[["model", "tuned"]]
-        found = {
+    def __init__(self, runs: Sequence[Run], points: pd.DataFrame, read: Reader) -> None:
+        self._points = points.drop_duplicates(POINT)[["strategy", "model", "tuned", "chosen"]]
+        self._found = found = {
             tuned: [
                 StoredPredictions(r.result, read(r.condition.experiment))
                 for r in runs
@@ -136,23 +154,31 @@ class Rivals:
         weights = np.concatenate(known) if known else None
         tabulator = tabulator_of(labels, with_everyone(groups), self._rules, weights)
         self._pairing = Pairing(tabulator, seeds, units - units.min(), seeds.max() + 1)
-        self._said: dict[str, ModelOutputs] = {}
-        for strategy, (model, tuned) in self._points.iterrows():
-            draws = [draw for draw in found[tuned] if model in draw.models]
-            said = [each for draw in draws for _, each, _ in draw.said(model)]
-            if len(said) == len(tested):
-                self._said[strategy] = in_turn(said)
+        self._parts = len(tested)
+        chosen = self._points[self._points["chosen"]]
+        outputs = {row.strategy: self._outputs(row.model, row.tuned) for row in chosen.itertuples()}
+        self._said = {strategy: said for strategy, said in outputs.items() if said is not None}
+
+    def _outputs(self, model: str, tuned: str) -> ModelOutputs | None:
+        """A model's outputs for every test row, or None if some party has no such model here."""
+        draws = [draw for draw in self._found[tuned] if model in draw.models]
+        said = [each for draw in draws for _, each, _ in draw.said(model)]
+        return in_turn(said) if len(said) == self._parts else None
 
     def levels(self) -> pd.DataFrame:
-        """Each chosen model's accuracy, AUROC and gaps, with their 95% intervals."""
+        """Each model's accuracy, AUROC and gaps, with their 95% intervals."""
         rows = []
-        for strategy, said in self._said.items():
+        for strategy, model, tuned, chosen in self._points.itertuples(index=False):
+            # Only the chosen models' outputs are kept, since a sweep may have hundreds of others.
+            said = self._said.get(strategy) if chosen else self._outputs(model, tuned)
+            if said is None:
+                continue
             moments = self._pairing.moments(said, said)
             ends = np.array(level_interval(moments[-1, :, 0], False, False))[..., 1].T
             own = dict(zip(OVERALL, ends[overall_figures(self._rules.metrics)], strict=False))
             for attribute, metric, found in self._judged(moments):
                 low, high = own.get(metric, (found.after_low, found.after_high))
-                about = strategy, *self._points.loc[strategy], attribute, metric
+                about = strategy, model, tuned, attribute, metric
                 rows.append((*about, found.after, low, high))
         header = "strategy model tuned attribute metric level low high"
         return pd.DataFrame(rows, columns=header.split()).dropna(subset="level")

@@ -43,7 +43,10 @@ def test_the_page_states_the_rule_and_each_models_validation_results(visit, grid
     page = visit(grid.report)
     rule = page.locator(".choices .caption")
     expect(rule).to_be_visible()
-    expect(rule).to_contain_text("within 2 points of its most accurate one")
+    expect(rule).to_contain_text("all strategies share one accuracy budget")
+    best = grid.sweep.loc[grid.sweep.validation_accuracy.idxmax()]
+    said = f"2 points below the {best.validation_accuracy:.2%} of {best.model} {best.tuned}"
+    expect(rule).to_contain_text(said)
     expect(rule).to_contain_text("the narrowest demographic parity gap")
     expect(rule).to_contain_text("fedavg has training.learning_rate=0.001")
     shown, least = cells(page, "choices"), grid.sweep.validation_accuracy.max() - TOLERANCE
@@ -79,7 +82,7 @@ def test_a_model_has_one_name_in_every_table_in_the_chart_and_in_the_terminal(
     monkeypatch.setenv("COLUMNS", "400")
     print_summary(grid)
     said = capsys.readouterr().out
-    assert f"Chose {name}: validation accuracy" in said and "within 2 points" in said
+    assert f"Chose {name}: validation accuracy" in said and "2 points below" in said
     assert "\nfedavg " not in said
 
 

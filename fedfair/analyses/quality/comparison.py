@@ -8,6 +8,7 @@ import pandas as pd
 from fedfair.analyses.base import Analysis
 from fedfair.analyses.frames import known_mean
 from fedfair.analyses.outputs import RunOutputs
+from fedfair.analyses.quality.accuracy_budget import budget_tables, choose
 from fedfair.analyses.quality.scores import Score, pool
 from fedfair.config.attributes import joined
 from fedfair.data.rows import POOLED
@@ -17,16 +18,17 @@ from fedfair.protocol.jobs import Job
 
 
 class Comparison(Analysis):
-    """Makes the tables `comparison`, a leaderboard of the models, and `sweep`.
+    """Makes the tables `comparison` (the models side by side), `sweep` and `accuracy_budget`.
 
     A sweep trains one strategy at several values of a setting, called its points. Parties measure
-    each point on their validation rows, so that choosing among the points uses no test row.
+    each point on their validation rows, so that choosing among the points uses no test row. They
+    measure the run's other strategies too, since all are held to one accuracy budget.
     """
 
     after = ("estimates", "performance", "verdicts")
 
     def covers(self, job: Job) -> bool:
-        return job.audited and self.experiment.is_swept(job.model)
+        return job.audited and bool(self.experiment.sweep) and job.model in self.experiment.variants
 
     def measure(self, party: PartyContext, model: Model) -> Score:
         tabulator = party.tabulator("validation", self.study.metrics.watched, everyone=True)
@@ -36,13 +38,15 @@ class Comparison(Analysis):
     def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
         by_seed = self.experiment.averaging == "gaps"
         levels = found.tables["metrics"] if by_seed else found.tables["performance"].assign(seed=0)
+        points = self._points(found.by_seed(self.name))
+        judged = budget_tables(choose(points, self.experiment.accuracy_tolerance))
         return {
             "comparison": comparison(levels, found.tables["verdicts"], self.study.metrics.names),
-            "sweep": self._sweep(found.by_seed(self.name)),
+            **(judged if self.experiment.sweep else {"sweep": judged["sweep"]}),
         }
 
-    def _sweep(self, scores: dict[str, list[dict[str, Score]]]) -> pd.DataFrame:
-        """Tabulate each point's validation accuracy and gap, and mark each sweep's chosen point.
+    def _points(self, scores: dict[str, list[dict[str, Score]]]) -> pd.DataFrame:
+        """Tabulate each model's validation accuracy and gap, and whether it was `swept`.
 
         The gap is by the attribute that the strategy is set to act on.
         """
@@ -59,7 +63,7 @@ class Comparison(Analysis):
             )
         header = "model strategy setting value attribute validation_accuracy validation_gap"
         table = pd.DataFrame(rows, columns=header.split())
-        return table.assign(chosen=chosen(table, ["strategy"], experiment.accuracy_tolerance))
+        return table.assign(swept=list(map(experiment.is_swept, scores)))
 
     def _means(self, scores: Sequence[Score], cells: tuple[list[int], int]) -> tuple[float, float]:
         """Return the mean over parties of accuracy and of the gap.
@@ -73,25 +77,6 @@ class Comparison(Analysis):
             pooled = pool(scores, self.study.rules(self.study.metrics.watched)).gaps[cells]
             gaps = np.where(np.isnan(gaps), pooled, gaps)
         return float(accuracy), float(np.fmax.reduce(gaps))
-
-
-def chosen(points: pd.DataFrame, keys: list[str], tolerance: float) -> pd.Series:
-    """Mark the best point of each sweep: the narrowest gap among those that are accurate enough.
-
-    Args:
-        points: A table with the columns `validation_accuracy` and `validation_gap`.
-        keys: The columns that say which sweep a point belongs to.
-        tolerance: How far a point's accuracy may fall below the best of its sweep.
-
-    Returns:
-        For each row, whether it is chosen. A point whose gap is unknown never is.
-    """
-    accuracy = points["validation_accuracy"].astype(float)
-    allowed = accuracy >= accuracy.groupby([points[k] for k in keys]).transform("max") - tolerance
-    ranked = (
-        points[allowed].dropna(subset="validation_gap").sort_values("validation_gap", kind="stable")
-    )
-    return points.index.to_series().isin(ranked.drop_duplicates(keys).index)
 
 
 def comparison(levels: pd.DataFrame, verdicts: pd.DataFrame, names: list[str]) -> pd.DataFrame:

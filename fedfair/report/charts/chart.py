@@ -49,6 +49,7 @@ class Chart(NamedTuple):
     reading: str  # how to read it
     rows: pd.DataFrame
     panels: list[Spec]
+    one_legend: bool = False  # whether a file has one for all panels, which then come in pairs
 
     @property
     def table(self) -> pd.DataFrame:
@@ -61,10 +62,11 @@ class Chart(NamedTuple):
 
     def whole(self, note: str) -> Spec:
         """For a file, with the panels side by side."""
-        columns, values = min(len(self.panels), 3), self.embedded()
+        columns, values = min(len(self.panels), 2 if self.one_legend else 3), self.embedded()
         panels = [each | {"width": 660 // columns} for each in self.panels]
         rows = [dict(zip(values["columns"], row, strict=True)) for row in values["rows"]]
-        apart = dict.fromkeys(("color", "shape", "strokeDash", "size"), "independent")
+        sharing = "shared" if self.one_legend else "independent"
+        apart = dict.fromkeys(("color", "shape", "strokeDash", "size"), sharing)
         title = (
             {"title": {"text": note, "fontSize": 10, "color": GREY, "anchor": "end"}}
             if note

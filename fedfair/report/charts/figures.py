@@ -9,6 +9,7 @@ from pathlib import Path
 from fedfair.base.files import atomic
 from fedfair.report.charts import (
     benefit,
+    fronts,
     groups,
     influence,
     mechanism,
@@ -44,7 +45,8 @@ CHARTS: dict[str, Callable[[ReportView], Chart | None]] = {
     "proxies": mechanism.proxies,
     "scaling": mechanism.scaling,
     "trade-off": strategies.trade_off,
-    "front": strategies.front,
+    "front": fronts.by_gap,
+    "front-by-method": fronts.by_method,
     "representation": representation.by_group,
 }
 

@@ -12,7 +12,7 @@ from fedfair.base.text import counted
 from fedfair.data.rows import POOLED
 from fedfair.errors import InputError
 from fedfair.report.answers.together import answers
-from fedfair.report.charts import strategies
+from fedfair.report.charts import fronts
 from fedfair.report.charts.chart import CONFIG, Chart
 from fedfair.report.charts.figures import CHARTS, Save, file_stems, saving
 from fedfair.report.pages import scripts
@@ -116,7 +116,10 @@ def _write_grid(result: FinishedRun, metric: str | None, save: Save) -> None:
         f"{world} {view.attribute}".strip(): (world, view) for world in worlds for view in views
     }
     for (world, view), stem in zip(asked.values(), file_stems(list(asked)).values(), strict=True):
-        charts = by_stem[stem] = {"front": strategies.front(view, world)}
+        charts = by_stem[stem] = {
+            "front": fronts.by_gap(view, world),
+            "front-by-method": fronts.by_method(view, world),
+        }
         tables = leaderboard.leaderboard(view, world), leaderboard.contrasts(view, world)
         chapters.append(
             {

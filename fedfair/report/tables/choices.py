@@ -2,36 +2,41 @@
 
 import pandas as pd
 
+from fedfair.analyses.quality.accuracy_budget import FIGURES, OUTSIDE
 from fedfair.base.text import paragraph
 from fedfair.config.sweeps import label
-from fedfair.report.sentences.sweeps import full_name, rule_of_choice
+from fedfair.report.sentences.sweeps import budget_rows, full_name, rule_of_choice
 from fedfair.report.tables.display_table import DisplayTable
 from fedfair.report.text.words import points
 from fedfair.report.view import ReportView
 
-CHOSEN = "Chosen"
+CHOSEN, NEAREST = "Chosen", "Most accurate, but outside the budget"
+ONLY = "Its only model"
 DIGITS = range(2, 6)  # after the point, of which a table uses the fewest that show the winner
 COLUMNS = ["strategy", "model", "tuned", "attribute"]
-FIGURES = ["validation_accuracy", "validation_gap"]
 
 
 def choices(view: ReportView, condition: str = "") -> DisplayTable:
-    """A row for each model of each strategy that had several. It has no rows if none had.
+    """A row for each model that validation rows judged. It has none if there was no choice.
 
     The table is the same whichever attribute and gap `view` is about.
     """
     tried = view.table("sweep", model=None, attribute=None, condition=condition)
-    tried = tried.reindex(columns=[*COLUMNS, *FIGURES, "chosen"])
+    tried = tried.reindex(columns=[*COLUMNS, *FIGURES, "budget", "chosen"])
+    has_choice = tried["strategy"].duplicated().any()
+    if len(judged := budget_rows(view, condition)):
+        unswept = judged[~judged["strategy"].isin(tried["strategy"])].assign(chosen=True)
+        tried = pd.concat([unswept.reindex(columns=tried.columns), tried], ignore_index=True)
     tried[COLUMNS] = tried[COLUMNS].astype(object).fillna("")
     rows = []
     for _, rivals in tried.groupby("strategy", sort=False):
-        if len(rivals) > 1:
+        if len(rivals) > 1 or (has_choice and len(judged)):
             rows += _rows(view, rivals)
     return DisplayTable(
         "choices",
         "How each strategy's model was chosen" + f", at {condition}" * bool(condition),
         paragraph(
-            rule_of_choice(view),
+            rule_of_choice(view, condition),
             "Accuracy is in percent and the gap in points. Both are the average party's, and the "
             "mean over seeds. If no party has a gap of its own, the gap is over everyone's rows.",
             _plain_names(view),
@@ -58,17 +63,21 @@ def _plain_names(view: ReportView) -> str:
 
 def _rows(view: ReportView, rivals: pd.DataFrame) -> list[list[str]]:
     """Those of one strategy's models."""
-    least = rivals["validation_accuracy"].max() - view.experiment.accuracy_tolerance
+    if not view.has("accuracy_budget"):  # each strategy was held to its own best accuracy
+        least = rivals["validation_accuracy"].max() - view.experiment.accuracy_tolerance
+        rivals = rivals.assign(budget=(rivals["validation_accuracy"] < least).map({True: OUTSIDE}))
     best = rivals.loc[rivals["chosen"].eq(True), "validation_gap"].min()
     wider = rivals.loc[rivals["validation_gap"] > best, "validation_gap"].min()
     digits = next((n for n in DIGITS if points(best, digits=n) != points(wider, digits=n)), 2)
 
     def outcome(row: pd.Series) -> str:
+        if len(rivals) == 1:
+            return ONLY + ", outside the budget" * (row["budget"] == OUTSIDE)
         if row["chosen"]:
-            return CHOSEN
+            return NEAREST if row["budget"] == OUTSIDE else CHOSEN
         if row[FIGURES].isna().any():
             return "Too few rows to judge"
-        if row["validation_accuracy"] < least:
+        if row["budget"] == OUTSIDE:
             return "Not accurate enough"
         return "Wider gap" if row["validation_gap"] > best else "Tied, but listed later"
 

@@ -5,6 +5,7 @@ import pandas as pd
 from fedfair.base.table_rows import marked
 from fedfair.base.text import in_prose
 from fedfair.data.rows import POOLED
+from fedfair.report.sentences.sweeps import outside_budget
 from fedfair.report.tables.display_table import DisplayTable
 from fedfair.report.text.words import MISSING, model_name, points
 from fedfair.report.view import ReportView
@@ -15,11 +16,14 @@ def strategies(view: ReportView) -> DisplayTable:
     rows, chosen = view.compared(), set(marked(view.result.sweep, "chosen")["model"])
     others = [name for name in view.result.experiment.data.sensitive if name != view.attribute]
     elsewhere = [view.compared(name)["gap"] for name in others]
+    variants, outside = view.experiment.variants, outside_budget(view)
 
     def line(model: str, row: pd.Series) -> list[str]:
         known = pd.notna(row.worst_gap)
+        is_outside = model in variants and variants[model].family in outside
+        mark = " (outside the budget)" if is_outside else " (chosen)"
         return [
-            model_name(model) + " (chosen)" * (model in chosen),
+            model_name(model) + mark * (model in chosen),
             points(row.accuracy),
             points(row.gap),
             f"{points(row.worst_gap)} ({row.worst_party})" if known else MISSING,

@@ -2,9 +2,10 @@
 
 import pandas as pd
 
+from fedfair.base.text import paragraph
 from fedfair.metrics.comparison import OVERALL
 from fedfair.protocol.jobs import CENTRALIZED, STANDALONE
-from fedfair.report.sentences.sweeps import chosen_names
+from fedfair.report.sentences.sweeps import chosen_names, outside_budget
 from fedfair.report.tables.display_table import DisplayTable
 from fedfair.report.text.words import MISSING, between, lowered, points, span
 from fedfair.report.view import ReportView
@@ -26,7 +27,8 @@ def leaderboard(view: ReportView, condition: str = "") -> DisplayTable:
     measures = [each for each in dict.fromkeys([*SHOWN, view.metric]) if each in {*table["metric"]}]
     cells, strategies = table.set_index(["strategy", "metric"]), list(table["strategy"].unique())
     leading = table[table["metric"] == view.metric].set_index("strategy").reindex(strategies)
-    names = chosen_names(view, condition)
+    names, outside = _names(view, condition), outside_budget(view, condition)
+    eligible = table[~table["strategy"].isin(outside)]
 
     def line(strategy: str) -> list[str]:
         own = cells.loc[strategy].reindex(measures)
@@ -44,9 +46,13 @@ def leaderboard(view: ReportView, condition: str = "") -> DisplayTable:
     return DisplayTable(
         "leaderboard",
         f"The methods by {view.name}, over everyone's rows" + f", at {condition}" * bool(condition),
-        "In percent and points, with 95% intervals. Each method is shown by its one model, or by "
-        "the one that validation rows chose. In bold are the best federated method, and those that "
-        "it does not clearly beat on the same rows.",
+        paragraph(
+            "In percent and points, with 95% intervals. Each method is shown by its one model, or "
+            "by the one that validation rows chose. In bold are the best federated method, and "
+            "those that it does not clearly beat on the same rows.",
+            "A method that is outside the accuracy budget is shown by its most accurate model, and "
+            "is never in bold." * bool(outside),
+        ),
         [
             "Model",
             *(view.short.get(m, view.titles[m]) for m in measures),
@@ -57,9 +63,18 @@ def leaderboard(view: ReportView, condition: str = "") -> DisplayTable:
         bold=frozenset(
             (strategies.index(each), 1 + at)
             for at, metric in enumerate(measures)
-            for each in _unbeaten(table, pairs, metric)
+            for each in _unbeaten(eligible, pairs, metric)
         ),
     )
+
+
+def _names(view: ReportView, condition: str) -> dict[str, str]:
+    """By strategy, its chosen model's name, with a warning if that is not accurate enough."""
+    outside = outside_budget(view, condition)
+    return {
+        strategy: name + ", outside the budget" * (strategy in outside)
+        for strategy, name in chosen_names(view, condition).items()
+    }
 
 
 def _unbeaten(table: pd.DataFrame, pairs: pd.DataFrame, metric: str) -> set[str]:
@@ -84,7 +99,7 @@ def contrasts(view: ReportView, condition: str = "") -> DisplayTable:
     gaps, accuracies = (
         view.table("contrasts", metric=m, condition=condition) for m in (view.metric, "accuracy")
     )
-    rows, names = [], chosen_names(view, condition)
+    rows, names = [], _names(view, condition)
     for gap, accuracy in zip(gaps.itertuples(), accuracies.itertuples(), strict=True):
         if CENTRALIZED not in (gap.first, gap.second) and pd.notna(gap.benefit):
             first, second = names[gap.first], names[gap.second]

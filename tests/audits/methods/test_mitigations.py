@@ -18,7 +18,7 @@ import fedfair
 from fedfair.config.data import Split
 from fedfair.config.loading import parse_assignments
 from fedfair.data.rows import split_rows
-from fedfair.report.charts import strategies
+from fedfair.report.charts import fronts
 from fedfair.report.view import report_views
 
 FLOWER = "flwr.serverapp.strategy"
@@ -152,7 +152,7 @@ def test_a_sweep_chooses_without_looking_at_test_rows():
     result = audit(table, settings, **options, report=True)
     assert list(result.sweep.chosen) == [False, False, True]
     assert "With reweigh-local(strength=1), the demographic parity" in result.report.read_text()
-    assert strategies.front(report_views(result)[0])
+    assert fronts.by_gap(report_views(result)[0])
     for party, rows in table.groupby("site").groups.items():
         table.loc[rows[split_rows(len(rows), Split(), party, 0)["test"]], "outcome"] = 0
     pd.testing.assert_frame_equal(audit(table, settings, **options).sweep, result.sweep)
