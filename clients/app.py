@@ -8,6 +8,7 @@ from flwr.app import ConfigRecord, Context, Error, Message
 from flwr.clientapp import ClientApp
 
 from fedfair import __version__
+from fedfair.base.tracebacks import where_it_failed
 from fedfair.deploy.folders import SITE_VARIABLE, SiteFolder
 from fedfair.errors import Refusal, RunError
 from fedfair.protocol import messages
@@ -61,7 +62,8 @@ def _simulated_answers(request: messages.Request, context: Context) -> dict[str,
         except Refusal as error:
             raise Refusal(f"Party '{name}' could not take part as a site: {error}.") from error
         except Exception as error:
-            raise RunError(f"Party '{name}' failed: {type(error).__name__}: {error}") from error
+            cause = f"{type(error).__name__}: {error}{where_it_failed(error)}"
+            raise RunError(f"Party '{name}' failed: {cause}") from error
     if isinstance(request.body, messages.Close):
         simulation.cache_clear()
     return answers

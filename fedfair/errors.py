@@ -22,6 +22,9 @@ class RunError(RuntimeError):
     For example, a model's weights overflowed, a party failed, or the disk filled up. The run folder
     keeps its checkpoints, so repeating the same call resumes from them. On the command line, this
     ends with exit status 1.
+
+    If the error arose in your own code, the message ends with a traceback of that code alone. A
+    real site keeps its traceback in its `errors.log`.
     """
 
 

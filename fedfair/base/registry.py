@@ -22,6 +22,7 @@ GROUPS: dict[Kind, str] = {
     "scorer": "fedfair.scorers",
 }
 
+named_packages: set[str] = set()  # from which this process has loaded something by name
 _added_folders: set[str] = set()
 LENT = "(given)"  # in place of a module, for code that only this process has
 _lent: dict[str, tuple[Any, str]] = {}
@@ -77,6 +78,7 @@ def load_object(reference: str) -> Any:
     if reference.startswith(f"{LENT}:"):
         return lent(reference)[0]
     import_from(str(Path.cwd()))
+    named_packages.add(reference.replace(":", ".").partition(".")[0])
     try:
         return pkgutil.resolve_name(reference)
     except Exception as error:
