@@ -14,6 +14,7 @@ from fedfair.methods.local_rule import LocalRule
 from fedfair.methods.method import Method
 from fedfair.methods.part import overrides
 from fedfair.methods.postprocessor import processed
+from fedfair.methods.recording import as_statistics, collecting, refusing_records
 from fedfair.models.base import TrainingPlan
 from fedfair.party.baseline import chosen_so_far
 from fedfair.party.budget import Budget
@@ -173,7 +174,7 @@ class Party:
                     return method.post.refine(self._fitting(party), model, task.pooled.open())
                 return method.post.query(self._fitting(party), model)
         assert task.query and task.model is not None
-        with draws(party, method.local):
+        with draws(party, method.local), refusing_records():
             return method.local.answer(party, task.model, task.query)
 
     def _measure(
@@ -293,7 +294,7 @@ def update(
     """Train the shared model for one round, and return the statistics to send and the new model."""
     model = task.model
     assert model is not None
-    with draws(party, method.local):
+    with draws(party, method.local), collecting() as numbers:
         plan = method.local.plan(party, model, objective)
         trained = train(party, model, plan)
         sent: Named = {**method.local.reply(party, model, objective, trained)}
@@ -306,7 +307,8 @@ def update(
         sent["loss"] = Mean(sample.mean(losses), rows, weight=weight)
     people = None if sample.weights is None else rows
     own = Update(party.name, trained.model, weight, steps, plan.learning_rate, sent, people)
-    return gate.update(method.strategy, task, own), trained.model
+    recorded = as_statistics(numbers, rows, weight) if numbers and task.job.audited else {}
+    return {**gate.update(method.strategy, task, own), **recorded}, trained.model
 
 
 def draws(party: PartyContext, part: object) -> AbstractContextManager[None]:

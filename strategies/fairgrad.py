@@ -63,6 +63,7 @@ class FairGrad(FedAvg):
             for name, side in (("upper", excess), ("lower", -excess))
         )
         net = upper - lower
+        self.record("largest multiplier", np.abs(net).max())
         pulls = everyone * (ratio(net, totals) - ratio(net.sum(axis=-1, keepdims=True), rows))
         weights = 1 + np.einsum("arg,ry->agy", np.nan_to_num(pulls), list(rates.values()))
         return State(state.model, {"upper": upper, "lower": lower, "weights": weights})

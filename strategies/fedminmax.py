@@ -66,6 +66,7 @@ class FedMinMax(FedAvg):
             ratio(sums, rows)
         )
         mu = projected(raised.ravel(), present.ravel()).reshape(rows.shape)
+        self.record("largest group weight", mu.max())
         weights = 1 + np.nan_to_num(ratio(mu, shares) - 1) / len(rows)
         return State(state.model, state.memory | {"mu": mu, "weights": weights})
 

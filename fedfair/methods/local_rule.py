@@ -1,8 +1,9 @@
 """`LocalRule`, the base class for the part of a federated method that runs at each party."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsFloat
 
 from fedfair.base.arrays import Array
+from fedfair.methods import recording
 from fedfair.methods.part import Part, overrides
 from fedfair.models.base import OwnLoss, Trained, TrainingPlan
 from fedfair.party.context import PartyContext
@@ -34,6 +35,23 @@ class LocalRule(Part):
         costs: A sentence for the report, on what the method costs beyond FedAvg.
         discloses: A sentence for the report, on what it shows the server beyond FedAvg.
     """
+
+    def record(self, name: str, value: SupportsFloat) -> None:
+        """Record a number for this round, for the table `recorded` and for `on_round`.
+
+        Call it from `loss`, `plan` or `reply`. The party averages the round's values of each name,
+        such as one for each batch, and sends that with its update as a `Mean`. So a real site sends
+        three significant digits, and logs them. Under secure aggregation the server gets only the
+        mean over all sites, and every site must record the same names in a round.
+
+        Args:
+            name: Any text, such as `"penalty"`. It is sent too, so put no data in it.
+            value: One number, which may be in an array or a tensor.
+
+        Raises:
+            TypeError: The name is not text, or the value is not one number.
+        """
+        recording.record(name, value)
 
     def loss(self, batch: "Batch", objective: Objective) -> Any:
         """Give the number to minimise. It is called for each batch of training rows.

@@ -7,12 +7,14 @@ import numpy as np
 
 from fedfair.base.arrays import Array, seeded
 from fedfair.methods.part import overrides
+from fedfair.methods.recording import collecting
 from fedfair.methods.strategy import Strategy
 from fedfair.protocol.rounds import State, Update
 
 GIVEN = ("settings", "layout", "consortium")  # a strategy's attributes that never change
 
 
+@collecting()  # and dropping, since a replayed round did not happen
 def leave_one_out(strategy: Strategy, state: State, updates: Sequence[Update], draws: str) -> Array:
     """The model that the round would have given without each update, shaped (update, weight).
 

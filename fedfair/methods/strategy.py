@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
 
 from fedfair.base.arrays import Array
 from fedfair.config.experiment import Experiment
 from fedfair.data.schema import Schema
+from fedfair.methods import recording
 from fedfair.methods.local_rule import LocalRule
 from fedfair.methods.native import FlowerInterface
 from fedfair.methods.part import Part, overrides
@@ -120,6 +121,22 @@ class Strategy(Part, FlowerInterface):
     def attributes(self) -> tuple[int, ...]:
         """The index of each attribute that the setting names, for a method that acts on several."""
         return self.consortium.experiment.attributes(self.settings.attribute)
+
+    def record(self, name: str, value: SupportsFloat) -> None:
+        """Record a number for this round, for the table `recorded` and for `on_round`.
+
+        Call it from any method that runs at the server, such as `step` or `receive`. Several values
+        of one name in a round are averaged. The replays that measure influence record nothing.
+        `begin` records as round 0, and `finish` as the round after the last.
+
+        Args:
+            name: Any text, such as `"multiplier"`.
+            value: One number, which may be in an array or a tensor.
+
+        Raises:
+            TypeError: The name is not text, or the value is not one number.
+        """
+        recording.record(name, value)
 
     def begin(self, model: Array) -> State:
         """Make the first state. It is called at the server, before the first round.

@@ -32,6 +32,9 @@ class Round(Struct, tag=True):
         figures: The parties' mean `train_loss`, `train_accuracy`, `train_auroc`, `validation_loss`,
             `validation_accuracy` and `validation_auroc`, by those names. Any that is unknown is
             left out.
+        recorded: The numbers that the method recorded in this round, by their names. A local
+            rule's are means over the parties, weighted by their rows. If the strategy uses the same
+            name, its number is the one given. Any that is not finite is left out.
 
     Example:
         >>> import fedfair
@@ -50,6 +53,7 @@ class Round(Struct, tag=True):
     seed: int
     round: int
     figures: dict[str, float]
+    recorded: dict[str, float] = {}
 
 
 class Stage(Struct, tag=True):

@@ -33,7 +33,7 @@ TEXT_COLUMNS = {
         "lacks",
     ),
     *("measure", "question", "answer", "names", "sentence", "effect", "figure", "other_group"),
-    "term",
+    *("term", "name"),
 }
 FLAG_COLUMNS = {"flagged", "discovery", "chosen", "uses_offsets", "met", "on_front", "at_most"}
 FLAG_COLUMNS |= {"differs", "enough"}

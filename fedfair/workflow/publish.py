@@ -8,6 +8,7 @@ import pandas as pd
 
 from fedfair.analyses.base import Analysis
 from fedfair.analyses.outputs import RunOutputs
+from fedfair.analyses.rounds.recorded import recorded_table
 from fedfair.errors import RunError
 from fedfair.protocol.messages import Close
 from fedfair.report.answers.together import answers_table
@@ -122,6 +123,7 @@ def _listing(folder: RunFolder, names: Iterable[str]) -> Manifest:
 def _tables(found: RunOutputs, analyses: Iterable[Analysis]) -> dict[str, pd.DataFrame]:
     """A table that the aggregator has made stands in place of the analysis's empty one."""
     given = {*found.tables}
+    found.tables.update(recorded_table(found))
     for analysis in analyses:
         try:
             for name, table in analysis.tables(found).items():

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
+from fedfair.analyses.causes.turns import TURNS
 from fedfair.base import codec
 from fedfair.base.text import in_prose
 from fedfair.config.privacy import FEWEST_SITES
@@ -68,7 +69,7 @@ class Schedule:
         yield [job for job in missing if job not in later or untrained.get(job) == job]
         for job, other in untrained.items():
             if other != job and (done := self._trained(other)):
-                watching = [each.name for each in self.parts.covering(job, "fold")]
+                watching = [TURNS, *(each.name for each in self.parts.covering(job, "fold"))]
                 traces = {name: each for name, each in done.traces.items() if name in watching}
                 copy = replace(done, measured_by="", measured={}, traces=traces)
                 codec.save(self._plan.folder.checkpoint(job), copy)

@@ -2,6 +2,7 @@
 
 import copy
 import json
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from logging import ERROR, INFO
@@ -16,6 +17,7 @@ from flwr.serverapp import Grid
 from fedfair.analyses.base import Exchange
 from fedfair.analyses.causes.influence import targets_the_pool
 from fedfair.analyses.causes.sources import findings, flagged_parties
+from fedfair.analyses.causes.turns import TURNS
 from fedfair.analyses.outputs import ByName, Inquired, RunOutputs, Trace, file_answers
 from fedfair.base import codec
 from fedfair.base.arrays import undrawn
@@ -87,6 +89,8 @@ class AppAudit:
         self._sent: dict[int, dict[int, RecordDict]] = {}  # by round and node, without the model
         self._watched: dict[int, Watched] = {}
         self._model: ArrayRecord | None = None
+        self._replied: list[int] = []  # the nodes that sent an update in the current round
+        self._turns = Counter[int]()  # by node, the rounds in which its update was aggregated
         self.replies = replies
 
     def before(
@@ -120,6 +124,7 @@ class AppAudit:
         shared: list[Any],
     ) -> dict[int | None, ArrayRecord]:
         """Ahead of the real aggregation, which may change the strategy and the replies."""
+        self._replied = list(replies)
         if self._no_influence or len(replies) < 2 or not self._parties.experiment.measures(round_):
             return {}
         try:
@@ -138,6 +143,7 @@ class AppAudit:
         """Only a first round in which nobody can be measured stops the app."""
         if model is None:
             return
+        self._turns.update(self._replied)
         first, self._model, parties = self._model is None, copy.deepcopy(model), self._parties
         if without and not replays.same(without.pop(None), model):
             self._no_influence = "The same round gave two models, so influence would measure noise."
@@ -316,7 +322,7 @@ class AppAudit:
             task = Task(self._job, round_, None, 0, pooled_target=pooled)
             at = [places.get(name, -1) for name in sources]
             fold_round(parts, traces, Exchange(task, places, [], at, None, trained), replies)
-        return traces
+        return traces | {TURNS: {names[node]: np.array(self._turns[node]) for node in nodes}}
 
     def _notes(self, without_own: list[str]) -> Iterator[str]:
         experiment = self._parties.experiment

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from fedfair.aggregation.aggregator import Aggregator, Ask
 from fedfair.analyses.base import Exchange
 from fedfair.analyses.causes.influence import targets_the_pool
+from fedfair.analyses.causes.turns import count_turns
 from fedfair.base import codec
 from fedfair.base.arrays import seeded, stream
 from fedfair.base.text import in_prose
@@ -22,6 +23,7 @@ from fedfair.errors import RunError
 from fedfair.methods.local_rule import LocalRule
 from fedfair.methods.part import Mitigation, overrides
 from fedfair.methods.postprocessor import PostProcessor
+from fedfair.methods.recording import Records
 from fedfair.methods.replay import holds_state, leave_one_out
 from fedfair.methods.strategy import Consortium, Strategy
 from fedfair.party.fit import NAMES, Fit
@@ -169,6 +171,11 @@ class JobRun:
             if self.ending or stale or kept.round == self._stop:
                 self._finish()
             elif kept.state and (updates or total):
+                self._records.add_replies(kept.round + 1, replies)
+                if self._training.parties_per_round or overrides(
+                    self._strategy, Strategy, "choose"
+                ):
+                    count_turns(kept.traces, trained, first=not kept.round)
                 self._aggregate(_frozen(kept.state), updates, total)
             kept.round += 1
         if task.final:
@@ -185,6 +192,10 @@ class JobRun:
         self.checkpoint.resumable = not holds_state(self._strategy)
         codec.save(self._folder.checkpoint(self.job), self.checkpoint)
         self._confirmed = self.checkpoint.round
+
+    @property
+    def _records(self) -> Records:
+        return Records(self.checkpoint.traces, self._rounds)
 
     def _has_lost_sites(self, stored: Checkpoint) -> bool:
         """Whether sites have left since that checkpoint, whose state may have a place for each."""
@@ -208,7 +219,8 @@ class JobRun:
         if self._journal and kept.round:
             figures = zip(NAMES, fit.figures.ravel().tolist(), strict=True)
             known = {name: figure for name, figure in figures if np.isfinite(figure)}
-            self._journal.post(Round(self.job.model, self._seed, kept.round, known))
+            recorded = self._records.of_round(kept.round)
+            self._journal.post(Round(self.job.model, self._seed, kept.round, known, recorded))
 
     def _finish(self) -> None:
         kept = self.checkpoint
@@ -327,8 +339,9 @@ class JobRun:
     @contextmanager
     def _calling_strategy(self, purpose: str) -> Iterator[str]:
         now = self.checkpoint.round
+        recording = self._records.at_server(0 if purpose == "begin" else now + 1)
         try:
-            with seeded(draws := f"{self._draws} {now} {purpose}"):
+            with seeded(draws := f"{self._draws} {now} {purpose}"), recording:
                 yield draws
         except Exception as error:
             where = f"{self.job.model} failed (seed {self._seed}, round {now + 1})"

@@ -16,6 +16,7 @@ from scipy.special import ndtr, stdtrit
 from fedfair.analyses.base import Analysis, Ask, Tested, TrainedJob
 from fedfair.analyses.causes.influence import totals
 from fedfair.analyses.causes.skews import Skews
+from fedfair.analyses.causes.turns import TURNS, rounds_trained
 from fedfair.analyses.frames import known_mean, stack
 from fedfair.analyses.outputs import RunOutputs, Trace
 from fedfair.base import codec
@@ -55,7 +56,7 @@ class Sources(Analysis):
     """Runs the source test, and makes the tables `sources` and `missing_rates`.
 
     The test needs only a model's scores. `sources` sets its result beside each party's mean
-    influence, if that was measured.
+    influence, if that was measured. If parties can sit a round out, it also has `rounds_trained`.
     """
 
     explains = True
@@ -74,6 +75,7 @@ class Sources(Analysis):
 
     def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
         ranked, missing, traces = [], [], found.traces("influence")
+        turns = {m: rounds_trained(each, found.parties) for m, each in found.traces(TURNS).items()}
         inquiries = {m: each[self.name] for m, each in found.inquiries.items() if self.name in each}
         for model in (m for m in self.experiment.shared_models if m in (*traces, *inquiries)):
             told = _frame(inquiries[model].findings if model in inquiries else {})
@@ -84,12 +86,15 @@ class Sources(Analysis):
                     influence = _influence(traces.get(model, []), list(found.parties), (at, gap))
                     table = influence.join(tested, how="outer")
                     table = table.sort_values(["order", "influence"], kind="stable")
+                    if model in turns:
+                        table["rounds_trained"] = turns[model].reindex(table.index)
                     about = {"model": model, "attribute": attribute, "metric": metric}
                     ranked.append(table.reset_index(names="party").assign(**about))
         differences = (each.rename(columns={"value": "difference"}) for each in missing)
+        sampled = " rounds_trained" * any("rounds_trained" in each for each in ranked)
         return {
             "sources": stack(
-                ranked, f"model attribute metric party influence low high flagged {SKEWS}"
+                ranked, f"model attribute metric party influence low high flagged {SKEWS}{sampled}"
             ),
             "missing_rates": stack(
                 differences, "model attribute party column group difference elsewhere score flagged"

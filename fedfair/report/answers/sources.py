@@ -8,6 +8,7 @@ from fedfair.base.table_rows import Row
 from fedfair.base.text import in_prose, paragraph
 from fedfair.data.rows import POOLED
 from fedfair.report.answers.answer import Answer, Figure
+from fedfair.report.sentences.turns import how_often, in_rounds, rounds_trained
 from fedfair.report.text.words import points
 from fedfair.report.view import ReportView
 
@@ -144,8 +145,10 @@ def _influence(view: ReportView, found: SourcesAnswer) -> str:
     """The paper's leave-one-out ranking, in which some party always comes first."""
     if view.is_app and (why := view.result.manifest["no_influence"]):
         return f"Influence was not measured. {why}"
+    turns = rounds_trained(view)
+    each = {p: f", trained in {in_rounds(n)}" for p, n in turns.items() if turns.nunique() > 1}
     sizes = [
-        f"{row.party} ({points(-row.influence / view.rounds, digits=2)})"
+        f"{row.party} ({points(-row.influence / view.rounds, digits=2)}{each.get(row.party, '')})"
         for row in found.widening[:3]
     ]
     said = (
@@ -153,7 +156,7 @@ def _influence(view: ReportView, found: SourcesAnswer) -> str:
         f"most were those of {in_prose(sizes)}. That is a ranking, and grows with a party's size."
     )
     before = f"It is about the shared model, before {view.model} changes it." * view.altered
-    return paragraph(said, before) * bool(sizes)
+    return paragraph(said, how_often(turns), before) * bool(sizes)
 
 
 def _route(view: ReportView) -> str:

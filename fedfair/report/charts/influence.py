@@ -7,6 +7,7 @@ from fedfair.base.text import paragraph, printable
 from fedfair.protocol.jobs import MIN_PARTIES_TO_CORRELATE
 from fedfair.report.charts import chart
 from fedfair.report.charts.chart import PANEL, Chart, layer, number, panel
+from fedfair.report.sentences.turns import how_often, rounds_trained
 from fedfair.report.view import ReportView
 
 PAIRS = 10  # of each sign, among the strongest
@@ -23,6 +24,8 @@ def ranking(view: ReportView) -> Chart | None:
     stands = rows["flagged"].fillna(False).map({True: "stands out", False: "does not"})
     table = pd.DataFrame({"Party": rows["party"], "Source test": stands})
     table[[INFLUENCE, "Low", "High"]] = 100 * rows[["influence", "low", "high"]] / view.rounds
+    if len(turns := rounds_trained(view)):
+        table["Rounds trained"] = rows["party"].map(turns)
     looks = chart.kinds("Source test", {"stands out": 1, "does not": 7}, "shape")
     if not (stands == "stands out").any():
         table, looks = table.drop(columns="Source test"), {}
@@ -35,6 +38,7 @@ def ranking(view: ReportView) -> Chart | None:
             "Left of the line, the party's update made the gap wider in an average round than it "
             "would have been without it. Effects are relative to the other parties', so some "
             "always lie there, and they grow with a party's size.",
+            how_often(turns),
             "Whiskers cover the luck of training only." * bool(rows["low"].notna().any()),
         ),
         table,
