@@ -5,8 +5,8 @@ This module chooses among the remedies that the run tried, and otherwise suggest
 
 from dataclasses import dataclass
 from functools import lru_cache
-from math import isfinite
-from typing import Literal
+from math import isfinite, nan
+from typing import Literal, NamedTuple
 
 from fedfair.answers.evidence import Evidence
 from fedfair.answers.fitness import unconverged, uselessness
@@ -18,6 +18,7 @@ from fedfair.config.experiment import LOCAL_UPDATE
 from fedfair.data.rows import POOLED
 
 DEAREST = 0.05  # in accuracy; any model can close a gap by learning nothing
+NEARLY = 0.9  # of the largest narrowing; among remedies this close, their side effects decide
 REPAIRABLE = ("dp_gap", "eo_gap", "opportunity_gap")  # by moving each group's threshold
 
 # What a remedy is for: those who are worse served, the gap that the user named, or, where nothing
@@ -35,6 +36,25 @@ Advice = Literal[
     "scores",  # nor do decisions
     "check service",  # nothing says whom the remedies serve
 ]
+# Why a remedy cannot be advised. It is empty for one that can.
+Flaw = Literal[
+    "",
+    "not asked for",  # it trades cases for parity, and the user named no gap
+    "not judged",  # the run does not say whom it serves
+    "harms",  # it leaves a group clearly worse served than the baseline does
+    "loss remains",
+    "does not narrow",
+    "too dear",
+    "no gain",
+    "useless model",  # whose gaps mean little, so narrowing one proves nothing
+]
+
+
+class Standing(NamedTuple):
+    """One of the remedies that were compared, and what rules it out, if anything does."""
+
+    trial: Trial
+    flaw: Flaw
 
 
 @dataclass(frozen=True)
@@ -49,6 +69,8 @@ class RemedyAnswer:
             any that serves some people better and nobody worse.
         advice: What to do next, if none was found. See `Advice`.
         strategy: The strategy to try, if that is the advice.
+        compared: Every remedy that the run tried, with the largest gain first. The gain is in the
+            gap if the remedy is for parity, and otherwise in everyone's net benefit.
     """
 
     code: Literal["found", "none", "not needed"]
@@ -57,6 +79,7 @@ class RemedyAnswer:
     best: Trial | None = None
     advice: Advice = ""
     strategy: str = ""
+    compared: tuple[Standing, ...] = ()
 
 
 @lru_cache(maxsize=8)
@@ -74,25 +97,67 @@ def remedy_answer(evidence: Evidence, party: str = POOLED) -> RemedyAnswer:
     need: Need = "unknown" if served.code == "cannot tell" else ""
     too_wide = gap.code in ("wider", "reversed") or (gap.code == "cannot tell" and gap.exists)
     need = "service" if served.worse else "parity" if evidence.wants_parity and too_wide else need
-    # One that trades for parity is for those who asked for parity.
-    offered = [each for each in tried if evidence.wants_parity or not each.aimed]
-    safe = [each for each in offered if _is_safe(each, served.worse)]
-    narrowing = [each for each in safe if evidence.wants_parity and _narrows_cheaply(each)]
-    if narrowing and not uselessness(evidence):
-        best = max(narrowing, key=lambda each: (not each.widened, -each.gap.after))
-        return RemedyAnswer("found", "parity", tried, best)
-    serving = [each for each in safe if not each.aimed]
-    improving = [each for each in serving if serves_better(each)]
-    if found := {"service": serving, "unknown": improving}.get(need):
-        return RemedyAnswer("found", need, tried, max(found, key=lambda each: _merit(each, party)))
+
+    def standings(aim: Need) -> tuple[Standing, ...]:
+        found = compare(tried, aim, served.worse, evidence.wants_parity, party)
+        if aim == "parity" and uselessness(evidence):
+            return tuple(each._replace(flaw=each.flaw or "useless model") for each in found)
+        return found
+
+    if evidence.wants_parity and (narrowing := _sound(compared := standings("parity"))):
+        return RemedyAnswer("found", "parity", tried, narrowest(narrowing), compared=compared)
+    compared = standings(need or ("parity" if evidence.wants_parity else ""))
+    if need in ("service", "unknown") and (serving := _sound(compared)):
+        best = max(serving, key=lambda each: _merit(each, party))
+        return RemedyAnswer("found", need, tried, best, compared=compared)
     if not need:
-        return RemedyAnswer("not needed", need, tried, next(iter(improving), None))
+        improving = _sound(standings("unknown"))
+        optional = max(improving, key=lambda each: _merit(each, party), default=None)
+        return RemedyAnswer("not needed", need, tried, optional, compared=compared)
     nearest = min(
-        offered,
+        (each.trial for each in compared if each.flaw != "not asked for"),
         key=lambda each: len(each.harmed) if need != "parity" else _known(each.gap.after),
         default=None,
     )
-    return RemedyAnswer("none", need, tried, nearest, *_advice(evidence, need, party))
+    return RemedyAnswer("none", need, tried, nearest, *_advice(evidence, need, party), compared)
+
+
+def compare(
+    tried: list[Trial], need: Need, worse: list[Change], wants_parity: bool, party: str = POOLED
+) -> tuple[Standing, ...]:
+    """Judge each remedy for one need, and list them with the largest gain first.
+
+    Args:
+        tried: The remedies.
+        need: What a remedy is for.
+        worse: The losses that the audited model causes, each of which a remedy must lessen.
+        wants_parity: Whether the user named a gap to be narrowed.
+        party: Whose answer it is.
+    """
+    ranked = sorted(
+        tried,
+        key=lambda each: _known(each.gap.after if need == "parity" else -_benefit(each, party)),
+    )
+    return tuple(Standing(each, _flaw(each, need, worse, wants_parity)) for each in ranked)
+
+
+def narrowest(sound: list[Trial]) -> Trial:
+    """Pick the remedy to advise for a gap, among some that each narrow it and harm nobody.
+
+    It is the one that narrows the gap most, unless others do `NEARLY` as much. Among those, one
+    that widens no other gap comes first, and then the most accurate. Widening another gap cannot
+    count for more: where groups' outcomes differ, whatever closes one gap must open another, so
+    only the remedies that do little would ever be advised.
+    """
+    most = max(each.narrowing for each in sound)
+    close = [each for each in sound if not each.narrowing < min(most, NEARLY * most)]
+    return min(close, key=lambda each: (bool(each.widened), _known(each.cost), each.gap.after))
+
+
+def for_everyone(found: list[Change], party: str) -> Change | None:
+    """Pick the change in everyone's net benefit, or in accuracy if there are many classes."""
+    everyone = (each for each in found if each.who == (party, POOLED, POOLED))
+    return next((each for each in everyone if each.measure in ("net_benefit", "accuracy")), None)
 
 
 def serves_better(trial: Trial) -> bool:
@@ -100,25 +165,40 @@ def serves_better(trial: Trial) -> bool:
     return bool(clearest(trial.gains, 1)) and not clearest(trial.gains, -1)
 
 
-def _is_safe(trial: Trial, worse: list[Change]) -> bool:
-    """Whether a remedy clearly harms nobody, and lessens each of the losses in `worse`.
+def _flaw(trial: Trial, need: Need, worse: list[Change], wants_parity: bool) -> Flaw:
+    """The first thing that rules a remedy out.
 
-    A loss that is as large as before, and merely less certain, does not count as lessened.
+    A loss in `worse` that is as large as before, and merely less certain, counts as remaining.
     """
     now = {(each.who, each.measure): each.benefit for each in trial.changes}
     mended = all(now.get((each.who, each.measure), 0) > each.benefit for each in worse)
-    return bool(trial.changes) and not trial.harmed and mended
+    # One that trades cases for parity is advised only for the gap that it closes.
+    for_the_gap = need == "parity" or bool(trial.aimed)
+    flaws: dict[Flaw, bool] = {
+        "not asked for": bool(trial.aimed) and not wants_parity,
+        "not judged": not trial.changes,
+        "harms": bool(trial.harmed),
+        "loss remains": not mended,
+        "does not narrow": for_the_gap and not trial.narrows,
+        "too dear": for_the_gap and trial.cost > DEAREST,
+        # If it had none of those flaws, only that could have kept it from being advised for parity.
+        "useless model": for_the_gap and need != "parity",
+        "no gain": need in ("unknown", "") and not serves_better(trial),
+    }
+    return next((flaw for flaw, holds in flaws.items() if holds), "")
 
 
-def _narrows_cheaply(trial: Trial) -> bool:
-    return trial.narrows and not trial.accuracy.before - trial.accuracy.after > DEAREST
+def _sound(compared: tuple[Standing, ...]) -> list[Trial]:
+    return [each.trial for each in compared if not each.flaw]
+
+
+def _benefit(trial: Trial, party: str) -> float:
+    return overall.benefit if (overall := for_everyone(trial.changes, party)) else nan
 
 
 def _merit(trial: Trial, party: str) -> tuple[bool, float]:
     """Rank a remedy: first by whether it keeps every party, and then by everyone's net benefit."""
-    everyone = (e for e in trial.changes if e.who == (party, POOLED, POOLED))
-    gains = [e.benefit for e in everyone if e.measure in ("net_benefit", "accuracy")]
-    return not trial.without, -_known(-gains[0]) if gains else 0.0
+    return not trial.without, -_known(-_benefit(trial, party))
 
 
 def _known(figure: float) -> float:

@@ -59,6 +59,16 @@ class Trial:
         """The subgroups that it leaves clearly worse served than the baseline does."""
         return clearest(self.changes, -1)
 
+    @property
+    def narrowing(self) -> float:
+        """How much narrower the gap is than under the audited model."""
+        return self.gap.before - self.gap.after
+
+    @property
+    def cost(self) -> float:
+        """How much less accurate it is than the audited model. A page never withholds a change."""
+        return float(self.accuracy.before - self.accuracy.after)
+
 
 def trials(evidence: Evidence, party: str) -> Iterator[Trial]:
     """Yield each remedy that the run tried, apart from the points that a sweep did not choose.

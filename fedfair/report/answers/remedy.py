@@ -14,6 +14,7 @@ from fedfair.config.experiment import LOCAL_UPDATE
 from fedfair.config.privacy import FEWEST_SITES
 from fedfair.data.rows import POOLED
 from fedfair.report.answers.answer import Answer, Figure
+from fedfair.report.answers.remedies_compared import comparison, cost, standing, trial_name
 from fedfair.report.sentences.gaps import recorded_gap
 from fedfair.report.sentences.people import futility, people, summarised
 from fedfair.report.sentences.usefulness import training_step
@@ -58,19 +59,24 @@ def remedy(view: ReportView, party: str = POOLED) -> Answer:
     """For the federation, or for one party's own page."""
     found, here = remedy_answer(view, party), party != POOLED
     question, best = f"What fixes it{' here' * here}?", found.best
-    others = [each for each in found.tried if each is not best]
-    told = [best, *others] if best else others
+    others = [each for each in found.compared if each.trial is not best]
+    told = [best] * bool(best) + [each.trial for each in others]
+    # The answer's own sentence names the first few. The detail has the rest.
+    named = 0 if found.code == "not needed" or not best else MOST_TRIALS - 1
     detail = paragraph(
-        *(_account(view, each, here) for each in told[:MOST_TRIALS]),
+        *(standing(view, found, each, party) for each in others[named:] if len(told) > 1),
+        *(_account(view, each, here) for each in told[:MOST_TRIALS] if each),
         "" if here else _shrinking(view),
     )
+    compared = comparison(view, found, others[:named], party)
     if found.code == "found":
         assert best
         lead, said, step = (_for_parity if found.need == "parity" else _for_service)(
             view, best, party
         )
+        said, names = paragraph(said, compared), [trial_name(best)]
         figure = _gap_figure(best) if found.need == "parity" else _auroc_figure(best)
-        return Answer(question, found.code, lead, said, step, detail, figure, names=[_name(best)])
+        return Answer(question, found.code, lead, said, step, detail, figure, names=names)
     if found.code == "not needed":
         in_doubt = served_answer(view, party).in_doubt
         lead = "No other model is clearly needed." if in_doubt else "No other model is needed."
@@ -78,22 +84,19 @@ def remedy(view: ReportView, party: str = POOLED) -> Answer:
     step, options = _advice(view, found)
     lead = "Nothing that was tried." if best else "No remedy was tried."
     said = _shortcoming(view, found, best, here) if best else _untried(view, found)
+    said = paragraph(said, compared)
     return Answer(question, found.code, lead, said, step, detail, options=options * (not here))
-
-
-def _name(trial: Trial) -> str:
-    return f"training without {in_prose(trial.without, 4)}" if trial.without else trial.model
 
 
 def _subject(trial: Trial) -> str:
     """To start a sentence. A strategy's name keeps its case."""
-    return f"T{_name(trial)[1:]}" if trial.without else f"Switching to {trial.model}"
+    return f"T{trial_name(trial)[1:]}" if trial.without else f"Switching to {trial.model}"
 
 
 def _for_service(view: ReportView, best: Trial, party: str) -> tuple[str, str, str]:
     here = party != POOLED
     if view.is_paired(party):
-        said = f"With {_name(best)}, no group is clearly worse served than by training alone."
+        said = f"With {trial_name(best)}, no group is clearly worse served than by training alone."
     else:
         said = f"{_subject(best)} leaves no group clearly worse served than {view.model} does."
     step = _adopting(view, best)
@@ -116,18 +119,17 @@ def _mended(view: ReportView, best: Trial, party: str) -> str:
         f"For {people(view, who, here)}, {MEASURES[measure]} is then {measured(measure, after)}, "
         f"against {measured(measure, alone, unit=measure == 'accuracy')} alone."
     )
-    return paragraph(said * (not is_hidden(after, alone)), futility(still, here, _name(best)))
+    return paragraph(said * (not is_hidden(after, alone)), futility(still, here, trial_name(best)))
 
 
 def _for_parity(view: ReportView, best: Trial, party: str) -> tuple[str, str, str]:
     """Its first sentence says who pays."""
-    lost = float(best.accuracy.before - best.accuracy.after)  # a change, which is never hidden
-    cost = f"costs {points(lost)} points of accuracy" if lost >= 5e-4 else "costs no accuracy"
     elsewhere = best.aimed and not any(view.attribute in (a, *a.split("+")) for a in best.aimed)
     aim = f", though it was aimed at {in_prose(map(view.word, best.aimed))}" * bool(elsewhere)
     said = paragraph(
         _by_group(view, best),
-        f"It narrows the {lowered(view.titles[view.metric])} by {view.name}{aim}, and {cost}.",
+        f"It narrows the {lowered(view.titles[view.metric])} by {view.name}{aim}, and "
+        f"{cost(best)}.",
         f"It widens {in_prose(_widened(view, best), 2)}." * bool(best.widened),
     )
     found, step = gap_answer(view, party), "Weigh what it costs each group before adopting it."
@@ -181,7 +183,9 @@ def _gains(view: ReportView, trial: Trial, here: bool) -> str:
     better = summarised(clearest(trial.gains, 1), view.attribute)
     names = in_prose([people(view, each.who, here) for each in better], 3)
     by = in_prose(list(dict.fromkeys(MEASURES[each.measure] for each in better)))
-    return f"By {by}, {_name(trial)} serves {names} better than {view.model} does." * bool(better)
+    return f"By {by}, {trial_name(trial)} serves {names} better than {view.model} does." * bool(
+        better
+    )
 
 
 def _by_group(view: ReportView, trial: Trial) -> str:
@@ -191,7 +195,7 @@ def _by_group(view: ReportView, trial: Trial) -> str:
     groups = {name: e for name, e in trial.groups.items() if quotable(*e) and any(e)}
     moves = [f"from {said(e.before)} to {said(e.after)} for {g}" for g, e in groups.items()]
     what = "accuracy goes" if classes else "the cases found go"
-    return f"With {_name(trial)}, {what} {in_prose(moves, 12)}." * bool(moves)
+    return f"With {trial_name(trial)}, {what} {in_prose(moves, 12)}." * bool(moves)
 
 
 def _widened(view: ReportView, trial: Trial) -> list[str]:
@@ -213,7 +217,7 @@ def _account(view: ReportView, trial: Trial, here: bool) -> str:
         f"accuracy is {percent(trial.accuracy.after)}, against {percent(trial.accuracy.before)}"
     )
     known = [gap] * quotable(*trial.gap) + [accuracy] * (not is_hidden(*trial.accuracy))
-    figures = f"With {_name(trial)}, {', and '.join(known)}." * bool(known)
+    figures = f"With {trial_name(trial)}, {', and '.join(known)}." * bool(known)
     unchanged = view.tells == "rank" and all(
         e.before == e.after for e in (trial.gap, trial.accuracy)
     )
@@ -238,14 +242,14 @@ def _harms(view: ReportView, trial: Trial, here: bool) -> str:
 def _shortcoming(view: ReportView, found: RemedyAnswer, best: Trial, here: bool) -> str:
     """Why the nearest of those tried does not help."""
     if not best.changes:
-        return f"Nothing says whom {_name(best)} serves, so it cannot be said to help."
+        return f"Nothing says whom {trial_name(best)} serves, so it cannot be said to help."
     if best.harmed:
         return _harms(view, best, here)
     if found.need == "unknown":
         return f"{_subject(best)} is not known to serve anyone better than {view.model} does."
     if found.need == "service":
         return f"{_subject(best)} does not make up the loss."
-    dear = best.narrows and best.accuracy.before - best.accuracy.after > DEAREST
+    dear = best.narrows and best.cost > DEAREST
     why = "costs too much accuracy" if dear else "does not clearly narrow the gap"
     return f"{_subject(best)} {why}."
 
@@ -277,13 +281,13 @@ def _shrinking(view: ReportView) -> str:
 def _gap_figure(trial: Trial) -> Figure:
     if is_hidden(*trial.gap):
         return Figure()
-    about = f"is the gap with {_name(trial)}, against {points(trial.gap.before)}"
+    about = f"is the gap with {trial_name(trial)}, against {points(trial.gap.before)}"
     return Figure(quoted_gap(trial.gap.after, trial.noise_floor).capitalize(), about)
 
 
 def _auroc_figure(trial: Trial) -> Figure:
     auroc: Moved = trial.auroc
-    about = f"with {_name(trial)}, against {decimal(auroc.before)}"
+    about = f"with {trial_name(trial)}, against {decimal(auroc.before)}"
     return Figure(f"AUROC {decimal(auroc.after)}", about) if isfinite(sum(auroc)) else Figure()
 
 
