@@ -1,13 +1,14 @@
-"""Every method, with one tuning budget, on three data sets. It rewrites the manual's leaderboard.
+"""Every method, with one tuning budget, on four data sets. It rewrites the manual's leaderboard.
 
     python benchmarks/leaderboard.py DATA
 
-DATA holds acs/ACSIncome_2018.parquet, adult/ and stroke/stroke.csv. The runs are kept under
-runs/leaderboard, and resume.
+DATA holds acs/ACSIncome_2018.parquet, adult/, stroke/stroke.csv and sparcs/sparcs.csv. The runs are
+kept under runs/leaderboard, and resume. `--trial` checks the script on one round and one seed, and
+prints its tables in place of rewriting the manual.
 """
 
+import argparse
 import re
-import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -16,12 +17,13 @@ import pandas as pd
 from methods import STATES
 
 import fedfair
+from fedfair.data.rows import POOLED
 from fedfair.datasets.adult import people
 from fedfair.report.text.words import model_name
 
 PAGE = Path(__file__).parents[1] / "docs/explanation/results.md"
 ROUNDS, SEEDS, TOLERANCE = 30, 3, 0.025
-# Each method's main setting, with three values around its default. Some have no setting.
+# Each method's main setting, with three values around its default. Some have no such setting.
 TUNED: dict[str, dict[str, list[Any]]] = {
     "fedavg": {},
     "fednova": {},
@@ -39,6 +41,7 @@ TUNED: dict[str, dict[str, list[Any]]] = {
     "fairgrad": {"rate": [0.07, 0.2, 0.6]},
     "fedminmax": {"rate": [0.02, 0.05, 0.15]},
     "fade": {"strength": [0.3, 1, 3]},
+    "local-update": {},
     "thresholds": {"budget": [0, 0.01, 0.03]},
     "logofair": {"local_bound": [0.01, 0.03, 0.1]},
     "no-harm": {"budget": [None, 0, 0.03]},
@@ -54,27 +57,51 @@ def studies(data: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     stroke = {"data": data / "stroke" / "stroke.csv", "party": "COUNTRY", "label": "died14"}
     ages = {"sensitive": "SEX,AGE", "set": {"data.bands.AGE": "65,80"}}
     yield "The stroke trial, eight countries", stroke | ages
+    sparcs = {"data": data / "sparcs" / "sparcs.csv", "party": "hospital", "label": "nursing_home"}
+    # Sex comes first, as in the other tables, since every method aims at the first attribute.
+    groups = {"sensitive": "sex,race", "set": {"data.drop": "days,area"}}
+    yield "SPARCS, twelve hospitals", sparcs | groups
 
 
-def run(title: str, study: dict[str, Any]) -> fedfair.Result:
+def run(title: str, study: dict[str, Any], options: argparse.Namespace) -> fedfair.Result:
     shared = {"accuracy_tolerance": TOLERANCE, "explain.enabled": False}
     sweep = {"sweep": {name: values for name, values in TUNED.items() if values}}
     return fedfair.audit(
         **study | {"set": study["set"] | shared | sweep | {"standalone": "same"}},
         strategy=list(TUNED),
-        rounds=ROUNDS,
-        seeds=SEEDS,
+        rounds=1 if options.trial else ROUNDS,
+        seeds=1 if options.trial else SEEDS,
         influence="off",
-        out=Path("runs", "leaderboard", re.sub(r"\W+", "-", title.lower())),
+        workers=options.workers,
+        out=options.out / (re.sub(r"\W+", "-", title.lower()) + "-trial" * options.trial),
+        report=not options.trial,
     )
+
+
+def worst_served(served: pd.DataFrame) -> str:
+    """Say who has the clearest loss of net benefit, given one model's rows of `served`.
+
+    The largest loss would nearly always be the noise of some tiny subgroup, so the losses are
+    ranked by their p-values.
+    """
+    judged = served[served["measure"] == "net_benefit"].dropna(subset="benefit")
+    losses = judged[judged["benefit"] < 0].sort_values(["p_value", "benefit"])
+    if losses.empty:
+        return "" if judged.empty else "Nobody"
+    worst = losses.iloc[0]
+    who = "Everyone" if worst.attribute == POOLED else f"{worst.attribute} {worst.group}"
+    where = "overall" if worst.party == POOLED else f"at {worst.party}"
+    clear = "**clear**" if losses["discovery"].eq(True).fillna(False).iloc[0] else "not clear"
+    return f"{who} {where}: {100 * worst.benefit:.1f}, {clear}"
 
 
 def standings(result: fedfair.Result) -> Iterator[list[str]]:
     first, second = result.experiment.data.sensitive
     header = "Accuracy", "AUROC", "DP", "Worst party", "EO", f"DP by {second}", "Worse"
-    yield ["Method", "Chosen", *header, "Against `no-harm`"]
+    yield ["Method", "Chosen", *header, "Against `no-harm`", "Worst served"]
     pairs = result.read("contrasts", attribute=first, metric="dp_gap", second="no-harm")
     against = pairs.set_index("first")["verdict"].map({"worse": "narrower", "better": "wider"})
+    served = result.served
     for strategy, rows in result.leaderboard.groupby("strategy", sort=False):
         cells = rows.set_index(["attribute", "metric"])
         aimed, level = cells.loc[first, "dp_gap"], cells["level"]
@@ -86,6 +113,7 @@ def standings(result: fedfair.Result) -> Iterator[list[str]]:
             *(f"{100 * each:.1f}" for each in figures),
             "" if pd.isna(aimed.worse) else f"{aimed.worse:.0f}",
             against.dropna().get(strategy, ""),
+            worst_served(served[served["model"] == aimed.model]),
         ]
 
 
@@ -102,14 +130,23 @@ def markdown(rows: Iterable[list[str]]) -> str:
     return "\n".join([header, "|---" * header.count(" |") + "|", *body])
 
 
-def main(data: str) -> None:
-    results = {title: run(title, study) for title, study in studies(Path(data))}
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("data", type=Path, help="the folder of the four data sets")
+    parser.add_argument("--out", type=Path, default=Path("runs/leaderboard"))
+    parser.add_argument("--workers", type=int)
+    parser.add_argument("--trial", action="store_true", help="run briefly, and only print")
+    options = parser.parse_args()
+    results = {title: run(title, study, options) for title, study in studies(options.data)}
     tables = [f"### {title}\n\n{markdown(standings(each))}" for title, each in results.items()]
     tables.append(f"### What each method asks\n\n{markdown(terms(next(iter(results.values()))))}")
+    if options.trial:
+        print(*tables, sep="\n\n")
+        return
     before, mark, rest = PAGE.read_text().partition("<!-- leaderboard -->\n")
     after = rest[rest.index("<!-- end -->") :]
     PAGE.write_text(before + mark + "\n" + "\n\n".join(tables) + "\n\n" + after)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
