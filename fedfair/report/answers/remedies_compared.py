@@ -72,9 +72,11 @@ def standing(view: ReportView, found: RemedyAnswer, each: Standing, party: str) 
     if each.flaw == "does not narrow":
         doubt = ", but that narrowing could be chance" * (trial.narrowing >= LEAST_SHOWN)
         return f"{subject} {said}{doubt}."
-    widens = not each.flaw and found.need == "parity" and trial is not found.best and trial.widened
+    # A widened gap is news only if the advised remedy widens none.
+    spared = found.need == "parity" and found.best is not None and not found.best.widened
+    widens = spared and not each.flaw and bool(trial.widened)
     return paragraph(
-        f"{subject} {said}.", FLAWS.get(each.flaw, ""), "It widens another gap." * bool(widens)
+        f"{subject} {said}.", FLAWS.get(each.flaw, ""), "It widens another gap." * widens
     )
 
 

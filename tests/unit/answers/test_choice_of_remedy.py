@@ -72,7 +72,6 @@ def test_a_large_gain_that_widens_another_gap_beats_a_small_one_that_does_not(an
         "firm narrows the gap by 6.0 points and costs 0.4 points of accuracy. "
         "It is advised because it narrows the gap most, of those that are not ruled out. "
         "dear narrows the gap by 6.0 points and costs 0.9 points of accuracy. "
-        "It widens another gap. "
         "mild narrows the gap by 2.5 points and costs no accuracy."
     )
 
@@ -101,6 +100,7 @@ def test_side_effects_decide_between_gains_that_are_nearly_equal(answer, most, n
     for order in ((most, near), (near, most)):
         advised, said = answer(*order)
         assert advised == "near" and f"nearly as much as most, and {reason}." in said
+        assert ("It widens another gap." in said) == bool(most.widened)
     assert answer(most, trial("far", 5.3))[0] == "most"
 
 
