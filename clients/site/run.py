@@ -29,6 +29,7 @@ from fedfair.deploy.folders import SiteFolder, SiteSettings
 from fedfair.deploy.site_file import in_force
 from fedfair.errors import DamagedFileError, DivergenceError, InputError, Refusal
 from fedfair.models.backends.device import Device, choose_device
+from fedfair.models.frozen import features_on
 from fedfair.party.data import PartyData
 from fedfair.party.study import Study
 from fedfair.protocol import messages
@@ -130,7 +131,8 @@ class SiteRun:
         if brief.as_audited and not (self._evaluated and has_second_part(self._evaluated, study)):
             raise Refusal("the request is no part of the study that it approved")
         self._pinned = self._folder.path / "checkpoints" / "fingerprint.msgpack"
-        self._rows, self._rows_digest = self._read(experiment)
+        with features_on(experiment.model.device):
+            self._rows, self._rows_digest = self._read(experiment)
         table, self._code = self._rows.federation, code
         self._has_fingerprints = bool(experiment.score)  # which needs none
         device = Device() if experiment.score else choose_device(experiment.model, table.schema)

@@ -15,6 +15,8 @@ def print_checked(checked: Checked) -> None:
     console, schema = Console(highlight=False, markup=False, emoji=False), checked.schema
     for line in (task_line(checked.experiment, schema, 2000), *(f"- {n}" for n in checked.notes)):
         console.print(printable(line), soft_wrap=True)
+    if checked.device:
+        console.print(printable(checked.device), soft_wrap=True)
     for attribute, groups in checked.groups.groupby("attribute", sort=False):
         counts = "Rows" if schema.classes else f"Rows (events, with {schema.outcome})"
         console.print("", printable(f"{counts} by {attribute}"), sep="\n", style="bold")

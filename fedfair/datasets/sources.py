@@ -27,6 +27,7 @@ from fedfair.data.unscaled import as_asked
 from fedfair.datasets import images, scored
 from fedfair.datasets.score_reader import Models
 from fedfair.errors import InputError
+from fedfair.models.frozen import features_on
 
 # Each has `load(frame, data)`, and is imported only when used, since some need an extra.
 MODULES = {name: f"fedfair.datasets.{name}" for name in get_args(Source)}
@@ -54,7 +55,8 @@ def federation_of(
             f"Scores, periods and split.by need a table of your own, and not '{data.source}'."
         )
     if not experiment.score:
-        found = load_federation(without_calendar(data, *filter(None, [split.by])), frame)
+        with features_on(experiment.model.device):
+            found = load_federation(without_calendar(data, *filter(None, [split.by])), frame)
         found = replace(found, schema=as_asked(found.schema, experiment))
         return with_given_split(found, split) if split.by else found
     found = scored.read_people(frame, experiment)

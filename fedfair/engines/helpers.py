@@ -9,7 +9,7 @@ import queue
 import subprocess
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO
 
@@ -24,6 +24,7 @@ from fedfair.base.processes import DISK_FULL, HELPER, YOUNG_OBJECTS, child, fail
 from fedfair.base.registry import CLIENT_APP, load_object
 from fedfair.engines.grid import FIRST_NODE, LocalGrid, serve
 from fedfair.errors import DiskFullError, InputError, RunError
+from fedfair.models.backends.device import use_card
 from fedfair.protocol import messages as wire
 
 
@@ -43,6 +44,15 @@ class ForwardedRequest(Struct, tag=True):
     request: bytes
 
 
+class UseCard(Struct, tag=True):
+    """An order to train on this GPU from then on."""
+
+    card: str
+
+
+Order = Train | ForwardedRequest | UseCard
+
+
 class HelperReply(Struct):
     """A worker's reply to an order: its parties' encoded answers, or an error's code and reason."""
 
@@ -56,7 +66,7 @@ class Helper:
     def __init__(self, process: subprocess.Popen[bytes]) -> None:
         self._process = process
 
-    def begin(self, order: Train | ForwardedRequest) -> None:
+    def begin(self, order: Order) -> None:
         """Send the worker an order, without waiting for it to be done."""
         assert self._process.stdin
         with suppress(BrokenPipeError):  # `end` says how it died
@@ -79,6 +89,19 @@ def helpers(count: int) -> Iterator[list[Helper]]:
     """Start that many worker processes, which end when the block does."""
     with ExitStack() as stack:
         yield [Helper(stack.enter_context(child(HELPER, talks=True))) for _ in range(count)]
+
+
+def deal_cards(others: Sequence[Helper], cards: Sequence[str]) -> None:
+    """Give each worker a GPU, in turn. The first card is this process's own.
+
+    Raises:
+        InputError: If a worker cannot use its card.
+    """
+    for at, helper in enumerate(others, 1):
+        helper.begin(UseCard(cards[at % len(cards)]))
+    for said in [helper.end() for helper in others]:
+        if said.error:
+            raise InputError(said.error[1])
 
 
 class SharedGrid(LocalGrid):
@@ -135,12 +158,14 @@ def _help() -> None:
     gc.set_threshold(YOUNG_OBJECTS)
     gc.freeze()  # so that no collection walks the libraries
     while True:
-        order, said = (
-            msgspec.msgpack.decode(orders.get(), type=Train | ForwardedRequest),
-            HelperReply(),
-        )
+        order, said = msgspec.msgpack.decode(orders.get(), type=Order), HelperReply()
         if isinstance(order, Train):
             serve(order.plan, order.jobs)
+        elif isinstance(order, UseCard):
+            try:
+                use_card(order.card)
+            except InputError as error:
+                said.error = 0, str(error)
         else:
             grid = grid or LocalGrid(app, order.nodes)
             asked = Message(wire.holding(order.request), order.node, order.kind)

@@ -6,8 +6,9 @@ import msgspec
 
 from fedfair.base.registry import CLIENT_APP, load_object
 from fedfair.engines.grid import serve
-from fedfair.engines.helpers import Helper, SharedGrid, Train, helpers
+from fedfair.engines.helpers import Helper, SharedGrid, Train, deal_cards, helpers
 from fedfair.errors import RunError
+from fedfair.models.backends.device import cards_of
 from fedfair.models.backends.select import is_compiled
 from fedfair.protocol.jobs import CENTRALIZED, Job, main_jobs
 from fedfair.runs.plan import Plan
@@ -24,6 +25,8 @@ def run(plan: Plan) -> None:
     by_job = jobs >= min(plan.workers, parties) and not plan.large
     workers = 1 if plan.experiment.score else min(plan.workers, jobs if by_job else parties)
     with helpers(workers - 1) as others:
+        if cards := cards_of(plan.device):
+            deal_cards(others, cards)
         for stage in Schedule(plan).stages() if by_job and others else ():
             _train(plan, stage, others)
         # This trains whatever is left, and closes the run.

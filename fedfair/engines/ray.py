@@ -23,7 +23,7 @@ from fedfair.engines.runtime import (
 )
 from fedfair.engines.supervisor import supervised
 from fedfair.errors import InputError, RunError
-from fedfair.models.backends.device import Device, choose_device
+from fedfair.models.backends.device import Device, choose_device, left_to_clients
 from fedfair.models.backends.select import is_compiled
 from fedfair.runs.journal import Done, Failure, Journal
 from fedfair.runs.plan import Plan
@@ -42,11 +42,17 @@ class Resources(NamedTuple):
         """Choose where the clients train, going by the GPUs that they reserve.
 
         Ray shows a client only the GPUs that it was given, and this machine may have none.
+
+        Raises:
+            InputError: If the settings name one card, or a GPU that the clients would not get.
         """
         if is_compiled(settings, schema) or settings.device == "cpu":
             return Device()
+        at_clients = left_to_clients(settings, schema)
         if self.gpus:
-            return Device(settings.device, f"Each client has {self.gpus:g} of a GPU, for PyTorch.")
+            if not self.address and (here := choose_device(settings, schema)).name == "cpu":
+                raise InputError(f"--client-gpus needs a GPU. {here.said}")
+            return at_clients._replace(said=f"Each client has {self.gpus:g} of a GPU, for PyTorch.")
         if self.gpus is None and not self.address:
             return choose_device(settings, schema)
         if settings.device != "auto":

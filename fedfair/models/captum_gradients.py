@@ -7,7 +7,6 @@ from captum.attr import IntegratedGradients
 from fedfair.base.arrays import Array
 from fedfair.data.schema import Schema
 from fedfair.models.backends.pytorch import TorchBackend
-from fedfair.models.backends.steps import one_thread
 from fedfair.models.integrated_gradients import STEPS
 
 # Gradients may miss this much probability, and this share of an effect, by rounding alone.
@@ -47,7 +46,7 @@ class Attributor:
         return found
 
     def _effect(self, features: Array, baselines: Array) -> Array:
-        with torch.no_grad(), one_thread():
+        with torch.no_grad(), self._backend.computing():
             now, before = (self._probability(torch.tensor(x)) for x in (features, baselines))
         return (now - before).cpu().numpy()
 
@@ -56,7 +55,7 @@ class Attributor:
         # pass as one example whose output is their sum, which is many times quicker.
         inputs, references = (torch.tensor(array)[None] for array in (features, baselines))
         batch = max(1, self._backend.scoring_rows // len(features))
-        with one_thread():
+        with self._backend.computing():
             by_feature = self._method.attribute(
                 inputs,
                 references,

@@ -15,9 +15,11 @@ from fedfair.data.schema import Schema
 from fedfair.metrics.comparison import OVERALL, overall_figures
 from fedfair.metrics.gaps import SELECTION
 from fedfair.metrics.tabulator import ModelOutputs
+from fedfair.models.backends.device import Device, choose_device
 from fedfair.party.data import PartyData
 from fedfair.party.folds import Folds
 from fedfair.party.study import Study
+from fedfair.workflow.own_losses import try_own_losses
 from fedfair.workflow.prepare import Reader, examine
 
 UNKNOWN = "(unknown)"
@@ -33,12 +35,15 @@ class Checked:
     notes: list[str]  # each decision about the table
     groups: pd.DataFrame  # party, attribute, group, rows, events (rows with the outcome), and short
     verdicts: pd.DataFrame  # party, attribute, metric, and whether it is `supported`
+    device: str = ""  # a sentence on where PyTorch would train, if there is a choice
 
 
 def check_table(experiment: Experiment, read: Reader) -> Checked:
-    """Read and check the table as an audit would, and count each party's groups."""
+    """Read and check the table as an audit would, try the device, and count the groups."""
     federation, parts, _ = examine(experiment, read)
     study = parts.study
+    device = Device() if experiment.score else choose_device(study.experiment.model, study.schema)
+    try_own_losses(parts, device.name)
     parties = {name: PartyData(name, rows, study) for name, rows in federation.parties.items()}
     groups = pd.concat(group_counts(name, own.rows, study.schema) for name, own in parties.items())
     pooled = groups.groupby(["attribute", "group"], sort=False)[["rows", "events"]].sum(min_count=1)
@@ -52,7 +57,7 @@ def check_table(experiment: Experiment, read: Reader) -> Checked:
         for row in _supported(totals, study)
     ]
     table = pd.DataFrame(verdicts, columns=["party", "attribute", "metric", "supported"])
-    return Checked(study.experiment, study.schema, federation.notes, groups, table)
+    return Checked(study.experiment, study.schema, federation.notes, groups, table, device.said)
 
 
 def group_counts(party: str, rows: Rows, schema: Schema) -> pd.DataFrame:

@@ -14,7 +14,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from fedfair.base.processes import usable_cores
 from fedfair.base.registry import find
 from fedfair.base.text import listed, suggest
 from fedfair.config.experiment import Experiment, ModelSettings
@@ -44,6 +43,7 @@ from fedfair.workflow.earlier_defaults import earlier_defaults, with_earlier
 from fedfair.workflow.earlier_rows import Inherited, with_earlier_split
 from fedfair.workflow.later_study import earlier_run, starting_point, took_part, with_start
 from fedfair.workflow.leaving import rounds_before_leaving, without_leavers
+from fedfair.workflow.own_losses import try_own_losses
 from fedfair.workflow.parts import Parts, fingerprints
 from fedfair.workflow.unfollowed import with_unfollowed_named
 
@@ -78,7 +78,8 @@ def prepare(
         experiment: The settings of one run, which is not a grid.
         out: The run folder. By default it is the first under `runs/` that suits.
         read: Reads the experiment's rows.
-        workers: How many processes may share the work. By default, one for each core.
+        workers: How many processes may share the work. By default, one for each core, but at
+            most two for each GPU that is used.
         report: Whether the report is to be written.
         deployment: The real sites, if this is not a simulation.
         followed: Whether a callback wants every round's losses.
@@ -96,6 +97,7 @@ def prepare(
     device = (
         Device() if deployment or experiment.score else place(experiment.model, federation.schema)
     )
+    try_own_losses(parts, device.name)
     start, rows = starting_point(experiment, federation.schema), Inherited(federation)
     if start and not deployment:  # where each site does this with its own
         rows = with_earlier_split(federation, experiment, earlier_run(experiment).folder, False)
@@ -126,7 +128,7 @@ def prepare(
                 federation.schema,
                 list(federation.parties),
                 code,
-                workers or usable_cores(),
+                workers or device.workers,
                 report,
                 str(folder.path),
                 tempfile.mkdtemp(dir=folder.scratch),  # which only this user can read

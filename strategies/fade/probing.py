@@ -15,7 +15,6 @@ from sklearn.preprocessing import StandardScaler
 
 from fedfair.base.arrays import Array, subset
 from fedfair.models.backends.pytorch import TorchBackend
-from fedfair.models.backends.steps import one_thread
 
 LEAST_SKEW = 0.05  # nats between party and label, under which there is nothing to collapse
 
@@ -23,7 +22,7 @@ LEAST_SKEW = 0.05  # nats between party and label, under which there is nothing 
 def representations(backend: TorchBackend, model: Array, features: Array) -> tuple[Array, Array]:
     """Each row's representation, and its predicted class."""
     backend.load(model)
-    with torch.no_grad(), one_thread():
+    with torch.no_grad(), backend.computing():
         parts: Any = [backend.represent(features[rows]) for rows in backend.batches(features)]
     found, logits = (torch.cat(each).cpu().numpy() for each in zip(*parts, strict=True))
     return found, logits.argmax(axis=1)

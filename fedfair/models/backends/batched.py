@@ -22,7 +22,7 @@ from fedfair.base.arrays import Array
 from fedfair.models.backends.network import Network
 from fedfair.models.backends.padding import Padded, dropout_mask
 from fedfair.models.backends.serial import train_serially
-from fedfair.models.backends.steps import Steps, clipped, loss_slopes, one_thread
+from fedfair.models.backends.steps import Steps, clipped, loss_slopes
 from fedfair.models.base import Trained, TrainingPlan
 
 LOG = logging.getLogger(__name__)
@@ -97,7 +97,7 @@ class Stack:
             network.module.eval(),
         )
         forward = vmap(lambda own, inputs: functional_call(module, own, (inputs,)), (0, None))
-        with torch.no_grad(), one_thread():
+        with torch.no_grad(), network.computing():
             logits = [forward(tensors, each) for each in network.tensor(features).split(rows)]
             return network.margins_of(torch.cat(logits, dim=1), labels).cpu().numpy()
 
@@ -159,7 +159,7 @@ class Stack:
             now, fixed = weights[:count], {name: each[:count] for name, each in buffers.items()}
             trained = {name: t.detach().requires_grad_() for name, t in self.tensors(now).items()}
             batches = zip(sizes[during, :count], *(t[during, :count] for t in by_step), strict=True)
-            with one_thread():
+            with network.computing():
                 for own_sizes, places, counted, *aims in batches:
                     masks = self._masks(own_sizes, rows.shape[-1], draws)
                     logits = forward(trained | fixed, embedding(places, features), counted, masks)
@@ -225,11 +225,13 @@ class Stack:
             self._dropouts.append((tuple(inputs.shape[1:]), rate))
             return dropout_mask(inputs.shape, rate).to(inputs.device)
 
-        expected = []
-        for each in short:
-            self._dropouts.clear()
-            with Padded(noting) as watching:
-                expected.append(train_serially(self._network, *each).model)
+        # These are the serial path's own draws, so a dropout that stacking draws otherwise fails.
+        network = self._network
+        expected = [train_serially(network, *each).model for each in short]
+        inputs = network.inputs(plan.features[np.resize(plan.order, 6)])
+        module = network.load(model, training=True)
+        with network.repeatable(plan.noise_seed), Padded(noting) as watching:
+            module(inputs)
         self._needs_padding = watching.was_needed
         return _agrees("trains", lambda: self._train(short), np.array(expected), rtol=TOLERANCE)
 

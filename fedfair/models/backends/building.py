@@ -1,5 +1,7 @@
 """Make the PyTorch module of a run, and check that it gives the logits that an audit needs."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import nn
@@ -21,7 +23,7 @@ def build_module(settings: ModelSettings, inputs: int | tuple[int, ...], classes
     try:
         module = factory(inputs, classes, **settings.arguments).eval()
         for table in look_up_tables(module):
-            table.register_forward_pre_hook(lambda _, given: (given[0].long(), *given[1:]))
+            table.register_forward_pre_hook(_as_ids)
         outputs = module(torch.zeros(3, *np.atleast_1d(inputs)))
     except InputError:
         raise
@@ -46,6 +48,15 @@ def build_module(settings: ModelSettings, inputs: int | tuple[int, ...], classes
 def look_up_tables(module: nn.Module) -> list[nn.Embedding | nn.EmbeddingBag]:
     """The layers in which the module looks ids up."""
     return [each for each in module.modules() if isinstance(each, nn.Embedding | nn.EmbeddingBag)]
+
+
+def _as_ids(table: Any, given: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:
+    ids = given[0].long()
+    if ids.device.type != "cpu":
+        # On a GPU an id beyond the table fails later, and so does all that follows it. On the CPU
+        # it is an ordinary error, by which private training can leave out that one row.
+        nn.functional.embedding(ids.cpu(), torch.zeros(1).expand(table.num_embeddings, 1))
+    return ids, *given[1:]
 
 
 def _as_two_logits(module: nn.Module, given: object, logit: torch.Tensor) -> torch.Tensor:

@@ -9,7 +9,6 @@ from fedfair.base.arrays import Array
 from fedfair.models.backends.batched import Stack
 from fedfair.models.backends.bounds import Bounds, NoBoundError
 from fedfair.models.backends.network import Network
-from fedfair.models.backends.steps import one_thread
 
 LOG = logging.getLogger(__name__)
 ROUNDING = 1e-4  # slack on the bound, for float32 error
@@ -45,7 +44,7 @@ class TorchComparer:
 
     def _bounded(self, bounds: Bounds, features: Array, labels: Array) -> tuple[Array, Array]:
         (network := self._network).load(self._model)
-        with torch.no_grad(), one_thread():
+        with torch.no_grad(), network.computing():
             parts = [bounds.of(network.inputs(features[at])) for at in network.batches(features)]
             logits, moved = map(torch.cat, zip(*parts, strict=True))
             margins = network.margins_of(logits, labels)

@@ -14,7 +14,7 @@ from fedfair.config.experiment import ModelSettings
 from fedfair.data.schema import Schema
 from fedfair.models import mlp
 from fedfair.models.backends.building import build_module, look_up_tables
-from fedfair.models.backends.determinism import make_repeatable
+from fedfair.models.backends.determinism import deterministic, make_repeatable
 from fedfair.models.backends.steps import one_thread
 from fedfair.models.layout import Layout, Role, Tensor
 
@@ -66,14 +66,14 @@ class Network:
     def logits(self, model: Array, inputs: Array) -> Array:
         """Return the model's outputs for encoded rows or decoded images, shaped (row, class)."""
         self.load(model)
-        with torch.no_grad(), one_thread():
+        with torch.no_grad(), self.computing():
             parts = [self.module(self._floats(inputs[rows])) for rows in self.batches(inputs)]
         return torch.cat(parts).cpu().numpy()
 
     def margins(self, model: Array, features: Array, labels: Array) -> Array:
         """Return each row's margin under the model, scoring the rows in batches."""
         self.load(model)
-        with torch.no_grad(), one_thread():
+        with torch.no_grad(), self.computing():
             parts = [
                 self.margin_tensor(features[rows], labels[rows]) for rows in self.batches(features)
             ]
@@ -160,11 +160,33 @@ class Network:
         return torch.from_numpy(array if array.flags.writeable else array.copy()).to(self.device)
 
     @contextmanager
-    def repeatable(self, seed: int) -> Iterator[None]:
-        """Run a block on one thread and with that random seed, and then restore both."""
-        with torch.random.fork_rng(self.gpus), one_thread():
-            torch.manual_seed(seed) if self.gpus else torch.default_generator.manual_seed(seed)
+    def computing(self) -> Iterator[None]:
+        """Run a block so that its sums are the same each time. Run the module only in one."""
+        with one_thread(), deterministic(self.device):
             yield
+
+    @contextmanager
+    def repeatable(self, seed: int) -> Iterator[None]:
+        """Run a block as `computing` does and with that random seed, which is then restored."""
+        with torch.random.fork_rng(self.gpus), self.computing():
+            torch.default_generator.manual_seed(seed)
+            if self.gpus:
+                torch.cuda.manual_seed(seed)  # of this card alone
+            yield
+
+    def rehearse(self) -> None:
+        """Take each kind of gradient that a run needs, on rows of zeros, to see if any fails.
+
+        It may change the module's buffers, so `load` a model afterwards.
+        """
+        for training in (True, False):
+            rows = torch.zeros(3, *self._shape, device=self.device)
+            # Attributions need the gradient in the inputs, and images have none.
+            explained = None if training or self.schema.pixels else rows.requires_grad_()
+            with self.repeatable(0):
+                logits = self.module.train(training)(rows.clone())
+                loss = self.losses(logits, np.zeros(3, np.float32)).sum()
+                self.gradient(loss, extra=explained).cpu()  # a GPU reports errors when waited for
 
     @cached_property
     def head(self) -> nn.Linear | None:
@@ -179,7 +201,7 @@ class Network:
                         )
                     )
             training = self.module.training
-            with torch.enable_grad():
+            with torch.enable_grad(), self.computing():
                 self.module.eval()(torch.zeros(3, *self._shape, device=self.device))
             self.module.train(training)
         return calls[-1][0] if calls and calls[-1][1] else None

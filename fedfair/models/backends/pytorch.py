@@ -1,17 +1,18 @@
 """The backend that trains and measures any `torch.nn.Module`."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 import torch
 
 from fedfair.base.arrays import Array
+from fedfair.models.backends.batch import Batch
 from fedfair.models.backends.batched import Stack
 from fedfair.models.backends.comparing import TorchComparer
 from fedfair.models.backends.network import Network
 from fedfair.models.backends.serial import train_serially
-from fedfair.models.backends.steps import one_thread
-from fedfair.models.base import Comparer, Trained, TrainingPlan
+from fedfair.models.base import Comparer, OwnLoss, Trained, TrainingPlan
 
 
 class TorchBackend(Network):
@@ -19,6 +20,22 @@ class TorchBackend(Network):
 
     def train(self, model: Array, plan: TrainingPlan) -> Trained:
         return train_serially(self, model, plan)
+
+    def rehearse_loss(self, loss: Callable[[Batch], object]) -> None:
+        """Take one step with a loss of the user's own, on four rows of zeros, to see if it fails.
+
+        The rows have both labels in each of two groups.
+        """
+        model, rows, attributes = self.weights(), np.arange(4), len(self.schema.attributes)
+        width = 1 if self.schema.pixels else self.schema.width  # an image's row is its index
+        own = OwnLoss(loss, np.repeat(rows[:, None] // 2, attributes, axis=1))
+        batch = (
+            np.zeros((4, width), np.float32),
+            rows.astype(np.float32) % 2,
+            np.ones(4, np.float32),
+        )
+        pulls = 0.0, model, model, 0.0, 0 * model  # none, toward an anchor or by a correction
+        self.train(model, TrainingPlan(*batch, rows, np.array([0, 4]), 0, 1, *pulls, 0, loss=own))
 
     @cached_property
     def stack(self) -> Stack:
@@ -33,7 +50,7 @@ class TorchBackend(Network):
     ) -> Array:
         self.load(model)
         gradients = np.zeros((len(slopes), len(model)), np.float32)
-        with one_thread():
+        with self.computing():
             for rows in self.batches(features):
                 margins = self.margin_tensor(features[rows], labels[rows])
                 for gradient, slope in zip(gradients, slopes[:, rows], strict=True):
@@ -44,7 +61,7 @@ class TorchBackend(Network):
 
     def row_losses(self, model: Array, features: Array, labels: Array) -> Array:
         self.load(model)
-        with torch.no_grad(), one_thread():
+        with torch.no_grad(), self.computing():
             losses = [
                 self.losses(self.module(self.inputs(features[rows])), labels[rows])
                 for rows in self.batches(features)
@@ -56,7 +73,7 @@ class TorchBackend(Network):
     ) -> Array:
         self.load(model)
         gradient = np.zeros(len(model), np.float32)
-        with one_thread():
+        with self.computing():
             for rows in self.batches(features):
                 losses = self.losses(self.module(self.inputs(features[rows])), labels[rows])
                 if weights is not None:
