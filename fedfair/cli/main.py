@@ -115,7 +115,11 @@ def audit(
     ] = Engine.local,
     workers: Annotated[
         int | None,
-        option("N", "How many processes to use. Default: one for each core.", panel=ENGINES),
+        option(
+            "N",
+            "How many processes to use. Default: one for each core, up to two for each GPU in use.",
+            panel=ENGINES,
+        ),
     ] = None,
     ray_address: Annotated[
         str | None,

@@ -28,14 +28,23 @@ class TorchBackend(Network):
         """
         model, rows, attributes = self.weights(), np.arange(4), len(self.schema.attributes)
         width = 1 if self.schema.pixels else self.schema.width  # an image's row is its index
-        own = OwnLoss(loss, np.repeat(rows[:, None] // 2, attributes, axis=1))
-        batch = (
-            np.zeros((4, width), np.float32),
-            rows.astype(np.float32) % 2,
-            np.ones(4, np.float32),
+        plan = TrainingPlan(
+            features=np.zeros((4, width), np.float32),
+            targets=rows.astype(np.float32) % 2,
+            row_weights=np.ones(4, np.float32),
+            order=rows,
+            bounds=np.array([0, 4]),
+            learning_rate=0,
+            clip_norm=1,
+            proximal=0,
+            anchor=model,
+            control=model,
+            control_weight=0,
+            correction=0 * model,
+            noise_seed=0,
+            loss=OwnLoss(loss, np.repeat(rows[:, None] // 2, attributes, axis=1)),
         )
-        pulls = 0.0, model, model, 0.0, 0 * model  # none, toward an anchor or by a correction
-        self.train(model, TrainingPlan(*batch, rows, np.array([0, 4]), 0, 1, *pulls, 0, loss=own))
+        self.train(model, plan)
 
     @cached_property
     def stack(self) -> Stack:
