@@ -76,8 +76,8 @@ class ModelSettings(Settings):
     """Keyword arguments for `factory`."""
 
     device: str = "auto"
-    """Where PyTorch trains: `cpu`, `cuda`, or `auto` for a GPU if one works. The compiled code
-    never uses a GPU.
+    """Where PyTorch trains: `cpu`, `cuda`, one card such as `cuda:1`, or `auto` for a GPU if one
+    works. Images' frozen features are computed there too. The compiled code never uses a GPU.
     """
 
     @property
@@ -211,8 +211,9 @@ class Experiment(Settings):
     """
 
     accuracy_tolerance: NonNegativeFloat = 0.01
-    """How much accuracy a sweep may give up for a narrower gap. It chooses the narrowest gap among
-    the points whose accuracy is within this of the best.
+    """How much accuracy a sweep may give up for a narrower gap. For each strategy, it chooses the
+    narrowest gap among the points whose validation accuracy is at most this far below that of
+    `fedavg`. In a run without `fedavg`, the most accurate point of any strategy takes its place.
     """
 
     influence: Literal["exact", "gradient", "sources", "off"] = "exact"

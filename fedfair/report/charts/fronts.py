@@ -221,6 +221,6 @@ def _budget(view: ReportView, condition: str, table: pd.DataFrame) -> Budget:
     reading = (
         f"The dashed line is the accuracy budget, {allowance(view)} below "
         f"{full_name(row['model'], row['tuned'])}. Validation rows decided which models are within "
-        "it, so one of those can lie below the line here."
+        "it, so a model near the line can fall on its other side here."
     )
     return Budget(least, (line,), reading)
