@@ -44,7 +44,8 @@ def record(name: str, value: Any) -> None:
 @contextmanager
 def collecting() -> Iterator[Numbers]:
     """Collect what is recorded within the block. No collection around the block gets any of it."""
-    token = _open.set(numbers := {})
+    numbers: Numbers = {}
+    token = _open.set(numbers)
     try:
         yield numbers
     finally:

@@ -8,7 +8,6 @@ import pandas as pd
 
 from fedfair.analyses.base import Analysis
 from fedfair.analyses.outputs import RunOutputs
-from fedfair.analyses.rounds.recorded import recorded_table
 from fedfair.errors import RunError
 from fedfair.protocol.messages import Close
 from fedfair.report.answers.together import answers_table
@@ -20,6 +19,7 @@ from fedfair.runs.plan import Plan
 from fedfair.runs.tables import checksum, write_table
 from fedfair.workflow.descriptions import described_models
 from fedfair.workflow.parts import Parts
+from fedfair.workflow.recorded import recorded_table
 from fedfair.workflow.result import Result
 
 AT_A_SITE = {
