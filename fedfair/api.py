@@ -10,9 +10,9 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from fedfair.base.files import writing
 from fedfair.base.registry import LENT, load_object
 from fedfair.base.text import as_typed
+from fedfair.base.tracebacks import showing_own_code
 from fedfair.config.data import OF_THE_OUTCOME, Data
 from fedfair.config.experiment import Experiment
 from fedfair.config.loading import model_paths, resolve, with_given
@@ -138,7 +138,8 @@ def audit(
         engine: Where the parties are simulated: in processes on this machine (`"local"`), or on
             Ray.
         workers: How many processes, or Ray clients, share the work. By default there is one for
-            each core of this machine, or on a Ray cluster one for each party up to 64.
+            each core of this machine, up to two for each GPU in use. On a Ray cluster there is one
+            for each party, up to 64.
         ray_address: The address of a running Ray cluster. By default Ray starts on this machine.
         client_cpus: The cores that each Ray client reserves.
         client_gpus: The GPUs, or the fraction of one, that each Ray client reserves.
@@ -198,7 +199,8 @@ def audit(
         "period": period,
     }
     resolved, read = _resolved(experiment, data, set, given | {"test": test, "parties": parties})
-    callback = load_object(on_round) if isinstance(on_round, str) else on_round
+    with showing_own_code():
+        callback = load_object(on_round) if isinstance(on_round, str) else on_round
     if any(each.startswith(LENT) for each in references(resolved).values()):
         if engine == "ray":
             raise InputError(
@@ -218,7 +220,7 @@ def audit(
             ray.run(plan, ray_resources, workers) if engine == "ray" else local.run(plan)
         return Path(plan.out)
 
-    with writing():
+    with showing_own_code():
         return Result(run_all(resolved, out, read, report, run), _again(resolved, read))
 
 
@@ -246,10 +248,11 @@ def check(
         DataFrame of the `rows` and `events` (rows with the outcome) in each group at each party,
         and of whether that is too `short` to measure. `verdicts` is a DataFrame that says, by
         party, attribute and metric, whether a verdict is `supported`. `experiment` and `schema`
-        have the settings and the columns as they were understood.
+        have the settings and the columns as they were understood. `device` says where PyTorch would
+        train, after trying the network on any GPU of this machine.
 
     Raises:
-        InputError: An audit would refuse the table or the settings.
+        InputError: An audit would refuse the table, the settings or the device.
 
     Example:
         >>> import fedfair
@@ -259,7 +262,8 @@ def check(
     """
     given = {name: value for name, value in options.items() if name not in RUNNING.split()}
     resolved, read = _resolved(experiment, data, set, given)
-    return check_table(conditions(resolved)[0].experiment, read)
+    with showing_own_code():
+        return check_table(conditions(resolved)[0].experiment, read)
 
 
 def _resolved(

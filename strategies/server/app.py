@@ -15,6 +15,7 @@ from flwr.serverapp import Grid, ServerApp
 from threadpoolctl import threadpool_limits
 
 from fedfair.base.processes import claim
+from fedfair.base.tracebacks import showing_own_code
 from fedfair.config.loading import parse_assignments, resolve
 from fedfair.deploy.folders import FEDERATION_VARIABLE, FederationFolder
 from fedfair.engines.runtime import OUTCOME_VARIABLE
@@ -62,7 +63,8 @@ def main(grid: Grid, context: Context) -> None:
 @contextlib.contextmanager
 def _telling(journal: Journal) -> Iterator[None]:
     try:
-        yield
+        with showing_own_code():
+            yield
     except (InputError, RunError) as error:
         journal.post(Failure(str(error), isinstance(error, InputError)))
         raise
@@ -123,6 +125,7 @@ def _lots(jobs: list[Job], plan: Plan) -> list[list[Job]]:
 
 def _serve_flwr_run(grid: Grid, config: Mapping[str, Any]) -> Path:
     """Started by `flwr run`, with no `fedfair` command to prepare the run."""
+    from fedfair.models.backends.device import left_to_clients
     from fedfair.workflow.prepare import prepare
 
     overrides = parse_assignments(shlex.split(config["set"]))
@@ -132,7 +135,8 @@ def _serve_flwr_run(grid: Grid, config: Mapping[str, Any]) -> Path:
     if folder := os.environ.get(FEDERATION_VARIABLE):  # this SuperLink has real sites
         deployment, overrides["silos"] = FederationFolder(Path(folder)).deployment(), True
     experiment = resolve(config["experiment"], overrides)
-    with prepare(experiment, config["out"] or None, deployment=deployment) as plan:
+    out = config["out"] or None
+    with prepare(experiment, out, deployment=deployment, place=left_to_clients) as plan:
         print(f"Auditing {len(plan.parties)} parties into {plan.out}", flush=True)
         _audit(grid, plan)
     return plan.folder.report
