@@ -1,6 +1,5 @@
 """fedfair's Flower ClientApp, which every engine runs, at simulated parties and at real sites."""
 
-import logging
 import os
 from pathlib import Path
 
@@ -8,16 +7,12 @@ from flwr.app import ConfigRecord, Context, Error, Message
 from flwr.clientapp import ClientApp
 
 from fedfair import __version__
-from fedfair.base.tracebacks import where_it_failed
 from fedfair.deploy.folders import SITE_VARIABLE, SiteFolder
 from fedfair.errors import Refusal, RunError
 from fedfair.protocol import messages
 
 from .simulation import simulation
 from .site.run import answer_at_site
-
-LOG = logging.getLogger("fedfair.clients")
-ONE_BY_ONE = "The parties train one by one in this round. Training them together failed with %s: %s"
 
 app = ClientApp()
 
@@ -48,22 +43,7 @@ def _simulated_answers(request: messages.Request, context: Context) -> dict[str,
         raise RunError(f"Node {context.node_id} was not started with `fedfair deploy join`.")
     world = simulation(request.plan)
     held = context.state.config_records.setdefault("fedfair", ConfigRecord())
-    answers, names = {}, world.hosted(context.node_config)
-    if isinstance(request.body, messages.RoundRequest):
-        try:
-            world.train_together(names, request.body, held)
-        except Exception as error:  # if it is due to one party, that raises it again below, by name
-            LOG.warning(ONE_BY_ONE, type(error).__name__, error)
-    for name in names:
-        try:
-            answers[name] = world.answer(name, request, held)
-        except RunError:
-            raise
-        except Refusal as error:
-            raise Refusal(f"Party '{name}' could not take part as a site: {error}.") from error
-        except Exception as error:
-            cause = f"{type(error).__name__}: {error}{where_it_failed(error)}"
-            raise RunError(f"Party '{name}' failed: {cause}") from error
+    answers = world.answers(world.hosted(context.node_config), request, held)
     if isinstance(request.body, messages.Close):
         simulation.cache_clear()
     return answers

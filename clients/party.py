@@ -1,6 +1,6 @@
 """The work of one party, simulated or real: training, measuring and drafting its replies."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
@@ -67,7 +67,7 @@ class Party:
         self.gate = choose_aggregator(data.study).gate(data, method, budget)
         self._owns: dict[Job, bool] = {}
 
-    def draft(self, body: Body, store: StateStore) -> list[Draft]:
+    def draft(self, body: Body, store: StateStore, ready: Mapping[int, Draft] = {}) -> list[Draft]:
         """Do what a request asks, and return the drafts of the replies, with nothing withheld.
 
         A round has a draft for each task, and the last request has one for each model. `store`
@@ -84,7 +84,10 @@ class Party:
             case Survey():  # which the gate answers by itself
                 return []
             case RoundRequest():
-                return [self._do(task, body, store) for task in body.tasks]
+                return [
+                    ready[at] if at in ready else self._do(task, body, store)
+                    for at, task in enumerate(body.tasks)
+                ]
             case Inquiry():
                 return [self._inquired(body, store)]
             case Close():
@@ -104,7 +107,7 @@ class Party:
                 party, state = self._resumed(task, request, store)
                 local = self._method(task.job).local
                 yield from shared_plan(party, local, task, objective)
-                if not self._stops(party, task, state, store) and state.model is not None:
+                if not self.stops(party, task, state, store) and state.model is not None:
                     with draws(party, local):
                         plan = local.plan_own(party, state.model, task.model)
                     yield (party.name, task.job, True), (state.model, plan)
@@ -114,15 +117,19 @@ class Party:
     ) -> tuple[PartyContext, PartyState]:
         party = self.context(task.job, task.round, request.pooled, store)
         party.data = self.gate.trains_on(task.job)
+        return party, self.resumed_state(party, task, store)
+
+    def resumed_state(self, party: PartyContext, task: Task, store: StateStore) -> PartyState:
+        """What it will keep of the task, beginning with its own model from the round before."""
         state = PartyState(min(task.round + 1, self._last), None)
-        if self._has_own(party) and task.round:
+        if self.has_own(party) and task.round:
             before = store.recall(task.job, task.round)
             state.model, state.best = before.model, before.best
-        elif self._has_own(party):
+        elif self.has_own(party):
             state.model = party.study.backend.initial(party.seed)
-        return party, state
+        return state
 
-    def _stops(self, party: PartyContext, task: Task, state: PartyState, store: StateStore) -> bool:
+    def stops(self, party: PartyContext, task: Task, state: PartyState, store: StateStore) -> bool:
         """Whether its own model has stopped training, and is now the one that it chose."""
         if state.model is None or task.round == self._last:
             return False
@@ -141,7 +148,7 @@ class Party:
         if task.query:
             return {"query": {"answer": self._answer(party, task, state)}} if objective else {}
 
-        stopped = self._stops(party, task, state, store)
+        stopped = self.stops(party, task, state, store)
         received, trained = state.model if task.model is None else task.model, None
         if objective and task.model is not None and self.gate.sends_drafts:
             draft["update"], trained = update(party, method, task, objective, self.gate)
@@ -243,7 +250,7 @@ class Party:
         for job, shared in request.models:
             party = parties[job] = self.context(job, self._last, request.pooled, store)
             state, drafts[job] = PartyState(self._last, None), Draft(measure={})
-            if self._has_own(party) or (self._method(job).post and party.learns):
+            if self.has_own(party) or (self._method(job).post and party.learns):
                 state = store.recall(job, self._last)
                 store.forget_before(job, self._last)
             if (model := self._final(party, shared, state)) and job.seed != ALL_ROWS:
@@ -264,7 +271,8 @@ class Party:
     def _fitting(self, party: PartyContext) -> PartyContext:
         return replace(party, hides_validation=self._experiment.is_swept(party.job.model))
 
-    def _has_own(self, party: PartyContext) -> bool:
+    def has_own(self, party: PartyContext) -> bool:
+        """Whether it trains a model of its own in this job."""
         if (job := party.job) not in self._owns:
             own = job.alone or "own models" in self._method(job).needs
             self._owns[job] = own and party.learns and self._experiment.trains(job.model)

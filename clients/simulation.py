@@ -3,6 +3,7 @@
 A simulation also has a stand-in party that holds everyone's rows, to train the centralized model.
 """
 
+import logging
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from typing import Any
@@ -22,9 +23,13 @@ from fedfair.protocol.sums import masked
 from fedfair.runs.plan import read_plan
 from fedfair.workflow.parts import Parts
 
+from .cohort import Cohort
+from .failures import naming
 from .party import Party, Planned, shared_plan, update
 from .state import StateStore
 
+LOG = logging.getLogger("fedfair.clients")
+ONE_BY_ONE = "The parties train one by one in this round. Training them together failed with %s: %s"
 HELD_BYTES = 2**27  # of encoded rows in one process, for a large federation
 
 
@@ -52,6 +57,7 @@ class Simulation:
         )
         self._folders = {name: plan.folder.party_state(at) for at, name in enumerate(at_first)}
         self._pools: dict[tuple[int, bool], tuple[Sample, int]] = {}
+        self._cohorts: dict[tuple[str, ...], Cohort] = {}  # Ray may give a process several nodes
         self._seeds: set[int] = set()
         self._held: dict[str, int] = {}  # of a large federation: the bytes that parties keep
 
@@ -61,16 +67,63 @@ class Simulation:
         names = self._plan.parties[node::nodes]
         return [*names, POOLED] if node == 0 and self._pools_rows else names
 
-    def train_together(self, names: list[str], request: RoundRequest, held: ConfigRecord) -> None:
-        """Train these parties' PyTorch models in one batch, ahead of their answers, for speed.
+    def answers(self, names: list[str], request: Request, held: ConfigRecord) -> dict[str, Answer]:
+        """These parties' replies to a request, after their gates and with any masks added.
 
-        It does nothing under `silos`, since real sites each train alone.
+        `held` is the node's Flower state, where parties keep their own models between rounds.
         """
-        plan, study = self._plan, self._parts.study
+        body, answers, ready = request.body, {}, dict[str, dict[int, Draft]]()
+        if isinstance(body, RoundRequest):
+            ready = self._work_together(names, body, held)
+        for name in names:
+            with naming(name):
+                answers[name] = self._answer(name, request, held, ready.get(name, {}))
+        return answers
+
+    def _work_together(
+        self, names: list[str], request: RoundRequest, held: ConfigRecord
+    ) -> dict[str, dict[int, Draft]]:
+        """Do what is quicker for many parties at once, and return any drafts by party and task.
+
+        It does nothing under `silos`, since real sites each work alone.
+        """
+        plan = self._plan
         if plan.large:
             self._keep_only({task.job.seed for task in request.tasks})
-        if not self._pools_rows or plan.experiment.score or not hasattr(study.backend, "stack"):
-            return
+        if not self._pools_rows or plan.experiment.score:
+            return {}
+        if hasattr(self._parts.study.backend, "stack"):
+            try:
+                self._train_in_one_batch(names, request, held)
+            except Exception as error:  # if it is due to one party, that raises it again by name
+                LOG.warning(ONE_BY_ONE, type(error).__name__, error)
+            return {}
+        # A large federation cannot hold all its parties' encoded rows at once.
+        members = tuple(name for name in names if name != POOLED and not plan.large)
+        return self._draft_as_a_cohort(members, request, held) if members else {}
+
+    def _draft_as_a_cohort(
+        self, names: tuple[str, ...], request: RoundRequest, held: ConfigRecord
+    ) -> dict[str, dict[int, Draft]]:
+        if names not in self._cohorts:
+            self._cohorts[names] = Cohort(list(map(self._party, names)), self._parts, self._method)
+        cohort = self._cohorts[names]
+        stores = [StateStore(name, held, self._folders[name]) for name in names]
+        by_task = {
+            at: cohort.drafts(task, request, stores, held)
+            for at, task in enumerate(request.tasks)
+            if cohort.takes(task)
+        }
+        return {
+            name: {at: drafts[place] for at, drafts in by_task.items()}
+            for place, name in enumerate(names)
+        }
+
+    def _train_in_one_batch(
+        self, names: list[str], request: RoundRequest, held: ConfigRecord
+    ) -> None:
+        """Train these parties' PyTorch models, and leave the results for each to find."""
+        study = self._parts.study
         planned: list[Planned] = []
         for name in names:
             if name != POOLED:
@@ -84,11 +137,9 @@ class Simulation:
         trained = study.pytorch.stack.train([work for _, work in planned])
         study.ahead = {key: each for (key, _), each in zip(planned, trained, strict=True) if each}
 
-    def answer(self, name: str, request: Request, held: ConfigRecord) -> Answer:
-        """One party's reply to a request, after its gate and with any masks added.
-
-        `held` is the node's Flower state, where parties keep their own models between rounds.
-        """
+    def _answer(
+        self, name: str, request: Request, held: ConfigRecord, ready: Mapping[int, Draft]
+    ) -> Answer:
         body, plan = request.body, self._plan
         if name == POOLED:
             tasks = body.tasks if isinstance(body, RoundRequest) else ()
@@ -97,9 +148,10 @@ class Simulation:
             self._keep_only(set())
         party, store = self._party(name), StateStore(name, held, self._folders[name])
         # A simulated party has no page of its own, and so no use for drafts that it cannot send.
-        drafts = party.draft(body, store) if party.gate.sends_drafts else []
+        drafts = party.draft(body, store, ready) if party.gate.sends_drafts else []
         answer = party.gate.release(body, drafts)
         if isinstance(body, Close):
+            self._cohorts.clear()
             self._parties.pop(name).data.forget_samples()
         elif plan.large and not (isinstance(body, RoundRequest) and self._has_room(name)):
             party.data.forget_samples()

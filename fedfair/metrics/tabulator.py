@@ -80,28 +80,26 @@ class Tabulator:
     def __init__(self, labels: Array, groups: Array, rules: Rules) -> None:
         self.labels = np.where(labels < 0, -1, 1) if rules.classes else labels
         self.groups, self.rules, self.metrics = groups, rules, rules.metrics
-        self._shape = (groups.shape[1], rules.groups + 1, CELLS)
-        self._size = int(np.prod(self._shape))
+        self.shape = (groups.shape[1], rules.groups + 1, CELLS)
+        self.size = int(np.prod(self.shape))
         # Each row's cell under each attribute, if it is predicted 0.
         places = np.arange(groups.shape[1])[:, None] * (rules.groups + 1) + groups.T + 1
-        self._cells = np.ascontiguousarray(places * CELLS + cells(self.labels, 0), np.int32)
+        self.cells = np.ascontiguousarray(places * CELLS + cells(self.labels, 0), np.int32)
         # Those of the core measures are the same for every model.
         self.sizes = self.tally_of(self.counts(np.zeros(len(labels))))[:, :FURTHER]
         self.estimable = rules.estimable(self.sizes.rows, len(labels))
 
     def counts(self, margins: Array) -> Array:
         """Count the rows in each cell, flagging those whose margin is above 0."""
-        return count_decisions(self._cells, self._decisions(margins), self._size).reshape(
-            self._shape
-        )
+        return count_decisions(self.cells, self._decisions(margins), self.size).reshape(self.shape)
 
     def counts_of_others(self, margins: Array, near: Array, decisions: Array) -> Array:
         """The counts of several models much like this one, and last of this one.
 
         The others differ from it only in their `decisions` on the rows `near`.
         """
-        counts = count_others(self._cells, self._decisions(margins), near, decisions, self._size)
-        return counts.reshape(-1, *self._shape)
+        counts = count_others(self.cells, self._decisions(margins), near, decisions, self.size)
+        return counts.reshape(-1, *self.shape)
 
     def gaps_of(self, counts: Array) -> Array:
         """Gaps by (model, attribute, metric) from counts, if every metric is a gap in rates."""
@@ -133,7 +131,7 @@ class Tabulator:
     def histogram(self, said: ModelOutputs) -> Array:
         """The rows counted by score, shaped (attribute, group, label, decision, bin)."""
         kind = np.int32 if self.weights is None else float
-        counts = np.zeros((self._shape[0], self.rules.groups, LABELS, 2, BINS), kind)
+        counts = np.zeros((self.shape[0], self.rules.groups, LABELS, 2, BINS), kind)
         for cell, _, rows in self._by_group(said) if self._has_bins(said) else ():
             counts[cell] = rows.histogram().counts
         return counts
@@ -199,10 +197,10 @@ class Tabulator:
         hit, counted = (each[:, 1::2] - each[:, ::2] for each in (metrics.hit, metrics.counted))
         changes = hit[:, None] - np.nan_to_num(tally.rates())[..., None] * counted[:, None]
         shares = np.nan_to_num(ratio(weights, tally.totals[:, None]))
-        gains = np.zeros((weights.shape[1], *self._shape))
+        gains = np.zeros((weights.shape[1], *self.shape))
         gains[:, :, 1:, ::2] = np.einsum("atrg,argl->tagl", shares, changes)
         pressure = weighed(steepness, self.weights)
-        slopes = gains.reshape(len(gains), -1)[:, self._cells].swapaxes(0, 1) * pressure
+        slopes = gains.reshape(len(gains), -1)[:, self.cells].swapaxes(0, 1) * pressure
         for at, figure in enumerate(metrics.figures):
             if isinstance(figure, Average) and "decisions" in figure.reads:
                 for (attribute, group), members, rows in self._by_group(said):
@@ -224,12 +222,12 @@ class Tabulator:
 
     def smoothed(self, said: ModelOutputs) -> Array:
         """The measures that count, with the rates' decisions smoothed."""
-        flagged, counts = expit(said.margins / TEMPERATURE).astype(float), np.zeros(self._size)
+        flagged, counts = expit(said.margins / TEMPERATURE).astype(float), np.zeros(self.size)
         for decision, shares in ((1, flagged), (0, 1 - flagged)):
-            by_cell = np.tile(weighed(shares, self.weights), len(self._cells))
-            counts += np.bincount(self._cells.ravel() + decision, by_cell, self._size)
+            by_cell = np.tile(weighed(shares, self.weights), len(self.cells))
+            counts += np.bincount(self.cells.ravel() + decision, by_cell, self.size)
         hard = self.counting(self.tally(said))
-        soft = self.metrics.tally(counts.reshape(self._shape)[..., 1:, :])
+        soft = self.metrics.tally(counts.reshape(self.shape)[..., 1:, :])
         return np.where((hard.totals > 0) & (soft.totals > 0), soft.rates(), hard.rates())
 
     def _has_bins(self, said: ModelOutputs) -> bool:

@@ -30,21 +30,21 @@ class WeightedTabulator(Tabulator):
         super().__init__(labels, groups, rules)
 
     def counts(self, margins: Array) -> Array:
-        places = self._cells + self._decisions(margins)
-        sums = [[np.bincount(each, own, self._size) for each in places] for own in self._layers]
-        return np.sum(sums, axis=1, dtype=float).reshape(-1, *self._shape)
+        places = self.cells + self._decisions(margins)
+        sums = [[np.bincount(each, own, self.size) for each in places] for own in self._layers]
+        return np.sum(sums, axis=1, dtype=float).reshape(-1, *self.shape)
 
     def counts_of_others(self, margins: Array, near: Array, decisions: Array) -> Array:
-        counts = np.repeat(self.counts(margins).reshape(1, -1, self._size), len(decisions) + 1, 0)
+        counts = np.repeat(self.counts(margins).reshape(1, -1, self.size), len(decisions) + 1, 0)
         before = self._decisions(margins)
         models, changed = np.nonzero(decisions != before[near])
         rows = near[changed]
-        for cells, layer in product(self._cells[:, rows], range(len(self._layers))):
+        for cells, layer in product(self.cells[:, rows], range(len(self._layers))):
             moved = self._layers[layer, rows]
             np.subtract.at(counts[:, layer], (models, cells + before[rows]), moved)
             np.add.at(counts[:, layer], (models, cells + ~before[rows]), moved)
         counts *= counts[:, [1]] > 0  # rounding must leave no weight in a cell that nobody is in
-        return counts.reshape(len(counts), -1, *self._shape)
+        return counts.reshape(len(counts), -1, *self.shape)
 
     def gaps_of(self, counts: Array) -> Array:
         return self.metrics.gaps(self.counting(self.tally_of(counts)).rates())

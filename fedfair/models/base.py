@@ -26,8 +26,8 @@ class Comparer(Protocol):
     def reach(self, features: Array, labels: Array) -> tuple[Array, Array]:
         """Return the model's margins, and the most that each could differ under any other."""
 
-    def others(self, features: Array, labels: Array) -> Array:
-        """Return the other models' margins, shaped (model, row)."""
+    def others(self, features: Array, labels: Array, rows: Array) -> Array:
+        """Return the other models' margins for the rows at those places, shaped (model, row)."""
 
 
 class OwnLoss(NamedTuple):

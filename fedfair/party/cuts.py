@@ -89,12 +89,12 @@ class Cutter:
         if (rows := self._rows) is None:
             return self.fixed
         if self.rule.kind == "sensitivity":
-            return self.fit(comparer.others(rows.features, rows.labels))
+            return self.fit(comparer.others(rows.features, rows.labels, np.arange(len(rows))))
         margins, slack = comparer.reach(rows.features, rows.labels)
         least, most = margins - slack, margins + slack
         low, high = self._top.neighbours(least)[0], self._top.neighbours(most)[1]
         (near,) = ((most >= low) & (least <= high)).nonzero()
-        theirs = comparer.others(rows.features.take(near, axis=0), rows.labels[near])
+        theirs = comparer.others(rows.features, rows.labels, near)
         return self._top.among(near, above=least > high).cut(theirs)
 
     def anchors(self, labels: Array) -> Array | None:

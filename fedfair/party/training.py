@@ -1,7 +1,7 @@
 """One round of local training, toward the objective that the strategy chose."""
 
 import math
-from functools import cache, lru_cache
+from functools import cache
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from fedfair.party.reweighing import balancing_weights
 from fedfair.protocol.messages import Objective
 
 LEAST_BATCH, LARGEST_BATCH = 32, 2048
+
+Drawn = tuple[Array, int]  # the order of a round's rows, and a seed for dropout
 
 
 def train(party: PartyContext, model: Array, plan: TrainingPlan, own: bool = False) -> Trained:
@@ -54,7 +56,7 @@ def plan_training(
     else:
         bounds = batch_bounds(rows, batch_size(settings, study.schema, rows), settings.local_epochs)
         spell = settings.local_epochs, 0
-    order, noise_seed = _drawn(party.seed, party.name, party.round, rows, *spell)
+    order, noise_seed = _batches(party, rows, *spell)
     rate = (party.name == POOLED and settings.centralized_learning_rate) or settings.learning_rate
     if settings.schedule == "cosine" and party.round < study.experiment.rounds:
         rate *= (1 + math.cos(math.pi * party.round / study.experiment.rounds)) / 2
@@ -80,15 +82,22 @@ def plan_training(
     )
 
 
-@lru_cache(maxsize=4)
-def _drawn(seed: int, party: str, now: int, rows: int, times: int, size: int) -> tuple[Array, int]:
-    """That many epochs, or batches of a `size`, and a seed for dropout.
+def _batches(party: PartyContext, rows: int, times: int, size: int) -> Drawn:
+    """Draw that many epochs, or batches of a `size`.
 
-    They are the same for every model of a seed, which makes their comparison paired.
+    They are the same for every model of a seed, which makes their comparison paired. So the party
+    keeps the latest round's, for the next model that asks.
     """
-    rng = stream("batches", seed, party, now)
-    drawn = [rng.choice(rows, size, False) if size else rng.permutation(rows) for _ in range(times)]
-    return np.concatenate(drawn), int(rng.integers(2**63))
+    seed, name, now = party.seed, party.name, party.round
+    latest = party.data.kept(("batches", seed, name, rows, times, size), dict[int, Drawn])
+    if now not in latest:
+        rng = stream("batches", seed, name, now)
+        each = [
+            rng.choice(rows, size, False) if size else rng.permutation(rows) for _ in range(times)
+        ]
+        latest.clear()
+        latest[now] = np.concatenate(each), int(rng.integers(2**63))
+    return latest[now]
 
 
 def batch_size(settings: Training, schema: Schema, rows: int) -> int:

@@ -18,8 +18,10 @@ from fedfair.base.processes import claim
 from fedfair.base.tracebacks import showing_own_code
 from fedfair.config.loading import parse_assignments, resolve
 from fedfair.deploy.folders import FEDERATION_VARIABLE, FederationFolder
+from fedfair.engines.grid import LocalGrid
 from fedfair.engines.runtime import OUTCOME_VARIABLE
 from fedfair.errors import InputError, RunError
+from fedfair.models.backends.select import is_compiled
 from fedfair.protocol.jobs import Job
 from fedfair.runs.journal import Done, Failure, Journal, Notice, Stage
 from fedfair.runs.plan import Plan, read_plan
@@ -105,7 +107,7 @@ def _audit(grid: Grid, plan: Plan) -> None:
             plan.journal.post(Notice(notice))
         plan.journal.post(Stage("Measuring" if plan.experiment.score else "Training"))
         for jobs in loop.schedule.stages(loop.flagged):
-            for lot in _lots(jobs, plan):
+            for lot in _lots(jobs, plan, grid):
                 loop.run(lot)
         plan.journal.post(Stage("Reaching verdicts"))
         found, closed = loop.close()
@@ -116,11 +118,18 @@ def _audit(grid: Grid, plan: Plan) -> None:
     plan.journal.post(Done())
 
 
-def _lots(jobs: list[Job], plan: Plan) -> list[list[Job]]:
-    """A seed's jobs read the same rows, so they are side by side, or else are all of a lot."""
+def _lots(jobs: list[Job], plan: Plan, grid: Grid) -> list[list[Job]]:
+    """Divide jobs into lots, which run one after another. A seed's jobs read the same rows.
+
+    Seeds take turns where that keeps the rows in memory, or in the processor's cache. Elsewhere
+    they are one lot, which needs the fewest messages and makes the largest batches.
+    """
     seeds = dict.fromkeys(job.seed for job in jobs)
     by_seed = [[job for job in jobs if job.seed == seed] for seed in seeds]
-    return by_seed if plan.large else [[job for own in by_seed for job in own]]
+    in_this_process = isinstance(grid, LocalGrid) and len(grid.get_node_ids()) == 1
+    if plan.large or (in_this_process and is_compiled(plan.experiment.model, plan.schema)):
+        return by_seed
+    return [[job for own in by_seed for job in own]]
 
 
 def _serve_flwr_run(grid: Grid, config: Mapping[str, Any]) -> Path:

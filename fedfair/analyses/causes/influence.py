@@ -9,6 +9,7 @@ Under `gradient`, it sends its gaps' gradients, from which the server estimates 
 
 from collections.abc import Iterable
 from functools import cached_property, reduce
+from itertools import pairwise
 from operator import add
 from typing import Annotated, Any, ClassVar, Self
 
@@ -16,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 from fedfair.analyses.base import Analysis, Exchange, Moment
+from fedfair.analyses.cohort import CohortMoment, WatchesCohorts
 from fedfair.analyses.frames import columns, known_mean, long, stack
 from fedfair.analyses.outputs import RunOutputs, Trace
 from fedfair.base.arrays import Array, ratio
@@ -78,7 +80,7 @@ class GapGradients(Statistic):
         return GapGradients(np.where(enough, self.gradients, np.nan), None)
 
 
-class Influence(Analysis):
+class Influence(Analysis, WatchesCohorts):
     """Makes the tables `influence` and `cumulative_influence`.
 
     If no party has a gap of its own, the one target is the pool of all their rows. The trace has:
@@ -114,6 +116,13 @@ class Influence(Analysis):
         if moment.task.pooled_target:
             return self.reply(tabulator.tally_of(counts), tabulator, pooled=True)
         return GapChanges(self._changes(tabulator.gaps_of(counts)))
+
+    def watch_cohort(self, cohort: CohortMoment) -> list[GapChanges] | None:
+        tabulator, task = cohort.tests.tabulator, cohort.moments[0].task
+        if not tabulator or task.leave_one_out is None or task.pooled_target:
+            return None
+        gaps = tabulator.gaps_of_others(*_decisions_without_each(cohort))
+        return list(map(GapChanges, self._changes(gaps.swapaxes(0, 1)).swapaxes(0, 1)))
 
     def reply(self, tally: Tally, tabulator: Tabulator, pooled: bool) -> Counts | GapChanges:
         """Make a party's reply from the tallies of each leave-one-out model and, last, the model.
@@ -235,8 +244,30 @@ def _counts_without_each(moment: Moment, tabulator: Tabulator) -> Array:
     if isinstance(cuts, np.ndarray):
         slack, cuts = slack + np.abs(cuts - moment.model.cut).max(), cuts[:, None]
     (near,) = (np.abs(margins) <= slack).nonzero()
-    theirs = moment.comparer.others(test.features.take(near, axis=0), test.labels[near])
+    theirs = moment.comparer.others(test.features, test.labels, near)
     return tabulator.counts_of_others(margins, near, theirs > np.float64(cuts))
+
+
+def _decisions_without_each(cohort: CohortMoment) -> tuple[Array, Array, Array]:
+    """As `_counts_without_each`, up to the counting, for all of a cohort's rows.
+
+    Returns the model's margins, the rows near a threshold, and the others' decisions on those.
+    """
+    tests, comparer, slack, margins = cohort.tests, cohort.comparer, cohort.reach[1], cohort.margins
+    cuts = [each.fit_others(comparer) for each in tests.cutters]
+    if tests.has_fitted_cuts:
+        moved = [np.abs(theirs - own).max() for theirs, own in zip(cuts, cohort.cuts, strict=True)]
+        slack = slack + np.repeat(moved, tests.sizes)
+    (near,) = (np.abs(margins) <= slack).nonzero()
+    ends = near.searchsorted(tests.starts).tolist()
+    decisions = [
+        comparer.others(rows.features, rows.labels, near[first:last] - start)
+        > np.asarray(cut, float)[..., None]
+        for rows, cut, start, (first, last) in zip(
+            tests.samples, cuts, tests.starts[:-1], pairwise(ends), strict=True
+        )
+    ]
+    return margins, near, np.hstack(decisions)
 
 
 def totals(trace: Trace) -> Array:

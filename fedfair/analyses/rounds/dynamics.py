@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fedfair.analyses.base import Analysis, Exchange, Moment
+from fedfair.analyses.cohort import CohortMoment, WatchesCohorts
 from fedfair.analyses.frames import columns, known_mean, long, stack
 from fedfair.analyses.outputs import RunOutputs, Trace
 from fedfair.analyses.quality.scores import Score
@@ -18,7 +19,7 @@ from fedfair.protocol.statistics import Gaps
 STAGES = ("received", "local")  # the aggregate after a round, and the party's next update from it
 
 
-class Dynamics(Analysis):
+class Dynamics(Analysis, WatchesCohorts):
     """Makes the table `rounds`: each party's gaps in each round, with the learning curves.
 
     Its trace has `gaps`, shaped (round, party, stage, attribute, metric), and `norms`, the share of
@@ -41,6 +42,17 @@ class Dynamics(Analysis):
         if moment.trained is not None:
             said.append(party.model(moment.trained).say(party.sample("test")))
         return Gaps.of(tabulator, said)
+
+    def watch_cohort(self, cohort: CohortMoment) -> list[Gaps] | None:
+        tabulator, moments = cohort.tests.tabulator, cohort.moments
+        if not (tabulator and self.experiment.measures(moments[0].party.round)):
+            return None
+        trained = [each.received if each.trained is None else each.trained for each in moments]
+        gaps = tabulator.gaps(cohort.margins, cohort.margins_of(trained))
+        return [
+            Gaps(own[: 1 if moment.trained is None else 2], rows)
+            for own, moment, rows in zip(gaps, moments, tabulator.counted_rows, strict=True)
+        ]
 
     def fold(self, trace: Trace, exchange: Exchange, found: dict[str, Any]) -> None:
         task, index, updates = exchange.task, exchange.parties, exchange.updates

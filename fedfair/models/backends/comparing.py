@@ -39,8 +39,8 @@ class TorchComparer:
             self._bounds = None
         return self._network.margins(self._model, features, labels), np.full(len(labels), np.inf)
 
-    def others(self, features: Array, labels: Array) -> Array:
-        return self._others(features, labels)
+    def others(self, features: Array, labels: Array, rows: Array) -> Array:
+        return self._others(features.take(rows, axis=0), labels[rows])
 
     def _bounded(self, bounds: Bounds, features: Array, labels: Array) -> tuple[Array, Array]:
         (network := self._network).load(self._model)

@@ -110,8 +110,10 @@ class _Comparer:
         inputs = Inputs.of(features)
         return _margins_and_slack(self._sheet, self._reach, inputs.rows, inputs.lengths)
 
-    def others(self, features: Array, labels: Array) -> Array:
-        return _margins_of_each(self._others, Inputs(features, reused=True).rows)
+    def others(self, features: Array, labels: Array, rows: Array) -> Array:
+        if len(rows) and not 0 <= rows.min() <= rows.max() < len(features):
+            raise IndexError("no such rows")  # compiled code does not check its indices
+        return _margins_of_each(self._others, Inputs.of(features).rows, rows)
 
 
 @compiled
@@ -146,7 +148,7 @@ def _scratch(sheet: Array, count: int) -> tuple[Array, Array]:
 
 
 def _margins(sheet: Array, rows: Rows) -> Array:
-    return _margins_of_each(sheet[None], rows)[0]
+    return _margins_of_each(sheet[None], rows, np.arange(len(rows[0])))[0]
 
 
 @compiled
@@ -279,8 +281,8 @@ def _margins_and_slack(
 
 
 @compiled
-def _margins_of_each(sheets: Array, rows: Rows) -> Array:
-    count, order = len(rows[0]), np.arange(len(rows[0]))
+def _margins_of_each(sheets: Array, rows: Rows, order: Array) -> Array:
+    count = len(order)
     margins, (taken, units) = np.empty((len(sheets), count), np.float32), _scratch(sheets[0], BLOCK)
     for start in range(0, count, BLOCK):
         block = taken[: count - start]

@@ -67,8 +67,9 @@ class _Comparer:
         lengths = np.sqrt(2 * (np.square(features).sum(axis=1) + 1))
         return _margins(self._model, features), (moved + ROUNDING) * lengths
 
-    def others(self, features: Array, labels: Array) -> Array:
-        return np.array([_margins(each, features) for each in self._others])
+    def others(self, features: Array, labels: Array, rows: Array) -> Array:
+        taken = features.take(rows, axis=0)
+        return np.array([_margins(each, taken) for each in self._others])
 
 
 @compiled

@@ -78,7 +78,9 @@ def test_no_other_model_moves_a_margin_beyond_the_bound(shape, distance, share_m
     comparer = kernel.comparer(model, others)
     margins, slack = comparer.reach(features, features[:, 0])
     expected = [kernel.margins(each, features, features[:, 0]) for each in others]
-    np.testing.assert_array_equal(comparer.others(features, features[:, 0]), expected)
+    np.testing.assert_array_equal(
+        comparer.others(features, features[:, 0], np.arange(len(features))), expected
+    )
     assert (np.abs(expected - margins) <= slack).all()
 
 

@@ -135,9 +135,9 @@ def test_models_are_scored_together_as_alone(middle):
         np.array([backend.initial(seed) for seed in range(4)]),
     )
     expected = [backend.margins(each, plan.features, plan.targets) for each in models]
-    found = backend.comparer(models[0], models).others(plan.features, plan.targets)
+    found = backend.comparer(models[0], models).others(plan.features, plan.targets, np.arange(90))
     np.testing.assert_allclose(found, expected, atol=1e-5)
-    none = backend.comparer(models[0], models).others(plan.features[:0], plan.targets[:0])
+    none = backend.comparer(models[0], models).others(plan.features, plan.targets, np.arange(0))
     assert none.shape == (4, 0)
 
 

@@ -1,0 +1,101 @@
+"""One round at many simulated parties, for the analyses that can watch them all at once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fedfair.analyses.base import Moment
+from fedfair.base.arrays import Array
+from fedfair.metrics.stacked import StackedTabulator
+from fedfair.models.base import Comparer
+from fedfair.party.context import PartyContext
+from fedfair.party.training import require_finite
+from fedfair.protocol.statistics import Statistic
+
+
+class StackedTests:
+    """The test rows of several parties in one job, one party after another.
+
+    `tabulator` is None if their gaps cannot be counted together.
+    """
+
+    def __init__(self, parties: Sequence[PartyContext]) -> None:
+        self.samples = [party.sample("test") for party in parties]
+        self.cutters = [party.cutter() for party in parties]
+        self.sizes = np.array([len(each) for each in self.samples])
+        self.starts = np.append(0, self.sizes.cumsum())
+        self.has_fitted_cuts = any(each.rows is not None for each in self.cutters)
+        own = [party.tabulator("test", party.study.metrics.watched) for party in parties]
+        self.tabulator = StackedTabulator(own) if StackedTabulator.can_hold(own[0]) else None
+
+
+@dataclass
+class CohortMoment:
+    """A round of one job at several parties that all received the same model.
+
+    Its arrays have an entry for each row of `tests`.
+    """
+
+    moments: list[Moment]
+    tests: StackedTests
+
+    @cached_property
+    def comparer(self) -> Comparer:
+        """Of the model received with each leave-one-out model."""
+        return self.moments[0].comparer
+
+    @cached_property
+    def reach(self) -> tuple[Array, Array]:
+        """The log-odds of the model received, and the most that leaving a party out moves them."""
+        found = [self.comparer.reach(each.features, each.labels) for each in self.tests.samples]
+        log_odds, slack = map(np.concatenate, zip(*found, strict=True))
+        return log_odds, slack
+
+    @cached_property
+    def cuts(self) -> Array:
+        """Each party's threshold for the model received, in log-odds."""
+        return self._cuts([each.received for each in self.moments])
+
+    @cached_property
+    def margins(self) -> Array:
+        """Those of the model received."""
+        if "reach" in vars(self):
+            log_odds = self.reach[0]
+        else:
+            log_odds = self._log_odds([each.received for each in self.moments])
+        if not np.isfinite(log_odds).all():
+            parts = np.split(log_odds, self.tests.starts[1:-1])
+            for own, moment in zip(parts, self.moments, strict=True):
+                require_finite(own, moment.party)
+        return self._less(log_odds, self.cuts)
+
+    def margins_of(self, models: Sequence[Array]) -> Array:
+        """Those of a different model at each party."""
+        return self._less(self._log_odds(models), self._cuts(models))
+
+    def _less(self, log_odds: Array, cuts: Array) -> Array:
+        return log_odds - cuts.repeat(self.tests.sizes) if cuts.any() else log_odds
+
+    def _log_odds(self, models: Sequence[Array]) -> Array:
+        margins = self.moments[0].party.study.backend.margins
+        pairs = zip(models, self.tests.samples, strict=True)
+        return np.concatenate([margins(model, rows.features, rows.labels) for model, rows in pairs])
+
+    def _cuts(self, models: Sequence[Array]) -> Array:
+        if not self.tests.has_fitted_cuts:
+            return np.full(len(models), self.tests.cutters[0].fixed)
+        pairs = zip(self.moments, models, strict=True)
+        return np.array(
+            [(m.model if own is m.received else m.party.model(own)).cut for m, own in pairs]
+        )
+
+
+class WatchesCohorts(ABC):
+    """An analysis whose `watch` has a second form, for many parties at once."""
+
+    @abstractmethod
+    def watch_cohort(self, cohort: CohortMoment) -> Sequence[Statistic | None] | None:
+        """What `watch` would give at each party, or None if each must be watched in turn."""
