@@ -129,9 +129,6 @@ def times(rows: Rows, order: Array, start: int, sheet: Array, taken: Array, out:
             usual_right = add_product(usual_right, splat(base[column]), load(sheet, column, right))
         for at in range(len(taken)):
             row, first, second = np.uintp(order[start + at]), usual_left, usual_right
-            later = order[min(start + at + len(taken), len(order) - 1)]
-            prefetch(places, later, 0)
-            prefetch(steps, later, 0)
             for k in range(places.shape[1]):
                 first = add_product(first, splat(steps[row, k]), load(sheet, places[row, k], left))
                 second = add_product(
@@ -167,6 +164,14 @@ def transposed_times(
                 before = load(out, place, lane), load(out, place, other)  # which may be the same
                 store(out, place, lane, add_product(before[0], step, first))
                 store(out, place, other, add_product(before[1], step, second))
+
+
+@compiled
+def send_for(places: Array, steps: Array, row: int) -> None:
+    """Start to bring a sparse row from memory. It may lie across two cache lines."""
+    for column in (0, places.shape[1] - 1):
+        prefetch(places, row, column)
+        prefetch(steps, row, column)
 
 
 @compiled

@@ -10,7 +10,7 @@ from scipy.special import expit
 from fedfair.base.arrays import Array
 from fedfair.base.compiled import compiled
 from fedfair.models import mlp
-from fedfair.models.backends.inputs import Inputs, Rows, times, transposed_times
+from fedfair.models.backends.inputs import Inputs, Rows, send_for, times, transposed_times
 from fedfair.models.backends.lanes import (
     WIDTH,
     if_positive,
@@ -202,6 +202,7 @@ def _descend(
     optimiser: Optimiser,
 ) -> None:
     """As `TrainingPlan` says. `terms` are its anchor, control and correction, or none."""
+    _, _, places, steps = rows
     widest, one, plain = 0, np.float32(1), is_plain(optimiser)
     for step in range(len(bounds) - 1):
         widest = max(widest, bounds[step + 1] - bounds[step])
@@ -217,6 +218,8 @@ def _descend(
             times(rows, order, start, weights, batch, units)
             _head(weights, len(batch), units, slopes)
             for at in range(len(batch)):
+                if len(places):  # here, since the exponential leaves the memory idle
+                    send_for(places, steps, order[min(start + len(batch) + at, len(order) - 1)])
                 # With two classes, softmax cross-entropy is the logistic loss of the margin.
                 error = one / (one + np.exp(-slopes[at])) - targets[order[start + at]]
                 slopes[at] = error * row_weights[order[start + at]] / np.float32(len(batch))
