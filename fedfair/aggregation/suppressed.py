@@ -10,7 +10,7 @@ from fedfair.errors import Refusal
 from fedfair.metrics.tabulator import effective_rows
 from fedfair.party.budget import Budget
 from fedfair.party.data import PartyData
-from fedfair.party.training import batch_size
+from fedfair.party.planning import batch_size
 from fedfair.protocol.introduction import Introduction
 from fedfair.protocol.messages import Answer, Body, RoundRequest
 from fedfair.protocol.policy import Policy

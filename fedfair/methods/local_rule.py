@@ -1,5 +1,6 @@
 """`LocalRule`, the base class for the part of a federated method that runs at each party."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, SupportsFloat
 
 from fedfair.base.arrays import Array
@@ -7,7 +8,7 @@ from fedfair.methods import recording
 from fedfair.methods.part import Part, overrides
 from fedfair.models.base import OwnLoss, Trained, TrainingPlan
 from fedfair.party.context import PartyContext
-from fedfair.party.training import plan_training
+from fedfair.party.planning import plan_training, reused_plan
 from fedfair.protocol.messages import Objective, Query
 from fedfair.protocol.statistics import Counts, Statistic, Vector
 
@@ -87,7 +88,7 @@ class LocalRule(Part):
             `learning_rate`.
         """
         sample = party.training_sample()
-        plan = plan_training(party, sample, model, objective)
+        plan = _planning(self)(party, sample, model, objective)
         if not overrides(self, LocalRule, "loss"):
             return plan
         return plan._replace(loss=OwnLoss(lambda batch: self.loss(batch, objective), sample.groups))
@@ -105,7 +106,7 @@ class LocalRule(Part):
         Returns:
             The plan. By default, plain training on the party's rows.
         """
-        return plan_training(party, party.training_sample(shielded=False), own, Objective())
+        return _planning(self)(party, party.training_sample(shielded=False), own, Objective())
 
     def reply(
         self, party: PartyContext, model: Array, objective: Objective, trained: Trained
@@ -152,3 +153,8 @@ class LocalRule(Part):
                 party.study.backend.loss_gradient(model, *rows), len(sample), weight=sample.weight
             )
         raise ValueError(f"{type(self).__name__} has no answer to the query '{query.about}'")
+
+
+def _planning(rule: LocalRule) -> Callable[..., TrainingPlan]:
+    """A subclass may change a plan's arrays in place, so it gets new ones in each round."""
+    return reused_plan if type(rule) is LocalRule else plan_training

@@ -1,24 +1,12 @@
-"""One round of local training, toward the objective that the strategy chose."""
-
-import math
-from functools import cache
+"""One round of local training, by a plan."""
 
 import numpy as np
 
-from fedfair.base.arrays import Array, stream, subset
-from fedfair.config.training import Training
+from fedfair.base.arrays import Array
 from fedfair.data.rows import POOLED
-from fedfair.data.sample import Sample
-from fedfair.data.schema import Schema
 from fedfair.errors import DivergenceError
 from fedfair.models.base import Trained, TrainingPlan
-from fedfair.party.context import PartyContext, Pool
-from fedfair.party.reweighing import balancing_weights
-from fedfair.protocol.messages import Objective
-
-LEAST_BATCH, LARGEST_BATCH = 32, 2048
-
-Drawn = tuple[Array, int]  # the order of a round's rows, and a seed for dropout
+from fedfair.party.context import PartyContext
 
 
 def train(party: PartyContext, model: Array, plan: TrainingPlan, own: bool = False) -> Trained:
@@ -43,72 +31,6 @@ def train(party: PartyContext, model: Array, plan: TrainingPlan, own: bool = Fal
     return trained
 
 
-def plan_training(
-    party: PartyContext, sample: Sample, model: Array, objective: Objective
-) -> TrainingPlan:
-    """Turn an objective and the training settings into one round's batches and step sizes."""
-    # With local steps, the pool's batch is as large as all its parties' together.
-    study, parties = party.study, party.trains_on()[1] if isinstance(party, Pool) else 1
-    settings, rows = party.training, len(sample.labels)
-    if steps := settings.local_steps:
-        size = min(rows, batch_size(settings, study.schema, rows // parties) * parties)
-        bounds, spell = np.arange(steps + 1) * size, (steps, size)
-    else:
-        bounds = batch_bounds(rows, batch_size(settings, study.schema, rows), settings.local_epochs)
-        spell = settings.local_epochs, 0
-    order, noise_seed = _batches(party, rows, *spell)
-    rate = (party.name == POOLED and settings.centralized_learning_rate) or settings.learning_rate
-    if settings.schedule == "cosine" and party.round < study.experiment.rounds:
-        rate *= (1 + math.cos(math.pi * party.round / study.experiment.rounds)) / 2
-    weights = loss_weights(sample, objective, party)
-    zeros = np.zeros(len(model), np.float32)
-    return TrainingPlan(
-        sample.features,
-        sample.labels.astype(np.float32),
-        weights,
-        order.copy(),
-        bounds,
-        learning_rate=objective.rate_factor * rate,
-        clip_norm=settings.clip_norm or np.inf,
-        proximal=float(objective.proximal),
-        anchor=_as_model(objective.anchor, model),
-        control=_as_model(objective.control, zeros),
-        control_weight=float(objective.control_weight),
-        correction=_as_model(objective.correction, zeros),
-        noise_seed=noise_seed,
-        momentum=settings.momentum,
-        weight_decay=settings.weight_decay,
-        adam=settings.optimizer == "adam",
-    )
-
-
-def _batches(party: PartyContext, rows: int, times: int, size: int) -> Drawn:
-    """Draw that many epochs, or batches of a `size`.
-
-    They are the same for every model of a seed, which makes their comparison paired. So the party
-    keeps the latest round's, for the next model that asks.
-    """
-    seed, name, now = party.seed, party.name, party.round
-    latest = party.data.kept(("batches", seed, name, rows, times, size), dict[int, Drawn])
-    if now not in latest:
-        rng = stream("batches", seed, name, now)
-        each = [
-            rng.choice(rows, size, False) if size else rng.permutation(rows) for _ in range(times)
-        ]
-        latest.clear()
-        latest[now] = np.concatenate(each), int(rng.integers(2**63))
-    return latest[now]
-
-
-def batch_size(settings: Training, schema: Schema, rows: int) -> int:
-    """The batch size that is set, or else one that gives about 100 batches an epoch.
-
-    Small batches would leave a large party's gaps noisy.
-    """
-    most = LEAST_BATCH if schema.pixels else LARGEST_BATCH
-    return settings.batch_size or min(max(rows // 100, LEAST_BATCH), most)
-
-
 def require_finite(values: Array, party: PartyContext) -> None:
     """Raise a `DivergenceError` that says where and when, if any value is NaN or infinite."""
     if np.count_nonzero(np.isfinite(values)) < values.size:  # quicker than `all`
@@ -117,53 +39,3 @@ def require_finite(values: Array, party: PartyContext) -> None:
             f"The {party.job.model} model turned non-finite {where} (seed {party.seed}, round "
             f"{party.round + 1}). Lower training.learning_rate, or set training.clip_norm."
         )
-
-
-@cache
-def batch_bounds(rows: int, batch_size: int, epochs: int) -> Array:
-    """Where each batch starts among the rows of all epochs, and where the last one ends.
-
-    An epoch's last batch joins the one before it if it has one row, since BatchNorm cannot train on
-    one.
-    """
-    starts = np.arange(0, max(rows - (batch_size > 1), 1), batch_size)
-    return np.append(starts + rows * np.arange(epochs)[:, None], rows * epochs)
-
-
-def loss_weights(sample: Sample, objective: Objective, party: PartyContext) -> Array:
-    """Each row's weight in the loss: the product of its objective, class and sampling weights."""
-    weights = row_weights(sample, objective, party.schema.group_count)
-    if party.training.class_weights == "balanced":
-        weights *= class_weights(sample.labels, sample.weights)
-    if sample.weights is not None:  # with a mean of 1, so that their scale changes no step
-        weights *= sample.weights / sample.weights.mean()
-    return weights
-
-
-def row_weights(sample: Sample, objective: Objective, group_count: int) -> Array:
-    """Each row's weight under the objective, by its group and label. An unknown group weighs 1."""
-    weights, given = np.ones(len(sample.labels), np.float32), objective.cell_weights
-    if given is None and not objective.reweigh:
-        return weights
-    for at, attribute in enumerate(np.atleast_1d(objective.attribute)):
-        groups = sample.groups[:, attribute]
-        if given is None:
-            bins = 2 * groups[groups >= 0].astype(int) + sample.labels[groups >= 0]
-            counts = np.bincount(bins, subset(sample.weights, groups >= 0), 2 * group_count)
-            cells = balancing_weights(counts.reshape(-1, 2), objective.reweigh)
-        else:
-            cells = given if given.ndim == 2 else given[at]
-        own = np.where(groups < 0, 1, cells[groups, sample.labels]).astype(np.float32)
-        weights = weights + (own - 1) if at else own
-    return weights.clip(0) if given is None else weights
-
-
-def class_weights(labels: Array, weights: Array | None = None) -> Array:
-    """Row weights that give each class that the party holds the same weight in all."""
-    classes, kind = np.unique(labels.round(), return_inverse=True)
-    counts = np.bincount(kind, weights)
-    return np.where(classes < 0, 1, counts.sum() / max((classes >= 0).sum(), 1) / counts)[kind]
-
-
-def _as_model(given: Array | None, default: Array) -> Array:
-    return default if given is None else given.astype(np.float32)

@@ -12,7 +12,8 @@ from fedfair.methods.part import Mitigation
 from fedfair.methods.postprocessor import Fitted
 from fedfair.metrics.weighted import tabulator_of
 from fedfair.party.context import Model, PartyContext
-from fedfair.party.training import plan_training, train
+from fedfair.party.planning import plan_training
+from fedfair.party.training import train
 from fedfair.protocol.messages import Objective
 from fedfair.protocol.statistics import Histogram
 

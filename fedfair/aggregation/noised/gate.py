@@ -22,7 +22,7 @@ from fedfair.models.clipping import clipped_sum
 from fedfair.party import budget as spending
 from fedfair.party.budget import Budget, Slot, epsilon_of
 from fedfair.party.context import PartyContext
-from fedfair.party.training import plan_training
+from fedfair.party.planning import plan_training
 from fedfair.protocol.jobs import ALL_ROWS, Job, in_use
 from fedfair.protocol.messages import Answer, Body, Close, Hello, Pooled, RoundRequest, Survey, Task
 from fedfair.protocol.noisy import NOISY, Noisy, Spent

@@ -16,7 +16,7 @@ from fedfair.models.backends.kernel import KernelBackend
 from fedfair.models.backends.logistic import LogisticBackend
 from fedfair.models.backends.select import build_backend
 from fedfair.models.base import TrainingPlan
-from fedfair.party.training import batch_bounds
+from fedfair.party.planning import batch_bounds
 
 SHAPES = st.tuples(st.integers(1, 60), st.integers(1, 40), st.integers(1, 90), st.integers(0, 999))
 

@@ -14,7 +14,7 @@ from fedfair.models.backends import batched
 from fedfair.models.backends.pytorch import TorchBackend
 from fedfair.models.backends.select import build_backend
 from fedfair.models.base import TrainingPlan
-from fedfair.party.training import batch_bounds
+from fedfair.party.planning import batch_bounds
 
 SCHEMA = Schema(tuple(map(Column, "abcde")), (), "label", "1")
 OPTIMISERS = [{}, {"momentum": 0.9, "weight_decay": 0.01}, {"adam": True, "weight_decay": 0.01}]

@@ -17,7 +17,7 @@ from fedfair.models.backends.determinism import deterministic
 from fedfair.models.backends.pytorch import TorchBackend
 from fedfair.models.base import TrainingPlan
 from fedfair.models.clipping import clipped_sum
-from fedfair.party.training import batch_bounds
+from fedfair.party.planning import batch_bounds
 
 SCHEMA = Schema(tuple(map(Column, "abcd")), (), "label", "1")
 

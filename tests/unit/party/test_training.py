@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedfair.party.training import batch_bounds
+from fedfair.party.planning import batch_bounds
 
 
 @given(st.integers(1, 200), st.integers(1, 40), st.integers(1, 3))

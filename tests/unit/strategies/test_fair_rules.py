@@ -12,8 +12,8 @@ from fedfair import Experiment, GroupSums, Objective, State, Update
 from fedfair.config.threshold import Threshold
 from fedfair.metrics.gaps import Metrics
 from fedfair.models.layout import Layout, Tensor
+from fedfair.party.planning import row_weights
 from fedfair.party.reweighing import balancing_weights
-from fedfair.party.training import row_weights
 from fedfair.protocol.statistics import Counts, Share
 from fedfair_strategies.fairgrad import FairGrad
 from fedfair_strategies.fedfb import CellLosses, FedFB
