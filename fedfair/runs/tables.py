@@ -1,6 +1,8 @@
 """Writes a run's tables as CSV files that are safe to open in a spreadsheet, and reads them."""
 
+import csv
 import hashlib
+import math
 import re
 from codecs import BOM_UTF8
 from collections.abc import Mapping
@@ -8,7 +10,7 @@ from io import BytesIO
 from pathlib import Path
 
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
+from pandas.api.types import is_float_dtype, is_numeric_dtype
 
 from fedfair.base.files import atomic
 from fedfair.errors import InputError
@@ -37,7 +39,7 @@ TEXT_COLUMNS = {
 }
 FLAG_COLUMNS = {"flagged", "discovery", "chosen", "uses_offsets", "met", "on_front", "at_most"}
 FLAG_COLUMNS |= {"differs", "enough"}
-PIECE_ROWS = 200_000
+PIECE_ROWS, WRITTEN_ROWS = 200_000, 20_000  # that are read, and written, at a time
 
 # A spreadsheet would run a cell that starts so. An apostrophe keeps it text, and is itself
 # escaped so that reading gives back the very name.
@@ -50,8 +52,20 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
     cells = safe_for_spreadsheets(table)
     for name in FLAG_COLUMNS.intersection(table):
         cells[name] = table[name].map({True: "true", False: "false"})
-    with atomic(path) as partial:
-        cells.to_csv(partial, index=False, lineterminator="\n", float_format="%.10g")
+    with atomic(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(cells.columns)
+        for start in range(0, len(cells), WRITTEN_ROWS):
+            piece = cells.iloc[start : start + WRITTEN_ROWS]
+            writer.writerows(zip(*(_written(each) for _, each in piece.items()), strict=True))
+
+
+def _written(column: pd.Series) -> list[object]:
+    """The cells as they are written. pandas' own writer takes four times as long over numbers."""
+    if is_float_dtype(column):
+        numbers = column.to_numpy(float, na_value=math.nan).tolist()
+        return ["" if math.isnan(number) else f"{number:.10g}" for number in numbers]
+    return column.to_numpy(object, na_value="").tolist()
 
 
 def safe_for_spreadsheets(table: pd.DataFrame, users: bool = False) -> pd.DataFrame:
