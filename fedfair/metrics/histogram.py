@@ -18,7 +18,7 @@ CELLS = 2 * LABELS
 
 def cells(labels: Array, decisions: Array | int) -> Array:
     """Each row's place on the label and decision axes, taken as one."""
-    return labels.astype(np.intp) % LABELS * 2 + decisions
+    return np.array([0, 2, 4]).take(labels.astype(np.intp, copy=False)) + decisions  # -1 is last
 
 
 class Predictions(NamedTuple):

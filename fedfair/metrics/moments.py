@@ -3,8 +3,8 @@
 Moments add up over parties, so the federation's measures come from the same code as a party's.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -94,40 +94,57 @@ class Moments(Struct, omit_defaults=True):
         return centring @ self.products @ centring.swapaxes(-1, -2)
 
 
+class _Side(NamedTuple):
+    """What the moments need of one model: its tally, and the terms of each group's rows."""
+
+    said: ModelOutputs
+    tally: Tally
+    terms: Iterable[tuple[tuple[int, int], Array, Array]]  # as `Tabulator.terms` yields them
+
+    def is_of(self, said: ModelOutputs) -> bool:
+        return all(np.array_equal(*pair) for pair in zip(self.said, said, strict=True))
+
+
 class Pairing:
     """Makes the moments of any two models on one set of rows."""
 
     def __init__(self, tabulator: Tabulator, seeds: Array, units: Array, seed_count: int) -> None:
         """The tabulator has each seed's test rows; `seeds` and `units` say whose each is."""
-        self.tabulator, self._seeds, self._units, self._count = tabulator, seeds, units, seed_count
+        self.tabulator, self._units, self._count = tabulator, units, seed_count
+        self._in_each_seed = (seeds[:, None] == np.arange(seed_count)).astype(float)
         self._in_seed = units * seed_count + seeds
-        self._units_recur, self._recur_in_a_seed = (
-            len(np.unique(each)) < len(each) for each in (units, self._in_seed)
-        )
+        self._units_recur, self._recur_in_a_seed = map(_recur, (units, self._in_seed))
+        self._first: _Side | None = None  # since one baseline is compared with many models
 
-    def moments(self, *pair: ModelOutputs) -> Moments:
+    def moments(self, first: ModelOutputs, second: ModelOutputs) -> Moments:
         """The moments of two models, given each one's outputs on these rows."""
-        tallies = [self.tabulator.tally(said) for said in pair]
-        hits, totals, *weighted = astuple(tallies[0].each(lambda *a: np.stack(a, -1), tallies[1]))
+        if not (self._first and self._first.is_of(first)):
+            self._first = (side := self._side(first))._replace(terms=list(side.terms))
+        sides = self._first, self._first if self._first.is_of(second) else self._side(second)
+        both = sides[0].tally.each(lambda *arrays: np.stack(arrays, -1), sides[1].tally)
+        hits, totals, *weighted = astuple(both)
         cells = hits.shape[:3]
         products, by_seed = np.zeros((*cells, 2, 4, 4)), np.zeros((*cells, self._count, 2))
         found = Moments(hits, totals, np.zeros_like(hits), products, by_seed, *weighted)
-        sides = map(self.tabulator.terms, pair, tallies)
-        for ((attribute, group), rows, first), (_, _, second) in zip(*sides, strict=True):
-            self._fill(found[attribute, :, group], rows, np.concatenate([first, second], axis=1))
+        for (cell, rows, before), (_, _, after) in zip(*(s.terms for s in sides), strict=True):
+            self._fill(found[cell[0], :, cell[1]], rows, np.concatenate([before, after], axis=1))
         return found
+
+    def _side(self, said: ModelOutputs) -> _Side:
+        tally = self.tabulator.tally(said)
+        return _Side(said, tally, self.tabulator.terms(said, tally))
 
     def _fill(self, group: Moments, rows: Array, terms: Array) -> None:
         """From `terms` by (measure, numerator and denominator of each model, row)."""
-        seeds, units, values = self._seeds[rows], self._units[rows], share(group.hits, group.totals)
-        sums = terms @ (seeds[:, None] == np.arange(self._count)).astype(float)
+        values, flat = share(group.hits, group.totals), terms.reshape(-1, len(rows))
+        sums = (flat @ self._in_each_seed[rows]).reshape(*terms.shape[:2], -1)
         group.by_seed[:] = (sums[:, ::2] - values[..., None] * sums[:, 1::2]).swapaxes(1, 2)
-        by_unit = _summed(terms, units) if self._units_recur else terms
+        by_unit = _summed(terms, self._units[rows]) if self._units_recur else terms
         group.products[:] = (by_unit @ by_unit.swapaxes(1, 2))[:, None]
         if self._units_recur:
             within = _summed(terms, self._in_seed[rows]) if self._recur_in_a_seed else terms
             group.products[:, 1] = within @ within.swapaxes(1, 2)
-        counted = np.count_nonzero(by_unit[:, 1::2], axis=-1)
+        counted = (by_unit[:, 1::2] != 0).sum(axis=-1)
         group.units[:] = np.where(counted, counted, group.rows * (by_unit.shape[-1] / len(rows)))
         if group.squares is not None:  # which were each row's
             by_row = group.squares * (len(rows) / by_unit.shape[-1])
@@ -184,6 +201,11 @@ def _variance(figure: Metric, counts: Array, typical: Array | None) -> float:
     if typical is not None:  # rows with no label are taken to weigh as the heavier label's do
         squares *= np.append(typical, typical.max())[places // counts[0].size]
     return rows @ squares
+
+
+def _recur(keys: Array) -> bool:
+    ordered = np.sort(keys)
+    return bool((ordered[1:] == ordered[:-1]).any())
 
 
 def _summed(terms: Array, keys: Array) -> Array:

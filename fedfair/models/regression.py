@@ -56,17 +56,18 @@ def fit_logistic(
         return weighed(log_loss(log_odds, labels), weights).sum() + penalties @ coefficients**2 / 2
 
     coefficients = np.zeros(design.shape[1]) if start is None else start
+    now = cost(coefficients)
     for _ in range(MOST_STEPS):
         risks = expit(offset + design @ coefficients)
         gradient = design.T @ weighed(risks - labels, weights) + penalties * coefficients
         curvature = _dense(design.T @ (design * weighed(risks * (1 - risks), weights)[:, None]))
         covariance = np.linalg.inv(curvature + np.diag(penalties))
-        step, now = covariance @ gradient, cost(coefficients)
+        step = covariance @ gradient
         if gradient @ step < TOLERANCE:
             return Regression(coefficients - step, covariance)
-        while cost(coefficients - step) > now:  # far from the least, a full step overshoots
+        while (then := cost(coefficients - step)) > now:  # far off, a full step overshoots
             step = step / 2
-        coefficients = coefficients - step
+        coefficients, now = coefficients - step, then
     return Regression(coefficients, covariance)
 
 
@@ -110,8 +111,11 @@ def tuned_logistic(
 
 
 def log_loss(log_odds: Array, labels: Array) -> Array:
-    """Each row's cross-entropy."""
-    return np.logaddexp(0, log_odds) - labels * log_odds
+    """Each row's cross-entropy. `np.logaddexp` would give the same, more slowly."""
+    softplus = np.maximum(log_odds, 0) + np.log1p(
+        np.exp(-np.abs(log_odds))
+    )
+    return softplus - labels * log_odds
 
 
 def membership(units: Array) -> sparse.csr_array:

@@ -1,7 +1,7 @@
 """Would the verdict be the same if more people were flagged, or fewer?"""
 
 from collections.abc import Mapping
-from functools import cached_property, partial
+from functools import cached_property
 
 import pandas as pd
 
@@ -54,8 +54,9 @@ class Cuts(Analysis):
     def tables(self, found: RunOutputs) -> dict[str, pd.DataFrame]:
         rows = []
         for job, by_party in found.comparisons(self.name):
+            opened = dict(by_party)
             for at, share in enumerate(SHARES):
-                own = dict(by_party.each(partial(at_place, at)))
+                own = {party: at_place(at, each) for party, each in opened.items()}
                 everyone = {POOLED: Pooling.of(own, {}, found, self._metrics)}
                 for party, each in (everyone | own | everyone).items():
                     about = {"model": job.model, "party": party, "share": share}

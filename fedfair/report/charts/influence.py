@@ -104,14 +104,9 @@ def matrix(view: ReportView) -> Chart | None:
     }
     across: chart.Spec = chart.names(TARGET) | {"title": TARGET}
     across["axis"]["labelOverlap"] = True
-    across["scale"] = {
-        "domain": [
-            *map(
-                printable,
-                dict.fromkeys([*(p for p in ranked if p in {*pairs[TARGET]}), *pairs[TARGET]]),
-            )
-        ]
-    }
+    targets = list(pairs[TARGET].unique())
+    in_order = dict.fromkeys([*(party for party in ranked if party in targets), *targets])
+    across["scale"] = {"domain": list(map(printable, in_order))}
     cells = layer("rect", x=across, y=chart.names(SOURCE) | {"title": SOURCE}, color=shade)
     return Chart(
         f"Every pair{view.approximate}",
