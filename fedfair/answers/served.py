@@ -127,7 +127,7 @@ def served_answer(evidence: Evidence, party: str = POOLED) -> ServedAnswer:
         and evidence.has("make_up")
         and evidence.experiment.mode.offers("pooled rows")
     ):
-        present = {*evidence.table("make_up", party=party)["group"]}
+        present = {row.group for row in evidence.rows("make_up", party, model=None)}
         present |= {row.group for row in evidence.rows("follow_up", party, model=None)}
     facts: dict[str, Any] = {
         "missed": _missed(evidence, party),

@@ -71,13 +71,12 @@ def rates_of(counts: Array, hit: Array, counted: Array, kept: Array) -> Array:
     cell adds to each measure's numerator and denominator.
     """
     rates = np.empty((len(counts), len(kept), kept.shape[1], kept.shape[2]))
-    for attribute in range(len(kept)):
-        for figure in range(kept.shape[1]):
-            for group in range(kept.shape[2]):
-                cells = counts.shape[3] if kept[attribute, figure, group] else 0
-                for model in range(len(counts)):
+    for model in range(len(counts)):
+        for attribute in range(len(kept)):
+            for figure in range(kept.shape[1]):
+                for group in range(kept.shape[2]):
                     hits, total = 0.0, 0.0
-                    for cell in range(cells):
+                    for cell in range(counts.shape[3] if kept[attribute, figure, group] else 0):
                         hits += hit[figure, cell] * counts[model, attribute, group + 1, cell]
                         total += counted[figure, cell] * counts[model, attribute, group + 1, cell]
                     rates[model, attribute, figure, group] = hits / total if total else np.nan
