@@ -4,6 +4,7 @@ The command line is a thin layer over them.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -26,6 +27,7 @@ from fedfair.engines import local, ray
 from fedfair.errors import InputError
 from fedfair.models.backends.device import choose_device
 from fedfair.protocol.jobs import STANDALONE
+from fedfair.report.charts.drawing import warming_up
 from fedfair.workflow.callback import Callback, calling_back
 from fedfair.workflow.check import Checked, check_table
 from fedfair.workflow.conditions import conditions
@@ -33,14 +35,16 @@ from fedfair.workflow.grid import run_all
 from fedfair.workflow.inline_plugins import reference_of, strategy_settings
 from fedfair.workflow.parts import references
 from fedfair.workflow.prepare import Reader, prepare
-from fedfair.workflow.progress import showing_progress
+from fedfair.workflow.progress import showing_progress, showing_stage
+from fedfair.workflow.publish import write_its_report
 from fedfair.workflow.result import Result
 
 SETTINGS = {"strategy": "strategies"} | {"model": "model.kind"}
 SETTINGS |= {name: f"data.{name}" for name in ("party", "label", "sensitive", "period")}
 SETTINGS |= {name: f"data.{name}" for name in OF_THE_OUTCOME}
 # Options that say where and how a run is made, and change no result.
-RUNNING = "engine workers ray_address client_cpus client_gpus out report progress on_round"
+RUNNING = "engine workers ray_address client_cpus client_gpus out report progress".split()
+RUNNING += ["on_round", "on_answers"]
 
 
 def audit(
@@ -79,6 +83,7 @@ def audit(
     report: bool = True,
     progress: bool = True,
     on_round: Callback | str | None = None,
+    on_answers: Callable[[Result], object] | None = None,
 ) -> Result:
     """Run a fairness audit, and return its tables and models.
 
@@ -150,6 +155,8 @@ def audit(
         progress: Whether to show progress in the terminal.
         on_round: A function to call with a `Round` after each round of each shared model, or its
             `"module:name"`.
+        on_answers: A function to call with the result as soon as its tables are written, which is
+            before its report.
 
     Returns:
         The finished run, with each of its tables as a DataFrame.
@@ -210,7 +217,9 @@ def audit(
 
     place = ray_resources.device if engine == "ray" else choose_device
 
-    def run(one: Experiment, folder: str | Path | None, rows: Reader, reported: bool) -> Path:
+    def run(
+        one: Experiment, folder: str | Path | None, rows: Reader, reported: bool | None
+    ) -> Path:
         cores, followed = None if ray_address else workers, callback is not None
         with (
             prepare(one, folder, rows, cores, reported, followed=followed, place=place) as plan,
@@ -221,7 +230,9 @@ def audit(
         return Path(plan.out)
 
     with showing_own_code():
-        return Result(run_all(resolved, out, read, report, run), _again(resolved, read))
+        path, rows = run_all(resolved, out, read, report, run), _again(resolved, read)
+        _present(Result(path, rows), report, progress, on_answers)
+        return Result(path, rows)  # anew, so that it holds none of the tables that were read
 
 
 def check(
@@ -241,7 +252,7 @@ def check(
         set: As for `audit`.
         **options: Any other arguments of `audit`, such as `party`, `label` and `sensitive`. Those
             that only say how to run are accepted and ignored: `engine`, `workers`, `ray_address`,
-            `client_cpus`, `client_gpus`, `out`, `report`, `progress` and `on_round`.
+            `client_cpus`, `client_gpus`, `out`, `report`, `progress`, `on_round` and `on_answers`.
 
     Returns:
         A record of what was found. `notes` lists each decision about the table. `groups` is a
@@ -260,10 +271,23 @@ def check(
         >>> list(checked.groups.columns)
         ['party', 'attribute', 'group', 'rows', 'events', 'short']
     """
-    given = {name: value for name, value in options.items() if name not in RUNNING.split()}
+    given = {name: value for name, value in options.items() if name not in RUNNING}
     resolved, read = _resolved(experiment, data, set, given)
     with showing_own_code():
         return check_table(conditions(resolved)[0].experiment, read)
+
+
+def _present(
+    result: Result, report: bool, progress: bool, on_answers: Callable[[Result], object] | None
+) -> None:
+    """Give out the answers first, and then write the report, which takes longer."""
+    wanted = report or result.report.exists()  # an older one would be out of date
+    with warming_up() if wanted else nullcontext():
+        if on_answers:
+            on_answers(result)
+        if wanted:
+            with showing_stage("Writing the report", progress):
+                write_its_report(result)
 
 
 def _resolved(

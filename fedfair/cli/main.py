@@ -154,7 +154,7 @@ def audit(
     from fedfair import api
     from fedfair.cli.checked import print_checked
     from fedfair.config.loading import parse_assignments
-    from fedfair.report.terminal import print_summary
+    from fedfair.report.terminal import print_answers, print_report_path
 
     command: Any = api.check if context.info_name == "check" else api.audit
     result = command(
@@ -188,8 +188,9 @@ def audit(
         set=parse_assignments(assignments or []),
         out=out,
         on_round=on_round,
+        on_answers=print_answers,
     )
-    print_checked(result) if command is api.check else print_summary(result)
+    print_checked(result) if command is api.check else print_report_path(result)
 
 
 @app.command()

@@ -112,9 +112,7 @@ def tuned_logistic(
 
 def log_loss(log_odds: Array, labels: Array) -> Array:
     """Each row's cross-entropy. `np.logaddexp` would give the same, more slowly."""
-    softplus = np.maximum(log_odds, 0) + np.log1p(
-        np.exp(-np.abs(log_odds))
-    )
+    softplus = np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds)))
     return softplus - labels * log_odds
 
 

@@ -35,13 +35,26 @@ TONES = {"worse": "bold red", "better": "bold blue"}
 def print_summary(
     result: FinishedRun, strategy: str | None = None, metric: str | None = None
 ) -> None:
-    """Print a run's answers, or a grid's leaderboards, and where its report is.
+    """Print what `print_answers` does, and then where the report is."""
+    print_answers(result, strategy, metric)
+    print_report_path(result)
+
+
+def print_report_path(result: FinishedRun) -> None:
+    """Print where the run's report is."""
+    console = Console(highlight=False, markup=False, emoji=False)
+    console.print(f"Report: {result.report}", soft_wrap=True)
+
+
+def print_answers(
+    result: FinishedRun, strategy: str | None = None, metric: str | None = None
+) -> None:
+    """Print a run's answers, or a grid's leaderboards. A real site's own folder has neither.
 
     `strategy` and `metric` choose the model and the gap, as they do for the report.
     """
     console = Console(highlight=False, markup=False, emoji=False)
     if "site" in result.manifest:
-        console.print(f"Report: {result.report}", soft_wrap=True)
         return
     if result.runs:
         first, board = grid_views(result, metric)[0], result.tables.get("leaderboard")
@@ -49,7 +62,6 @@ def print_summary(
             _print_leaderboard(console, first, world)
     else:
         _print_run(console, *report_views(result, strategy, metric))
-    console.print(f"Report: {result.report}", soft_wrap=True)
 
 
 def _print_run(console: Console, first: ReportView, *others: ReportView) -> None:

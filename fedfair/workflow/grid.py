@@ -14,12 +14,12 @@ from fedfair.workflow.bench import Run, bench_tables
 from fedfair.workflow.conditions import Condition, conditions
 from fedfair.workflow.earlier_defaults import defaults_of_a_grid, with_earlier
 from fedfair.workflow.prepare import Reader, default_folder, examine
-from fedfair.workflow.publish import add_tables, begin_tables, write_its_report
+from fedfair.workflow.publish import add_tables, begin_tables
 
 GATHERED = ("performance", "metrics", "verdicts", "comparison")  # from each run, into the grid's
 OWN_CHOICE = ("sweep", "accuracy_budget")  # which a single run has written already
 
-Audit = Callable[[Experiment, str | Path | None, Reader, bool], Path]  # the last is for its report
+Audit = Callable[[Experiment, str | Path | None, Reader, bool | None], Path]  # last: as `prepare`
 
 
 def run_all(
@@ -31,28 +31,28 @@ def run_all(
 ) -> Path:
     """Run an experiment, as one audit or as a grid of them, and return its folder.
 
-    A sweep also gets the tables that compare its chosen models.
+    A sweep also gets the tables that compare its chosen models. That folder's own report is left
+    to the caller.
 
     Args:
         experiment: What to run, with any sweep.
         out: The folder to write, or None for the default.
         read: Reads an experiment's rows.
-        report: Whether to write the report.
+        report: Whether the runs of a grid get reports.
         audit: Runs one experiment that needs no grid, and returns its folder.
     """
     first, *others = found = conditions(experiment)
     if not (others or first.draw is not None or experiment.sweep) or (
         experiment.score and not others
     ):
-        return audit(first.experiment, out, read, report)
+        return audit(first.experiment, out, read, None)
     read = _remembering(read)
     if others or first.draw is not None:
         folder = _run_grid(experiment, found, out, read, report, audit)
     else:
-        folder = RunFolder(audit(first.experiment, out, read, False))
+        folder = RunFolder(audit(first.experiment, out, read, None))
         tables = bench_tables([Run(first, FinishedRun(folder.path))], read)
         add_tables(folder, {name: each for name, each in tables.items() if name not in OWN_CHOICE})
-    write_its_report(folder, report)
     return folder.path
 
 

@@ -66,7 +66,7 @@ def prepare(
     out: str | Path | None,
     read: Reader = federation_of,
     workers: int | None = None,
-    report: bool = True,
+    report: bool | None = True,
     deployment: Deployment | None = None,
     followed: bool = False,
     place: Callable[[ModelSettings, Schema], Device] = choose_device,
@@ -80,7 +80,8 @@ def prepare(
         read: Reads the experiment's rows.
         workers: How many processes may share the work. By default, one for each core, but at
             most two for each GPU that is used.
-        report: Whether the report is to be written.
+        report: Whether the run is to write a report. One that is there already is renewed, unless
+            this is None, which leaves that to the caller.
         deployment: The real sites, if this is not a simulation.
         followed: Whether a callback wants every round's losses.
         place: Chooses the device that simulated parties train on.
@@ -129,7 +130,7 @@ def prepare(
                 list(federation.parties),
                 code,
                 workers or device.workers,
-                report,
+                report is not None and (report or folder.report.exists()),
                 str(folder.path),
                 tempfile.mkdtemp(dir=folder.scratch),  # which only this user can read
                 str(Path.cwd()),

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from rich import progress as bars
 from rich.console import Console
@@ -24,6 +24,12 @@ def task_line(experiment: Experiment, schema: Schema, most: int) -> str:
         return f"Scores for {outcome}: {listed(map(score_name, experiment.score), most)}{against}"
     inputs = "images" if schema.images else listed((c.name for c in schema.columns), most)
     return f"Predicting {outcome} from {inputs}"
+
+
+def showing_stage(name: str, shown: bool) -> AbstractContextManager[object]:
+    """If `shown`, a terminal has these words and a spinner during the block."""
+    console = Console(stderr=True)
+    return console.status(name) if shown and console.is_terminal else nullcontext()
 
 
 @contextmanager

@@ -56,7 +56,8 @@ def publish(found: RunOutputs, closed: Close, parts: Parts, plan: Plan) -> None:
         ):
             held.clear()
         add_answers(folder)
-        write_its_report(folder, plan.report)
+        if plan.report:
+            write_its_report(Result(folder.path))
 
 
 def begin_tables(folder: RunFolder, manifest: Manifest, coming: Iterable[str]) -> None:
@@ -85,12 +86,11 @@ def add_answers(folder: RunFolder) -> None:
     add_tables(folder, {"answers": answers_table(Result(folder.path))})
 
 
-def write_its_report(folder: RunFolder, wanted: bool) -> None:
-    """Write the report if it is `wanted`, or if an older one is there that would be out of date."""
-    if wanted or folder.report.exists():
-        from fedfair.report.pages.writing import write_report  # which is slow to import
+def write_its_report(result: Result) -> None:
+    """Write the report, on the run's first strategy and its own gap."""
+    from fedfair.report.pages.writing import write_report  # which is slow to import
 
-        write_report(Result(folder.path))
+    write_report(result)
 
 
 def publish_site(

@@ -26,6 +26,7 @@ from fedfair.protocol.jobs import Job
 from fedfair.runs.journal import Done, Failure, Journal, Notice, Stage
 from fedfair.runs.plan import Plan, read_plan
 from fedfair.workflow.publish import publish, write_its_report
+from fedfair.workflow.result import Result
 
 from .loop import RoundLoop
 
@@ -98,7 +99,8 @@ def _work(grid: Grid, plan: Plan, lots: list[list[Job]]) -> None:
 def _audit(grid: Grid, plan: Plan) -> None:
     if plan.spent:
         plan.journal.post(Notice("This run has spent its budget, so its tables stay as they are."))
-        write_its_report(plan.folder, plan.report)
+        if plan.report:
+            write_its_report(Result(plan.folder.path))
         plan.journal.post(Done())
         return
     with threadpool_limits(1):
@@ -113,7 +115,7 @@ def _audit(grid: Grid, plan: Plan) -> None:
         found, closed = loop.close()
     if plan.large:
         gc.collect()  # simulated parties refer to each other, and hold the rows
-    plan.journal.post(Stage("Writing the report"))
+    plan.journal.post(Stage("Writing the results"))
     publish(found, closed, loop.schedule.parts, plan)
     plan.journal.post(Done())
 
