@@ -43,8 +43,8 @@ SETTINGS = {"strategy": "strategies"} | {"model": "model.kind"}
 SETTINGS |= {name: f"data.{name}" for name in ("party", "label", "sensitive", "period")}
 SETTINGS |= {name: f"data.{name}" for name in OF_THE_OUTCOME}
 # Options that say where and how a run is made, and change no result.
-RUNNING = "engine workers ray_address client_cpus client_gpus out report progress".split()
-RUNNING += ["on_round", "on_answers"]
+RUNNING = {"engine", "workers", "ray_address", "client_cpus", "client_gpus", "out", "report"}
+RUNNING |= {"progress", "on_round", "on_answers"}
 
 
 def audit(

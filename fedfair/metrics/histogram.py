@@ -18,7 +18,7 @@ CELLS = 2 * LABELS
 
 def cells(labels: Array, decisions: Array | int) -> Array:
     """Each row's place on the label and decision axes, taken as one."""
-    return np.array([0, 2, 4]).take(labels.astype(np.intp, copy=False)) + decisions  # -1 is last
+    return np.arange(0, CELLS, 2).take(labels.astype(np.intp)) + decisions  # so -1 comes last
 
 
 class Predictions(NamedTuple):

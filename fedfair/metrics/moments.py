@@ -137,7 +137,7 @@ class Pairing:
     def _fill(self, group: Moments, rows: Array, terms: Array) -> None:
         """From `terms` by (measure, numerator and denominator of each model, row)."""
         values, flat = share(group.hits, group.totals), terms.reshape(-1, len(rows))
-        sums = (flat @ self._in_each_seed[rows]).reshape(*terms.shape[:2], -1)
+        sums = (flat @ self._in_each_seed.take(rows, axis=0)).reshape(*terms.shape[:2], -1)
         group.by_seed[:] = (sums[:, ::2] - values[..., None] * sums[:, 1::2]).swapaxes(1, 2)
         by_unit = _summed(terms, self._units[rows]) if self._units_recur else terms
         group.products[:] = (by_unit @ by_unit.swapaxes(1, 2))[:, None]

@@ -45,13 +45,12 @@ class KernelBackend:
         return mlp.initial(self.inputs, self.hidden, seed)
 
     def train(self, model: Array, plan: TrainingPlan) -> Trained:
-        sheet, terms = self._sheet(model), (plan.anchor, plan.control, plan.correction)
-        for each in terms:
-            self._require_model(each)
-        used = plan.proximal or plan.control_weight or np.count_nonzero(plan.correction != 0)
+        sheet, terms = self._sheet(model), self._no_terms
+        if plan.proximal or plan.control_weight or _is_not_zero(plan.correction):
+            terms = np.array([*map(self._sheet, (plan.anchor, plan.control, plan.correction))])
         _descend(
             sheet,
-            np.array([self._sheet(each) for each in terms]) if used else self._no_terms,
+            terms,
             *(self._rows(plan.features), plan.targets, plan.row_weights, plan.order, plan.bounds),
             *(float(plan.clip_norm), plan.proximal, plan.control_weight, optimiser_of(plan)),
         )
@@ -122,6 +121,15 @@ def _scatter(model: Array, cells: Array, shape: tuple[int, int]) -> Array:
     for at in range(len(cells)):
         sheet[np.uintp(cells[at])] = model[at]
     return sheet.reshape(shape)
+
+
+@compiled
+def _is_not_zero(numbers: Array) -> bool:
+    """As `any`, whose call alone takes longer."""
+    found = False
+    for at in range(len(numbers)):
+        found |= numbers[at] != 0
+    return found
 
 
 @compiled
