@@ -57,7 +57,8 @@ def audit(table=None, set=None, explain=False, **options):
         defaults, small = defaults | {"rounds": 4, "seeds": 1}, {"model.hidden": 8}
     if not {"strategies", "sweep"} & {*(set or ())} and "experiment" not in options:
         defaults["strategy"] = [] if "score" in options else "fedavg"
-    options.setdefault("out", Path(tempfile.mkdtemp(dir=".")).absolute())
+    if "out" not in options:
+        options["out"] = Path(tempfile.mkdtemp(dir=".")).absolute()
     return fedfair.audit(
         data=people() if table is None else table,
         set={"explain.enabled": explain, **small, **(set or {})},
@@ -145,7 +146,8 @@ def with_scores(table=None):
 
 def audit_scores(table=None, **options):
     defaults = {"score": "shared", "baseline": "own", "strategy": [], "workers": 1, "report": False}
-    options.setdefault("out", Path(tempfile.mkdtemp(dir=".")).absolute())
+    if "out" not in options:
+        options["out"] = Path(tempfile.mkdtemp(dir=".")).absolute()
     table = with_scores() if table is None else table
     return fedfair.audit(data=table, progress=False, **(COLUMNS | defaults | options))
 
