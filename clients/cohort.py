@@ -60,7 +60,7 @@ class Cohort:
         self._tests: dict[int, StackedTests] = {}  # by seed
 
     def takes(self, task: Task) -> bool:
-        """Whether it is an ordinary round, in which no code of a user's own runs at a party."""
+        """Whether it is an ordinary round, with no local rule or analysis of a user's own."""
         method, watching = self._method(task.job), self._parts.covering(task.job, "watch")
         ordinary = not (task.query or task.final) and task.round < self._rounds
         plain = type(method.local) is LocalRule and "own models" not in method.needs
@@ -142,4 +142,9 @@ def _slot(job: Job, round_: int) -> str:
 
 def _watched(analysis: Analysis, cohort: CohortMoment) -> Sequence[Statistic | None]:
     together = isinstance(analysis, WatchesCohorts) and analysis.watch_cohort(cohort)
-    return together or [analysis.watch(each.party, each) for each in cohort.moments]
+    return together or [_watched_at_one(analysis, each) for each in cohort.moments]
+
+
+def _watched_at_one(analysis: Analysis, moment: Moment) -> Statistic | None:
+    with naming(moment.party.name):  # since a user's own metric may fail here
+        return analysis.watch(moment.party, moment)

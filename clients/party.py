@@ -71,7 +71,8 @@ class Party:
         """Do what a request asks, and return the drafts of the replies, with nothing withheld.
 
         A round has a draft for each task, and the last request has one for each model. `store`
-        holds the party's own models between requests.
+        holds the party's own models between requests. `ready` has any drafts that a `Cohort` has
+        made already, by the task's position.
         """
         match body:
             case Hello():
