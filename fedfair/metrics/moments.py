@@ -102,7 +102,8 @@ class _Side(NamedTuple):
     terms: Iterable[tuple[tuple[int, int], Array, Array]]  # as `Tabulator.terms` yields them
 
     def is_of(self, said: ModelOutputs) -> bool:
-        return all(np.array_equal(*pair) for pair in zip(self.said, said, strict=True))
+        pairs: Iterable[tuple[Any, Any]] = zip(self.said, said, strict=True)
+        return all(np.array_equal(*pair) for pair in pairs)
 
 
 class Pairing:

@@ -128,7 +128,7 @@ def _lots(jobs: list[Job], plan: Plan, grid: Grid) -> list[list[Job]]:
     """
     seeds = dict.fromkeys(job.seed for job in jobs)
     by_seed = [[job for job in jobs if job.seed == seed] for seed in seeds]
-    in_this_process = isinstance(grid, LocalGrid) and len(grid.get_node_ids()) == 1
+    in_this_process = isinstance(grid, LocalGrid) and len([*grid.get_node_ids()]) == 1
     if plan.large or (in_this_process and is_compiled(plan.experiment.model, plan.schema)):
         return by_seed
     return [[job for own in by_seed for job in own]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
@@ -56,7 +57,7 @@ class Cuts(Analysis):
         for job, by_party in found.comparisons(self.name):
             opened = dict(by_party)
             for at, share in enumerate(SHARES):
-                own = {party: at_place(at, each) for party, each in opened.items()}
+                own: dict[str, Any] = {party: at_place(at, each) for party, each in opened.items()}
                 everyone = {POOLED: Pooling.of(own, {}, found, self._metrics)}
                 for party, each in (everyone | own | everyone).items():
                     about = {"model": job.model, "party": party, "share": share}

@@ -2,8 +2,6 @@
 
 import numpy as np
 import pytest
-from fedfair_clients.cohort import Cohort
-from fedfair_strategies.server import loop
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import audit, people, table_bytes
@@ -11,6 +9,8 @@ from support import audit, people, table_bytes
 import fedfair
 from fedfair.analyses.causes.influence import Influence
 from fedfair.analyses.rounds.dynamics import Dynamics
+from fedfair_clients.cohort import Cohort
+from fedfair_strategies.server import loop
 
 TABLE = people((200, 260, 160, 90))
 
