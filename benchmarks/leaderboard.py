@@ -23,6 +23,7 @@ from fedfair.report.text.words import model_name
 
 PAGE = Path(__file__).parents[1] / "docs/explanation/results.md"
 ROUNDS, SEEDS, TOLERANCE = 30, 3, 0.025
+LEAST_ROWS = 100  # of a subgroup that may be named as the worst served
 # Each method's main setting, with three values around its default. Some have no such setting.
 TUNED: dict[str, dict[str, list[Any]]] = {
     "fedavg": {},
@@ -84,12 +85,13 @@ def worst_served(served: pd.DataFrame) -> str:
     The largest loss would nearly always be the noise of some tiny subgroup, so the losses are
     ranked by their p-values.
     """
-    judged = served[served["measure"] == "net_benefit"].dropna(subset="benefit")
+    wanted = (served["measure"] == "net_benefit") & (served["rows"] >= LEAST_ROWS)
+    judged = served[wanted].dropna(subset="benefit")
     losses = judged[judged["benefit"] < 0].sort_values(["p_value", "benefit"])
     if losses.empty:
         return "" if judged.empty else "Nobody"
     worst = losses.iloc[0]
-    who = "Everyone" if worst.attribute == POOLED else f"{worst.attribute} {worst.group}"
+    who = "Everyone" if worst.attribute == POOLED else f"{worst.attribute} = {worst.group}"
     where = "overall" if worst.party == POOLED else f"at {worst.party}"
     clear = "**clear**" if losses["discovery"].eq(True).fillna(False).iloc[0] else "not clear"
     return f"{who} {where}: {100 * worst.benefit:.1f}, {clear}"
