@@ -9,6 +9,7 @@ from fedfair.base.registry import find
 from fedfair.config.loading import validated
 from fedfair.errors import InputError
 from fedfair.methods.local_rule import LocalRule
+from fedfair.methods.misspelt import refuse_misspelt_hooks
 from fedfair.methods.part import Mitigation, Part, overrides
 from fedfair.methods.postprocessor import PostProcessor
 from fedfair.methods.strategy import Strategy
@@ -104,6 +105,7 @@ def assemble(kind: type[Part], settings: Mapping[str, Any], origin: str) -> Meth
             f"{kind.__name__} overrides {hook}, which an audit of a fedfair.Strategy never calls. "
             "Override objective, step or aggregate, or subclass a strategy of Flower's own."
         )
+    refuse_misspelt_hooks(parts)
     return Method(*parts)
 
 

@@ -348,6 +348,9 @@ class Strategy(Part, FlowerInterface):
 
     def _advance(self, state: State, mean: dict[str, Array]) -> State:
         stepped = self.step(State(state.model, dict(state.memory)), mean)
+        if not isinstance(stepped, State):
+            given = f"{type(self).__name__}.step returned {type(stepped).__name__}"
+            raise TypeError(f"{given}. It must return a fedfair.State(model, memory)")
         model = stepped.model.astype(np.float32)
         buffers = slice(self.layout.trainable.stop, None)
         model[buffers] = mean["model"][buffers]  # statistics are averaged, never optimised

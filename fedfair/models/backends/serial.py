@@ -73,7 +73,9 @@ def _own_gradient(
     assert plan.loss
     loss = plan.loss.function(Batch(network, plan, rows, extra))
     if not (isinstance(loss, torch.Tensor) and loss.requires_grad and loss.numel() == 1):
-        raise ValueError("a loss must be one number, worked out in PyTorch from the batch")
+        raise ValueError(
+            "a loss must be one number, worked out in PyTorch from the batch, and `loss` must return it"
+        )
     return network.gradient(loss, extra=extra)
 
 

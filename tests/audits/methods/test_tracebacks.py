@@ -14,6 +14,16 @@ import fedfair
 LINES = Path(faulty.__file__).read_text().splitlines()
 
 
+class Stateless(fedfair.Strategy):
+    def step(self, state, mean):
+        return mean["model"]
+
+
+def test_a_step_that_returns_no_state_is_named():
+    with pytest.raises(fedfair.RunError, match="Stateless.step returned ndarray. It must return"):
+        audit(strategy=Stateless(), rounds=1)
+
+
 def frames(said):
     """The functions that a message shows, each checked against its file and line."""
     found = re.findall(r'File "(.*)", line (\d+), in (\w+)\n +(.*)', said)
