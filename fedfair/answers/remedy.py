@@ -45,6 +45,7 @@ Flaw = Literal[
     "loss remains",
     "does not narrow",
     "too dear",
+    "over budget",  # of a sweep, which compares methods at one accuracy
     "no gain",
     "useless model",  # whose gaps mean little, so narrowing one proves nothing
 ]
@@ -181,6 +182,7 @@ def _flaw(trial: Trial, need: Need, worse: list[Change], wants_parity: bool) -> 
         "loss remains": not mended,
         "does not narrow": for_the_gap and not trial.narrows,
         "too dear": for_the_gap and trial.cost > DEAREST,
+        "over budget": for_the_gap and trial.over_budget,
         # If it had none of those flaws, only that could have kept it from being advised for parity.
         "useless model": for_the_gap and need != "parity",
         "no gain": need in ("unknown", "") and not serves_better(trial),

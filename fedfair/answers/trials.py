@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import isfinite, nan
 from typing import NamedTuple
 
+from fedfair.analyses.quality.accuracy_budget import OUTSIDE
 from fedfair.answers.evidence import Evidence
 from fedfair.answers.gap import LEVEL
 from fedfair.answers.served import Change, changes, clearest
@@ -39,6 +40,7 @@ class Trial:
         noise_floor: The gap that chance alone would give.
         narrows: Whether it narrows the gap by more than chance could.
         widened: Other gaps that it clearly widens, by (attribute, metric), the most widened first.
+        over_budget: Whether a sweep found it less accurate than its accuracy budget allows.
     """
 
     model: str
@@ -53,6 +55,7 @@ class Trial:
     noise_floor: float
     narrows: bool
     widened: dict[tuple[str, str], Moved]
+    over_budget: bool = False
 
     @property
     def harmed(self) -> list[Change]:
@@ -118,6 +121,10 @@ def _switch(evidence: Evidence, model: str, party: str) -> Trial:
         evidence.verdict(party, model)["noise_floor"],
         _beats_noise(evidence, model, party, gap.before - gap.after),
         _answered_for(evidence, grew),
+        any(
+            row.budget == OUTSIDE
+            for row in evidence.rows("accuracy_budget", model=model, attribute=None)
+        ),
     )
 
 
@@ -192,13 +199,32 @@ def _noise(verdict: Row) -> float:
 def _beats_noise(evidence: Evidence, model: str, party: str, narrowing: float) -> bool:
     """Whether a remedy narrows the gap by more than chance could.
 
-    If no verdict gives the scale, every seed must narrow it by more than the noise floor.
+    A paired interval between the two models decides, if the run has one. Otherwise their intervals
+    against the baseline give the scale of chance. If there are none, every seed must narrow the gap
+    by more than the noise floor.
     """
+    if party == POOLED and (contrast := _contrast(evidence, model)):
+        return contrast == "better"
     verdict, metric = evidence.verdict(party), evidence.metric
     if isfinite(verdict["detectable"]):
-        return narrowing > verdict.detectable
+        own = evidence.verdict(party, model)  # a remedy may vary between seeds far more
+        return narrowing > verdict.detectable and not narrowing <= (own["high"] - own["low"]) / 2
     if not evidence.paired:
         return narrowing > _noise(verdict)
     now, other = (evidence.rows("metrics", party, model=each) for each in (evidence.model, model))
     pairs = zip(now, other, strict=False)
     return bool(now) and all(a[metric] - b[metric] > a[f"{metric}_floor"] for a, b in pairs)
+
+
+def _contrast(evidence: Evidence, model: str) -> str:
+    """A sweep's verdict on that model's gap against the audited model's, or else nothing."""
+    if evidence.experiment.averaging == "gaps":  # contrasts are of everyone's rows together
+        return ""
+    chosen = {row.model: row.strategy for row in evidence.rows("leaderboard", model=None)}
+    pair = chosen.get(evidence.model), chosen.get(model)
+    for row in evidence.rows("contrasts", model=None):
+        if (row.first, row.second) == pair:
+            return row.verdict
+        if (row.second, row.first) == pair:
+            return {"better": "worse", "worse": "better"}.get(row.verdict, row.verdict)
+    return ""

@@ -14,7 +14,7 @@ from fedfair.workflow.bench import Run, bench_tables
 from fedfair.workflow.conditions import Condition, conditions
 from fedfair.workflow.earlier_defaults import defaults_of_a_grid, with_earlier
 from fedfair.workflow.prepare import Reader, default_folder, examine
-from fedfair.workflow.publish import add_tables, begin_tables
+from fedfair.workflow.publish import add_answers, add_tables, begin_tables
 
 GATHERED = ("performance", "metrics", "verdicts", "comparison")  # from each run, into the grid's
 OWN_CHOICE = ("sweep", "accuracy_budget")  # which a single run has written already
@@ -53,6 +53,7 @@ def run_all(
         folder = RunFolder(audit(first.experiment, out, read, None))
         tables = bench_tables([Run(first, FinishedRun(folder.path))], read)
         add_tables(folder, {name: each for name, each in tables.items() if name not in OWN_CHOICE})
+        add_answers(folder)  # again, since the choice of a remedy reads the contrasts
     return folder.path
 
 

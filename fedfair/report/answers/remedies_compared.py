@@ -18,6 +18,7 @@ FLAWS: dict[Flaw, str] = {
     "not judged": "Nothing says whom it serves.",
     "loss remains": "It does not make up the loss.",
     "too dear": f"That is above the limit of {100 * DEAREST:g} points of accuracy.",
+    "over budget": "On validation rows it is outside the accuracy budget (accuracy_tolerance).",
     "no gain": "It is not known to serve anyone better.",
     "useless model": "The audited model is too poor for its gap to mean much.",
 }

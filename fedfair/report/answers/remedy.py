@@ -63,9 +63,10 @@ def remedy(view: ReportView, party: str = POOLED) -> Answer:
     told = [best] * bool(best) + [each.trial for each in others]
     # The answer's own sentence names the first few. The detail has the rest.
     named = 0 if found.code == "not needed" or not best else MOST_TRIALS - 1
+    led = best if (found.code, found.need) == ("found", "parity") else None  # with who pays
     detail = paragraph(
         *(standing(view, found, each, party) for each in others[named:] if len(told) > 1),
-        *(_account(view, each, here) for each in told[:MOST_TRIALS] if each),
+        *(_account(view, each, here, each is not led) for each in told[:MOST_TRIALS] if each),
         "" if here else _shrinking(view),
     )
     compared = comparison(view, found, others[:named], party)
@@ -207,8 +208,8 @@ def _widened(view: ReportView, trial: Trial) -> list[str]:
     ]
 
 
-def _account(view: ReportView, trial: Trial, here: bool) -> str:
-    """All that a remedy did."""
+def _account(view: ReportView, trial: Trial, here: bool, by_group: bool) -> str:
+    """All that a remedy did, with or without the cases that each group gains and loses."""
     about = view.result.manifest["strategies"].get(trial.model, {})
     after = quoted_gap(trial.gap.after, trial.noise_floor)
     gap = f"the {lowered(view.titles[view.metric])} is {after}, against "
@@ -224,7 +225,7 @@ def _account(view: ReportView, trial: Trial, here: bool) -> str:
     unasked = "It trades cases for parity, so it is advised only if you name a gap with --metric."
     return paragraph(
         figures * isfinite(trial.accuracy.after),
-        _by_group(view, trial),
+        _by_group(view, trial) * by_group,
         "Scores that tie cannot be parted by a threshold, so it changed no decision." * unchanged,
         _harms(view, trial, here),
         f"It widens {in_prose(_widened(view, trial))}." * bool(trial.widened and view.wants_parity),
@@ -249,6 +250,8 @@ def _shortcoming(view: ReportView, found: RemedyAnswer, best: Trial, here: bool)
         return f"{_subject(best)} is not known to serve anyone better than {view.model} does."
     if found.need == "service":
         return f"{_subject(best)} does not make up the loss."
+    if best.narrows and best.over_budget:
+        return f"{_subject(best)} narrows the gap, but is outside the accuracy budget."
     dear = best.narrows and best.cost > DEAREST
     why = "costs too much accuracy" if dear else "does not clearly narrow the gap"
     return f"{_subject(best)} {why}."
@@ -281,8 +284,11 @@ def _shrinking(view: ReportView) -> str:
 def _gap_figure(trial: Trial) -> Figure:
     if is_hidden(*trial.gap):
         return Figure()
-    about = f"is the gap with {trial_name(trial)}, against {points(trial.gap.before)}"
-    return Figure(quoted_gap(trial.gap.after, trial.noise_floor).capitalize(), about)
+    about = f"with {trial_name(trial)}, against {points(trial.gap.before)}"
+    if trial.gap.after < trial.noise_floor:
+        chance = f"Chance alone would give a gap of about {points(trial.noise_floor)}"
+        return Figure("No gap beyond chance", f"{about} points. {chance}")
+    return Figure(quoted_gap(trial.gap.after, trial.noise_floor), f"is the gap {about}")
 
 
 def _auroc_figure(trial: Trial) -> Figure:

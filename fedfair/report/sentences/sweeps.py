@@ -66,6 +66,7 @@ def rule_of_choice(view: ReportView, condition: str = "") -> str:
         )
     return paragraph(
         rule,
+        "That gap is the average party's." * (not view.result.runs and not view.only_pooled),
         "Only validation rows decide. Those are rows that are neither trained on nor tested on.",
         "This choice is among the models of this run alone." * bool(_own_settings(view)),
     )

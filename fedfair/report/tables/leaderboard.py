@@ -49,7 +49,8 @@ def leaderboard(view: ReportView, condition: str = "") -> DisplayTable:
         paragraph(
             "In percent and points, with 95% intervals. Each method is shown by its one model, or "
             "by the one that validation rows chose. In bold are the best federated method, and "
-            "those that it does not clearly beat on the same rows.",
+            "those that it does not clearly beat on the same rows. “Worse than alone” counts the "
+            "parties whose own gap is wider, without allowing for testing many of them.",
             "A method that is outside the accuracy budget is shown by its most accurate model, and "
             "is never in bold." * bool(outside),
         ),

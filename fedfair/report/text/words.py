@@ -50,7 +50,7 @@ def measured(measure: str, value: float, change: bool = False, unit: bool = True
 def quoted_gap(gap: float, noise_floor: float) -> str:
     """A gap below its noise floor is luck, and would be wider on fresh rows."""
     if gap < noise_floor:
-        return f"within noise (about {points(noise_floor)} points)"
+        return f"within noise (chance alone would give about {points(noise_floor)} points)"
     return MISSING if pd.isna(gap) else f"{points(gap)} points"
 
 

@@ -1,13 +1,16 @@
 """Which remedy is advised, and why, among made-up ones whose right order is plain."""
 
+from dataclasses import replace
 from math import nan
 from types import SimpleNamespace
 
 import pytest
 
 from fedfair.answers import remedy as deciding
+from fedfair.answers import trials
 from fedfair.answers.served import Change, Subgroup
 from fedfair.answers.trials import Moved, Trial
+from fedfair.base.table_rows import Row
 from fedfair.data.rows import POOLED
 from fedfair.report.answers import remedies_compared
 
@@ -122,3 +125,42 @@ def test_a_loss_is_mended_by_the_most_net_benefit_and_never_by_unasked_parity(an
     assert "large raises net benefit by 14.0 cases per 1,000 people" in said
     assert "small raises net benefit by 11.0 cases per 1,000 people" in said
     assert "which was not asked for" in said
+
+
+def test_a_remedy_outside_a_sweeps_accuracy_budget_is_not_advised(answer):
+    advised, said = answer(trial("mild", 3), replace(trial("firm", 9, 2), over_budget=True))
+    assert advised == "mild" and "it is outside the accuracy budget" in said
+
+
+def evidence_with(widths, contrasts=()):
+    """Each model's interval against the baseline has that width. A narrowing of 0.06 is usual."""
+    tables = {
+        "leaderboard": [Row(model=f"{name}(x=1)", strategy=name) for name in ("a", "b")],
+        "contrasts": [Row(first=a, second=b, verdict=said) for a, b, said in contrasts],
+    }
+    return SimpleNamespace(
+        model="a(x=1)",
+        metric="dp_gap",
+        experiment=SimpleNamespace(averaging="rows"),
+        rows=lambda name, **_: tables[name],
+        verdict=lambda party, model="a(x=1)": Row(low=0, high=widths[model[0]], detectable=0.06),
+    )
+
+
+@pytest.mark.parametrize(
+    ("width", "contrasts", "narrowing", "clear"),
+    [
+        (0.1, [], 0.09, True),
+        (0.1, [], 0.03, False),
+        (0.3, [], 0.09, False),  # the remedy's own gap varies too much
+        (0.1, [("a", "b", "unclear")], 0.09, False),
+        (0.1, [("a", "b", "better")], 0.03, True),
+        (0.1, [("b", "a", "worse")], 0.03, True),
+        (0.1, [("b", "a", "better")], 0.09, False),
+    ],
+)
+def test_a_narrowing_is_clear_by_the_paired_interval_or_else_by_both_models_noise(
+    width, contrasts, narrowing, clear
+):
+    evidence = evidence_with({"a": 0.1, "b": width}, contrasts)
+    assert trials._beats_noise(evidence, "b(x=1)", POOLED, narrowing) == clear
