@@ -31,7 +31,23 @@ def earlier_defaults(
         asked = (getattr(experiment, section) if section else experiment).model_fields_set
         return name not in asked
 
-    return {key: value for key, value in stored.get("defaults", {}).items() if is_unset(key)}
+    defaults = stored.get("defaults", {}).items()
+    return {key: value for key, value in defaults if is_unset(key) and _holds(stored, key, value)}
+
+
+def _holds(stored: dict[str, Any], key: str, value: Any) -> bool:
+    """A strategy's earlier default lapses once none of the run's recipes has it.
+
+    That happens when an earlier release trained nothing, as when a site was away at the start, and
+    this release then began the strategy with its own default.
+    """
+    if not key.startswith(OF_A_STRATEGY):
+        return True
+    strategy, _, name = key.removeprefix(OF_A_STRATEGY).rpartition(".")
+    return any(
+        model.partition("(")[0] == strategy and recipe["settings"].get(name) == value
+        for model, recipe in stored["recipes"].items()
+    )
 
 
 def defaults_of_a_grid(grid: RunFolder, experiment: Experiment) -> dict[str, Any]:
