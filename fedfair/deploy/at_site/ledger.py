@@ -8,11 +8,13 @@ from datetime import UTC, datetime
 import msgspec
 import numpy as np
 
+from fedfair.base.text import printable
 from fedfair.deploy.folders import SiteFolder
 from fedfair.errors import Refusal
+from fedfair.methods.recording import PREFIX
 from fedfair.party.study import Study
 from fedfair.protocol.messages import Answer, Body, Close, Hello, RoundRequest, Scales, Survey
-from fedfair.protocol.statistics import KINDS, Packed
+from fedfair.protocol.statistics import KINDS, Mean, Packed
 from fedfair.protocol.sums import SUMMED
 
 FIELD = re.compile(rb'(?<=[{,])"\w+":')  # each starts a line; indenting would give every number one
@@ -126,13 +128,15 @@ def contents(answers: Iterable[Answer]) -> dict[str, list[str]]:
         beside_sums = any(section.endswith(SUMMED) for section, _ in sections)
         for section, named in sections:
             masked = section.endswith(SUMMED)
-            abouts = (_about(each, masked, beside_sums) for each in named.values())
+            abouts = (_about(name, each, masked, beside_sums) for name, each in named.items())
             found[MASKED if masked else UNMASKED] |= dict.fromkeys(abouts)
     return {how: list(abouts) for how, abouts in found.items() if abouts}
 
 
-def _about(packed: Packed, masked: bool, beside_sums: bool) -> str:
+def _about(name: str, packed: Packed, masked: bool, beside_sums: bool) -> str:
     kind = KINDS[packed.kind]
+    if kind is Mean and name.startswith(PREFIX):  # its docstring would say it is of many rows
+        return printable(f"A number that the study's own code records as {name[len(PREFIX) :]!r}.")
     about = kind.describe()["about"] or "A statistic of the study's own code, with no description."
     if not masked and getattr(packed.open(), "kept", False):
         about = "Only that the site keeps its verdicts."
