@@ -21,7 +21,8 @@ def refuse_misspelt_hooks(parts: Sequence[Part]) -> None:
         InputError: One of the method's parts has such a function.
     """
     functions = [dict(inspect.getmembers(type(part), inspect.isfunction)) for part in parts]
-    codes = (inspect.unwrap(each).__code__ for own in functions for each in own.values())
+    written = (inspect.unwrap(each) for own in functions for each in own.values())
+    codes = (each.__code__ for each in written if inspect.isfunction(each))
     called = {name for code in codes for name in _names_in(code)}
     for part, own in zip(parts, functions, strict=True):
         (base,) = (each for each in (Strategy, LocalRule, PostProcessor) if isinstance(part, each))

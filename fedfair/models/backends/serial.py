@@ -74,7 +74,7 @@ def _own_gradient(
     loss = plan.loss.function(Batch(network, plan, rows, extra))
     if not (isinstance(loss, torch.Tensor) and loss.requires_grad and loss.numel() == 1):
         raise ValueError(
-            "a loss must be one number, worked out in PyTorch from the batch, and `loss` must return it"
+            "a loss must be one number, worked out in PyTorch from the batch. Is it returned?"
         )
     return network.gradient(loss, extra=extra)
 
