@@ -22,7 +22,7 @@ class Scaffold(FedAvg):
     """Correct each party's drift toward its own data with control variates."""
 
     costs = "Sends each party a second array the size of the model."
-    needs = frozenset({"plain SGD"})
+    needs = frozenset({"plain SGD", "exact counts"})  # the parties' rows weigh their controls
     leave_one_out = FedAvg.leave_one_out  # `aggregate` adds only to the memory
 
     class Settings(fedfair.Settings):

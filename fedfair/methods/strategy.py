@@ -41,9 +41,11 @@ class Consortium:
     def train_rows(self) -> list[float]:
         """Each party's number of training rows, or their total weight, in the order of `parties`.
 
-        It is known only to a strategy that needs "single updates".
+        It is known only to a strategy that needs "single updates" and "exact counts".
         """
-        known = filter(None, self.parties.values())
+        known = [each for each in self.parties.values() if each]
+        if len(known) < len(self.parties):
+            raise ValueError('`train_rows` needs "single updates" and "exact counts"')
         return [(each.weighed or each).train_rows[self.seed] for each in known]
 
 

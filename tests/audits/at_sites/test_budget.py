@@ -3,6 +3,7 @@
 import re
 import shutil
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,10 @@ from dp_accounting.pld import PLDAccountant
 from msgspec.structs import replace
 from scipy.stats import kstest
 from sites import Sites, logged
-from support import audit, people, table_bytes, with_scores
+from support import PLAIN, audit, people, table_bytes, with_scores
 
 import fedfair
+from fedfair.base.registry import registered
 from fedfair.errors import RunError
 from fedfair.party import budget
 from fedfair.protocol import messages as wire
@@ -167,3 +169,12 @@ def test_what_cannot_be_accounted_for_is_refused(settings):
         fedfair.InputError, match=r"cannot account for|covered by no privacy budget"
     ):
         audit(set=BUDGET | settings)
+
+
+def test_every_strategy_is_refused_before_it_spends_anything_or_else_finishes():
+    finished = []
+    for name in registered("strategy"):
+        with suppress(fedfair.InputError):
+            audit(set=BUDGET | PLAIN, strategy=name, rounds=1)
+            finished.append(name)
+    assert sorted(finished) == ["fedavg", "fednova", "fedopt", "fedprox", "scale-sensitive"]
