@@ -41,9 +41,10 @@ class LocalRule(Part):
         """Record a number for this round, for the table `recorded` and for `on_round`.
 
         Call it from `loss`, `plan` or `reply`. The party averages the round's values of each name,
-        such as one for each batch, and sends that with its update as a `Mean`. So a real site sends
-        three significant digits, and logs them. Under secure aggregation the server gets only the
-        mean over all sites, and every site must record the same names in a round.
+        such as one for each batch, and sends that with its update as a `Mean`. Under plain
+        aggregation a real site sends three significant digits, and logs them. Under secure
+        aggregation the server gets only the mean over all sites, and every site must record the
+        same names in a round.
 
         Args:
             name: Any text, such as `"penalty"`. It is sent too, so put no data in it.

@@ -19,11 +19,12 @@ from fedfair.protocol.statistics import Histogram
 pytestmark = pytest.mark.newest
 
 
-def test_one_exchange_serves_a_round_of_every_job(traffic):
-    audit(set={"standalone": "same"}, seeds=3, rounds=5)
+@pytest.mark.parametrize(("backend", "lots"), [("torch", 1), ("auto", 3)])
+def test_one_exchange_serves_a_round_of_every_job_or_of_every_job_of_a_seed(backend, lots, traffic):
+    audit(set={"standalone": "same", "model.backend": backend}, seeds=3, rounds=5)
     kinds = [type(body) for body, _ in traffic]
-    assert kinds == [wire.Hello, *[wire.RoundRequest] * 6, wire.Inquiry, wire.Close]
-    assert len(traffic[1][0].tasks) == 9
+    assert kinds == [wire.Hello, *[wire.RoundRequest] * 6 * lots, wire.Inquiry, wire.Close]
+    assert len(traffic[1][0].tasks) == 9 / lots
     for body, answers in traffic[1:7]:
         for task, reply in zip(body.tasks, answers["site-00"], strict=True):
             assert "update" not in reply or task.job.model != STANDALONE

@@ -45,12 +45,13 @@ class KernelBackend:
         return mlp.initial(self.inputs, self.hidden, seed)
 
     def train(self, model: Array, plan: TrainingPlan) -> Trained:
-        sheet, terms = self._sheet(model), self._no_terms
-        if plan.proximal or plan.control_weight or _is_not_zero(plan.correction):
-            terms = np.array([*map(self._sheet, (plan.anchor, plan.control, plan.correction))])
+        sheet, terms = self._sheet(model), (plan.anchor, plan.control, plan.correction)
+        for each in terms:
+            self._require_model(each)
+        used = plan.proximal or plan.control_weight or _is_not_zero(plan.correction)
         _descend(
             sheet,
-            terms,
+            np.array([self._sheet(each) for each in terms]) if used else self._no_terms,
             *(self._rows(plan.features), plan.targets, plan.row_weights, plan.order, plan.bounds),
             *(float(plan.clip_norm), plan.proximal, plan.control_weight, optimiser_of(plan)),
         )

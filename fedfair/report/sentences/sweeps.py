@@ -29,7 +29,9 @@ def budget_rows(view: ReportView, condition: str = "") -> pd.DataFrame:
     """The rows of `accuracy_budget`. A run that held each strategy to its own best has none."""
     rows = view.table("accuracy_budget", model=None, attribute=None, condition=condition)
     rows = rows.reindex(columns=list(dict.fromkeys([*rows, "tuned", "validation_accuracy"])))
-    return rows.assign(tuned=rows["tuned"].fillna("")).dropna(subset="validation_accuracy")
+    return rows.assign(tuned=rows["tuned"].astype(object).fillna("")).dropna(
+        subset="validation_accuracy"
+    )
 
 
 def reference(view: ReportView, condition: str = "") -> pd.Series | None:
