@@ -91,7 +91,9 @@ def main() -> None:
         print(f"    {one.seconds / two.seconds:.2f}x from the second core")
 
         words, out = ("-P", "-m", "fedfair", "audit", "demo"), home / "demo"
-        print(f"(c) the demo, 2 cores: {watch(*words, '--out', out, out=out, cores=2)}")
+        demo = watch(*words, "--out", out, out=out, cores=2)
+        print(f"(c) the demo, 2 cores: {demo}")
+        print(f"    its answers are printed after {demo.seconds - demo.phases['report']:.1f} s")
 
 
 if __name__ == "__main__":

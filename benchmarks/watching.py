@@ -7,12 +7,19 @@ import sys
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import count, takewhile
 from pathlib import Path
 
 import psutil
 
-# Each phase of an audit begins when its journal first has these words.
-PHASES = {"training": b"Progress", "verdicts": b"Reaching verdicts", "report": b"Writing the"}
+# Each phase of an audit begins when its journal, or its output, first has these words.
+PHASES = {
+    "training": b"Progress",
+    "verdicts": b"Reaching verdicts",
+    "tables": b"Writing the results",
+    "report": b"What fixes it?",  # the last of the answers
+}
+LOOKS_A_SECOND = 10
 
 
 @dataclass
@@ -43,19 +50,19 @@ def watch(
             stderr=subprocess.STDOUT,
             preexec_fn=lambda: os.sched_setaffinity(0, allowed),
         )
-    while process.poll() is None:
+    for look in takewhile(lambda _: process.poll() is None, count()):
         with contextlib.suppress(psutil.Error, OSError):
-            sizes = [
-                each.memory_full_info().pss / 1e6 for each in (process, *process.children(True))
-            ]
-            usage.largest_mb = max(usage.largest_mb, *sizes)
-            usage.total_mb = max(usage.total_mb, sum(sizes))
-            for journal in out.glob(".scratch/*/journal.jsonl"):
-                text = journal.read_bytes()
-                began |= {
-                    p: time.monotonic() for p, w in PHASES.items() if w in text and p not in began
-                }
-        time.sleep(0.3 if time.monotonic() - start < 60 else 1)  # reading memory takes time
+            said = out.with_suffix(".log"), *out.glob(".scratch/*/journal.jsonl")
+            text = b"".join(each.read_bytes() for each in said)
+            began |= {
+                p: time.monotonic() for p, w in PHASES.items() if w in text and p not in began
+            }
+            if look % LOOKS_A_SECOND == 0:  # reading memory slows the command
+                family = process, *process.children(True)
+                sizes = [each.memory_full_info().pss / 1e6 for each in family]
+                usage.largest_mb = max(usage.largest_mb, *sizes)
+                usage.total_mb = max(usage.total_mb, sum(sizes))
+        time.sleep(1 / LOOKS_A_SECOND)
     if process.returncode:
         sys.exit(out.with_suffix(".log").read_text())
     ends = [*list(began.values())[1:], time.monotonic()]
