@@ -108,10 +108,8 @@ def cuts_sentence(view: ReportView, party: str, verdict: str) -> str:
 
 def verdict_counts(verdicts: pd.DataFrame) -> dict[str, int]:
     """How many parties have each verdict, once testing many parties is allowed for."""
-    held = clear_verdicts(verdicts)
-    return {
-        name: int((held == name).sum()) for name in ("worse", "better", "unclear", "not estimable")
-    }
+    held = clear_verdicts(verdicts).tolist()
+    return {name: held.count(name) for name in ("worse", "better", "unclear", "not estimable")}
 
 
 def parties_sentence(view: ReportView) -> str:
