@@ -65,7 +65,8 @@ def _written(column: pd.Series) -> list[object]:
     if is_float_dtype(column):
         numbers = column.to_numpy(float, na_value=math.nan).tolist()
         return ["" if math.isnan(number) else f"{number:.10g}" for number in numbers]
-    return column.to_numpy(object, na_value="").tolist()
+    cells = column.astype(str).where(column.notna()) if column.dtype.kind in "mM" else column
+    return cells.to_numpy(object, na_value="").tolist()
 
 
 def safe_for_spreadsheets(table: pd.DataFrame, users: bool = False) -> pd.DataFrame:
