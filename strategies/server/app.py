@@ -124,12 +124,15 @@ def _lots(jobs: list[Job], plan: Plan, grid: Grid) -> list[list[Job]]:
     """Divide jobs into lots, which run one after another. A seed's jobs read the same rows.
 
     Seeds take turns where that keeps the rows in memory, or in the processor's cache. Elsewhere
-    they are one lot, which needs the fewest messages and makes the largest batches.
+    they are one lot, which needs the fewest messages and makes the largest batches. So they are in
+    a rehearsal, which must stop and resume just as real sites would.
     """
     seeds = dict.fromkeys(job.seed for job in jobs)
     by_seed = [[job for job in jobs if job.seed == seed] for seed in seeds]
     in_this_process = isinstance(grid, LocalGrid) and len([*grid.get_node_ids()]) == 1
-    if plan.large or (in_this_process and is_compiled(plan.experiment.model, plan.schema)):
+    is_open = plan.experiment.mode.offers("pooled rows")
+    compiled = is_compiled(plan.experiment.model, plan.schema)
+    if plan.large or (in_this_process and is_open and compiled):
         return by_seed
     return [[job for own in by_seed for job in own]]
 
