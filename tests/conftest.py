@@ -14,7 +14,9 @@ from hypothesis import settings
 from support import people
 from xdist.scheduler import LoadFileScheduling
 
+from fedfair import api
 from fedfair.base.processes import YOUNG_OBJECTS
+from fedfair.base.registry import named_packages
 from fedfair.cli import main as cli
 from fedfair.engines.grid import LocalGrid
 from fedfair.party import budget
@@ -57,6 +59,12 @@ def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def no_earlier_test_has_named_a_package():
+    """Once a test names a part of its own, every test's frames would count as a user's code."""
+    named_packages.clear()
+
+
 @pytest.fixture(scope="session", autouse=True)
 def draw_figures():
     """Their files take most of a small audit's time, so only this fixture's users get them."""
@@ -70,6 +78,7 @@ def draw_figures():
     with (
         mock.patch.object(figures, "_draw", lambda *_: None),
         mock.patch.object(publish, "warming_up", nullcontext),
+        mock.patch.object(api, "warming_up", nullcontext),
     ):
         yield drawing
 
