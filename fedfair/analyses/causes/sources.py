@@ -56,7 +56,7 @@ class Sources(Analysis):
     """Runs the source test, and makes the tables `sources` and `missing_rates`.
 
     The test needs only a model's scores. `sources` sets its result beside each party's mean
-    influence, if that was measured. If parties can sit a round out, it also has `rounds_trained`.
+    influence, if that was measured. `rounds_trained` is blank unless parties can sit a round out.
     """
 
     explains = True
@@ -91,11 +91,9 @@ class Sources(Analysis):
                     about = {"model": model, "attribute": attribute, "metric": metric}
                     ranked.append(table.reset_index(names="party").assign(**about))
         differences = (each.rename(columns={"value": "difference"}) for each in missing)
-        sampled = " rounds_trained" * any("rounds_trained" in each for each in ranked)
+        header = f"model attribute metric party influence low high flagged {SKEWS} rounds_trained"
         return {
-            "sources": stack(
-                ranked, f"model attribute metric party influence low high flagged {SKEWS}{sampled}"
-            ),
+            "sources": stack(ranked, header),
             "missing_rates": stack(
                 differences, "model attribute party column group difference elsewhere score flagged"
             ),

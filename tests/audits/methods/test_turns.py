@@ -49,5 +49,5 @@ def test_sampled_parties_are_counted_as_they_were_asked(traffic):
 
 def test_nothing_is_said_where_every_party_always_trains():
     result = audit()
-    assert "rounds_trained" not in result.sources
+    assert result.sources.rounds_trained.isna().all()
     assert "trained in" not in sources(report_views(result)[0]).detail
