@@ -1,12 +1,12 @@
 """Is the model good enough, and trained enough, for the answers about it to mean anything?"""
 
-from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from fedfair.analyses.frames import known_mean
 from fedfair.answers.evidence import Evidence
+from fedfair.answers.remembering import remembered
 from fedfair.config.threshold import Threshold
 from fedfair.data.rows import POOLED
 
@@ -37,7 +37,7 @@ class Unconverged(NamedTuple):
     rounds: int
 
 
-@lru_cache(maxsize=8)
+@remembered
 def uselessness(evidence: Evidence) -> Useless:
     """Return a code for why the model's gaps mean little, or "" if there is no such reason.
 
@@ -69,7 +69,7 @@ def uselessness(evidence: Evidence) -> Useless:
     return "guess" if unranked or alike or balanced < 1 / evidence.schema.logits + CHANCE else ""
 
 
-@lru_cache(maxsize=8)
+@remembered
 def unconverged(evidence: Evidence) -> Unconverged | None:
     """Check the loss by round for signs that training did not converge. None if there are none.
 

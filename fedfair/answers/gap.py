@@ -1,7 +1,6 @@
 """How did joining change the gap between groups? A wider gap is no harm by itself."""
 
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from math import isfinite, nan
 from typing import Literal, NamedTuple
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from fedfair.answers.evidence import Evidence
 from fedfair.answers.fitness import uselessness
+from fedfair.answers.remembering import remembered
 from fedfair.base.table_rows import Row
 from fedfair.data.rows import POOLED
 from fedfair.metrics.comparison import OVERALL
@@ -82,7 +82,7 @@ class GapAnswer:
         return self.verdict["joined_low"] > 0
 
 
-@lru_cache(maxsize=8)
+@remembered
 def gap_answer(evidence: Evidence, party: str = POOLED) -> GapAnswer:
     """Decide how joining changed the evidence's gap, at one party or over the federation.
 

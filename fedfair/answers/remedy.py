@@ -4,13 +4,13 @@ This module chooses among the remedies that the run tried, and otherwise suggest
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
 from math import isfinite, nan
 from typing import Literal, NamedTuple
 
 from fedfair.answers.evidence import Evidence
 from fedfair.answers.fitness import unconverged, uselessness
 from fedfair.answers.gap import gap_answer
+from fedfair.answers.remembering import remembered
 from fedfair.answers.served import Change, clearest, served_answer
 from fedfair.answers.sources import sources_answer
 from fedfair.answers.trials import Trial, trials
@@ -83,7 +83,7 @@ class RemedyAnswer:
     compared: tuple[Standing, ...] = ()
 
 
-@lru_cache(maxsize=8)
+@remembered
 def remedy_answer(evidence: Evidence, party: str = POOLED) -> RemedyAnswer:
     """Choose the best remedy that the run tried, for one party or for the federation.
 

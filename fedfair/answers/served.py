@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
 from math import isfinite, nan
 from typing import Any, Literal, NamedTuple
 
@@ -10,6 +9,7 @@ from fedfair.analyses.joining.subgroups import groupings
 from fedfair.analyses.joining.verdicts import KEPT
 from fedfair.answers.evidence import Evidence
 from fedfair.answers.fitness import uselessness
+from fedfair.answers.remembering import remembered
 from fedfair.base.table_rows import Row
 from fedfair.data.rows import POOLED
 
@@ -106,7 +106,7 @@ class ServedAnswer:
         return [each for each in self.miscalibrated if each.party in losing]
 
 
-@lru_cache(maxsize=8)
+@remembered
 def served_answer(evidence: Evidence, party: str = POOLED) -> ServedAnswer:
     """Decide who is worse served, at one party or over the federation and all of its parties.
 

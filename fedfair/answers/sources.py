@@ -1,12 +1,12 @@
 """Whose records of a group differ from the other parties'?"""
 
 from dataclasses import dataclass, field
-from functools import lru_cache
 from math import isfinite
 from typing import Literal
 
 from fedfair.answers.evidence import Evidence
 from fedfair.answers.fitness import uselessness
+from fedfair.answers.remembering import remembered
 from fedfair.base.table_rows import Row
 from fedfair.data.rows import POOLED
 
@@ -53,7 +53,7 @@ class SourcesAnswer:
     widening: list[Row] = field(default_factory=list)
 
 
-@lru_cache(maxsize=8)
+@remembered
 def sources_answer(evidence: Evidence, party: str = POOLED) -> SourcesAnswer:
     """Read the source test's result, for one party or for all.
 

@@ -17,10 +17,18 @@ def rows_by(table: pd.DataFrame, column: str) -> dict[str, list[Row]]:
     """The table's rows, grouped by their value in that column."""
     found: dict[str, list[Row]] = {}
     names = list(table)
-    for cells in zip(*(table[name].tolist() for name in names), strict=True):
+    for cells in zip(*(_cells(table[name]) for name in names), strict=True):
         row = Row(**dict(zip(names, cells, strict=True)))
         found.setdefault(row[column], []).append(row)
     return found
+
+
+def _cells(column: pd.Series) -> list[Any]:
+    """Equal texts share one object, which a table of hundreds of parties needs to fit in memory."""
+    if not isinstance(column.dtype, pd.StringDtype):
+        return column.tolist()
+    codes, texts = column.factorize(use_na_sentinel=False)
+    return texts.to_numpy(object)[codes].tolist()
 
 
 def on_metric(rows: list[Row], metric: str) -> Row:

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from fedfair.answers.evidence import Evidence
+from fedfair.base.memory import release_memory
 from fedfair.base.table_rows import marked
 from fedfair.base.text import counted, paragraph, suggest
 from fedfair.config.scores import score_name
@@ -249,9 +250,11 @@ class ReportView(Evidence):
     def pairs_over_seeds(self) -> pd.DataFrame:
         """By source and target, the mean, min and max of the seeds' influence in points a round."""
         where = {"model": self.model, "attribute": self.attribute, "metric": self.metric}
-        rows = self.result.read("influence", **where)
-        by_pair = rows.groupby(["source", "target"])["influence"]
-        return 100 * by_pair.agg(["mean", "min", "max"]) / self.rounds
+        by_pair = self.result.read("influence", **where).groupby(["source", "target"])["influence"]
+        found = 100 * by_pair.agg(["mean", "min", "max"]) / self.rounds
+        del by_pair
+        release_memory()  # since the table grows as the square of the parties
+        return found
 
     @cached_property
     def pairs(self) -> pd.DataFrame:

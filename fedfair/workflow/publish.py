@@ -8,6 +8,7 @@ import pandas as pd
 
 from fedfair.analyses.base import Analysis
 from fedfair.analyses.outputs import RunOutputs
+from fedfair.base.memory import release_memory
 from fedfair.errors import RunError
 from fedfair.protocol.messages import Close
 from fedfair.report.answers.together import answers_table
@@ -55,7 +56,9 @@ def publish(found: RunOutputs, closed: Close, parts: Parts, plan: Plan) -> None:
             found.compared,
         ):
             held.clear()
+        release_memory()
         add_answers(folder)
+        release_memory()
         if plan.report:
             write_its_report(Result(folder.path))
 

@@ -14,6 +14,7 @@ from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 from threadpoolctl import threadpool_limits
 
+from fedfair.base.memory import release_memory
 from fedfair.base.processes import claim
 from fedfair.base.tracebacks import showing_own_code
 from fedfair.config.loading import parse_assignments, resolve
@@ -115,6 +116,7 @@ def _audit(grid: Grid, plan: Plan) -> None:
         found, closed = loop.close()
     if plan.large:
         gc.collect()  # simulated parties refer to each other, and hold the rows
+        release_memory()
     plan.journal.post(Stage("Writing the results"))
     publish(found, closed, loop.schedule.parts, plan)
     plan.journal.post(Done())

@@ -16,6 +16,7 @@ from fedfair.base.arrays import stream
 from fedfair.data.sample import Sample
 from fedfair.engines.grid import LocalGrid
 from fedfair.protocol import messages as wire
+from fedfair.report.answers.together import answers_table
 from fedfair.workflow import costs
 from fedfair_clients import simulation
 
@@ -207,3 +208,11 @@ def test_a_run_keeps_no_rows_and_no_message_that_it_is_done_with(monkeypatch):
     finally:
         gc.enable()
     assert len(alive) > 5 and not any(alive)
+
+
+def test_a_run_is_freed_once_nothing_refers_to_it():
+    result = audit(explain=True)
+    answers_table(result)
+    watched = weakref.ref(result)
+    del result
+    assert watched() is None
