@@ -1,8 +1,8 @@
 """A round of training for all of a node's simulated parties at once.
 
 Going party by party spends more time in Python than in arithmetic. Here one job's round is done for
-every party together, and their decisions are counted as one array. Each party's draft is the very
-one that `Party` would make, which a test checks.
+every party together: one call trains them, and their test rows are scored and counted as one array.
+Each party's draft is the very one that `Party` would make, which a test checks.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,19 +16,21 @@ from fedfair.aggregation.gate import Draft
 from fedfair.analyses.base import Analysis, Moment
 from fedfair.analyses.cohort import CohortMoment, StackedTests, WatchesCohorts
 from fedfair.base import codec
+from fedfair.base.arrays import Array
 from fedfair.methods.local_rule import LocalRule
 from fedfair.methods.method import Method
+from fedfair.party.cohort_training import CohortTraining
 from fedfair.party.context import PartyContext
-from fedfair.party.training import train
+from fedfair.party.planning import reused_planner
 from fedfair.protocol.jobs import Job
-from fedfair.protocol.messages import RoundRequest, Task
+from fedfair.protocol.messages import Objective, RoundRequest, Task
 from fedfair.protocol.rounds import Best
 from fedfair.protocol.statistics import Statistic
 from fedfair.runs.checkpoints import PartyState
 from fedfair.workflow.parts import Parts
 
 from .failures import naming
-from .party import Party, update
+from .party import Party, update_of
 from .state import StateStore
 
 
@@ -58,6 +60,7 @@ class Cohort:
         self._parties, self._parts, self._method = parties, parts, method
         self._rounds = parts.experiment.rounds
         self._tests: dict[int, StackedTests] = {}  # by seed
+        self._trainings: dict[Job, tuple[bytes, CohortTraining]] = {}  # with what it was asked
 
     def takes(self, task: Task) -> bool:
         """Whether it is an ordinary round, with no local rule or analysis of a user's own."""
@@ -82,18 +85,29 @@ class Cohort:
         return [each.draft for each in members]
 
     def _train_shared(self, task: Task, members: list[Member]) -> None:
-        assert task.model is not None
-        method, moments = self._method(task.job), []
-        for party, context, _, draft in members:
-            trained, name = None, party.data.name
-            if name not in task.job.without and (objective := task.objectives.get(name)):
-                with naming(name):
-                    draft["update"], trained = update(context, method, task, objective, party.gate)
-            moments.append(Moment(context, task, task.model, trained))
-        if watching := self._parts.covering(task.job, "watch"):
-            if task.job.seed not in self._tests:
-                self._tests[task.job.seed] = StackedTests([each.context for each in members])
-            cohort = CohortMoment(moments, self._tests[task.job.seed])
+        method, model, trained = self._method(task.job), task.model, dict[str, Array]()
+        assert model is not None
+        asked = task.objectives.keys() - task.job.without
+        if trainers := [each for each in members if each.context.name in asked]:
+            training = self._training(task, trainers, len(model))
+            models = np.broadcast_to(model, (len(trainers), len(model)))
+            models = training.train([each.context for each in trainers], models)
+            for (party, context, _, draft), planner, own in zip(
+                trainers, training.planners, models, strict=True
+            ):
+                rate, trained[context.name] = planner.rate(task.round), own
+                update = update_of(context, method, model, own, planner.common, rate, {})
+                draft["update"] = party.gate.update(method.strategy, task, update)
+        self._watch(
+            [Moment(e.context, task, model, trained.get(e.context.name)) for e in members], members
+        )
+
+    def _watch(self, moments: list[Moment], members: list[Member]) -> None:
+        job = moments[0].task.job
+        if watching := self._parts.covering(job, "watch"):
+            if job.seed not in self._tests:
+                self._tests[job.seed] = StackedTests([each.context for each in members])
+            cohort = CohortMoment(moments, self._tests[job.seed])
             seen = {each.name: _watched(each, cohort) for each in watching}
             for at, member in enumerate(members):
                 member.draft["watch"] = {name: by_party[at] for name, by_party in seen.items()}
@@ -104,26 +118,47 @@ class Cohort:
         learners = [each for each in members if each.party.has_own(each.context)]
         if not learners:
             return
-        local, watching = self._method(task.job).local, self._parts.covering(task.job, "watch")
         states = _recalled(task, held) or [
             party.resumed_state(context, task, store) for party, context, store, _ in learners
         ]
-        for (party, context, store, draft), state in zip(learners, states, strict=True):
-            stopped, received = party.stops(context, task, state, store), state.model
-            assert received is not None
-            if not stopped and context.name in task.objectives:
-                plan = local.plan_own(context, received, None)
-                state.model = train(context, received, plan, own=True).model
-            moment = Moment(context, task, received, None)
-            draft["watch"] = {each.name: each.watch(context, moment) for each in watching}
-            if save or task.round + 1 == self._rounds:  # each does its last round itself
-                store.keep(task.job, state)
-            if save:
-                store.save(task.job, state, task.confirmed)
-        models, best = np.array([each.model for each in states]), [each.best for each in states]
+        chooses = learners[0].context.training.chooses_round  # or else none can stop early
+        going = [
+            at
+            for at, (party, context, store, _) in enumerate(learners)
+            if not (chooses and party.stops(context, task, states[at], store))
+            and context.name in task.objectives
+        ]
+        models = np.array([each.model for each in states])
+        for analysis in self._parts.covering(task.job, "watch"):
+            for (_, context, _, draft), model in zip(learners, models.copy(), strict=True):
+                seen = _watched_at_one(analysis, Moment(context, task, model, None))
+                draft.setdefault("watch", {})[analysis.name] = seen
+        if trainers := [learners[at] for at in going]:
+            training = self._training(task, trainers, models.shape[1])
+            models[going] = training.train([each.context for each in trainers], models[going])
+        if save or task.round + 1 == self._rounds:  # each does its last round itself
+            for learner, state, model in zip(learners, states, models, strict=True):
+                state.model = model
+                learner.store.keep(task.job, state)
+                if save:
+                    learner.store.save(task.job, state, task.confirmed)
         held[_slot(task.job, task.round + 1)] = codec.encode(
-            OwnModels(task.round + 1, models, best)
+            OwnModels(task.round + 1, models, [each.best for each in states])
         )
+
+    def _training(self, task: Task, trainers: list[Member], weights: int) -> CohortTraining:
+        """The job's last one, unless other parties train now, or toward other objectives."""
+        job, names = task.job, [each.context.name for each in trainers]
+        objectives = dict.fromkeys(names, Objective()) if job.alone else task.objectives
+        asked = codec.encode((names, objectives))
+        if job not in self._trainings or self._trainings[job][0] != asked:
+            planners = []
+            for name, (_, context, _, _) in zip(names, trainers, strict=True):
+                with naming(name):
+                    sample = context.training_sample(shielded=not job.alone)
+                    planners.append(reused_planner(context, sample, weights, objectives[name]))
+            self._trainings[job] = asked, CohortTraining(trainers[0].context, planners)
+        return self._trainings[job][1]
 
 
 def _recalled(task: Task, held: ConfigRecord) -> list[PartyState] | None:

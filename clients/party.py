@@ -307,17 +307,30 @@ def update(
         plan = method.local.plan(party, model, objective)
         trained = train(party, model, plan)
         sent: Named = {**method.local.reply(party, model, objective, trained)}
-    rows, steps = len(plan.targets), len(plan.bounds) - 1
-    sample = party.training_sample()
+    own = update_of(party, method, model, trained.model, plan, plan.learning_rate, sent)
+    is_recorded = numbers and task.job.audited
+    recorded = as_statistics(numbers, len(plan.targets), own.rows) if is_recorded else {}
+    return {**gate.update(method.strategy, task, own), **recorded}, trained.model
+
+
+def update_of(
+    party: PartyContext,
+    method: Method,
+    received: Array,
+    trained: Array,
+    plan: TrainingPlan,
+    rate: float,
+    sent: Named,
+) -> Update:
+    """The update of a party that has followed that plan at that rate, with any loss in `sent`."""
+    rows, steps, sample = len(plan.targets), len(plan.bounds) - 1, party.training_sample()
     # A rule of the user's may plan on other rows.
     weight = rows if sample.weights is None else rows * sample.weight / len(sample)
     if "losses" in method.needs:
-        losses = party.study.backend.row_losses(model, sample.features, sample.labels)
+        losses = party.study.backend.row_losses(received, sample.features, sample.labels)
         sent["loss"] = Mean(sample.mean(losses), rows, weight=weight)
     people = None if sample.weights is None else rows
-    own = Update(party.name, trained.model, weight, steps, plan.learning_rate, sent, people)
-    recorded = as_statistics(numbers, rows, weight) if numbers and task.job.audited else {}
-    return {**gate.update(method.strategy, task, own), **recorded}, trained.model
+    return Update(party.name, trained, weight, steps, rate, sent, people)
 
 
 def draws(party: PartyContext, part: object) -> AbstractContextManager[None]:

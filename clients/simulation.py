@@ -98,8 +98,9 @@ class Simulation:
             except Exception as error:  # if it is due to one party, that raises it again by name
                 LOG.warning(ONE_BY_ONE, type(error).__name__, error)
             return {}
-        # A large federation cannot hold all its parties' encoded rows at once.
-        members = tuple(name for name in names if name != POOLED and not plan.large)
+        if plan.large:  # which cannot hold all its parties' encoded rows at once
+            return {}
+        members = tuple(name for name in names if name != POOLED)
         return self._draft_as_a_cohort(members, request, held) if members else {}
 
     def _draft_as_a_cohort(

@@ -10,6 +10,7 @@ import numpy as np
 from fedfair.analyses.base import Moment
 from fedfair.base.arrays import Array
 from fedfair.metrics.stacked import StackedTabulator
+from fedfair.models.backends.kernel_sets import row_sets
 from fedfair.models.base import Comparer
 from fedfair.party.context import PartyContext
 from fedfair.party.training import require_finite
@@ -23,10 +24,8 @@ class StackedTests:
     """
 
     def __init__(self, parties: Sequence[PartyContext]) -> None:
-        self.samples = [party.sample("test") for party in parties]
+        self.rows = row_sets(parties[0].study.backend, [each.sample("test") for each in parties])
         self.cutters = [party.cutter() for party in parties]
-        self.sizes = np.array([len(each) for each in self.samples])
-        self.starts = np.append(0, self.sizes.cumsum())
         self.has_fitted_cuts = any(each.rows is not None for each in self.cutters)
         own = [party.tabulator("test", party.study.metrics.watched) for party in parties]
         self.tabulator = StackedTabulator(own) if StackedTabulator.can_hold(own[0]) else None
@@ -50,9 +49,7 @@ class CohortMoment:
     @cached_property
     def reach(self) -> tuple[Array, Array]:
         """The log-odds of the model received, and the most that leaving a party out moves them."""
-        found = [self.comparer.reach(each.features, each.labels) for each in self.tests.samples]
-        log_odds, slack = map(np.concatenate, zip(*found, strict=True))
-        return log_odds, slack
+        return self.tests.rows.reach(self.comparer)
 
     @cached_property
     def cuts(self) -> Array:
@@ -65,24 +62,19 @@ class CohortMoment:
         if "reach" in vars(self):
             log_odds = self.reach[0]
         else:
-            log_odds = self._log_odds([each.received for each in self.moments])
+            log_odds = self.tests.rows.margins(np.array([each.received for each in self.moments]))
         if not np.isfinite(log_odds).all():
-            parts = np.split(log_odds, self.tests.starts[1:-1])
+            parts = np.split(log_odds, self.tests.rows.starts[1:-1])
             for own, moment in zip(parts, self.moments, strict=True):
                 require_finite(own, moment.party)
         return self._less(log_odds, self.cuts)
 
     def margins_of(self, models: Sequence[Array]) -> Array:
         """Those of a different model at each party."""
-        return self._less(self._log_odds(models), self._cuts(models))
+        return self._less(self.tests.rows.margins(np.array(models)), self._cuts(models))
 
     def _less(self, log_odds: Array, cuts: Array) -> Array:
-        return log_odds - cuts.repeat(self.tests.sizes) if cuts.any() else log_odds
-
-    def _log_odds(self, models: Sequence[Array]) -> Array:
-        margins = self.moments[0].party.study.backend.margins
-        pairs = zip(models, self.tests.samples, strict=True)
-        return np.concatenate([margins(model, rows.features, rows.labels) for model, rows in pairs])
+        return log_odds - cuts.repeat(self.tests.rows.sizes) if cuts.any() else log_odds
 
     def _cuts(self, models: Sequence[Array]) -> Array:
         if not self.tests.has_fitted_cuts:

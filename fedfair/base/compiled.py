@@ -8,6 +8,7 @@ _folder = "coverage" not in sys.modules and (found := find_spec("coverage")) and
 if _folder:
     sys.modules["coverage"] = None  # type: ignore[assignment]
 from numba import njit  # noqa: E402
+from numba.typed import List as List  # noqa: E402
 
 if _folder:
     del sys.modules["coverage"]

@@ -6,19 +6,18 @@ from functools import cache
 import numpy as np
 
 from fedfair.base import codec
-from fedfair.base.arrays import Array, stream, subset
+from fedfair.base.arrays import Array, subset
 from fedfair.config.training import Training
 from fedfair.data.rows import POOLED
 from fedfair.data.sample import Sample
 from fedfair.data.schema import Schema
 from fedfair.models.base import TrainingPlan
+from fedfair.party.batches import Batches
 from fedfair.party.context import PartyContext, Pool
 from fedfair.party.reweighing import balancing_weights
 from fedfair.protocol.messages import Objective
 
 LEAST_BATCH, LARGEST_BATCH = 32, 2048
-
-Drawn = tuple[Array, int]  # the order of a round's rows, and a seed for dropout
 
 
 def plan_training(
@@ -36,16 +35,28 @@ def reused_plan(
 
     They are those of the last plan for these rows, unless the objective or settings have changed.
     """
+    return reused_planner(party, sample, len(model), objective).plan(party, model)
+
+
+def reused_planner(
+    party: PartyContext, sample: Sample, weights: int, objective: Objective
+) -> "Planner":
+    """The party's latest planner for the job's rows if it still suits, or else a new one."""
     job = party.job
     key = "planner", party.name, job.seed, job.alone and job.model
     latest = party.data.kept(key, list[Planner])
     if not (latest and latest[0].suits(party, sample, objective)):
-        latest[:] = [Planner(party, sample, len(model), objective)]
-    return latest[0].plan(party, model)
+        latest[:] = [Planner(party, sample, weights, objective)]
+    return latest[0]
 
 
 class Planner:
-    """Plans rounds of training on one sample toward one objective, doing once what they share."""
+    """Plans rounds of training on one sample toward one objective, doing once what they share.
+
+    Attributes:
+        common: What every round's plan has.
+        batches: Draws each round's order of the rows.
+    """
 
     def __init__(
         self, party: PartyContext, sample: Sample, weights: int, objective: Objective
@@ -56,14 +67,15 @@ class Planner:
         settings, rows = party.training, len(sample.labels)
         if steps := settings.local_steps:
             size = min(rows, batch_size(settings, schema, rows // parties) * parties)
-            bounds, self._spell = np.arange(steps + 1) * size, (rows, steps, size)
+            bounds, spell = np.arange(steps + 1) * size, (rows, steps, size)
         else:
             bounds = batch_bounds(rows, batch_size(settings, schema, rows), settings.local_epochs)
-            self._spell = rows, settings.local_epochs, 0
+            spell = rows, settings.local_epochs, 0
         self._sample, self._settings, self._objective = sample, settings, objective
+        self.batches, self._rounds = Batches.of(party, *spell), party.experiment.rounds
         zeros = np.zeros(weights, np.float32)
         pooled_rate = party.name == POOLED and settings.centralized_learning_rate
-        self._common = TrainingPlan(  # with blanks for what `plan` fills in
+        self.common = TrainingPlan(  # with blanks for what `plan` fills in
             sample.features,
             sample.labels.astype(np.float32),
             loss_weights(sample, objective, party),
@@ -89,34 +101,19 @@ class Planner:
 
     def plan(self, party: PartyContext, model: Array) -> TrainingPlan:
         """The plan for the party's present round, from this model."""
-        order, noise_seed = _batches(party, *self._spell)
-        rate, rounds = self._common.learning_rate, party.experiment.rounds
-        if self._settings.schedule == "cosine" and party.round < rounds:
-            rate *= (1 + math.cos(math.pi * party.round / rounds)) / 2
-        return self._common._replace(
-            order=order,
-            learning_rate=self._objective.rate_factor * rate,
+        return self.common._replace(
+            order=self.batches.order(party.round),
+            learning_rate=self.rate(party.round),
             anchor=_as_model(self._objective.anchor, model),
-            noise_seed=noise_seed,
+            noise_seed=self.batches.noise_seed(party.round),
         )
 
-
-def _batches(party: PartyContext, rows: int, times: int, size: int) -> Drawn:
-    """Draw that many epochs, or batches of a `size`.
-
-    They are the same for every model of a seed, which makes their comparison paired. So the party
-    keeps the latest round's, for the next model that asks.
-    """
-    seed, name, now = party.seed, party.name, party.round
-    latest = party.data.kept(("batches", seed, name, rows, times, size), dict[int, Drawn])
-    if now not in latest:
-        rng = stream("batches", seed, name, now)
-        each = [
-            rng.choice(rows, size, False) if size else rng.permutation(rows) for _ in range(times)
-        ]
-        latest.clear()
-        latest[now] = np.concatenate(each), int(rng.integers(2**63))
-    return latest[now]
+    def rate(self, round_: int) -> float:
+        """The learning rate of that round."""
+        rate = self.common.learning_rate
+        if self._settings.schedule == "cosine" and round_ < self._rounds:
+            rate *= (1 + math.cos(math.pi * round_ / self._rounds)) / 2
+        return self._objective.rate_factor * rate
 
 
 def batch_size(settings: Training, schema: Schema, rows: int) -> int:

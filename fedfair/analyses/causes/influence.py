@@ -9,7 +9,6 @@ Under `gradient`, it sends its gaps' gradients, from which the server estimates 
 
 from collections.abc import Iterable
 from functools import cached_property, reduce
-from itertools import pairwise
 from operator import add
 from typing import Annotated, Any, ClassVar, Self
 
@@ -254,20 +253,15 @@ def _decisions_without_each(cohort: CohortMoment) -> tuple[Array, Array, Array]:
     Returns the model's margins, the rows near a threshold, and the others' decisions on those.
     """
     tests, comparer, slack, margins = cohort.tests, cohort.comparer, cohort.reach[1], cohort.margins
-    cuts = [each.fit_others(comparer) for each in tests.cutters]
-    if tests.has_fitted_cuts:
-        moved = [np.abs(theirs - own).max() for theirs, own in zip(cuts, cohort.cuts, strict=True)]
-        slack = slack + np.repeat(moved, tests.sizes)
-    (near,) = (np.abs(margins) <= slack).nonzero()
-    ends = near.searchsorted(tests.starts).tolist()
-    decisions = [
-        comparer.others(rows.features, rows.labels, near[first:last] - start)
-        > np.asarray(cut, float)[..., None]
-        for rows, cut, start, (first, last) in zip(
-            tests.samples, cuts, tests.starts[:-1], pairwise(ends), strict=True
-        )
-    ]
-    return margins, near, np.hstack(decisions)
+    if not tests.has_fitted_cuts:
+        (near,) = (np.abs(margins) <= slack).nonzero()
+        return margins, near, tests.rows.others(comparer, near) > cohort.cuts[0]
+    by_party = np.broadcast_arrays(*(each.fit_others(comparer) for each in tests.cutters))
+    cuts = np.array(by_party, float).T  # by (model, party)
+    moved = np.abs(cuts - cohort.cuts).max(axis=0)
+    (near,) = (np.abs(margins) <= slack + moved.repeat(tests.rows.sizes)).nonzero()
+    whose = tests.rows.starts.searchsorted(near, "right") - 1
+    return margins, near, tests.rows.others(comparer, near) > cuts[:, whose]
 
 
 def totals(trace: Trace) -> Array:

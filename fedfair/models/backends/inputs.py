@@ -1,4 +1,4 @@
-"""Rows as the compiled network reads them, and their products with a sheet (see `kernel`).
+"""Rows as the compiled network reads them, and their products with a sheet (see `sheets`).
 
 One-hot rows are mostly alike. Such rows are held as one `base` row, and for each row the few
 `places` at which it differs from that, by `steps`. A product then costs only those.
