@@ -63,9 +63,11 @@ class Sample:
         Returns:
             The mean.
         """
-        if self.weights is None:
-            return float(values.mean(dtype=float))
-        return float(np.average(values, weights=self.weights))
+        if self.weights is not None:
+            return float(np.average(values, weights=self.weights))
+        if values.dtype == bool and values.size:  # counting is ten times as quick
+            return np.count_nonzero(values) / values.size
+        return float(values.mean(dtype=float))
 
     def lasting(self) -> "Sample":
         """Prepare rows that many rounds will read.

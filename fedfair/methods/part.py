@@ -1,11 +1,13 @@
 """What a method's three parts share: its strategy, its local rule and its post-processor."""
 
 from collections.abc import Sequence, Set
+from contextlib import AbstractContextManager, nullcontext
 from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator
 
 from fedfair.base import settings as base
+from fedfair.base.arrays import seeded
 from fedfair.config.attributes import joined
 from fedfair.config.experiment import Experiment
 from fedfair.data.schema import Schema
@@ -70,6 +72,15 @@ class Part:
         """
         if isinstance(self.settings, Mitigation):
             experiment.attribute(self.settings.attribute)
+
+
+def drawing(part: object, *keys: str | int) -> AbstractContextManager[None]:
+    """Seed the global generators from the keys, so that a user's part repeats its random draws.
+
+    fedfair's own strategies draw nothing from those, and seeding takes longer than their steps.
+    """
+    is_ours = type(part).__module__.startswith("fedfair_strategies.")
+    return nullcontext() if is_ours else seeded(*keys)
 
 
 def overrides(part: object, base: type, *hooks: str) -> list[str]:

@@ -102,7 +102,8 @@ def _figures(party: PartyContext, model: Model, part: Literal["train", "validati
         assert model.weights is not None
         losses = party.study.backend.row_losses(model.weights, sample.features, labels)
         return np.array([len(sample), sample.mean(losses), sample.mean(said.margins > 0), np.nan])
-    decisions, against = said.margins > 0, np.where(labels == 1, -said.log_odds, said.log_odds)
+    signs = 1 - 2 * (labels == 1).astype(np.int8)  # `where` is slow on labels in no order
+    decisions, against = said.margins > 0, signs * said.log_odds
     losses = np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))
     auroc = Auroc().of_rows(Predictions(labels, decisions, said.log_odds, None, sample.weights))[0]
     return np.array([len(sample), sample.mean(losses), sample.mean(decisions == labels), auroc])

@@ -15,13 +15,13 @@ from fedfair.analyses.base import Exchange
 from fedfair.analyses.causes.influence import targets_the_pool
 from fedfair.analyses.causes.turns import count_turns
 from fedfair.base import codec
-from fedfair.base.arrays import seeded, stream
+from fedfair.base.arrays import stream
 from fedfair.base.text import in_prose
 from fedfair.config.privacy import PLAIN
 from fedfair.data.rows import POOLED
 from fedfair.errors import RunError
 from fedfair.methods.local_rule import LocalRule
-from fedfair.methods.part import Mitigation, overrides
+from fedfair.methods.part import Mitigation, drawing, overrides
 from fedfair.methods.postprocessor import PostProcessor
 from fedfair.methods.recording import Records
 from fedfair.methods.replay import holds_state, leave_one_out
@@ -341,7 +341,7 @@ class JobRun:
         now = self.checkpoint.round
         recording = self._records.at_server(0 if purpose == "begin" else now + 1)
         try:
-            with seeded(draws := f"{self._draws} {now} {purpose}"), recording:
+            with drawing(self._strategy, draws := f"{self._draws} {now} {purpose}"), recording:
                 yield draws
         except Exception as error:
             where = f"{self.job.model} failed (seed {self._seed}, round {now + 1})"

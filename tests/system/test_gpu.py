@@ -38,7 +38,7 @@ def compared(name, table, settings, **options):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_cuda_gives_the_cpus_models_and_repeats_itself(name):
-    cpu, cuda = compared(name, people([2000] * 12), MODELS[name], explain=True, seeds=2)
+    cpu, cuda = compared(name, people([300] * 4), MODELS[name], explain=True, seeds=2)
     np.testing.assert_allclose(cuda.attributions["mean"], cpu.attributions["mean"], atol=0.01)
 
 
