@@ -16,7 +16,7 @@ from scipy.special import ndtri
 
 from fedfair.metrics import intervals
 from fedfair.metrics.gaps import FALSE_POSITIVE, SELECTION, TRUE_POSITIVE, Metrics
-from fedfair.metrics.intervals import gain_interval, gap_interval
+from fedfair.metrics.intervals import gain_interval, gap_intervals
 from fedfair.metrics.moments import Moments, Pairing
 from fedfair.metrics.tabulator import ModelOutputs, Rules, Tabulator
 from fedfair.metrics.two_sample import change
@@ -113,7 +113,9 @@ def measure(scenario: Scenario, simulations: int) -> Outcome:
             )
             gaps = np.full(2, np.nan)
         elif np.isfinite(
-            (found := gap_interval(intervals.Cells.of(moments), present, True)).benefit
+            (
+                found := gap_intervals(intervals.Cells.of(moments).at(None), present[None], True)[0]
+            ).benefit
         ):
             kept = np.where(present[..., 0], population, np.nan)
             gaps = (np.nanmax(kept, axis=2) - np.nanmin(kept, axis=2)).max(axis=1)

@@ -41,6 +41,8 @@ def paragraph(*sentences: str) -> str:
 
 def printable(text: str) -> str:
     """Replace control characters with spaces. They would break an SVG file or drive a terminal."""
+    if text.isprintable():
+        return text
     return "".join(character if character.isprintable() else " " for character in text)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fedfair.base.arrays import Array
 from fedfair.metrics.gaps import SELECTION, Metrics
-from fedfair.metrics.intervals import Cells, Interval, errors, gain_interval, gap_interval
+from fedfair.metrics.intervals import Cells, Interval, errors, gain_interval, gap_intervals
 from fedfair.metrics.moments import Moments
 from fedfair.metrics.noise import noise_floor, noise_floor_of
 from fedfair.metrics.tabulator import Rules
@@ -30,22 +30,27 @@ def judge(moments: Moments, rules: Rules) -> tuple[Array, Array]:
         run has them. The last axis of each has the fields of an `Interval`.
     """
     metrics, present, cells = rules.metrics, counting(moments, rules), Cells.of(moments)
-    gaps = [
-        [
-            gap_interval(
-                cells.at(attribute, figures),
-                present[attribute, figures],
-                _is_rate(metrics, figures),
-            )
-            for figures in metrics.figures_of.values()
-        ]
-        for attribute in range(len(present) - 1)
-    ]
+    attributes = np.arange(len(present) - 1)
+    gaps = np.empty((len(attributes), len(metrics.names), len(Interval._fields)))
+    for (_, binomial), alike in _alike(metrics).items():
+        figures = np.array([metrics.figures_of[metrics.names[at]] for at in alike])
+        cases = attributes.repeat(len(alike))[:, None], np.tile(figures, (len(attributes), 1))
+        found = gap_intervals(cells.at(*cases), present[cases], binomial)
+        gaps[:, alike] = np.reshape(found, (len(attributes), len(alike), gaps.shape[-1]))
     overall = [
         gain_interval(cells.at(-1, [at], slice(1))) if present[-1, at, 0].all() else Interval()
         for at in overall_figures(metrics)
     ]
-    return np.array(gaps), np.array(overall)
+    return gaps, np.array(overall)
+
+
+def _alike(metrics: Metrics) -> dict[tuple[int, bool], list[int]]:
+    """The gaps that can be judged together: by their number of measures, and if those are rates."""
+    found: dict[tuple[int, bool], list[int]] = {}
+    for at, name in enumerate(metrics.names):
+        figures = metrics.figures_of[name]
+        found.setdefault((len(figures), _is_rate(metrics, figures)), []).append(at)
+    return found
 
 
 def overall_figures(metrics: Metrics) -> list[int]:

@@ -6,6 +6,7 @@ test rows and training seeds, and the upward bias of picking the largest of seve
 """
 
 import math
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from scipy.special import betaincinv, ndtr, ndtri, stdtrit
 
 from fedfair.base.arrays import Array, ratio, share
 from fedfair.metrics.moments import Moments
-from fedfair.metrics.noise import largest_bias
+from fedfair.metrics.noise import largest_biases
 
 Z_CONFIDENCE = float(ndtri(0.975))
 Z_POWER = float(ndtri(0.8))
@@ -75,25 +76,23 @@ class _Scatter(NamedTuple):
     all_rows: float
 
     @classmethod
-    def of(cls, cells: Cells, weights: Array) -> "_Scatter":
-        """Of the sum of measures with these weights, which are shaped like the values."""
-        by_seed = np.einsum("rga,rgsa->s", weights, cells.by_seed).tolist()
-        rows, within = np.einsum("rga,rgkab,rgb->k", weights, cells.covariances, weights).tolist()
-        seeds, others, mean = (
-            len(by_seed),
-            max(len(by_seed) - 1, 1),
-            math.fsum(by_seed) / len(by_seed),
-        )
-        between = seeds * math.fsum((each - mean) ** 2 for each in by_seed) / others
-        prior = float(np.vdot(weights * weights, cells.priors))
-        return cls(seeds, between, max(rows - within, 0) * seeds / others, rows + prior)
+    def of_each(cls, cells: Cells, weights: Array) -> list["_Scatter"]:
+        """For each case, of the sum of measures with these weights, shaped like the values."""
+        by_seed = np.einsum("crga,crgsa->cs", weights, cells.by_seed)
+        rows, within = np.einsum("crga,crgkab,crgb->kc", weights, cells.covariances, weights)
+        seeds = by_seed.shape[1]
+        scale = seeds / max(seeds - 1, 1)
+        between = scale * np.square(by_seed - by_seed.sum(axis=1)[:, None] / seeds).sum(axis=1)
+        prior = np.einsum("crga,crga->c", weights * weights, cells.priors)
+        parts = np.array([between, scale * np.maximum(rows - within, 0), rows + prior])
+        return [cls(seeds, *each) for each in parts.T.tolist()]
 
     def margin(self, z: float) -> float:
         """sqrt(max(t^2 between_seeds + z^2 shared_rows, z^2 all_rows)), with t at the level of z.
 
         Each part keeps its own quantile: pooled degrees of freedom undercover with 2 or 3 seeds.
         """
-        t = stdtrit(self.seeds - 1, ndtr(-z)) if self.seeds > 1 and z > 0 else 0.0
+        t = _students(self.seeds - 1, z) if self.seeds > 1 and z > 0 else 0.0
         with_seeds = t * t * self.between_seeds + z * z * self.shared_rows
         return math.sqrt(max(with_seeds, z * z * self.all_rows))
 
@@ -111,63 +110,74 @@ class _Scatter(NamedTuple):
         return float(2 * ndtr(-z))
 
 
-def gap_interval(cells: Cells, present: Array, binomial: bool) -> Interval:
-    """The interval for the first model's gap less the second's, from cells by (measure, group).
+@lru_cache(maxsize=64)
+def _students(freedom: int, z: float) -> float:
+    """Student's quantile at the level of the normal quantile -z."""
+    return float(stdtrit(freedom, ndtr(-z)))
+
+
+def gap_intervals(cells: Cells, present: Array, binomial: bool) -> list[Interval]:
+    """For each case, the interval for the first model's gap less the second's.
 
         low  = benefit - margin - most that noise inflates the first gap
         high = benefit + margin + most that noise inflates the second
 
-    `present` says which cells count, for each model. Each measure needs two groups. Measures are
-    `binomial` if each row is a hit or a miss.
+    The cells are by (case, measure, group), and `present` says which count, for each model. Each
+    measure needs two groups. Measures are `binomial` if each row is a hit or a miss.
     """
-    values, shown = (each.transpose(2, 0, 1) for each in (cells.values, present))
+    values, shown = (each.transpose(0, 3, 1, 2) for each in (cells.values, present))
     known = (shown.sum(axis=-1) >= 2).all(axis=-1)
     contrast = _widest_contrast(values, shown)
-    before, after = np.where(known, (contrast * values).sum(axis=(1, 2)), np.nan)
-    if not known[1]:
-        return Interval(before, after)
-    weights, sides = contrast.transpose(1, 2, 0), [int(not known[0]), 1]
-    spreads = errors(cells, binomial).transpose(2, 0, 1)
-    biases = largest_bias(values[sides], spreads[sides], shown[sides])
-    margin = _Scatter.of(cells, weights * [0, 1]).margin(Z_CONFIDENCE)
-    highest = after + margin if values.shape[1] == 1 else _highest_of_several(cells, values, shown)
-    ends = {
-        "after_low": max(after - biases[1] - margin, 0),
-        "after_high": min(highest, max(after, 1)),
-    }
-    if not known[0]:
-        return Interval(before, after, **ends)
-    scatter = _Scatter.of(cells, weights * [1, -1])
-    found = _interval(before, after, before - after, scatter, *biases)._replace(**ends)
-    if not binomial:
-        found = _allowing_for_swaps(found, cells, contrast)
-    if (
-        len(contrast[0]) == 1
-        and shown.any(axis=0).sum() == 2
-        and (contrast[0] != contrast[1]).any()
-    ):
-        found = _within_signed_change(found, cells, contrast[0])
-    return found
+    gaps = np.where(known, (contrast * values).sum(axis=(2, 3)), np.nan).tolist()
+    # Where the first model has no gap, the second stands in for it, and only its bias is used.
+    sides = np.arange(len(known))[:, None], np.where(known[:, :1], [0, 1], 1)
+    spreads = errors(cells, binomial).transpose(0, 3, 1, 2)
+    biases, judged = np.zeros(known.shape), known[:, 1]
+    biases[judged] = largest_biases(*(each[sides][judged] for each in (values, spreads, shown)))
+
+    weights = contrast.transpose(0, 2, 3, 1)
+    own, paired, swapped, signed = (
+        _Scatter.of_each(cells, each)
+        for each in (weights * [0, 1], weights * [1, -1], weights, weights[..., :1] * [1, -1])
+    )
+    highest = _highest_of_measures(cells, values, shown).tolist()
+    two_groups = (shown.any(axis=1).sum(axis=(1, 2)) == 2) & (values.shape[2] == 1)
+    changed_places = two_groups & (contrast[:, 0] != contrast[:, 1]).any(axis=(1, 2))
+
+    def interval(at: int, before: float, after: float, up: float, down: float) -> Interval:
+        if not known[at, 1]:
+            return Interval(before, after)
+        lowest = max(after - down - own[at].margin(Z_CONFIDENCE), 0)
+        ends = {"after_low": lowest, "after_high": min(highest[at], max(after, 1))}
+        if not known[at, 0]:
+            return Interval(before, after, **ends)
+        found = _interval(before, after, before - after, paired[at], up, down)._replace(**ends)
+        found = found if binomial else _allowing_for_swaps(found, swapped[at])
+        return _within_signed_change(found, signed[at]) if changed_places[at] else found
+
+    return [interval(at, *gaps[at], *bias) for at, bias in enumerate(biases.tolist())]
 
 
-def _highest_of_several(cells: Cells, values: Array, shown: Array) -> float:
-    """The measure whose gap looks the narrower may be less sure, and truly the wider."""
+def _highest_of_measures(cells: Cells, values: Array, shown: Array) -> Array:
+    """For each case, the high end of the second model's gap.
+
+    The measure whose gap looks the narrower may be less sure, and truly the wider.
+    """
     ends = []
-    for at in range(values.shape[1]):
-        contrast = np.zeros(values.shape)
-        contrast[1, at] = _widest_contrast(values[:, [at]], shown[:, [at]])[1, 0]
-        margin = _Scatter.of(cells, contrast.transpose(1, 2, 0)).margin(Z_CONFIDENCE)
-        ends.append((contrast * values).sum() + margin)
-    return max(ends)
+    for at in range(values.shape[2]):
+        weights, one = np.zeros(cells.values.shape), np.s_[:, 1, at : at + 1]
+        weights[:, at, :, 1] = _widest_contrast(values[one], shown[one])[:, 0]
+        margins = [each.margin(Z_CONFIDENCE) for each in _Scatter.of_each(cells, weights)]
+        ends.append((weights * cells.values).sum(axis=(1, 2, 3)) + margins)
+    return np.max(ends, axis=0)
 
 
-def _allowing_for_swaps(found: Interval, cells: Cells, contrast: Array) -> Interval:
+def _allowing_for_swaps(found: Interval, swapped: _Scatter) -> Interval:
     """Either model's two groups may truly stand the other way round.
 
     Two models' calibration shares all the noise of the labels, so their paired interval is far
     narrower than what is known of that order.
     """
-    swapped = _Scatter.of(cells, contrast.transpose(1, 2, 0))
     both, margin = found.before + found.after, swapped.margin(Z_CONFIDENCE)
     low = max(min(found.low, both - margin), min(found.benefit, -1.0))
     high = min(max(found.high, margin - both), max(found.benefit, 1.0))
@@ -179,10 +189,9 @@ def _allowing_for_swaps(found: Interval, cells: Cells, contrast: Array) -> Inter
     )
 
 
-def _within_signed_change(found: Interval, cells: Cells, contrast: Array) -> Interval:
+def _within_signed_change(found: Interval, paired: _Scatter) -> Interval:
     """Two groups that change places undo the pairing, but their gap cannot have changed by more
     than their signed difference has."""
-    paired = _Scatter.of(cells, contrast[..., None] * [1, -1])
     most = found.before + found.after + paired.margin(Z_CONFIDENCE)
     detectable = min(found.detectable, most + paired.margin(Z_POWER))
     return found._replace(
@@ -193,9 +202,8 @@ def _within_signed_change(found: Interval, cells: Cells, contrast: Array) -> Int
 def gain_interval(cells: Cells) -> Interval:
     """The interval for the second model's value less the first's, for one measure and group."""
     before, after = cells.values[0, 0]
-    return _interval(
-        before, after, after - before, _Scatter.of(cells, np.array([[[-1.0, 1]]])), 0, 0
-    )
+    (scatter,) = _Scatter.of_each(cells.at(None), np.array([[[[-1.0, 1]]]]))
+    return _interval(before, after, after - before, scatter, 0, 0)
 
 
 def errors(cells: Cells, binomial: bool) -> Array:

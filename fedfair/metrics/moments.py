@@ -106,16 +106,31 @@ class _Side(NamedTuple):
         return all(np.array_equal(*pair) for pair in pairs)
 
 
+class _Group:
+    """One group's rows, sorted by seed and by unit once for all the models that are compared."""
+
+    def __init__(self, seeds: Array, units: Array, seed_count: int) -> None:
+        self.in_each_seed = (seeds[:, None] == np.arange(seed_count)).astype(float)
+        self._keys = {"unit": units, "unit and seed": units * seed_count + seeds}
+        self._places: dict[str, Array] = {}
+
+    def summed(self, terms: Array, by: str) -> Array:
+        """Over the rows of each "unit", or of each "unit and seed", on the last axis."""
+        if by not in self._places:
+            self._places[by] = np.unique(self._keys[by], return_inverse=True)[1]
+        sums = [np.bincount(self._places[by], each) for each in terms.reshape(-1, terms.shape[-1])]
+        return np.reshape(sums, (*terms.shape[:-1], -1))
+
+
 class Pairing:
     """Makes the moments of any two models on one set of rows."""
 
     def __init__(self, tabulator: Tabulator, seeds: Array, units: Array, seed_count: int) -> None:
         """The tabulator has each seed's test rows; `seeds` and `units` say whose each is."""
-        self.tabulator, self._units, self._count = tabulator, units, seed_count
-        self._in_each_seed = (seeds[:, None] == np.arange(seed_count)).astype(float)
-        self._in_seed = units * seed_count + seeds
-        self._units_recur, self._recur_in_a_seed = map(_recur, (units, self._in_seed))
+        self.tabulator, self._seeds, self._units, self._count = tabulator, seeds, units, seed_count
+        self._units_recur, self._recur_in_a_seed = map(_recur, (units, units * seed_count + seeds))
         self._first: _Side | None = None  # since one baseline is compared with many models
+        self._groups: dict[tuple[int, int], _Group] = {}
 
     def moments(self, first: ModelOutputs, second: ModelOutputs) -> Moments:
         """The moments of two models, given each one's outputs on these rows."""
@@ -128,27 +143,30 @@ class Pairing:
         products, by_seed = np.zeros((*cells, 2, 4, 4)), np.zeros((*cells, self._count, 2))
         found = Moments(hits, totals, np.zeros_like(hits), products, by_seed, *weighted)
         for (cell, rows, before), (_, _, after) in zip(*(s.terms for s in sides), strict=True):
-            self._fill(found[cell[0], :, cell[1]], rows, np.concatenate([before, after], axis=1))
+            if cell not in self._groups:
+                self._groups[cell] = _Group(self._seeds[rows], self._units[rows], self._count)
+            terms = np.concatenate([before, after], axis=1)
+            self._fill(found[cell[0], :, cell[1]], self._groups[cell], terms)
         return found
 
     def _side(self, said: ModelOutputs) -> _Side:
         tally = self.tabulator.tally(said)
         return _Side(said, tally, self.tabulator.terms(said, tally))
 
-    def _fill(self, group: Moments, rows: Array, terms: Array) -> None:
+    def _fill(self, group: Moments, rows: _Group, terms: Array) -> None:
         """From `terms` by (measure, numerator and denominator of each model, row)."""
-        values, flat = share(group.hits, group.totals), terms.reshape(-1, len(rows))
-        sums = (flat @ self._in_each_seed.take(rows, axis=0)).reshape(*terms.shape[:2], -1)
+        values, count = share(group.hits, group.totals), terms.shape[-1]
+        sums = (terms.reshape(-1, count) @ rows.in_each_seed).reshape(*terms.shape[:2], -1)
         group.by_seed[:] = (sums[:, ::2] - values[..., None] * sums[:, 1::2]).swapaxes(1, 2)
-        by_unit = _summed(terms, self._units[rows]) if self._units_recur else terms
+        by_unit = rows.summed(terms, "unit") if self._units_recur else terms
         group.products[:] = (by_unit @ by_unit.swapaxes(1, 2))[:, None]
         if self._units_recur:
-            within = _summed(terms, self._in_seed[rows]) if self._recur_in_a_seed else terms
+            within = rows.summed(terms, "unit and seed") if self._recur_in_a_seed else terms
             group.products[:, 1] = within @ within.swapaxes(1, 2)
         counted = (by_unit[:, 1::2] != 0).sum(axis=-1)
-        group.units[:] = np.where(counted, counted, group.rows * (by_unit.shape[-1] / len(rows)))
+        group.units[:] = np.where(counted, counted, group.rows * (by_unit.shape[-1] / count))
         if group.squares is not None:  # which were each row's
-            by_row = group.squares * (len(rows) / by_unit.shape[-1])
+            by_row = group.squares * (count / by_unit.shape[-1])
             group.squares[:] = np.where(counted, np.square(by_unit[:, 1::2]).sum(axis=-1), by_row)
 
 
@@ -207,10 +225,3 @@ def _variance(figure: Metric, counts: Array, typical: Array | None) -> float:
 def _recur(keys: Array) -> bool:
     ordered = np.sort(keys)
     return bool((ordered[1:] == ordered[:-1]).any())
-
-
-def _summed(terms: Array, keys: Array) -> Array:
-    """Over the rows of each key, on the last axis."""
-    distinct, places = np.unique(keys, return_inverse=True)
-    sums = [np.bincount(places, each, len(distinct)) for each in terms.reshape(-1, len(keys))]
-    return np.reshape(sums, (*terms.shape[:-1], -1))

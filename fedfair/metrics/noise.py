@@ -52,8 +52,8 @@ def noise_floor_of(errors: Floats, present: NDArray[np.bool_]) -> float:
     return float((np.nanmax(noise, axis=1) - np.nanmin(noise, axis=1)).max(axis=0).mean())
 
 
-def largest_bias(rates: Floats, error: Floats, present: NDArray[np.bool_]) -> tuple[float, float]:
-    """For each model, E[measured gap - true gap] at the worst plausible ties.
+def largest_biases(rates: Floats, error: Floats, present: NDArray[np.bool_]) -> Floats:
+    """By (case, model), E[measured gap - true gap] at the worst plausible ties.
 
     Bias peaks when groups tie for an extreme. So each rate may move by
 
@@ -63,12 +63,13 @@ def largest_bias(rates: Floats, error: Floats, present: NDArray[np.bool_]) -> tu
     because more groups hide more ties.
 
     Args:
-        rates: (model, measure, group), as are the others.
+        rates: (case, model, measure, group), as are the others.
         error: each rate's standard error.
         present: whether a cell is kept.
     """
     kinds, groups = rates.shape[-2:]
-    reach = max(SHORTEST_REACH, REACH_GROWTH * math.log(present.sum() / 2 / kinds)) * error
+    shown = present.sum(axis=(1, 2, 3), keepdims=True) / 2 / kinds  # groups, on average
+    reach = np.maximum(SHORTEST_REACH, REACH_GROWTH * np.log(shown)) * error
     lower, upper = rates - reach, rates + reach
 
     top = lower.max(axis=-1, keepdims=True, where=present, initial=-np.inf)
@@ -85,8 +86,7 @@ def largest_bias(rates: Floats, error: Floats, present: NDArray[np.bool_]) -> tu
     noise = error[..., None] * _normal_draws(kinds, groups)
     excess = (noise - below_top[..., None]).max(axis=-2)
     excess -= (noise + above_bottom[..., None]).min(axis=-2)
-    standalone, federated = (excess - below_gap[..., None]).max(axis=-2).mean(axis=-1)
-    return max(float(standalone), 0.0), max(float(federated), 0.0)
+    return (excess - below_gap[..., None]).max(axis=-2).mean(axis=-1).clip(0)
 
 
 @cache

@@ -57,7 +57,9 @@ def showing_progress(plan: Plan, shown: bool) -> Iterator[None]:
         console.print(f"- {note}", soft_wrap=True, emoji=False)
 
     columns = *bars.Progress.get_default_columns()[:3], bars.TimeElapsedColumn()
-    display = bars.Progress(*columns, console=console, transient=True)
+    display = bars.Progress(
+        *columns, console=console, transient=True, auto_refresh=console.is_terminal
+    )
     task, ended = (
         display.add_task("Measuring" if experiment.score else "Training"),
         threading.Event(),

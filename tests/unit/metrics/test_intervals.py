@@ -11,7 +11,7 @@ from scipy import stats
 from support import ROOT
 
 from fedfair.metrics.gaps import FALSE_POSITIVE, SELECTION, TRUE_POSITIVE, Metrics
-from fedfair.metrics.intervals import Cells, gain_interval, gap_interval, level_interval
+from fedfair.metrics.intervals import Cells, gain_interval, gap_intervals, level_interval
 from fedfair.metrics.moments import Pairing
 from fedfair.metrics.tabulator import ModelOutputs, Rules, Tabulator
 
@@ -38,7 +38,7 @@ def from_counts(hits, rows, shared=False):
 
 
 def interval(found):
-    return gap_interval(Cells.of(found), found.units > 0, binomial=True)
+    return gap_intervals(Cells.of(found).at(None), found.units[None] > 0, binomial=True)[0]
 
 
 def test_a_figures_covariance_is_that_of_its_rows():
@@ -200,3 +200,18 @@ def test_the_clinical_measures_intervals_cover_on_a_rare_outcome():
         CLINICAL["Scenario"]("rare", -3, (600, 400)), 120, truth_rows=200_000
     )
     assert len(found) == 13 and min(found.values()) >= 0.9
+
+
+@given(seed=st.integers(0, 999), binomial=st.booleans(), measures=st.sampled_from([1, 2]))
+def test_a_gaps_interval_does_not_depend_on_the_others_that_are_judged_with_it(
+    seed, binomial, measures
+):
+    rng, rows = np.random.default_rng(seed), np.arange(240)
+    draws = [(rng.random((2, 240)) - 0.5, rng.integers(3, size=240)) for _ in range(4)]
+    cases = [
+        moments(*each, rows % 3, rows % 100, rows % 2, 3)[BY_LABEL[:measures]] for each in draws
+    ]
+    cells = Cells(*map(np.array, zip(*map(Cells.of, cases), strict=True)))
+    present = rng.random(cells.values.shape) < 0.8
+    alone = [gap_intervals(cells.at([at]), present[[at]], binomial)[0] for at in range(4)]
+    np.testing.assert_allclose(gap_intervals(cells, present, binomial), alone, atol=1e-12)
