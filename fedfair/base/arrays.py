@@ -53,6 +53,14 @@ def share(numerator: Array, denominator: Array) -> Array:
     return numerator / np.where(denominator > 0, denominator, np.inf)
 
 
+def softplus(values: Array) -> Array:
+    """log(1 + exp(values)), which is the cross-entropy of log-odds against a label of 0.
+
+    `np.logaddexp` and `np.log1p` take several times as long, for digits that no mean loss keeps.
+    """
+    return np.maximum(values, 0) + np.log(1 + np.exp(-np.abs(values)))
+
+
 def weighed(values: Array, weights: Array | None) -> Array:
     """The values times each row's weight, on the last axis. Rows with no weights weigh 1."""
     return values if weights is None else values * weights

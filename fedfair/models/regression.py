@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from fedfair.base.arrays import Array, share, weighed
+from fedfair.base.arrays import Array, share, softplus, weighed
 
 Design = Any  # by (row, term): an array, or a sparse one
 MOST_STEPS, TOLERANCE = 50, 1e-6  # the latter on a step's gain in log-likelihood
@@ -111,9 +111,8 @@ def tuned_logistic(
 
 
 def log_loss(log_odds: Array, labels: Array) -> Array:
-    """Each row's cross-entropy. `np.logaddexp` would give the same, more slowly."""
-    softplus = np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds)))
-    return softplus - labels * log_odds
+    """Each row's cross-entropy."""
+    return softplus(log_odds) - labels * log_odds
 
 
 def membership(units: Array) -> sparse.csr_array:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from msgspec.structs import replace
 
-from fedfair.base.arrays import Array, ratio, significant
+from fedfair.base.arrays import Array, ratio, significant, softplus
 from fedfair.metrics.histogram import Predictions
 from fedfair.metrics.risk import Auroc
 from fedfair.party.context import Model, PartyContext
@@ -103,7 +103,6 @@ def _figures(party: PartyContext, model: Model, part: Literal["train", "validati
         losses = party.study.backend.row_losses(model.weights, sample.features, labels)
         return np.array([len(sample), sample.mean(losses), sample.mean(said.margins > 0), np.nan])
     signs = 1 - 2 * (labels == 1).astype(np.int8)  # `where` is slow on labels in no order
-    decisions, against = said.margins > 0, signs * said.log_odds
-    losses = np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))
+    decisions, losses = said.margins > 0, softplus(signs * said.log_odds)
     auroc = Auroc().of_rows(Predictions(labels, decisions, said.log_odds, None, sample.weights))[0]
     return np.array([len(sample), sample.mean(losses), sample.mean(decisions == labels), auroc])

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, get_origin, get_type_hints
 
 import numpy as np
@@ -70,6 +71,7 @@ class Statistic(Struct):
         KINDS[cls.kind()] = cls
 
     @classmethod
+    @cache
     def kind(cls) -> str:
         """The name under which it is sent and stored.
 
@@ -79,6 +81,7 @@ class Statistic(Struct):
         return vars(cls).get("stored_as", f"{cls.__module__}:{cls.__qualname__}")
 
     @classmethod
+    @cache
     def is_built_in(cls) -> bool:
         """Whether the class is one of fedfair's own, rather than a plug-in's."""
         return cls.__module__.startswith(("fedfair.", "fedfair_strategies."))
