@@ -1,6 +1,5 @@
 """Statistics: the only things that may leave a party. Each has its own rule for release."""
 
-import zlib
 from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, get_origin, get_type_hints
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, get_origin, ge
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
+from zlib_ng import zlib_ng
 
 from fedfair.base import codec
 from fedfair.base.arrays import Array, ratio, weighed
@@ -211,14 +211,17 @@ class Packed(Struct, omit_defaults=True):
         """Encode a statistic, and compress it if it is large and mostly zeros."""
         fields = codec.encode(statistic)
         if len(fields) > LARGE and (probe := fields[::61]).count(0) > 0.7 * len(probe):
-            return cls(statistic.kind(), zlib.compress(fields, 1), True)
+            return cls(statistic.kind(), zlib_ng.compress(fields, 2), True)
         return cls(statistic.kind(), fields)
+
+    @property
+    def encoded(self) -> bytes:
+        """The statistic's own bytes. Two machines may compress the same ones differently."""
+        return zlib_ng.decompress(self.fields) if self.compressed else self.fields
 
     def open(self) -> Any:
         """Decode the statistic. Its class must already be defined in this process."""
-        return codec.decode(
-            zlib.decompress(self.fields) if self.compressed else self.fields, KINDS[self.kind]
-        )
+        return codec.decode(self.encoded, KINDS[self.kind])
 
 
 class TrainedModel(Statistic):

@@ -96,7 +96,7 @@ def totals(replies: Sequence[Reply]) -> Iterator[tuple[str, str, Statistic]]:
     for section, name in dict.fromkeys(_summands(replies)):
         found = [reply.get(section, {}).get(name) for reply in replies]
         parts = [each for each in found if each and each.words]
-        if len(parts) < len(found) or len({(each.kind, each.fields) for each in parts}) > 1:
+        if len(parts) < len(found) or len({(each.kind, each.encoded) for each in parts}) > 1:
             raise ValueError(f"the sites' parts of '{name}' do not match")
         by_width = zip(*(each.words or () for each in parts), strict=True)
         words = [reduce(added, each) for each in by_width]

@@ -1,5 +1,6 @@
 """Masked sums, against Python's own integers and fractions."""
 
+import zlib
 from fractions import Fraction
 from itertools import combinations
 
@@ -57,3 +58,15 @@ def test_weights_sum_to_a_fixed_step(values):
 def test_what_could_wrap_round_is_refused(value):
     with pytest.raises(Refusal, match="too large for a sum"):
         summed(np.full((3, 1), value))
+
+
+def test_sites_whose_machines_compress_differently_still_add_up():
+    own, request = Packed.of(Share(1.0, {"x": np.ones(9000)})), Request("", "", Hello(), b"now")
+    replies = [
+        masked([{SUMMED: {"x": own}}], a, {b: b"key"}, request, 2)[0] for a, b in ("ab", "ba")
+    ]
+    other = replies[1][SUMMED]["x"]
+    other.fields = zlib.compress(zlib.decompress(other.fields), 9)
+    assert other.fields != replies[0][SUMMED]["x"].fields
+    ((_, _, total),) = totals(replies)
+    assert (total.terms["x"] == 2).all()
