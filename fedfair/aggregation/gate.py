@@ -66,7 +66,8 @@ def released(draft: Draft, rules: Mapping[str, Rule]) -> Reply:
         for ending, rule in rules.items():
             for name, found in named.items():
                 if found is not None and (shown := rule(_ruled(name, found))) is not None:
-                    reply.setdefault(section + ending, {})[name] = Packed.of(_ruled(name, shown))
+                    packed = Packed.of(shown if shown is found else _ruled(name, shown))
+                    reply.setdefault(section + ending, {})[name] = packed
     return reply
 
 

@@ -11,8 +11,10 @@ from fedfair.analyses.base import Moment
 from fedfair.base.arrays import Array
 from fedfair.metrics.stacked import StackedTabulator
 from fedfair.models.backends.kernel_sets import row_sets
+from fedfair.models.backends.row_sets import RowSets
 from fedfair.models.base import Comparer
 from fedfair.party.context import PartyContext
+from fedfair.party.fit import PARTS, FittingRows
 from fedfair.party.training import require_finite
 from fedfair.protocol.statistics import Statistic
 
@@ -29,6 +31,13 @@ class StackedTests:
         self.has_fitted_cuts = any(each.rows is not None for each in self.cutters)
         own = [party.tabulator("test", party.study.metrics.watched) for party in parties]
         self.tabulator = StackedTabulator(own) if StackedTabulator.can_hold(own[0]) else None
+        self._parties = parties
+
+    @cached_property
+    def fitting(self) -> tuple[RowSets, FittingRows]:
+        """The same parties' training and validation rows, with each party's two parts in turn."""
+        samples = [party.sample(part) for party in self._parties for part in PARTS]
+        return row_sets(self._parties[0].study.backend, samples), FittingRows(samples)
 
 
 @dataclass
@@ -62,19 +71,24 @@ class CohortMoment:
         if "reach" in vars(self):
             log_odds = self.reach[0]
         else:
-            log_odds = self.tests.rows.margins(np.array([each.received for each in self.moments]))
+            log_odds = self.tests.rows.margins(self.moments[0].received)
         if not np.isfinite(log_odds).all():
             parts = np.split(log_odds, self.tests.rows.starts[1:-1])
             for own, moment in zip(parts, self.moments, strict=True):
                 require_finite(own, moment.party)
-        return self._less(log_odds, self.cuts)
+        return _less(log_odds, self.cuts, self.tests.rows)
 
     def margins_of(self, models: Sequence[Array]) -> Array:
         """Those of a different model at each party."""
-        return self._less(self.tests.rows.margins(np.array(models)), self._cuts(models))
+        rows = self.tests.rows
+        return _less(rows.margins(np.array(models)), self._cuts(models), rows)
 
-    def _less(self, log_odds: Array, cuts: Array) -> Array:
-        return log_odds - cuts.repeat(self.tests.rows.sizes) if cuts.any() else log_odds
+    def fits(self) -> Array:
+        """Of the model received, by (party, part), what `FittingRows.figures` gives."""
+        rows, fitting = self.tests.fitting
+        log_odds = rows.margins(self.moments[0].received)
+        margins = _less(log_odds, self.cuts.repeat(len(PARTS)), rows)
+        return fitting.figures(log_odds, margins).reshape(len(self.moments), len(PARTS), -1)
 
     def _cuts(self, models: Sequence[Array]) -> Array:
         if not self.tests.has_fitted_cuts:
@@ -83,6 +97,10 @@ class CohortMoment:
         return np.array(
             [(m.model if own is m.received else m.party.model(own)).cut for m, own in pairs]
         )
+
+
+def _less(log_odds: Array, cuts: Array, rows: RowSets) -> Array:
+    return log_odds - cuts.repeat(rows.sizes) if cuts.any() else log_odds
 
 
 class WatchesCohorts(ABC):

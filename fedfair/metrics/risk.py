@@ -37,9 +37,8 @@ class Auroc(Metric):
                 return np.nan, 0
             cases = rows.weights * (rows.labels == 1)
             return float(np.average(_weight_below(rows, 0), weights=cases)), support
-        negatives, positives = (np.sort(rows.log_odds.compress(rows.labels == y)) for y in (0, 1))
-        pairs, support = len(negatives) * len(positives), min(len(negatives), len(positives))
-        return float(count_below(negatives, positives).sum()) / pairs if pairs else np.nan, support
+        negatives, positives = (rows.log_odds.compress(rows.labels == y) for y in (0, 1))
+        return auroc_between(negatives, positives), min(len(negatives), len(positives))
 
     def row_effects(self, rows: Predictions) -> Array:
         if rows.weights is not None:
@@ -75,6 +74,14 @@ class Calibration(Average):
 
     def terms(self, labels: Array, scores: Array) -> Array:
         return scores - labels
+
+
+def auroc_between(negatives: Array, positives: Array) -> float:
+    """The AUROC of these scores of rows without the outcome and with it. It sorts them in place."""
+    negatives.sort()
+    positives.sort()
+    pairs = len(negatives) * len(positives)
+    return float(count_below(negatives, positives).sum()) / pairs if pairs else np.nan
 
 
 def _weight_below(rows: Predictions, label: int) -> Array:

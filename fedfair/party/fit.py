@@ -1,14 +1,16 @@
 """How well a model fits a party's training and validation rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Annotated, Literal, Self
 
 import numpy as np
 from msgspec.structs import replace
 
 from fedfair.base.arrays import Array, ratio, significant, softplus
+from fedfair.data.sample import Sample
 from fedfair.metrics.histogram import Predictions
-from fedfair.metrics.risk import Auroc
+from fedfair.metrics.risk import Auroc, auroc_between
 from fedfair.party.context import Model, PartyContext
 from fedfair.protocol.policy import Policy
 from fedfair.protocol.statistics import Statistic, axes
@@ -16,6 +18,7 @@ from fedfair.protocol.statistics import Statistic, axes
 PARTS: tuple[Literal["train", "validation"], ...] = ("train", "validation")
 FIGURES = ("loss", "accuracy", "auroc")
 NAMES = [f"{part}_{figure}" for part in PARTS for figure in FIGURES]
+UNMEASURED = (0, np.nan, np.nan, np.nan)  # no rows, and no figures
 
 
 class Fit(Statistic, omit_defaults=True):
@@ -28,7 +31,11 @@ class Fit(Statistic, omit_defaults=True):
     @classmethod
     def of(cls, party: PartyContext, model: Model) -> Self:
         """Measure a model on this party's training and validation rows."""
-        found = np.array([_figures(party, model, part) for part in PARTS])
+        return cls.of_figures(party, np.array([_figures(party, model, part) for part in PARTS]))
+
+    @classmethod
+    def of_figures(cls, party: PartyContext, found: Array) -> Self:
+        """From each part's rows and `FIGURES`, as `FittingRows.figures` gives them."""
         known, weights = np.isfinite(found[:, 1:]), None
         if party.data.weights is not None:
             weights = known * np.array([[party.sample(part).weight] for part in PARTS], float)
@@ -92,17 +99,41 @@ def validation_cost(party: PartyContext, weights: Array, monitor: str) -> float:
     return sample.mean(losses)
 
 
+class FittingRows:
+    """Several samples with a label of two values, one after another, for measuring a fit."""
+
+    def __init__(self, samples: Sequence[Sample]) -> None:
+        self._samples, starts = samples, np.cumsum([0, *map(len, samples)]).tolist()
+        self._spans = [slice(*ends) for ends in pairwise(starts)]
+        self._labels = np.concatenate([each.labels for each in samples])
+        self._signs = 1 - 2 * (self._labels == 1).astype(np.int8)
+        self._by_label = [[np.flatnonzero(each.labels == y) for y in (0, 1)] for each in samples]
+
+    def figures(self, log_odds: Array, margins: Array) -> Array:
+        """By sample: its rows, and then each of `FIGURES` of a model with these outputs."""
+        decisions, losses = margins > 0, softplus(self._signs * log_odds)
+        right, found = decisions == self._labels, []
+        for sample, span, by_label in zip(self._samples, self._spans, self._by_label, strict=True):
+            if not len(sample):
+                found.append(UNMEASURED)
+                continue
+            if sample.weights is None:
+                auroc = auroc_between(*map(log_odds[span].take, by_label))
+            else:
+                said = sample.labels, decisions[span], log_odds[span], None, sample.weights
+                auroc = Auroc().of_rows(Predictions(*said))[0]
+            found.append((len(sample), sample.mean(losses[span]), sample.mean(right[span]), auroc))
+        return np.array(found)
+
+
 def _figures(party: PartyContext, model: Model, part: Literal["train", "validation"]) -> Array:
     """The rows, and then each of FIGURES."""
     sample = party.sample(part)
     if not (len(sample) and party.data.rows.labelled):
-        return np.array([0, *[np.nan] * len(FIGURES)])
-    said, labels = model.say(sample), sample.labels
-    if party.schema.classes:
-        assert model.weights is not None
-        losses = party.study.backend.row_losses(model.weights, sample.features, labels)
-        return np.array([len(sample), sample.mean(losses), sample.mean(said.margins > 0), np.nan])
-    signs = 1 - 2 * (labels == 1).astype(np.int8)  # `where` is slow on labels in no order
-    decisions, losses = said.margins > 0, softplus(signs * said.log_odds)
-    auroc = Auroc().of_rows(Predictions(labels, decisions, said.log_odds, None, sample.weights))[0]
-    return np.array([len(sample), sample.mean(losses), sample.mean(decisions == labels), auroc])
+        return np.array(UNMEASURED)
+    said = model.say(sample)
+    if not party.schema.classes:
+        return FittingRows([sample]).figures(said.log_odds, said.margins)[0]
+    assert model.weights is not None
+    losses = party.study.backend.row_losses(model.weights, sample.features, sample.labels)
+    return np.array([len(sample), sample.mean(losses), sample.mean(said.margins > 0), np.nan])

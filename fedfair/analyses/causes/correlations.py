@@ -107,10 +107,12 @@ def correlations(
     for against, frame in pairs.items():
         points = frame.dropna(subset=["x", "y"])
         for key, seeds in points.groupby(["model", "attribute", "metric"], sort=False):
+            by_seed = seeds.groupby("seed").indices.values()
+            both = seeds[["x", "y"]].to_numpy(float)
             found = [
-                np.corrcoef(seed["x"], seed["y"])[0, 1]
-                for _, seed in seeds.groupby("seed")
-                if len(seed) >= MIN_PARTIES_TO_CORRELATE and np.ptp(seed["x"]) * np.ptp(seed["y"])
+                np.corrcoef(*both[at].T)[0, 1]
+                for at in by_seed
+                if len(at) >= MIN_PARTIES_TO_CORRELATE and np.ptp(both[at], axis=0).prod()
             ]
             if found:
                 rows.append((*key, against, np.mean(found), seeds["party"].nunique(), len(found)))

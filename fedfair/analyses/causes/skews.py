@@ -110,7 +110,7 @@ def skew(
     Returns:
         The skew, in log-odds, and its standard error.
     """
-    design = np.column_stack([np.ones(len(labels)), log_odds - log_odds.mean(), members])
+    design = np.array([np.ones(len(labels)), log_odds - log_odds.mean(), members]).T
     coefficients, covariance = fit_logistic(design, labels, PENALTIES, weights=weights)
     variance = covariance[2, 2]
     if units is not None or weights is not None:

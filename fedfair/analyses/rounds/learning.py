@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fedfair.analyses.base import Analysis, Exchange, Moment
+from fedfair.analyses.cohort import CohortMoment, WatchesCohorts
 from fedfair.analyses.frames import columns, known_mean, long, stack
 from fedfair.analyses.outputs import RunOutputs, Trace
 from fedfair.data.rows import POOLED
@@ -17,7 +18,7 @@ from fedfair.protocol.jobs import ALL_ROWS, Job
 MOST_ROUNDS, MOST_SWEPT = 50, 10  # on a curve, and on that of a sweep's point
 
 
-class Learning(Analysis):
+class Learning(Analysis, WatchesCohorts):
     """Records the learning curves: loss, accuracy and AUROC on training and validation rows.
 
     Its trace has `figures`, shaped (round, party, measure), where the last party is the weighted
@@ -33,10 +34,20 @@ class Learning(Analysis):
         return self.experiment.trains(job.model) and (usual or (chooses and not job.alone))
 
     def watch(self, party: PartyContext, moment: Moment) -> Fit | None:
-        wanted = self.study.followed or party.round in self._rounds(party.job.model)
-        if not wanted or party.name in party.job.without:
+        if not self._is_wanted(party) or party.name in party.job.without:
             return None
         return Fit.of(party, moment.model)
+
+    def watch_cohort(self, cohort: CohortMoment) -> list[Fit | None] | None:
+        parties = [each.party for each in cohort.moments]
+        if not self._is_wanted(parties[0]):
+            return [None] * len(parties)
+        if self.schema.classes or not all(each.data.rows.labelled for each in parties):
+            return None
+        return [
+            None if party.name in party.job.without else Fit.of_figures(party, found)
+            for party, found in zip(parties, cohort.fits(), strict=True)
+        ]
 
     def fold(self, trace: Trace, exchange: Exchange, found: dict[str, Any]) -> None:
         now, places = exchange.task.round, exchange.parties | {POOLED: -1}
@@ -65,6 +76,9 @@ class Learning(Analysis):
             frames, " ".join(["model round party stage attribute", *NAMES])
         )
         return {"kept_rounds": pd.DataFrame(kept, columns=["seed", "model", "kept", "trained"])}
+
+    def _is_wanted(self, party: PartyContext) -> bool:
+        return self.study.followed or party.round in self._rounds(party.job.model)
 
     def _rounds(self, model: str) -> set[int]:
         """Choose the rounds to measure: all if the best is to be kept, or enough for a curve."""

@@ -38,9 +38,10 @@ class KernelRowSets(RowSets):
         )
 
     def margins(self, models: Array) -> Array:
-        if len(models) != len(self.sizes):  # compiled code does not check its indices
-            raise ValueError(f"expected {len(self.sizes)} models, not {len(models)}")
-        return _margins(self._kernel.sheets_of(models), self._sets, self.starts)
+        sheets = self._kernel.sheets_of(np.atleast_2d(models))
+        if len(sheets) not in (1, len(self.sizes)):  # compiled code does not check its indices
+            raise ValueError(f"expected {len(self.sizes)} models, not {len(sheets)}")
+        return _margins(sheets, self._sets, self.starts)
 
     def reach(self, comparer: Comparer) -> tuple[Array, Array]:
         assert isinstance(comparer, KernelComparer)
@@ -124,9 +125,10 @@ def _descend(
 @compiled
 def _margins(sheets: Array, sets: Any, starts: Array) -> Array:
     margins = np.empty(starts[-1], np.float32)
-    for at in range(len(sheets)):
-        order = np.arange(starts[at + 1] - starts[at])
-        _copy(margins_of_each(sheets[at : at + 1], sets[at][0], order)[0], margins[starts[at] :])
+    for at in range(len(starts) - 1):
+        model, order = min(at, len(sheets) - 1), np.arange(starts[at + 1] - starts[at])
+        found = margins_of_each(sheets[model : model + 1], sets[at][0], order)
+        _copy(found[0], margins[starts[at] :])
     return margins
 
 

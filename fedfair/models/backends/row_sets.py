@@ -26,8 +26,9 @@ class RowSets:
         self.starts = np.append(0, self.sizes.cumsum())
 
     def margins(self, models: Array) -> Array:
-        """Each row's margin under its own set's model. `models` is shaped (set, weight)."""
-        pairs = zip(models, self._samples, strict=True)
+        """Each row's margin under one model, or under `models` that are shaped (set, weight)."""
+        each = np.broadcast_to(models, (len(self._samples), models.shape[-1]))
+        pairs = zip(each, self._samples, strict=True)
         return np.concatenate([self._backend.margins(m, s.features, s.labels) for m, s in pairs])
 
     def reach(self, comparer: Comparer) -> tuple[Array, Array]:

@@ -9,6 +9,7 @@ from support import audit, people, table_bytes
 import fedfair
 from fedfair.analyses.causes.influence import Influence
 from fedfair.analyses.rounds.dynamics import Dynamics
+from fedfair.analyses.rounds.learning import Learning
 from fedfair_clients.cohort import Cohort
 from fedfair_strategies.server import loop
 
@@ -34,6 +35,11 @@ CASES = {
         "set": {"training.parties_per_round": 2, "measure_every": 2},
     },
     "stopping early": {"rounds": 12, "set": {"training.patience": 1, "training.learning_rate": 1}},
+    "Adam on a schedule": {"set": {"training.optimizer": "adam", "training.schedule": "cosine"}},
+    "local steps, and rows that are weighed anew": {
+        "strategy": ["fedminmax", "qffl"],
+        "set": {"training.local_steps": 3, "training.parties_per_round": 3},
+    },
     "objectives": {"strategy": ["scaffold", "fairgrad"]},
     "a what-if, and gradients": {"without": "site-01", "influence": "gradient"},
     "a leading metric of scores": {"metric": "auroc_gap"},
@@ -70,7 +76,7 @@ def test_so_it_does_for_any_parties(sizes, seed, threshold):
     assert table_bytes(audit(**options).path) == table_bytes(party_by_party(**options).path)
 
 
-@pytest.mark.parametrize("analysis", [Influence, Dynamics])
+@pytest.mark.parametrize("analysis", [Influence, Dynamics, Learning])
 def test_by_default_only_the_last_round_is_watched_party_by_party(analysis, monkeypatch):
     watch, rounds = analysis.watch, set()
 
