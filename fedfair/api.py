@@ -4,7 +4,6 @@ The command line is a thin layer over them.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -27,16 +26,15 @@ from fedfair.engines import local, ray
 from fedfair.errors import InputError
 from fedfair.models.backends.device import choose_device
 from fedfair.protocol.jobs import STANDALONE
-from fedfair.report.charts.drawing import warming_up
 from fedfair.workflow.callback import Callback, calling_back
 from fedfair.workflow.check import Checked, check_table
 from fedfair.workflow.conditions import conditions
 from fedfair.workflow.grid import run_all
 from fedfair.workflow.inline_plugins import reference_of, strategy_settings
 from fedfair.workflow.parts import references
-from fedfair.workflow.prepare import Reader, prepare
-from fedfair.workflow.progress import showing_progress, showing_stage
-from fedfair.workflow.publish import write_its_report
+from fedfair.workflow.prepare import Reader, Reported, prepare
+from fedfair.workflow.progress import showing_progress
+from fedfair.workflow.publish import present
 from fedfair.workflow.result import Result
 
 SETTINGS = {"strategy": "strategies"} | {"model": "model.kind"}
@@ -217,9 +215,7 @@ def audit(
 
     place = ray_resources.device if engine == "ray" else choose_device
 
-    def run(
-        one: Experiment, folder: str | Path | None, rows: Reader, reported: bool | None
-    ) -> Path:
+    def run(one: Experiment, folder: str | Path | None, rows: Reader, reported: Reported) -> Path:
         cores, followed = None if ray_address else workers, callback is not None
         with (
             prepare(one, folder, rows, cores, reported, followed=followed, place=place) as plan,
@@ -231,7 +227,7 @@ def audit(
 
     with showing_own_code():
         path, rows = run_all(resolved, out, read, report, run), _again(resolved, read)
-        _present(Result(path, rows), report, progress, on_answers)
+        present(Result(path, rows), report, progress, on_answers)
         return Result(path, rows)  # anew, so that it holds none of the tables that were read
 
 
@@ -275,19 +271,6 @@ def check(
     resolved, read = _resolved(experiment, data, set, given)
     with showing_own_code():
         return check_table(conditions(resolved)[0].experiment, read)
-
-
-def _present(
-    result: Result, report: bool, progress: bool, on_answers: Callable[[Result], object] | None
-) -> None:
-    """Give out the answers first, and then write the report, which takes longer."""
-    wanted = report or result.report.exists()  # an older one would be out of date
-    with warming_up() if wanted else nullcontext():
-        if on_answers:
-            on_answers(result)
-        if wanted:
-            with showing_stage("Writing the report", progress):
-                write_its_report(result)
 
 
 def _resolved(

@@ -14,7 +14,6 @@ from hypothesis import settings
 from support import people
 from xdist.scheduler import LoadFileScheduling
 
-from fedfair import api
 from fedfair.base.processes import YOUNG_OBJECTS
 from fedfair.base.registry import named_packages
 from fedfair.cli import main as cli
@@ -78,7 +77,6 @@ def draw_figures():
     with (
         mock.patch.object(figures, "_draw", lambda *_: None),
         mock.patch.object(publish, "warming_up", nullcontext),
-        mock.patch.object(api, "warming_up", nullcontext),
     ):
         yield drawing
 

@@ -73,6 +73,10 @@ class RunFolder:
         top = path.relative_to(self.path).parts[0].lower()
         return top in (*OWN, *tables) or top.startswith(".")
 
+    def needs_report(self, asked: bool) -> bool:
+        """Whether to write a report: if it is asked for, or an earlier one would be stale."""
+        return asked or self.report.exists()
+
     def checkpoint(self, job: Job) -> Path:
         """The server's checkpoint of a job."""
         return self.path / "checkpoints" / f"{job.key}.msgpack"

@@ -13,13 +13,13 @@ from fedfair.runs.manifest import Manifest, without_paths
 from fedfair.workflow.bench import Run, bench_tables
 from fedfair.workflow.conditions import Condition, conditions
 from fedfair.workflow.earlier_defaults import defaults_of_a_grid, with_earlier
-from fedfair.workflow.prepare import Reader, default_folder, examine
+from fedfair.workflow.prepare import Reader, Reported, default_folder, examine
 from fedfair.workflow.publish import add_answers, add_tables, begin_tables
 
 GATHERED = ("performance", "metrics", "verdicts", "comparison")  # from each run, into the grid's
 OWN_CHOICE = ("sweep", "accuracy_budget")  # which a single run has written already
 
-Audit = Callable[[Experiment, str | Path | None, Reader, bool | None], Path]  # last: as `prepare`
+Audit = Callable[[Experiment, str | Path | None, Reader, Reported], Path]
 
 
 def run_all(
@@ -45,12 +45,12 @@ def run_all(
     if not (others or first.draw is not None or experiment.sweep) or (
         experiment.score and not others
     ):
-        return audit(first.experiment, out, read, None)
+        return audit(first.experiment, out, read, "later")
     read = _remembering(read)
     if others or first.draw is not None:
         folder = _run_grid(experiment, found, out, read, report, audit)
     else:
-        folder = RunFolder(audit(first.experiment, out, read, None))
+        folder = RunFolder(audit(first.experiment, out, read, "later"))
         tables = bench_tables([Run(first, FinishedRun(folder.path))], read)
         add_tables(folder, {name: each for name, each in tables.items() if name not in OWN_CHOICE})
         add_answers(folder)  # again, since the choice of a remedy reads the contrasts

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 
@@ -48,6 +48,7 @@ from fedfair.workflow.parts import Parts, fingerprints
 from fedfair.workflow.unfollowed import with_unfollowed_named
 
 Reader = Callable[[Experiment], Federation]
+Reported = bool | Literal["later"]
 Examined = tuple[Federation, Parts, Manifest]
 # Sources of which a later table may have some of the same rows. The rest are fixed benchmarks.
 GROWING = (*AT_SITES, "arrays")
@@ -66,7 +67,7 @@ def prepare(
     out: str | Path | None,
     read: Reader = federation_of,
     workers: int | None = None,
-    report: bool | None = True,
+    report: Reported = True,
     deployment: Deployment | None = None,
     followed: bool = False,
     place: Callable[[ModelSettings, Schema], Device] = choose_device,
@@ -80,8 +81,8 @@ def prepare(
         read: Reads the experiment's rows.
         workers: How many processes may share the work. By default, one for each core, but at
             most two for each GPU that is used.
-        report: Whether the run is to write a report. One that is there already is renewed, unless
-            this is None, which leaves that to the caller.
+        report: Whether the run is to write a report. One that is there already is renewed. With
+            "later", both are left to the caller.
         deployment: The real sites, if this is not a simulation.
         followed: Whether a callback wants every round's losses.
         place: Chooses the device that simulated parties train on.
@@ -130,7 +131,7 @@ def prepare(
                 list(federation.parties),
                 code,
                 workers or device.workers,
-                report is not None and (report or folder.report.exists()),
+                report != "later" and folder.needs_report(report),
                 str(folder.path),
                 tempfile.mkdtemp(dir=folder.scratch),  # which only this user can read
                 str(Path.cwd()),

@@ -1,7 +1,7 @@
 """Write a finished run's models, tables and report."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 
 import pandas as pd
@@ -20,6 +20,7 @@ from fedfair.runs.plan import Plan
 from fedfair.runs.tables import checksum, write_table
 from fedfair.workflow.descriptions import described_models
 from fedfair.workflow.parts import Parts
+from fedfair.workflow.progress import showing_stage
 from fedfair.workflow.recorded import recorded_table
 from fedfair.workflow.result import Result
 
@@ -87,6 +88,19 @@ def add_tables(folder: RunFolder, tables: dict[str, pd.DataFrame]) -> None:
 def add_answers(folder: RunFolder) -> None:
     """Write `answers.csv`, deciding it from the stored tables just as a later report would."""
     add_tables(folder, {"answers": answers_table(Result(folder.path))})
+
+
+def present(
+    result: Result, report: bool, progress: bool, on_answers: Callable[[Result], object] | None
+) -> None:
+    """Give out the answers first, and then write any report, which takes longer."""
+    wanted = result.folder.needs_report(report)
+    with warming_up() if wanted else nullcontext():
+        if on_answers:
+            on_answers(result)
+        if wanted:
+            with showing_stage("Writing the report", progress):
+                write_its_report(result)
 
 
 def write_its_report(result: Result) -> None:
