@@ -1,5 +1,6 @@
 """A table's rows as plain objects, since pandas is slow at picking the few that a page needs."""
 
+import math
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,7 +11,7 @@ class Row(SimpleNamespace):
     """One row, with its columns as attributes. `row[column]` is NaN if the table lacks it."""
 
     def __getitem__(self, column: str) -> Any:
-        return vars(self).get(column, float("nan"))
+        return vars(self).get(column, math.nan)
 
 
 def rows_by(table: pd.DataFrame, column: str) -> dict[str, list[Row]]:
