@@ -11,6 +11,7 @@ from typing import Any
 from flwr.app import ConfigRecord
 
 from fedfair.aggregation.gate import Draft
+from fedfair.base.memory import release_memory
 from fedfair.data.rows import POOLED
 from fedfair.data.sample import Sample, joined
 from fedfair.models.backends.device import choose_device
@@ -173,6 +174,7 @@ class Simulation:
             self._held.clear()
             for party in self._parties.values():
                 party.data.forget_samples()
+            release_memory()
 
     def _has_room(self, name: str) -> bool:
         """For the party's samples. One that finds none encodes its rows again in each round."""

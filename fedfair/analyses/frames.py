@@ -24,7 +24,7 @@ def long(axes: Mapping[str, Any], values: Mapping[str, Array]) -> pd.DataFrame:
         for axis in axes.values()
     ]
     shape = [*map(len, labels)]
-    places = (np.broadcast_to(at, shape).ravel() for at in np.indices(shape, sparse=True))
+    places = (np.broadcast_to(at, shape).ravel() for at in np.indices(shape, np.int32, sparse=True))
     keys = {name: pd.Index(own)[at] for name, own, at in zip(axes, labels, places, strict=True)}
     return pd.DataFrame(keys | {name: np.ravel(array) for name, array in values.items()})
 
