@@ -4,6 +4,7 @@ import json
 import shlex
 from math import isfinite, nan
 
+from fedfair.answers.fitness import unconverged
 from fedfair.answers.gap import gap_answer
 from fedfair.answers.remedy import DEAREST, RemedyAnswer, remedy_answer
 from fedfair.answers.served import clearest, futile, served_answer
@@ -104,6 +105,8 @@ def _for_service(view: ReportView, best: Trial, party: str) -> tuple[str, str, s
     if names := sources_answer(view, party).names:
         whose = "this party's records" if here else f"the records of {in_prose(names, 3)}"
         step = f"Check {whose} first, since it is judged against them. Then {lowered(step)}"
+    if (trouble := unconverged(view)) and trouble.cause == "unstable":
+        step = f"Lower the learning rate, and audit again. Until then, {lowered(step)}"
     said = paragraph(said, _mended(view, best, party), _gains(view, best, here))
     return f"{_subject(best)} helps.", said, step
 

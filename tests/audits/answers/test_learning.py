@@ -8,6 +8,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 from support import audit, people, rows_of
 
 import fedfair
+from fedfair.report.answers.together import answers
 from fedfair.report.sentences.usefulness import convergence_notice
 from fedfair.report.view import report_views
 
@@ -104,3 +105,10 @@ def test_the_report_says_when_training_has_not_settled():
     assert not said(learning_rate=0.5)
     assert "Give it more rounds" in said(learning_rate=0.05)
     assert "training loss ends at" in said(learning_rate=5, clip_norm=None)
+
+
+def test_a_remedy_for_a_model_that_diverged_is_only_until_it_is_trained_again():
+    diverged = audit(people([900] * 3), {"training.learning_rate": 100}, True, strategy=None)
+    found = answers(report_views(diverged)[0])["remedy"]
+    assert found.code == "found"
+    assert found.step.startswith("Lower the learning rate, and audit again. Until then, predict")
