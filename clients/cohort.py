@@ -5,7 +5,7 @@ every party together: one call trains them, and their test rows are scored and c
 Each party's draft is the very one that `Party` would make, which a test checks.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -69,6 +69,10 @@ class Cohort:
         plain = type(method.local) is LocalRule and "own models" not in method.needs
         ours = all(type(each).__module__.startswith("fedfair.") for each in watching)
         return ordinary and plain and ours
+
+    def keep_only(self, jobs: Collection[Job]) -> None:
+        """Free what it holds for the training of any other job."""
+        self._trainings = {job: kept for job, kept in self._trainings.items() if job in jobs}
 
     def drafts(
         self, task: Task, request: RoundRequest, stores: Sequence[StateStore], held: ConfigRecord

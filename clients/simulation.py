@@ -110,6 +110,7 @@ class Simulation:
         if names not in self._cohorts:
             self._cohorts[names] = Cohort(list(map(self._party, names)), self._parts, self._method)
         cohort = self._cohorts[names]
+        cohort.keep_only({task.job for task in request.tasks})
         stores = [StateStore(name, held, self._folders[name]) for name in names]
         by_task = {
             at: cohort.drafts(task, request, stores, held)

@@ -7,7 +7,7 @@ from typing import Any, SupportsFloat
 
 import numpy as np
 
-from fedfair.base.arrays import Array, share
+from fedfair.base.arrays import Array
 from fedfair.config.experiment import Experiment
 from fedfair.data.schema import Schema
 from fedfair.methods import recording
@@ -300,12 +300,12 @@ class Strategy(Part, FlowerInterface):
             One flat model for each update that is left out, shaped (update, weight).
         """
         weights, terms = self._weighted_terms(state, updates)
-        rests = weights.sum() - weights
-        means = {name: share((each.sum(axis=0) - each).T, rests).T for name, each in terms.items()}
+        totals = {name: values.sum(axis=0) for name, values in terms.items()}
         models = np.empty((len(updates), len(state.model)), np.float32)
-        for out, rest in enumerate(rests.tolist()):
+        for out, rest in enumerate(weights.sum() - weights):
             if rest > 0:
-                models[out] = self._advance(state, {k: v[out] for k, v in means.items()}).model
+                mean = {name: (totals[name] - terms[name][out]) / rest for name in terms}
+                models[out] = self._advance(state, mean).model
             else:  # nobody else took part, so the round would not have happened
                 models[out] = state.model
         return models

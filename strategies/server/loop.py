@@ -1,7 +1,7 @@
 """The round loop. One exchange serves one round of every job."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from operator import add
 
@@ -79,8 +79,6 @@ class RoundLoop:
 
     def close(self) -> tuple[RunOutputs, Close]:
         """Show the parties every final model, so that each can reach its own verdicts."""
-        folder = self._plan.folder
-        kept = {job: codec.read(folder.checkpoint(job), Checkpoint) for job in self.schedule.jobs}
         inquiries = {model: self._inquire(model) for model in self._plan.experiment.shared_models}
         told = {
             party: codec.encode(
@@ -91,17 +89,23 @@ class RoundLoop:
             )
             for party in self._parties
         }
-        models = [(job, c.state and c.state.model) for job, c in kept.items()]
+        models = [(job, c.state and c.state.model) for job, c in self._checkpoints()]
         request = self._aggregator.before_closing(Close(models, self._pooled, told), self._ask)
+        # The checkpoints are read again afterwards, so as not to fill memory while parties answer.
+        answers, kept = self._ask(request), dict(self._checkpoints())
         measured = {job: checkpoint.measured for job, checkpoint in kept.items()}
         compared: dict[Job, ByName] = {job: {} for job in kept if job.seed == 0}
-        file_answers(self._ask(request), measured, compared)
+        file_answers(answers, measured, compared)
         traces = {job: checkpoint.traces for job, checkpoint in kept.items()}
         parties, introductions = self._plan.parties, self._introductions
         found = RunOutputs(
             self._study, parties, introductions, traces, measured, compared, inquiries
         )
         return self._aggregator.outputs(found, request), request
+
+    def _checkpoints(self) -> Iterator[tuple[Job, Checkpoint]]:
+        for job in self.schedule.jobs:
+            yield job, codec.read(self._plan.folder.checkpoint(job), Checkpoint)
 
     def _usual_scales(self) -> Scaler | None:
         """Of real sites' numbers, before a run begins. A simulation compares them as it reads."""
