@@ -154,7 +154,7 @@ def audit(
         on_round: A function to call with a `Round` after each round of each shared model, or its
             `"module:name"`.
         on_answers: A function to call with the result as soon as its tables are written, which is
-            before its report.
+            before its report. An error in it reaches you as it is, with no report written.
 
     Returns:
         The finished run, with each of its tables as a DataFrame.

@@ -74,7 +74,7 @@ class Part:
             experiment.attribute(self.settings.attribute)
 
 
-def drawing(part: object, *keys: str | int) -> AbstractContextManager[None]:
+def seeded_for(part: object, *keys: str | int) -> AbstractContextManager[None]:
     """Seed the global generators from the keys, so that a user's part repeats its random draws.
 
     fedfair's own strategies draw nothing from those, and seeding takes longer than their steps.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedfair.base.arrays import Array
-from fedfair.methods.part import drawing, overrides
+from fedfair.methods.part import overrides, seeded_for
 from fedfair.methods.recording import collecting
 from fedfair.methods.strategy import Strategy
 from fedfair.protocol.rounds import State, Update
@@ -26,12 +26,12 @@ def leave_one_out(strategy: Strategy, state: State, updates: Sequence[Update], d
     def again(out: Update) -> Array:
         if not (others := [update for update in updates if update is not out]):
             return state.model
-        with drawing(strategy, draws):
+        with seeded_for(strategy, draws):
             return _copy(strategy).aggregate(State(state.model, dict(state.memory)), others).model
 
     last = again(updates[-1])
     if _shortcut_is_for(strategy) and not holds_state(strategy):
-        with drawing(strategy, draws):
+        with seeded_for(strategy, draws):
             models = (tried := _copy(strategy)).leave_one_out(state, updates)
         # To within a hundredth of what leaving out changes, or the rounding of float32.
         slack = np.nan_to_num(np.abs(models[-1] - models.mean(axis=0)).max()) / 100

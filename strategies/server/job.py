@@ -21,7 +21,7 @@ from fedfair.config.privacy import PLAIN
 from fedfair.data.rows import POOLED
 from fedfair.errors import RunError
 from fedfair.methods.local_rule import LocalRule
-from fedfair.methods.part import Mitigation, drawing, overrides
+from fedfair.methods.part import Mitigation, overrides, seeded_for
 from fedfair.methods.postprocessor import PostProcessor
 from fedfair.methods.recording import Records
 from fedfair.methods.replay import holds_state, leave_one_out
@@ -341,7 +341,7 @@ class JobRun:
         now = self.checkpoint.round
         recording = self._records.at_server(0 if purpose == "begin" else now + 1)
         try:
-            with drawing(self._strategy, draws := f"{self._draws} {now} {purpose}"), recording:
+            with seeded_for(self._strategy, draws := f"{self._draws} {now} {purpose}"), recording:
                 yield draws
         except Exception as error:
             where = f"{self.job.model} failed (seed {self._seed}, round {now + 1})"
