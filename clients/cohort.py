@@ -19,7 +19,6 @@ from fedfair.base import codec
 from fedfair.base.arrays import Array
 from fedfair.methods.local_rule import LocalRule
 from fedfair.methods.method import Method
-from fedfair.party.cohort_training import CohortTraining
 from fedfair.party.context import PartyContext
 from fedfair.party.planning import reused_planner
 from fedfair.protocol.jobs import Job
@@ -29,6 +28,7 @@ from fedfair.protocol.statistics import Statistic
 from fedfair.runs.checkpoints import PartyState
 from fedfair.workflow.parts import Parts
 
+from .cohort_training import CohortTraining
 from .failures import naming
 from .party import Party, update_of
 from .state import StateStore

@@ -94,6 +94,14 @@ class Planner:
             adam=settings.optimizer == "adam",
         )
 
+    @property
+    def only_weighs(self) -> bool:
+        """Whether the objective at most weighs the rows, and adds nothing to the gradient."""
+        objective = self._objective
+        arrays = objective.anchor, objective.control, objective.correction
+        pulls = objective.proximal or objective.control_weight
+        return not pulls and all(each is None for each in arrays)
+
     def suits(self, party: PartyContext, sample: Sample, objective: Objective) -> bool:
         """Whether it was made for these rows, this objective and the party's present settings."""
         same = sample is self._sample and party.training is self._settings

@@ -89,7 +89,7 @@ class RoundLoop:
             )
             for party in self._parties
         }
-        models = [(job, c.state and c.state.model) for job, c in self._checkpoints()]
+        models = [(job, c.state.model if c.state else None) for job, c in self._checkpoints()]
         request = self._aggregator.before_closing(Close(models, self._pooled, told), self._ask)
         # The checkpoints are read again afterwards, so as not to fill memory while parties answer.
         answers, kept = self._ask(request), dict(self._checkpoints())

@@ -56,7 +56,10 @@ class KernelRowSets(RowSets):
 
 
 class KernelPlans:
-    """Several parties' training plans, which may differ in each round only in order and rate."""
+    """Several parties' training plans, whose rounds differ only in the order of rows and the rate.
+
+    It reads a plan's rows, weights, batches and optimiser. The plans must add no other term.
+    """
 
     def __init__(self, backend: KernelBackend, plans: Sequence[TrainingPlan]) -> None:
         self._kernel, self._first = backend, plans[0]
@@ -67,10 +70,9 @@ class KernelPlans:
 
     @classmethod
     def of(cls, backend: Backend, plans: Sequence[TrainingPlan]) -> "KernelPlans | None":
-        """None unless it is the kernel, and the plans only weigh rows, by one optimiser."""
-        terms = (p.proximal or p.control_weight or p.correction.any() or p.loss for p in plans)
+        """None unless it is the kernel, and every plan has labels and the same optimiser."""
         settings = {(plan.clip_norm, *optimiser_of(plan)[1:]) for plan in plans}
-        if not isinstance(backend, KernelBackend) or any(terms) or len(settings) != 1:
+        if not isinstance(backend, KernelBackend) or len(settings) != 1:
             return None
         return None if any(p.targets.max() < 0 for p in plans) else cls(backend, plans)
 
