@@ -12,6 +12,7 @@ from support import audit, people, table_bytes
 from torch import nn
 
 import fedfair
+from fedfair.base.arrays import seeded
 from fedfair.methods.replay import leave_one_out
 from fedfair.models import mlp
 from fedfair_strategies.server import job, loop
@@ -33,7 +34,7 @@ def test_leaving_one_out_equals_aggregating_the_others(name, monkeypatch):
     def checked(strategy, state, updates, draws):
         found = leave_one_out(strategy, state, updates, draws)
         for model, out in zip(found, updates, strict=True):
-            with job.seeded(draws):
+            with seeded(draws):
                 expected = copy.copy(strategy).aggregate(
                     state, [u for u in updates if u is not out]
                 )
